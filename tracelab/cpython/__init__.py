@@ -1,0 +1,1 @@
+"""Everything that depends on CPython's bytecode or its version."""

@@ -1,0 +1,65 @@
+"""Appends nodes to a block."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from tracelab.graph.ir import Block, Node, Op, Origin, Value
+from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
+
+INT = ScalarType(int)
+
+
+class Builder:
+    """All that a library rule sees of the tracer, which overrides `concrete` and `call`."""
+
+    def __init__(self) -> None:
+        self.block = Block()
+        self.origin = Origin()
+        self.errstate: tuple[tuple[str, str], ...] = ()
+        self._node_ids = itertools.count()
+        self._value_ids = itertools.count()
+        self._extents: dict[Value, Size] = {}
+
+    def value(self, type: Type, node: Node | None = None) -> Value:
+        return Value(type, f"v{next(self._value_ids)}", node)
+
+    def node(
+        self, op: Op, args: Sequence[Any], types: Sequence[Type] = (), **attrs: Any
+    ) -> Node:
+        """Append a node with one result for each of `types`."""
+        node = Node(next(self._node_ids), op, tuple(args), attrs, (), (), self.origin, self.errstate)
+        node.results = tuple([self.value(type, node) for type in types])
+        self.block.nodes.append(node)
+        return node
+
+    def emit(self, op: Op, args: Sequence[Any], type: Type, **attrs: Any) -> Value:
+        """Append a node with one result, and return that."""
+        return self.node(op, args, (type,), **attrs).results[0]
+
+    def size(self, array: Value, axis: int) -> int | Value:
+        """The length of an axis, as an operand."""
+        assert isinstance(array.type, ArrayType)
+        dim = array.type.shape[axis]
+        if isinstance(dim, int):
+            return dim
+        length = self.emit(Op.DIM, (array,), INT, axis=axis % array.type.ndim)
+        self._extents[length] = dim
+        return length
+
+    def extent(self, length: int | Value) -> Dim:
+        """The extent of an axis that is exactly this long."""
+        return self._extents.setdefault(length, Size()) if isinstance(length, Value) else length
+
+    def concrete(self, value: Value) -> Any:
+        """The number that a scalar holds, which the trace then assumes.
+
+        The tracer raises through the rule where that is impossible; rules let that pass.
+        """
+        raise NotImplementedError("only a tracer knows the numbers behind values")
+
+    def call(self, function: Any, args: Sequence[Any]) -> Any:
+        """Inline a `Foreign` callable that the user passed to a library function."""
+        raise NotImplementedError("only a tracer can inline a callback")

@@ -1,0 +1,1 @@
+"""Where traced values came from, and the checks that keep a trace valid."""

@@ -1,0 +1,1 @@
+"""Compiled functions, their cache entries and the trampoline."""
