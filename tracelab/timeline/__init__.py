@@ -1,0 +1,1 @@
+"""The recorder, sessions and their file format. Nothing here imports the compiler."""

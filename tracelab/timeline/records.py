@@ -1,0 +1,159 @@
+"""What the compiler tells the recorder: frozen descriptions, never live objects.
+
+Steps, frames and nodes are numbered within their trace, and -1 stands for none.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tracelab.timeline.trace import Trace
+
+
+@dataclass(frozen=True, slots=True)
+class CodeRecord:
+    name: str
+    qualname: str
+    file: str
+    first_line: int
+    instructions: Sequence[tuple[int, str, str, int]]  # offset, opname, argrepr, line
+    source: tuple[str, ...] = ()  # The lines from `first_line` on. The recorder fills them in.
+
+
+@dataclass(frozen=True, slots=True)
+class ValueRecord:
+    """A value as the tracer knew it."""
+
+    # constant, array, number, object, container, function, cell, iterator, exception, choice,
+    # unread or null.
+    kind: str
+    type: str  # "float64[400,3]", "dict". It holds no user data.
+    text: str = ""  # "28.0", "{'a': 1}", "curvature".
+    source: str = ""  # Where it came from: "cfg.k", "rho (closure of lorenz)".
+    node: int = -1  # The graph node that made it.
+    name: str = ""  # Its name in the graph.
+
+    def __str__(self) -> str:
+        if self.kind in ("array", "number"):
+            return " ".join(filter(None, (self.type, self.text, self.name)))
+        if self.kind == "function" and self.text:
+            return f"{self.type} {self.text}"
+        return self.text or self.type or self.kind
+
+
+@dataclass(frozen=True, slots=True)
+class GuardRecord:
+    source: str
+    check: str
+    redacted_check: str  # The check without the user's strings and numbers.
+    step: int
+    file: str
+    line: int
+
+
+@dataclass(frozen=True, slots=True)
+class BreakRecord:
+    code: str
+    title: str
+    reason: str
+    hint: str
+    before: str  # An example that breaks for this cause,
+    after: str  # and its rewrite.
+    function: str
+    file: str
+    line: int
+    step: int
+    depth: int
+    stack: tuple[tuple[str, str, int], ...]  # function, file, line; outermost first.
+    value: str = ""  # The value to blame.
+    resume_code: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class RecompileRecord:
+    """One failed guard of an older entry."""
+
+    function: str
+    entry: Trace
+    source: str
+    check: str
+    expected: str
+    actual: str
+
+
+@dataclass(frozen=True, slots=True)
+class NodeRecord:
+    id: int  # Inputs of the graph count down from -2.
+    op: str
+    label: str
+    text: str
+    type: str
+    inputs: tuple[int, ...]
+    parent: int  # The loop or branch node around it.
+    step: int
+    frame: int
+    file: str
+    line: int
+    kind: str  # input, op, library, control or exit.
+
+    @property
+    def computes(self) -> bool:
+        """Whether it counts as an operation of its graph."""
+        return self.kind in ("op", "library")
+
+
+@dataclass(frozen=True, slots=True)
+class KernelRecord:
+    """Nodes that run as one native kernel or, for the given reason, in NumPy."""
+
+    name: str
+    nodes: tuple[int, ...]
+    native: bool
+    source: str
+    compile_s: float
+    cached: bool
+    reason: str = ""
+    timings: tuple[tuple[str, float], ...] = ()  # Seconds for each variant that was tried.
+    chosen: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class NoteRecord:
+    kind: str  # restart, loop, fallback, plain or limit.
+    text: str
+    file: str
+    line: int
+    count: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class FailureRecord:
+    """An exception that the user's code is certain to raise, or an internal error."""
+
+    type: str
+    message: str
+    step: int
+    internal: bool
+    details: dict[str, str] = field(default_factory=dict)
+    traceback: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class BenchmarkPart:
+    kind: str  # kernel, library or python.
+    name: str
+    file: str
+    line: int
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class BenchmarkRecord:
+    plain_s: float
+    compiled_s: float
+    compile_s: float
+    break_even_calls: float | None  # None where the compiled code is no faster.
+    parts: tuple[BenchmarkPart, ...] = ()
