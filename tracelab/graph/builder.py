@@ -26,11 +26,11 @@ class Builder:
     def value(self, type: Type, node: Node | None = None) -> Value:
         return Value(type, f"v{next(self._value_ids)}", node)
 
-    def node(
-        self, op: Op, args: Sequence[Any], types: Sequence[Type] = (), **attrs: Any
-    ) -> Node:
+    def node(self, op: Op, args: Sequence[Any], types: Sequence[Type] = (), **attrs: Any) -> Node:
         """Append a node with one result for each of `types`."""
-        node = Node(next(self._node_ids), op, tuple(args), attrs, (), (), self.origin, self.errstate)
+        node = Node(
+            next(self._node_ids), op, tuple(args), attrs, (), (), self.origin, self.errstate
+        )
         node.results = tuple([self.value(type, node) for type in types])
         self.block.nodes.append(node)
         return node

@@ -71,8 +71,9 @@ class Op(enum.StrEnum):
 
     # *args; function, keywords (names of the last arguments), unpack (it returns a sequence with
     # one item for each result), effect (it writes to an argument or to hidden state, or reads
-    # such state), removable (it may be dropped when unused). Results may alias arguments, and are
-    # checked against their types. Arguments may nest values in tuples, lists, dicts and slices.
+    # such state), removable (it may be dropped when unused). Results may alias arguments, unless
+    # it is `fresh`, and are checked against their types, unless it is a back end's `kernel`.
+    # Arguments may nest values in tuples, lists, dicts and slices. Only `function` is required.
     CALL = "call"
 
     # Control flow. UNDEFINED may stand for a carried or yielded value that is never read.
@@ -93,6 +94,10 @@ class Op(enum.StrEnum):
     EXIT = "exit"  # *values; exit. Leaves the graph by raising `SideExit`.
     RETURN = "return"  # *values. Leaves the graph with a tuple; only at the end of its body.
     FAIL = "fail"  # Always fails. It also ends a block whose end cannot be reached.
+
+
+LOOPS = frozenset((Op.FOR, Op.WHILE))
+TERMINATORS = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK, Op.EXIT, Op.RETURN, Op.FAIL))
 
 
 class _Undefined(enum.Enum):
@@ -175,6 +180,10 @@ class SideExit(BaseException):
         self.cause = cause
 
 
+class Failure(Exception):  # noqa: N818 - it is control flow, and never reaches users
+    """A node cannot go on. It never travels as an `error`, even out of a call with an effect."""
+
+
 def values_in(operand: Any) -> Iterator[Value]:
     """The values in an argument, however they are nested."""
     kind = type(operand)
@@ -192,3 +201,21 @@ def values_in(operand: Any) -> Iterator[Value]:
 def has_effect(node: Node) -> bool:
     """Whether the node itself, its blocks aside, cannot be run twice."""
     return node.op in (Op.STORE, Op.SCATTER) or bool(node.attrs.get("effect"))
+
+
+def values_of(node: Node) -> list[Value]:
+    """The values in a node's arguments, once for each mention."""
+    found: list[Value] = []
+    for arg in node.args:
+        kind = type(arg)
+        if kind is Value:
+            found.append(arg)
+        elif kind is tuple or kind is list or kind is slice or kind is dict:
+            found.extend(values_in(arg))
+    return found
+
+
+def carried_by(loop: Node) -> tuple[tuple[Value, ...], tuple[Any, ...]]:
+    """The parameters that a loop carries, and their initial values."""
+    params = loop.blocks[0].params
+    return (params[1:], loop.args[3:]) if loop.op is Op.FOR else (params, loop.args)

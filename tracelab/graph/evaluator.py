@@ -1,0 +1,242 @@
+"""Turns a graph into a Python function that calls NumPy: the reference for every back end."""
+
+from __future__ import annotations
+
+import math
+import operator
+import warnings
+from collections.abc import Callable, Sequence
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from tracelab.errors import InternalError
+from tracelab.graph.ir import Block, Failure, Node, Op, SideExit, Value, carried_by, has_effect
+from tracelab.graph.source import Writer, function_identifier
+from tracelab.graph.syntax import ATOM
+from tracelab.graph.types import ArrayType
+
+# CPython compiles at most 20 nested loops, `try` and `with` blocks, and 100 levels of indentation.
+_DEEPEST = 16
+# Below this many elements, one temporary costs less than asking whether it can be spared.
+_SMALL = 2048
+_HARMLESS = frozenset(("ignore", "warn", "print"))
+_POWERS = frozenset(map(id, (pow, operator.pow, operator.ipow)))
+
+
+def floating_errors_raise() -> bool:
+    """Whether `np.errstate` or a warning filter may turn a floating-point event into an error."""
+    for action, _, category, _, _ in warnings.filters:
+        if action == "error" and issubclass(RuntimeWarning, category):
+            return True
+    return not _HARMLESS.issuperset(np.geterr().values())
+
+
+class _Generator(Writer):
+    """Adds constants, result checks, checkpoints and `del` to the readable source."""
+
+    longest_nested = 160  # Too short to reach CPython's limit of 200 nested parentheses.
+
+    def __init__(self, body: Block) -> None:
+        super().__init__(body)
+        self.namespace: dict[str, Any] = {"Failure": Failure, "SideExit": SideExit}
+        self.parts: list[tuple[str, Node | None]] = []  # Functions that hold too deep a nest.
+        self.shared: dict[str, None] = {}  # The variables that those assign.
+        self.writes_in_place = False
+        self._constants: dict[int, str] = {}
+        self._outer_loops = 0  # How many of the loops lie outside the function being written.
+
+    def constant(self, value: Any) -> str:
+        name = self._constants.get(id(value))
+        if name is None:
+            name = self._constants[id(value)] = f"_c{len(self._constants)}"
+            self.namespace[name] = value
+        return name
+
+    def release(self) -> None:
+        names = [self.name(value) for value in self.dying if value not in self.nested]
+        if names:
+            self.line(f"del {', '.join(names)}")
+        self.dying.clear()
+
+    def is_checked(self, node: Node) -> bool:
+        if node.op is Op.PYTHON and id(node.attrs["function"]) in _POWERS:
+            return not (type(node.args[1]) is int and node.args[1] >= 0)
+        return node.op is Op.CALL and not node.attrs.get("kernel")
+
+    def check_results(self, node: Node) -> None:
+        for value in node.results:
+            # After an effect there is no way back to the checkpoint.
+            error = InternalError if has_effect(node) else Failure
+            message = self.constant(f"a result was not of the expected type, {value.type}")
+            test = " or ".join(self._mismatches(value))
+            self.line(f"if {test}: raise {self.constant(error)}({message})", node)
+
+    def _mismatches(self, value: Value) -> list[str]:
+        name, type = value.name, value.type
+        if not isinstance(type, ArrayType):
+            return [f"type({name}) is not {self.constant(type.cls)}"]
+        tests = [
+            f"type({name}) is not {self.constant(np.ndarray)}",
+            f"{name}.dtype != {self.constant(type.dtype)}",
+        ]
+        known = {axis: dim for axis, dim in enumerate(type.shape) if isinstance(dim, int)}
+        if len(known) == type.ndim:
+            return [*tests, f"{name}.shape != {self.text(type.shape)}"]
+        lengths = [f"{name}.shape[{axis}] != {dim}" for axis, dim in known.items()]
+        return [*tests, f"{name}.ndim != {type.ndim}", *lengths]
+
+    def update(self, node: Node, store: Node) -> None:
+        # NumPy reports a floating-point error after it has written `out`. Going back to the
+        # checkpoint would then write twice, so a temporary is used whenever one can be raised.
+        target = store.args[0]
+        size = math.prod(dim if isinstance(dim, int) else _SMALL for dim in target.type.shape)
+        worthwhile = self.loops or size >= _SMALL
+        direct = None
+        if worthwhile and _HARMLESS.issuperset(mode for _, mode in node.errstate):
+            pending = dict(self.pending)
+            direct = self.in_place(node, target)
+            self.pending = pending
+        value = self.expression(node)[0]
+        staged = f"{self.text(target, ATOM)}[...] = {value}"
+        if direct:
+            self.writes_in_place = True
+            self.statement(f"if _in_place: {direct}", node)
+        self.statement(f"else: {staged}" if direct else staged, node)
+
+    def check(self, node: Node) -> None:
+        self.statement(f"if not {self.text(node.args[0], ATOM)}: raise Failure", node)
+
+    def checkpoint(self, node: Node) -> None:
+        self.statement(f"_checkpoint = {self.text((node.attrs['exit'], *node.args))}", node)
+
+    def exit(self, node: Node) -> None:
+        self.statement(f"raise SideExit({node.attrs['exit']:d}, {self.text(node.args)})", node)
+
+    def fail(self, node: Node) -> None:
+        self.statement("raise Failure", node)
+
+    def jump(self, op: Op) -> None:
+        local = len(self.loops) > self._outer_loops
+        self.line(op.value if local else f"return {op.value!r}")
+
+    def control(self, node: Node) -> None:
+        if self.depth < _DEEPEST:
+            super().control(node)
+            return
+        self.flush()
+        names = self._assigned_in(node)
+        self.shared.update(names)
+        outer = self.lines, self.depth, self._outer_loops
+        self.lines, self.depth, self._outer_loops = [], 1, len(self.loops)
+        self.line(f"def _part{node.id}():", node)
+        self.depth = 2
+        self.line(f"nonlocal {', '.join(['_checkpoint', *names])}")
+        super().control(node)
+        self.parts += self.lines
+        self.lines, self.depth, self._outer_loops = outer
+        self.line(f"_jump = _part{node.id}()", node)
+        for op in (Op.BREAK, Op.CONTINUE) if self.loops else ():
+            self.line(f"if _jump == {op.value!r}:")
+            self.depth += 1
+            self.jump(op)
+            self.depth -= 1
+
+    def _assigned_in(self, node: Node) -> dict[str, None]:
+        values = [*carried_by(self.loops[-1])[0]] if self.loops else []
+        values += self.dying + self.lives.dead_after.get(node, [])
+        for inner in Block((), [node]).walk():
+            values += inner.results
+            for block in inner.blocks:
+                values += block.params
+        return dict.fromkeys(map(self.name, values))
+
+
+def generate(name: str, body: Block) -> Callable[..., tuple[Any, ...]]:
+    """The function that runs a graph, with its body's parameters as its own."""
+    writer = _Generator(body)
+    writer.depth = 2
+    writer.block(body)
+    inputs = [param.name for param in body.params]
+    start = ["_checkpoint = (0,)", *[f"{shared} = None" for shared in writer.shared]]
+    if writer.writes_in_place:
+        start.append(f"_in_place = not {writer.constant(floating_errors_raise)}()")
+    lines: list[tuple[str, Node | None]] = [
+        (f"def _graph({', '.join(inputs)}):", None),
+        *[(f"    {text}", None) for text in start],
+        *writer.parts,
+        ("    try:", None),
+        *writer.lines,
+        ("    except SideExit:", None),
+        ("        raise", None),
+        ("    except BaseException as _error:", None),
+        ("        raise _leave(_error, _checkpoint) from None", None),
+    ]
+    module = compile("\n".join([text for text, _ in lines]), "<tracelab graph>", "exec")
+    code = next(const for const in module.co_consts if isinstance(const, CodeType))
+    places = _Places([node for _, node in lines], function_identifier(name))
+    writer.namespace["_leave"] = places.leave
+    return FunctionType(places.relocate(code), writer.namespace)
+
+
+class _Places:
+    """Knows the node behind each generated line, and gives the code the user's lines instead.
+
+    NumPy's warnings then point at the user's source, as they do in plain code.
+    """
+
+    def __init__(self, nodes: Sequence[Node | None], name: str) -> None:
+        self._nodes = nodes
+        self._name = name
+        self._file = next((node.origin.file for node in nodes if node and node.origin.file), "")
+        self._originals: dict[int, CodeType] = {}
+
+    def relocate(self, code: CodeType) -> CodeType:
+        table = bytearray()
+        previous = line = 1
+        for start, end, generated in code.co_lines():
+            node = self._nodes[generated - 1] if generated else None
+            if node and node.origin.file == self._file and node.origin.line > 0:
+                line = node.origin.line
+            for offset in range(start, end, 16):
+                table += _line_entry(min(end - offset, 16) // 2, line - previous)
+                previous = line
+        moved = code.replace(
+            co_name=self._name,
+            co_qualname=self._name,
+            co_filename=self._file or code.co_filename,
+            co_firstlineno=1,
+            co_linetable=bytes(table),
+            co_consts=tuple(
+                [self.relocate(each) if type(each) is CodeType else each for each in code.co_consts]
+            ),
+        )
+        self._originals[id(moved)] = code
+        return moved
+
+    def leave(self, error: BaseException, checkpoint: tuple[Any, ...]) -> SideExit:
+        """The exit that a failure takes."""
+        node, entry = None, error.__traceback__
+        while entry and (code := self._originals.get(id(entry.tb_frame.f_code))):
+            line = next(line for _, end, line in code.co_lines() if entry.tb_lasti < end)
+            node, entry = self._nodes[line - 1] if line else None, entry.tb_next
+        if isinstance(error, Failure):
+            travels, cause = False, str(error) or "an assumption of the trace did not hold"
+        else:
+            in_effect = node is not None and node.op is Op.CALL and has_effect(node)
+            travels, cause = in_effect or not isinstance(error, Exception), type(error).__name__
+        if node and node.origin.line:
+            cause += f" (line {node.origin.line})"
+        error.__traceback__ = entry
+        return SideExit(checkpoint[0], checkpoint[1:], error if travels else None, cause)
+
+
+def _line_entry(units: int, delta: int) -> bytes:
+    """A location table entry of the kind "no columns" (CPython's InternalDocs/code_objects.md)."""
+    entry = [0x80 | 13 << 3 | units - 1]
+    rest = -delta << 1 | 1 if delta < 0 else delta << 1
+    while rest >= 64:
+        entry.append(64 | rest & 63)
+        rest >>= 6
+    return bytes([*entry, rest])

@@ -1,0 +1,43 @@
+"""The graph as users and back ends receive it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tracelab.graph.describe import NodeView, describe
+from tracelab.graph.evaluator import generate
+from tracelab.graph.ir import Block
+from tracelab.graph.source import readable
+
+
+class Graph:
+    """Captured array operations. Call it with its inputs to get a tuple of its outputs.
+
+    `str(graph)` is NumPy source, and `graph.nodes` describes the inputs and operations.
+    """
+
+    def __init__(self, name: str, body: Block, labels: Sequence[str] = ()) -> None:
+        self.name = name
+        self.body = body
+        self.labels = tuple(labels)
+        self._evaluator: Callable[..., tuple[Any, ...]] | None = None
+
+    def evaluator(self) -> Callable[..., tuple[Any, ...]]:
+        """The bare function behind `__call__`, generated on first use."""
+        if self._evaluator is None:
+            self._evaluator = generate(self.name, self.body)
+        return self._evaluator
+
+    def __call__(self, *inputs: Any) -> tuple[Any, ...]:
+        return self.evaluator()(*inputs)
+
+    @property
+    def nodes(self) -> tuple[NodeView, ...]:
+        return tuple(describe(self.body, self.labels))
+
+    def __str__(self) -> str:
+        return readable(self.name, self.body, self.labels)
+
+    def __repr__(self) -> str:
+        return f"<Graph {self.name}: {len(self.body.params)} inputs>"

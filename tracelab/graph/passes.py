@@ -1,0 +1,141 @@
+"""Simplifies a traced graph."""
+
+from __future__ import annotations
+
+import operator
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tracelab.graph.checkpoints import prune_checkpoints
+from tracelab.graph.ir import (
+    LOOPS,
+    TERMINATORS,
+    Block,
+    Node,
+    Op,
+    Value,
+    carried_by,
+    has_effect,
+    values_in,
+    values_of,
+)
+from tracelab.graph.types import ArrayType, ScalarType
+
+_EXACT = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, abs)
+_EXACT += (operator.iadd, operator.isub, operator.imul)
+_TESTS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
+_TESTS_OF_TRUTH = (operator.truth, operator.not_)
+_SILENT = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_LOGICAL = (np.logical_not, np.logical_and, np.logical_or)
+_PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))
+
+
+def simplify(body: Block) -> None:
+    """Drop needless checkpoints, then all that nothing depends on. The inputs stay as they are."""
+    prune_checkpoints(body)
+    _Liveness(body).sweep(body, (), ())
+
+
+def is_removable(node: Node) -> bool:
+    """Whether a node without blocks can be left out unnoticed, if its results are unused."""
+    op, args = node.op, node.args
+    if op is Op.CALL:
+        return bool(node.attrs.get("removable")) and not has_effect(node)
+    if op is Op.PYTHON:
+        function, classes = node.attrs["function"], set(map(_class_of, args))
+        # An int that meets a float can overflow.
+        alike = classes <= {bool, int} or classes == {float}
+        return function in _TESTS_OF_TRUTH or (alike and function in (*_EXACT, *_TESTS))
+    if op is Op.VIEW or op is Op.LOAD:
+        return _in_bounds(*args)
+    if op is Op.UFUNC:
+        return (
+            node.attrs["ufunc"] in _SILENT + _LOGICAL
+            and all(isinstance(arg, Value) for arg in args)
+            and len({arg.type for arg in args}) == 1
+        )
+    return op is Op.DIM or op is Op.TRANSPOSE
+
+
+def _class_of(operand: Any) -> type:
+    if isinstance(operand, Value) and isinstance(operand.type, ScalarType):
+        return operand.type.cls
+    return type(operand)
+
+
+def _in_bounds(array: Value, index: Sequence[Any]) -> bool:
+    assert isinstance(array.type, ArrayType)
+    parts = [part for part in index if part is not None]
+    for part, dim in zip(parts, array.type.shape, strict=True):
+        if type(part) is slice:
+            if isinstance(part.step, Value) or part.step == 0:
+                return False
+        elif not (type(part) is int and isinstance(dim, int) and -dim <= part < dim):
+            return False
+    return True
+
+
+class _Liveness:
+    """Marks what the effects, failures and results of a graph depend on, then sweeps the rest."""
+
+    def __init__(self, body: Block) -> None:
+        self._needs: dict[Value | Node, list[Value | Node]] = defaultdict(list)
+        self._roots: list[Value | Node] = []
+        self._scan(body, None, ())
+        self._live: set[Value | Node] = set()
+        while self._roots:
+            if (item := self._roots.pop()) not in self._live:
+                self._live.add(item)
+                self._roots += self._needs.get(item, ())
+
+    def _feed(self, targets: Sequence[Value], sources: Sequence[Any]) -> None:
+        for target, source in zip(targets, sources, strict=True):
+            self._needs[target] += values_in(source)
+
+    def _scan(self, block: Block, owner: Node | None, carried: Sequence[Value]) -> None:
+        for node in block.nodes:
+            needs = self._needs[node]
+            if owner:
+                needs.append(owner)
+            for value in node.results:
+                self._needs[value].append(node)
+            if node.op in _PASSING:
+                assert owner is not None
+                self._feed(owner.results if node.op is Op.YIELD else carried, node.args)
+            elif node.op in LOOPS:
+                params, initial = carried_by(node)
+                needs += values_in(node.args[: len(node.args) - len(initial)])
+                self._feed(params, initial)
+                self._feed(node.results, params)
+                self._scan(node.blocks[0], node, params)
+            else:
+                needs += values_of(node)
+                for arm in node.blocks:
+                    self._scan(arm, node, carried)
+            if node.op is not Op.IF and node.op is not Op.YIELD and not is_removable(node):
+                self._roots.append(node)
+
+    def _select(self, items: Sequence[Any], targets: Sequence[Value]) -> tuple[Any, ...]:
+        pairs = zip(items, targets, strict=True)
+        return tuple([item for item, target in pairs if target in self._live])
+
+    def sweep(self, block: Block, results: Sequence[Value], carried: Sequence[Value]) -> None:
+        block.nodes[:] = [n for n in block.nodes if n in self._live or n.op in TERMINATORS]
+        for node in block.nodes:
+            if node.op in _PASSING:
+                node.args = self._select(node.args, results if node.op is Op.YIELD else carried)
+            elif node.op is Op.IF:
+                for arm in node.blocks:
+                    self.sweep(arm, node.results, carried)
+                node.results = self._select(node.results, node.results)
+            elif node.op in LOOPS:
+                (body,), (params, initial) = node.blocks, carried_by(node)
+                self.sweep(body, (), params)
+                bounds = node.args[: len(node.args) - len(initial)]
+                index = body.params[: len(body.params) - len(params)]
+                node.args = bounds + self._select(initial, params)
+                node.results = self._select(node.results, params)
+                body.params = index + self._select(params, params)
