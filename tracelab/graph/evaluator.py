@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import math
 import operator
 import warnings
@@ -41,6 +42,7 @@ class _Generator(Writer):
     def __init__(self, body: Block) -> None:
         super().__init__(body)
         self.namespace: dict[str, Any] = {"Failure": Failure, "SideExit": SideExit}
+        self.namespace["__builtins__"] = builtins  # C code that imports looks for it here.
         self.parts: list[tuple[str, Node | None]] = []  # Functions that hold too deep a nest.
         self.shared: dict[str, None] = {}  # The variables that those assign.
         self.writes_in_place = False

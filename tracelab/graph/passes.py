@@ -25,7 +25,7 @@ from tracelab.graph.ir import (
 from tracelab.graph.types import ArrayType, ScalarType
 
 _EXACT = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, abs)
-_EXACT += (operator.iadd, operator.isub, operator.imul)
+_EXACT_IN_PLACE = (operator.iadd, operator.isub, operator.imul)
 _TESTS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _TESTS_OF_TRUTH = (operator.truth, operator.not_)
 _SILENT = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
@@ -48,7 +48,9 @@ def is_removable(node: Node) -> bool:
         function, classes = node.attrs["function"], set(map(_class_of, args))
         # An int that meets a float can overflow.
         alike = classes <= {bool, int} or classes == {float}
-        return function in _TESTS_OF_TRUTH or (alike and function in (*_EXACT, *_TESTS))
+        return function in _TESTS_OF_TRUTH or (
+            alike and function in (*_EXACT, *_EXACT_IN_PLACE, *_TESTS)
+        )
     if op is Op.VIEW or op is Op.LOAD:
         return _in_bounds(*args)
     if op is Op.UFUNC:

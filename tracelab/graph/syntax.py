@@ -276,6 +276,7 @@ def _full(syntax: Syntax, node: Node) -> Expression:
     keywords: dict[str, Any] = {"dtype": _dtype(node.results[0])}
     if order != default:
         keywords["order"] = order
+    args: list[Any]
     if fill is None:
         name, args = "empty", []
     elif type(fill) in (bool, int, float) and fill == 0 and math.copysign(1, fill) > 0:
