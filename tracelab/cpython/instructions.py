@@ -295,7 +295,9 @@ class MakeFunction(Op):
 class SetFunctionPart(Op):
     """part, function -> function. Annotations are a flat tuple of names and values."""
 
-    part: Literal["__defaults__", "__kwdefaults__", "__annotations__", "__annotate__", "__closure__"]
+    part: Literal[
+        "__defaults__", "__kwdefaults__", "__annotations__", "__annotate__", "__closure__"
+    ]
 
 
 @dataclass(frozen=True, slots=True)
