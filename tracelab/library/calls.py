@@ -1,0 +1,164 @@
+"""Library calls: nodes that run the real function, with result types learnt from examples."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tracelab.breaks import Unsupported
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Op, Value
+from tracelab.graph.types import ArrayType, Dim, ObjectType, Size, Type
+from tracelab.library import refusals
+from tracelab.library.examples import Examples, Plan
+from tracelab.library.inputs import input_type
+from tracelab.library.operands import Foreign, Operand, is_array, leaves
+from tracelab.library.quiet import quiet
+from tracelab.library.table import Kind
+
+_NONE = ObjectType(type(None))
+
+
+def emit_call(
+    builder: Builder,
+    name: str,
+    function: Callable[..., Any],
+    args: Sequence[Operand],
+    kwargs: dict[str, Operand],
+    kind: Kind = Kind.SHAPED,
+    *,
+    stand_in: Callable[..., Any] | None = None,
+    dims: tuple[Dim, ...] | None = None,
+) -> Operand:
+    """Emit `function(*args, **kwargs)`.
+
+    `stand_in` runs on the examples in place of a function that has hidden state. `dims` is the
+    shape of the result, where the caller knows it.
+    """
+    check_arguments(name, args, kwargs)
+    out = kwargs.get("out")
+    if out is not None:
+        kind = Kind.EFFECT
+    plan = Plan((args, kwargs))
+
+    def run(examples: Examples) -> Any:
+        with quiet():
+            return (stand_in or function)(*examples.of(tuple(args)), **examples.of(kwargs))
+
+    examples, result = _first_success(name, plan, run, writeable=kind is Kind.EFFECT)
+    if result is None or (is_array(out) and result is examples.of(out)):
+        append_call(builder, function, args, kwargs, (), effect=kind is Kind.EFFECT)
+        return out
+    unpack = isinstance(result, tuple | list)
+    parts = list(result) if unpack else [result]
+    types = [_type_of(name, part) for part in parts]
+    if kind is not Kind.SHAPED or plan.has_int_values:
+        types = [_with_shape(type_, dims) for type_ in types]
+    elif examples.lengths or not plan.is_exact:
+        types = _generalised(types, plan, examples, run)
+    values = append_call(
+        builder, function, args, kwargs, types, unpack=unpack, effect=kind is Kind.EFFECT
+    )
+    operands = [None if value.type == _NONE else value for value in values]
+    if not unpack:
+        return operands[0]
+    return type(result)(operands) if type(result) in (tuple, list) else type(result)(*operands)
+
+
+def append_call(
+    builder: Builder,
+    function: Callable[..., Any],
+    args: Sequence[Operand],
+    kwargs: dict[str, Operand],
+    types: Sequence[Type],
+    *,
+    unpack: bool = False,
+    effect: bool = False,
+    removable: bool = False,
+) -> tuple[Value, ...]:
+    return builder.node(
+        Op.CALL,
+        (*args, *kwargs.values()),
+        types,
+        function=function,
+        keywords=tuple(kwargs),
+        unpack=unpack,
+        effect=effect,
+        removable=removable,
+    ).results
+
+
+def check_arguments(name: str, args: Sequence[Operand], kwargs: dict[str, Operand]) -> None:
+    """Refuse the arguments at which a function's purity ends."""
+    for leaf in leaves((args, kwargs)):
+        if type(leaf) is Foreign:
+            raise Unsupported(refusals.PYTHON_OBJECT_ARGUMENT, name=name, cls=leaf.cls.__name__)
+    for keyword, operand in kwargs.items():
+        # SciPy's LAPACK wrappers write through these even to a read-only example.
+        if keyword.startswith("overwrite") and operand is not False:
+            raise Unsupported(refusals.UNKNOWN_RESULT, name=name, error=f"`{keyword}` is set")
+
+
+def _first_success(
+    name: str, plan: Plan, run: Callable[[Examples], Any], *, writeable: bool
+) -> tuple[Examples, Any]:
+    errors = []
+    for examples in plan.attempts(writeable=writeable):
+        try:
+            return examples, run(examples)
+        except Exception as error:
+            errors.append(type(error).__name__)
+    raise Unsupported(refusals.UNKNOWN_RESULT, name=name, error=errors[0] if errors else "too big")
+
+
+def _type_of(name: str, result: object) -> Type:
+    if result is None:
+        return _NONE
+    type_ = ObjectType(str) if type(result) is str else input_type(result)
+    if type_ is None:
+        what = f"a `{type(result).__name__}`"
+        if type(result) is np.ndarray:
+            what = f"an array of dtype {result.dtype}"
+        raise Unsupported(refusals.UNREPRESENTABLE_RESULT, name=name, result=what)
+    return type_
+
+
+def _with_shape(type_: Type, dims: tuple[Dim, ...] | None) -> Type:
+    if not isinstance(type_, ArrayType):
+        return type_
+    if dims is None or len(dims) != type_.ndim:
+        dims = tuple(Size() for _ in type_.shape)
+    return ArrayType(type_.dtype, dims)
+
+
+def _generalised(
+    types: list[Type], plan: Plan, first: Examples, run: Callable[[Examples], Any]
+) -> list[Type]:
+    """Keep the lengths that a second example, with other lengths, explains in the same way."""
+    second = Examples(plan.shrunk(1), first.fill)
+    shapes: list[tuple[int, ...]] = []
+    if first.lengths == plan.shrunk(0):
+        with contextlib.suppress(Exception):
+            result = run(second)
+            shapes = list(map(np.shape, result if isinstance(result, tuple | list) else [result]))
+    if len(shapes) != len(types):
+        return [_with_shape(type_, None) for type_ in types]
+    meanings = {(n, second.lengths[dim]): dim for dim, n in first.lengths.items()}
+    # Beside an unknown size, a constant length might be a minimum or maximum with it.
+    certain = not any(isinstance(dim, Size) for dim in plan.dims)
+
+    def meaning(a: Dim, b: int) -> Dim:
+        if a == b and (certain or b == 1):
+            return b
+        dim = meanings.get((a, b), Size())  # type: ignore[arg-type]
+        return dim if certain or isinstance(dim, Size) or dim in plan.dims else Size()
+
+    return [
+        _with_shape(type_, tuple(map(meaning, type_.shape, shape)))
+        if isinstance(type_, ArrayType)
+        else type_
+        for type_, shape in zip(types, shapes, strict=True)
+    ]

@@ -1,0 +1,310 @@
+"""New arrays: filled, converted, copied, and patterned like `eye` and `triu`."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+
+import numpy as np
+
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Op, Value
+from tracelab.graph.types import ArrayType, Size
+from tracelab.library import primitives
+from tracelab.library.calls import emit_call
+from tracelab.library.grids import axis_range
+from tracelab.library.operands import (
+    Decline,
+    DType,
+    Operand,
+    class_of,
+    dtype_of,
+    is_array,
+    is_numeric,
+    is_scalar,
+    is_static,
+    ndim_of,
+    numeric_dtype,
+    require,
+    shape_of,
+)
+from tracelab.library.quiet import fold
+from tracelab.library.shapes import (
+    Length,
+    as_length,
+    as_lengths,
+    assume,
+    extents,
+    known,
+    lengths_of,
+)
+from tracelab.library.table import Kind, rule
+
+_ORDERS = ("C", "F", "K", "A")
+
+
+def _register_filled(name: str, fill: int | None) -> None:
+    @rule(f"numpy.{name}")
+    def filled(
+        builder: Builder, shape: Operand, dtype: Operand = None, order: Operand = "C"
+    ) -> Value:
+        require(order in ("C", "F"))
+        lengths = as_lengths(builder, shape)
+        return primitives.full(builder, lengths, numeric_dtype(dtype), fill, order=order)
+
+    @rule(f"numpy.{name}_like")
+    def filled_like(
+        builder: Builder,
+        a: Operand,
+        dtype: Operand = None,
+        order: Operand = "K",
+        *,
+        shape: Operand = None,
+    ) -> Value:
+        return _like(builder, a, fill, dtype, order, shape)
+
+
+_register_filled("empty", None)
+_register_filled("zeros", 0)
+_register_filled("ones", 1)
+
+
+def _like(
+    builder: Builder, a: Operand, fill: Operand, dtype: Operand, order: Operand, shape: Operand
+) -> Value:
+    array = primitives.as_array(builder, a)
+    dtype = numeric_dtype(dtype_of(array) if dtype is None else dtype)
+    fill = None if fill is None else _fill_value(builder, fill, dtype)
+    lengths = lengths_of(builder, array) if shape is None else as_lengths(builder, shape)
+    if order in ("C", "F"):
+        return primitives.full(builder, lengths, dtype, fill, order=order)
+    require(order == "K" and len(lengths) == ndim_of(array))
+    if len(lengths) <= 1:
+        return primitives.full(builder, lengths, dtype, fill)
+    return primitives.full(builder, lengths, dtype, fill, array, "K")
+
+
+def _fill_value(builder: Builder, fill: Operand, dtype: DType) -> Operand:
+    """`np.full` casts unsafely, unlike an assignment. Cover only the cases where they agree."""
+    require(is_scalar(fill))
+    if class_of(fill) is int or np.can_cast(dtype_of(fill), dtype, "same_kind"):
+        require(class_of(fill) is int or dtype.kind not in "iu" or dtype_of(fill) <= dtype)
+        return fill
+    require(is_static(fill))
+    return fold(lambda: np.full(1, fill, dtype)[0])
+
+
+@rule("numpy.ndarray")
+def uninitialised(builder: Builder, shape: Operand, dtype: Operand = None) -> Value:
+    return primitives.full(builder, as_lengths(builder, shape), numeric_dtype(dtype))
+
+
+@rule("numpy.full")
+def full(
+    builder: Builder,
+    shape: Operand,
+    fill_value: Operand,
+    dtype: Operand = None,
+    order: Operand = "C",
+) -> Value:
+    require(order in ("C", "F") and not (type(fill_value) is int and fill_value >= 2**63))
+    dtype = numeric_dtype(dtype_of(fill_value) if dtype is None else dtype)
+    fill = _fill_value(builder, fill_value, dtype)
+    return primitives.full(builder, as_lengths(builder, shape), dtype, fill, order=order)
+
+
+@rule("numpy.full_like")
+def full_like(
+    builder: Builder,
+    a: Operand,
+    fill_value: Operand,
+    dtype: Operand = None,
+    order: Operand = "K",
+    *,
+    shape: Operand = None,
+) -> Value:
+    require(fill_value is not None)
+    return _like(builder, a, fill_value, dtype, order, shape)
+
+
+@rule("numpy.array")
+def array(
+    builder: Builder,
+    object: Operand,
+    dtype: Operand = None,
+    *,
+    copy: Operand = True,
+    order: Operand = "K",
+) -> Operand:
+    require(order in _ORDERS and (copy is True or copy is None))
+    dtype = None if dtype is None else numeric_dtype(dtype)
+    if not is_array(object):
+        require(order in ("K", "C"))
+        return primitives.as_array(builder, object, dtype)
+    if copy is None and (dtype is None or dtype_of(object) == dtype):
+        require(order == "K" or is_contiguous(object, order))
+        return object
+    return primitives.cast(builder, object, dtype_of(object) if dtype is None else dtype, order)
+
+
+@rule("numpy.asarray", "numpy.asanyarray")
+def asarray(builder: Builder, a: Operand, dtype: Operand = None, order: Operand = None) -> Operand:
+    return array(builder, a, dtype, copy=None, order=order or "K")
+
+
+@rule("numpy.ascontiguousarray")
+def ascontiguousarray(builder: Builder, a: Operand, dtype: Operand = None) -> Operand:
+    require(not is_scalar(a) and (not is_array(a) or ndim_of(a)))
+    return array(builder, a, dtype, copy=None, order="C")
+
+
+def is_contiguous(value: Value, order: str = "C") -> bool:
+    """Whether the way that an array was made shows it to be contiguous in this order."""
+    node = value.node
+    if node is None:
+        return False
+    if node.op in (Op.FULL, Op.CAST) and node.attrs["order"] == order:
+        return True
+    if node.op is Op.PACK:
+        return order == "C" or ndim_of(value) <= 1
+    if node.op in (Op.UFUNC, Op.WHERE, Op.CAST) and ndim_of(value) > 1:
+        keeps = node.attrs.get("order", "K") == "K"
+        return keeps and all(is_contiguous(x, order) for x in node.args if is_array(x))
+    if node.op is Op.RESHAPE:
+        return order == "C" and is_contiguous(node.args[0])
+    views = (Op.VIEW, Op.TRANSPOSE, Op.CALL, Op.IF, Op.FOR, Op.WHILE)
+    return ndim_of(value) <= 1 and node.op not in views
+
+
+@rule("numpy.copy")
+def copy_function(builder: Builder, a: Operand, order: Operand = "K") -> Operand:
+    return array(builder, a, order=order)
+
+
+@rule("ndarray.copy", "ndarray.__copy__")
+def copy_method(builder: Builder, a: Operand, /, order: Operand = "C") -> Operand:
+    return array(builder, a, order=order) if is_array(a) else a
+
+
+@rule("ndarray.astype", "numpy.astype")
+def astype(
+    builder: Builder, a: Operand, /, dtype: Operand, order: Operand = "K", *, copy: Operand = True
+) -> Operand:
+    dtype = numeric_dtype(dtype)
+    if is_array(a):
+        return array(builder, a, dtype, copy=True if known(builder, copy) else None, order=order)
+    # Unlike the scalar classes, `astype` wraps around and converts NaN.
+    vector = primitives.as_array(builder, [a])
+    return primitives.load(builder, primitives.cast(builder, vector, dtype), 0)
+
+
+@rule("numpy.arange", kind=Kind.DATA)
+def arange(builder: Builder, *bounds: Operand, dtype: Operand = None) -> Operand:
+    require(1 <= len(bounds) <= 3)
+    if all(class_of(bound) in (int, np.int64) for bound in bounds):
+        dtype = numeric_dtype(int if dtype is None else dtype)
+        numbers = as_lengths(builder, bounds)
+        if dtype.itemsize == 8 and dtype.kind in "if" or _fits(numbers, dtype):
+            start, *rest = (0, *numbers) if len(numbers) == 1 else numbers
+            return primitives.as_dtype(builder, primitives.arange(builder, start, *rest), dtype)
+    # The type does not depend on the bounds, and the true ones could make a huge example.
+    require(all(is_scalar(bound) and dtype_of(bound).kind in "iuf" for bound in bounds))
+    return emit_call(
+        builder,
+        "numpy.arange",
+        np.arange,
+        bounds,
+        {"dtype": dtype},
+        Kind.DATA,
+        stand_in=_short_range,
+    )
+
+
+def _short_range(*bounds: Operand, dtype: Operand) -> Operand:
+    return np.arange(*(type(bound)(1) for bound in bounds), dtype=dtype)
+
+
+def _fits(numbers: tuple[Length, ...], dtype: DType) -> bool:
+    """Whether every integer between these is exact in the dtype."""
+    if dtype.kind == "f":
+        return all(type(n) is int and abs(n) <= 2 ** np.finfo(dtype).nmant for n in numbers)
+    return dtype.kind in "iu" and all(
+        type(n) is int and np.iinfo(dtype).min <= n <= np.iinfo(dtype).max for n in numbers
+    )
+
+
+@rule("numpy.linspace", native=False)
+def linspace(
+    builder: Builder, start: Operand, stop: Operand, num: Operand = 50, **options: Operand
+) -> Operand:
+    require(is_scalar(start) and is_scalar(stop))
+    length = as_length(builder, num)
+    dims = extents(builder, [length])
+    args = (start, stop, length)
+    return emit_call(builder, "numpy.linspace", np.linspace, args, options, Kind.DATA, dims=dims)
+
+
+def _diagonal_mask(
+    builder: Builder, comparison: np.ufunc, rows: Operand, columns: Operand, k: Operand
+) -> Operand:
+    """`comparison(row + k, column)` over a matrix."""
+    lengths = as_lengths(builder, (rows, rows if columns is None else columns))
+    for length in lengths:
+        if type(length) is int or length.node is None or length.node.op is not Op.DIM:
+            assume(builder, operator.ge, length, 0)
+    row = axis_range(builder, lengths[0], 0, 2)
+    if k != 0:
+        row = primitives.ufunc(builder, np.add, row, as_length(builder, k))
+    return primitives.ufunc(builder, comparison, row, axis_range(builder, lengths[1], 1, 2))
+
+
+@rule("numpy.eye")
+def eye(
+    builder: Builder,
+    N: Operand,  # noqa: N803 - NumPy's keyword
+    M: Operand = None,  # noqa: N803
+    k: Operand = 0,
+    dtype: Operand = float,
+) -> Operand:
+    dtype = numeric_dtype(dtype)
+    return primitives.as_dtype(builder, _diagonal_mask(builder, np.equal, N, M, k), dtype)
+
+
+@rule("numpy.identity")
+def identity(builder: Builder, n: Operand, dtype: Operand = None) -> Operand:
+    return eye(builder, n, dtype=dtype)
+
+
+def _triangle(builder: Builder, m: Operand, k: Operand, comparison: np.ufunc) -> Value:
+    matrix = primitives.as_numeric_array(builder, m)
+    require(ndim_of(matrix) >= 2)
+    rows, columns = builder.size(matrix, -2), builder.size(matrix, -1)
+    mask = _diagonal_mask(builder, comparison, rows, columns, k)
+    return primitives.where(builder, mask, matrix, dtype_of(matrix).type(0))
+
+
+@rule("numpy.tril")
+def tril(builder: Builder, m: Operand, k: Operand = 0) -> Value:
+    return _triangle(builder, m, k, np.greater_equal)
+
+
+@rule("numpy.triu")
+def triu(builder: Builder, m: Operand, k: Operand = 0) -> Value:
+    return _triangle(builder, m, k, np.less_equal)
+
+
+@rule("numpy.diag")
+def diag(builder: Builder, v: Operand) -> Value:
+    source = primitives.as_numeric_array(builder, v)
+    if ndim_of(source) == 2:
+        # The diagonal is a read-only view, which no core operation can express.
+        rows, columns = shape_of(source)
+        dim = rows if rows == columns else Size()
+        with contextlib.suppress(TypeError):
+            dim = min(rows, columns)  # type: ignore[type-var]
+        type_ = ArrayType(dtype_of(source), (dim,))
+        return primitives.library_call(builder, np.diag, (source,), type_, removable=True)
+    if ndim_of(source) != 1 or not is_numeric(source) or not dtype_of(source).isnative:
+        raise Decline
+    mask = _diagonal_mask(builder, np.equal, builder.size(source, 0), None, 0)
+    return primitives.where(builder, mask, source, dtype_of(source).type(0))

@@ -1,0 +1,154 @@
+"""Finds the rule for a call, and falls back to a library call where the rule declines."""
+
+from __future__ import annotations
+
+import contextlib
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tracelab.breaks import Unsupported
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Value
+from tracelab.library import attributes, reductions, refusals, table, ufuncs
+from tracelab.library.calls import emit_call
+from tracelab.library.operands import (
+    Decline,
+    Method,
+    Operand,
+    WillRaise,
+    class_of,
+    is_python_number,
+    is_static,
+    leaves,
+    object_class,
+)
+from tracelab.library.quiet import fold
+from tracelab.library.table import Entry, Kind, Rule
+
+_UFUNC_METHODS: dict[str, tuple[Rule | None, Kind]] = {
+    "reduce": (reductions.ufunc_reduce, Kind.SHAPED),
+    "accumulate": (reductions.ufunc_accumulate, Kind.SHAPED),
+    "outer": (None, Kind.SHAPED),
+    "reduceat": (None, Kind.SHAPED),
+    "at": (None, Kind.EFFECT),
+}
+_TO_PYTHON = frozenset({"tolist", "tobytes", "dumps", "flat", "data"})
+_NUMBER_METHODS = frozenset({"bit_count", "bit_length", "conjugate", "hex", "is_integer"})
+# A longer range among constant arguments could make folding slow.
+_FOLD_LIMIT = 4096
+
+
+def _is_plain_ufunc(function: object) -> bool:
+    # One that has only object loops comes from `np.frompyfunc`, and runs the user's code.
+    return type(function) is np.ufunc and not (
+        function.types and all("O" in loop for loop in function.types)
+    )
+
+
+def _ufunc_owner(function: Any) -> np.ufunc | None:
+    if type(function) is types.BuiltinMethodType and _is_plain_ufunc(function.__self__):
+        return function.__self__ if function.__name__ in _UFUNC_METHODS else None  # type: ignore[return-value]
+    return None
+
+
+def knows(function: object) -> bool:
+    """Whether `call` takes this function."""
+    return bool(table.find(function) or _is_plain_ufunc(function) or _ufunc_owner(function))
+
+
+def call(
+    builder: Builder, function: Any, args: Sequence[Operand], kwargs: dict[str, Operand]
+) -> Operand:
+    """Emit the nodes for a call of a function that `knows` accepts."""
+    if type(function) is np.ufunc:
+        return _call_ufunc(builder, function, args, kwargs)
+    if owner := _ufunc_owner(function):
+        rule, kind = _UFUNC_METHODS[function.__name__]
+        with contextlib.suppress(Decline):
+            return try_rule(rule, builder, (owner, *args), kwargs)
+        name = f"{owner.__name__}.{function.__name__}"
+        return emit_call(builder, name, getattr(np.ufunc, function.__name__), (owner, *args), kwargs, kind)  # fmt: skip
+    entry = table.find(function)
+    if entry is None:
+        owner_name = class_of(args[0]).__name__ if args else "builtins"
+        raise Unsupported(refusals.UNKNOWN_ATTRIBUTE, owner=owner_name, name=function.__name__)
+    return _call_entry(builder, entry, function, args, kwargs)
+
+
+def _call_ufunc(
+    builder: Builder, function: np.ufunc, args: Sequence[Operand], kwargs: dict[str, Operand]
+) -> Operand:
+    if len(args) > function.nin and "out" not in kwargs:
+        args, kwargs = args[: function.nin], {**kwargs, "out": tuple(args[function.nin :])}
+    out = kwargs.get("out")
+    if type(out) is tuple and len(out) == 1:
+        kwargs = {**kwargs, "out": out[0]}
+    with contextlib.suppress(Decline):
+        return try_rule(ufuncs.call_ufunc, builder, (function, *args), kwargs)
+    return emit_call(builder, function.__name__, function, args, kwargs)
+
+
+def _call_entry(
+    builder: Builder, entry: Entry, function: Any, args: Sequence[Operand], kwargs: dict[str, Any]
+) -> Operand:
+    if entry.folds and is_static((args, kwargs)) and _is_small(args):
+        with contextlib.suppress(Decline):
+            return fold(function, *args, **kwargs)
+    with contextlib.suppress(Decline):
+        return try_rule(entry.rule, builder, args, kwargs)
+    return emit_call(builder, entry.name, function, args, kwargs, entry.kind)
+
+
+def _is_small(args: Sequence[Operand]) -> bool:
+    return not any(type(leaf) is range and len(leaf) > _FOLD_LIMIT for leaf in leaves(args))
+
+
+def try_rule(
+    rule: Callable[..., Any] | None, builder: Builder, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Operand:
+    """Run a rule. It declines if the arguments do not fit its signature."""
+    if rule is None:
+        raise Decline
+    try:
+        return rule(builder, *args, **kwargs)
+    except TypeError as error:
+        # Only a failure to bind the arguments has no frame below this one.
+        if error.__traceback__ is not None and error.__traceback__.tb_next is None:
+            raise Decline from None
+        raise
+
+
+def attribute(builder: Builder, value: Value, name: str) -> Operand:
+    """Read an attribute of a value, or give a `Method`."""
+    cls = class_of(value)
+    if not hasattr(cls, name):
+        raise WillRaise
+    if _method_entry(value, name):
+        return Method(name)
+    if name in attributes.ATTRIBUTES and not object_class(value):
+        with contextlib.suppress(Decline):
+            return attributes.ATTRIBUTES[name](builder, value)
+    if name in _TO_PYTHON:
+        raise Unsupported(refusals.ARRAY_TO_PYTHON, name=f"{cls.__name__}.{name}")
+    raise Unsupported(refusals.UNKNOWN_ATTRIBUTE, owner=cls.__name__, name=name)
+
+
+def _method_entry(value: Value, name: str) -> Entry | None:
+    if not is_python_number(value) and issubclass(class_of(value), np.ndarray | np.generic):
+        if entry := table.ENTRIES.get(f"ndarray.{name}"):
+            return entry
+    return Entry(name) if name in _NUMBER_METHODS else None
+
+
+def call_method(
+    builder: Builder, value: Value, name: str, args: Sequence[Operand], kwargs: dict[str, Operand]
+) -> Operand:
+    """Emit the nodes for `value.name(*args, **kwargs)`."""
+    entry = _method_entry(value, name)
+    if entry is None or not hasattr(class_of(value), name):
+        attribute(builder, value, name)
+        raise WillRaise  # It is an attribute that cannot be called.
+    return _call_entry(builder, entry, getattr(class_of(value), name), (value, *args), kwargs)

@@ -1,0 +1,159 @@
+"""Small made-up arguments, on which a library function shows the types of its results.
+
+The user's data is never used. Long axes and big ints shrink, so an example is cheap whatever the
+real sizes are.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from tracelab.graph.ir import Value
+from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType, Size
+from tracelab.library.operands import Decline, DType, Operand, leaves
+
+# Lengths and ints up to this keep their value, since they often mean something: axes, 3-vectors.
+SMALL = 4
+# Arguments with at most this many elements are cheap enough to try at their true size.
+EXACT_LIMIT = 1024
+
+# How to make an example of each class of object, by its qualified name, from its detail.
+MAKERS: dict[str, Callable[[ObjectType, Examples], object]] = {
+    "str": lambda type_, examples: "a",
+    "datetime64": lambda type_, examples: np.ones((), type_.detail)[()],
+    "timedelta64": lambda type_, examples: np.ones((), type_.detail)[()],
+    "Generator": lambda type_, examples: np.random.default_rng(0),
+    "RandomState": lambda type_, examples: np.random.RandomState(0),
+}
+
+# What integer arrays and numbers hold, for functions that refuse the earlier choices.
+_INTEGER_FILLS: tuple[tuple[Callable[[int], Any], int], ...] = (
+    (np.arange, 2),
+    (np.ones, 1),
+    (np.zeros, 0),
+    (np.ones, 6),
+)
+
+
+class Examples:
+    """One choice of stand-ins. `lengths` gives the length that stands for each real one."""
+
+    def __init__(self, lengths: dict[Dim, int], fill: int = 0, *, writeable: bool = False) -> None:
+        self.lengths = lengths
+        self.fill = fill
+        self.writeable = writeable
+        self._made: dict[Value, object] = {}
+
+    def of(self, operand: Operand) -> Any:
+        if type(operand) is Value:
+            if operand not in self._made:
+                self._made[operand] = self._make(operand)
+            return self._made[operand]
+        if isinstance(operand, tuple | list):
+            items = [self.of(item) for item in operand]
+            return items if type(operand) is list else tuple(items)
+        if type(operand) is dict:
+            return {key: self.of(item) for key, item in operand.items()}
+        if type(operand) is slice:
+            return slice(*self.of((operand.start, operand.stop, operand.step)))
+        if type(operand) is range and len(operand) in self.lengths:
+            return operand[: self.lengths[len(operand)]]
+        if _is_int(operand) and abs(int(operand)) in self.lengths:
+            return type(operand)(math.copysign(self.lengths[abs(int(operand))], operand))
+        return operand
+
+    def _make(self, value: Value) -> object:
+        type_ = value.type
+        if isinstance(type_, ArrayType):
+            return self.array(type_.dtype, tuple(self.length(dim) for dim in type_.shape))
+        if isinstance(type_, ScalarType):
+            # Later arguments are larger, which suits pairs of bounds.
+            rank = len(self._made)
+            if type_.dtype.kind in "fc":
+                return type_.cls(1 - 1 / (rank + 2) if self.fill < 2 else rank + 2.5)
+            return type_.cls(_INTEGER_FILLS[self.fill][1] + (rank if self.fill == 0 else 0))
+        if type_.cls.__qualname__ not in MAKERS:
+            raise Decline
+        return MAKERS[type_.cls.__qualname__](type_, self)
+
+    def length(self, dim: Dim) -> int:
+        return self.lengths.get(dim, dim if isinstance(dim, int) else SMALL + 1)
+
+    def array(self, dtype: DType, shape: tuple[int, ...]) -> np.ndarray[Any, Any]:
+        size = math.prod(shape)
+        if dtype.kind in "fc":
+            data = _well_behaved(shape)
+        elif dtype.kind == "b":
+            data = np.arange(size) % 3 != 1 if self.fill == 0 else np.ones(size)
+        else:
+            data = _INTEGER_FILLS[self.fill][0](size).astype(np.int64)
+        array = np.array(data.reshape(shape)).astype(dtype)
+        # A function that would write to a read-only example is not pure, and says so by raising.
+        array.flags.writeable = self.writeable
+        return array
+
+
+def _well_behaved(shape: tuple[int, ...]) -> Any:
+    """A positive definite matrix, or else increasing probabilities."""
+    if len(shape) > 1 and shape[-1] == shape[-2]:
+        return np.broadcast_to((np.eye(shape[-1]) + 1) / (shape[-1] + 1), shape)
+    data = np.sqrt(np.arange(1.0, math.prod(shape) + 1))
+    return data / (data.sum() or 1)
+
+
+def _is_int(operand: Operand) -> bool:
+    return type(operand) is int or (type(operand) is not np.timedelta64 and isinstance(operand, np.integer))  # fmt: skip
+
+
+class Plan:
+    """The choices of stand-ins for the arguments of one call, best first."""
+
+    def __init__(self, operands: Operand) -> None:
+        items = list(leaves(operands))
+        values = [item for item in items if type(item) is Value]
+        shapes = [value.type.shape for value in values if isinstance(value.type, ArrayType)]
+        self.dims = list(dict.fromkeys(dim for shape in shapes for dim in shape))
+        numbers = {abs(int(item)) for item in items if _is_int(item)}
+        numbers |= {len(item) for item in items if type(item) is range}
+        self._sizes = [dim for dim in self.dims if isinstance(dim, Size)]
+        self._big = sorted(n for n in {*self.dims, *numbers} if isinstance(n, int) and n > SMALL)
+        # Lengths can follow from the value of any number, as those of `np.arange` do.
+        self.has_int_values = any(
+            isinstance(value.type, ScalarType) and value.type.dtype.kind in "biu"
+            for value in values
+        )
+        self.is_exact = (
+            not self._sizes
+            and all(math.prod(shape) <= EXACT_LIMIT for shape in shapes)  # type: ignore[arg-type]
+            and math.prod(n for n in numbers if n) <= EXACT_LIMIT
+        )
+
+    def shrunk(self, variant: int) -> dict[Dim, int]:
+        """Distinct small lengths. Known ones keep their order, and sizes go to either end."""
+        order: list[Dim] = [*self._sizes, *self._big]
+        if variant:
+            order = [*self._big, *reversed(self._sizes)]
+        first, step = (SMALL + 4, 2) if variant else (SMALL + 1, 1)
+        return {dim: first + step * rank for rank, dim in enumerate(order)}
+
+    def choices(self) -> Iterator[dict[Dim, int]]:
+        if self.is_exact:
+            yield {}
+        yield self.shrunk(0)
+        # Axes that must be equally long at run time need not be known to be.
+        everything: list[Dim] = [*self._sizes, *self._big]
+        yield dict.fromkeys(everything, SMALL + 4)
+        for length in (dim for dim in self.dims if isinstance(dim, int) and 1 < dim <= SMALL):
+            yield self.shrunk(0) | dict.fromkeys(self._sizes, length)
+        # Some functions need a length that is related to another, or a minimum length.
+        yield {n: min(n, 64) for n in self._big} | dict.fromkeys(self._sizes, 64)
+
+    def attempts(self, *, writeable: bool) -> Iterator[Examples]:
+        for lengths in self.choices():
+            if math.prod(lengths.values()) < 64**4:
+                for fill in range(len(_INTEGER_FILLS)):
+                    yield Examples(lengths, fill, writeable=writeable)

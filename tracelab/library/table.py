@@ -1,0 +1,93 @@
+"""The table of every function and array method that can be captured.
+
+Functions are listed by dotted name and found by identity, once their module has been imported by
+someone else. `ndarray.sum` names a method of arrays and NumPy scalars.
+"""
+
+from __future__ import annotations
+
+import enum
+import sys
+import threading
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+Rule = Callable[..., Any]
+R = TypeVar("R", bound=Rule)
+
+
+class Kind(enum.Enum):
+    """What is known of a function when it runs as a library call."""
+
+    SHAPED = enum.auto()  # Pure, and the shapes of its results follow from those of its arguments.
+    DATA = enum.auto()  # Pure, with results whose lengths depend on the data.
+    EFFECT = enum.auto()  # It writes to an argument or to hidden state.
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    rule: Rule | None = None  # Takes a builder, then the arguments of the function.
+    kind: Kind = Kind.SHAPED
+    folds: bool = False  # Cheap on any constants, so worth trying while tracing.
+    native: bool = False  # The rule gives core operations, which a back end can fuse.
+
+
+ENTRIES: dict[str, Entry] = {}
+_waiting: defaultdict[str, list[Entry]] = defaultdict(list)
+_resolved: dict[int, tuple[object, Entry]] = {}
+_lock = threading.Lock()
+
+
+def _add(entry: Entry) -> None:
+    if ENTRIES.setdefault(entry.name, entry) is not entry:
+        raise ValueError(f"{entry.name} is listed twice")
+    module = entry.name.rpartition(".")[0]
+    if module != "ndarray":
+        _waiting[module].append(entry)
+
+
+def rule(
+    *names: str, kind: Kind = Kind.SHAPED, folds: bool = False, native: bool = True
+) -> Callable[[R], R]:
+    """Register the rule of these functions. A call that does not fit it is a library call."""
+
+    def register(function: R) -> R:
+        for name in names:
+            _add(Entry(name, function, kind, folds, native))
+        return function
+
+    return register
+
+
+def allow(module: str, names: str, kind: Kind = Kind.SHAPED, *, folds: bool = False) -> None:
+    """List functions that always run as library calls."""
+    for name in names.split():
+        _add(Entry(f"{module}.{name}", None, kind, folds))
+
+
+def find(function: object) -> Entry | None:
+    if id(function) not in _resolved:
+        _resolve_imported()
+    found = _resolved.get(id(function))
+    return found[1] if found else None
+
+
+def _resolve_imported() -> None:
+    with _lock:
+        for name in _waiting.keys() & sys.modules.keys():
+            namespace = getattr(sys.modules[name], "__dict__", None)
+            if namespace is None or getattr(namespace.get("__spec__"), "_initializing", False):
+                continue
+            for entry in _waiting.pop(name):
+                function = namespace.get(entry.name.rpartition(".")[2])
+                if function is not None and _is_original(function, name):
+                    _resolved.setdefault(id(function), (function, entry))
+
+
+def _is_original(function: object, module: str) -> bool:
+    """Whether this is the library's own function, and not one that a user patched in."""
+    home = getattr(function, "__module__", None) or module
+    return home.partition(".")[0].lstrip("_") == module.partition(".")[0]
