@@ -1,0 +1,150 @@
+"""Compare tracelab with NumPy, numba and torch.compile, and measure what it costs."""
+
+import argparse
+import importlib.metadata
+import importlib.util
+import json
+import os
+import platform
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import cases, contest, costs, harness, report
+
+RESULTS = Path(__file__).with_name("results.json")
+# Long enough for the threads of BLAS and OpenMP to stop spinning, and for memory to be freed.
+PAUSE = 0.2
+
+
+def parse(argv):
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    suites = [*cases.OWN_SUITES, "npbench", "costs"]
+    add("--suites", nargs="*", choices=suites, help="default: npbench if given, else all others")
+    add("--npbench", type=Path, metavar="PATH", help="a checkout of NPBench")
+    add("--preset", nargs="+", default=["S"], choices=["S", "M", "L", "paper"])
+    add("--only", nargs="+", metavar="CASE", help="such as diffuse, rk4 or rk4:100x")
+    add("--contestants", nargs="+", choices=list(report.TITLES), help="default: those installed")
+    add("--torch-python", metavar="PATH", help="an interpreter that has torch, if this has not")
+    add("--quick", action="store_true", help="tracelab only, with few repeats and no pauses")
+    add("--limit", type=int, default=60, metavar="SECONDS", help="for each process (default: 60)")
+    add("--verbose", "-v", action="store_true", help="say why lines are not native; show errors")
+    add("--json", type=Path, metavar="PATH", help="merge the results into this file")
+    add("--docs", action="store_true", help=f"merge into {RESULTS.name} and rewrite the docs")
+    options = parser.parse_args(argv)
+    if options.suites is None:
+        own = [*cases.OWN_SUITES, *([] if options.only else ["costs"])]
+        options.suites = ["npbench"] if options.npbench else own
+    if "npbench" in options.suites:
+        if not (options.npbench and (options.npbench / "bench_info").is_dir()):
+            parser.error("--npbench must be the path of a checkout of NPBench")
+        options.npbench = options.npbench.resolve()
+    if not options.torch_python and importlib.util.find_spec("torch"):
+        options.torch_python = sys.executable
+    if not options.contestants:
+        peers = ["numba", "torch"] if options.torch_python else ["numba"]
+        options.contestants = ["tracelab", *([] if options.quick else peers)]
+    options.json = options.json or (RESULTS if options.docs else None)
+    options.cases = list(_selected(options))
+    if options.only and not options.cases:
+        parser.error(f"no case is called {' or '.join(options.only)}")
+    return options
+
+
+def _selected(options):
+    presets = options.preset if "npbench" in options.suites else []
+    own = [suite for suite in cases.OWN_SUITES if suite in options.suites]
+    for suite in [*own, *[f"npbench-{preset}" for preset in presets]]:
+        for name in cases.names(suite, options.npbench):
+            if not options.only or {name, name.partition(":")[0]} & set(options.only):
+                yield suite, name
+
+
+def machine():
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    versions = [f"{name} {importlib.metadata.version(name)}" for name in ("numpy", "numba")]
+    return (
+        f"{model[1] if model else platform.processor()}, {os.cpu_count()} cores, "
+        f"{platform.system()}, Python {platform.python_version()}, {', '.join(versions)}."
+    )
+
+
+def compete(suite, name, options):
+    """Every contestant's record for one case. Empty if NumPy itself fails."""
+    records = {}
+    with tempfile.TemporaryDirectory(prefix="tracelab-benchmark-") as scratch:
+        for contestant in ["numpy", *options.contestants]:
+            time.sleep(0 if options.quick else PAUSE)
+            record = records[contestant] = harness.in_process(
+                contest.run,
+                python=options.torch_python if contestant == "torch" else None,
+                limit=options.limit,
+                suite=suite,
+                name=name,
+                checkout=str(options.npbench),
+                contestant=contestant,
+                reference=f"{scratch}/reference.pickle",
+                budget=0.1 if options.quick else 0.4,
+            )
+            record["baseline"] = records["numpy"].get("time")
+            show(name, contestant, record, options.verbose)
+            if "error" in records["numpy"]:
+                return {}
+    return records
+
+
+def show(name, contestant, record, verbose):
+    """Print a record, and take out of it what is too long to keep."""
+    notes = [*record.pop("notes", ()), *record.pop("stderr", "").splitlines()]
+    parts = [record.get("error", "")]
+    if "time" in record:
+        times = report.duration(record["time"]), report.duration(record["first_call"])
+        parts.insert(0, f"{report.cell(record):>6} {times[0]:>8}  first {times[1]:>8}")
+    if "ops" in record:
+        parts.insert(
+            1, "{native_ops}/{ops} native, {graphs} graphs, {breaks} breaks".format(**record)
+        )
+    if contestant != "numpy" or "error" in record:
+        print(f"{name:<24} {contestant:<8}", *parts, sep="  ", flush=True)
+    for note in dict.fromkeys(notes) if verbose else ():
+        print("     ", note)
+
+
+def main(argv=None):
+    options = parse(argv)
+    results = {"suites": {}, "costs": {}}
+    if options.json and options.json.exists():
+        results = json.loads(options.json.read_text())
+    if options.suites:
+        results["machine"] = machine()
+
+    def save():
+        if options.json:
+            options.json.write_text(json.dumps(results, indent=1) + "\n")
+
+    right = True
+    for suite, name in options.cases:
+        if records := compete(suite, name, options):
+            results["suites"].setdefault(suite, {}).setdefault(name, {}).update(records)
+            save()
+        right &= bool(records) and "error" not in records.get("tracelab", {})
+    if "costs" in options.suites:
+        for name, record in costs.measure(options.torch_python):
+            print(name, record, flush=True)
+            results["costs"][name] = record
+            right &= "error" not in record
+        print(f"\n{report.costs(results['costs'])}")
+    save()
+    for suite in dict.fromkeys(suite for suite, _ in options.cases if suite in results["suites"]):
+        print(f"\n{suite}\n{report.summary(results['suites'][suite])}")
+    if options.docs:
+        report.rewrite_docs(results)
+    return 0 if right else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,83 @@
+"""Runs one contestant on one case. Each contestant imports its compiler inside the timed part."""
+
+import contextlib
+import copy
+import importlib
+import inspect
+import io
+import pickle
+import time
+import warnings
+from pathlib import Path
+
+from benchmarks import cases, harness, outcomes
+
+
+def _numba(function):
+    njit = importlib.import_module("numba").njit
+    # numba calls only compiled helpers, so they get the decorator too. The source stays the same.
+    for name, helper in list(function.__globals__.items()):
+        if inspect.isfunction(helper) and helper.__module__ == function.__module__:
+            function.__globals__[name] = njit(helper)
+    return njit(function)
+
+
+CONTESTANTS = {
+    "numpy": lambda function: function,
+    "numba": _numba,
+    "torch": lambda function: importlib.import_module("torch").compile(function),
+    "tracelab": lambda function: importlib.import_module("tracelab").jit(function),
+    "eager": lambda function: importlib.import_module("tracelab").jit(function, backend="eager"),
+}
+
+
+def _observe(function, args):
+    args = copy.deepcopy(args)
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        start = time.perf_counter()
+        result = function(*args)
+        elapsed = time.perf_counter() - start
+    return elapsed, outcomes.outcome(result, args, printed.getvalue())
+
+
+def _captured(session):
+    graphs, lines = session.graphs, session.lines
+    slow = lines[lines.verdict.isin(["library", "python"])]
+    return {
+        "graphs": len(graphs),
+        "ops": int(graphs.ops.sum()),
+        "native_ops": int(graphs.native_ops.sum()),
+        "breaks": len(session.breaks),
+        "notes": [
+            *(f"line {row.line}: {row.code} {row.reason}" for row in session.breaks.itertuples()),
+            *(f"line {row.line}: {row.verdict}: {row.reason}" for row in slow.itertuples()),
+        ],
+    }
+
+
+def run(suite, name, checkout, contestant, reference, budget):
+    """Measure a contestant. NumPy goes first, and leaves its outcomes in the file `reference`."""
+    warnings.simplefilter("ignore")
+    plain, args = cases.load(suite, name, checkout)
+    start = time.perf_counter()
+    function = CONTESTANTS[contestant](plain)
+    setup = time.perf_counter() - start
+    # The first call compiles and a later one takes the cached path, so both are compared.
+    (first, cold), (_, warm) = _observe(function, args), _observe(function, args)
+    record = {"first_call": setup + first}
+    if contestant == "numpy":
+        Path(reference).write_bytes(pickle.dumps([cold, warm]))
+    else:
+        expected = pickle.loads(Path(reference).read_bytes())
+        if problem := next(filter(None, map(outcomes.difference, expected, [cold, warm])), ""):
+            record["error"] = f"wrong: {problem}"
+        del expected
+    del cold, warm
+    with contextlib.redirect_stdout(io.StringIO()):
+        record["time"] = harness.best_time(
+            lambda: harness.seconds(function, *copy.deepcopy(args)), budget
+        )
+        record["memory"] = harness.peak_memory(function, *copy.deepcopy(args))
+    if hasattr(function, "session"):
+        record |= _captured(function.session)
+    return record
