@@ -1,0 +1,158 @@
+"""The conclusions that a session supports: its headline, grouped breaks and recompiles."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tracelab.timeline.records import BreakRecord, RecompileRecord
+from tracelab.timeline.snapshot import Placed, Snapshot, compile_seconds
+from tracelab.timeline.trace import Trace
+
+
+class Summary(NamedTuple):
+    title: str
+    headline: str
+    steps: int
+    graphs: int
+    breaks: int
+    recompiles: int
+    ops: int
+    native_ops: int
+    compile_s: float
+    cache_hits: int
+    cache_misses: int
+    notices: list[str]
+
+
+@dataclass
+class BreakGroup:
+    """The breaks of one cause at one place."""
+
+    record: BreakRecord
+    occurrences: list[tuple[Placed, int]] = field(default_factory=list)
+    resumed: Placed | None = None
+
+    @property
+    def step(self) -> int:
+        return self.occurrences[0][0].step(self.record.step)
+
+    @property
+    def hits(self) -> int:
+        return sum(placed.trace.hits[index] for placed, index in self.occurrences)
+
+    @property
+    def seconds(self) -> float:
+        return sum(placed.trace.seconds[index] for placed, index in self.occurrences)
+
+
+class Recompile(NamedTuple):
+    """A new trace, and the guards of one older entry that sent the call to it."""
+
+    placed: Placed
+    entry: int
+    failed: list[RecompileRecord]
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("s", 1.0), ("ms", 1e-3)):
+        if seconds >= scale:
+            return f"{seconds / scale:.{1 if seconds < 10 * scale else 0}f} {unit}"
+    return f"{seconds * 1e6:.1f} µs"
+
+
+def break_groups(snapshot: Snapshot) -> list[BreakGroup]:
+    continuations = {
+        (placed.trace.resumes[0].id, placed.trace.resumes[1]): placed
+        for placed in reversed(snapshot.placed)
+        if placed.trace.resumes
+    }
+    groups: dict[tuple[str, str, int, str], BreakGroup] = {}
+    for placed in snapshot.placed:
+        for index, record in enumerate(placed.trace.breaks):
+            key = (record.code, record.file, record.line, record.reason)
+            group = groups.setdefault(key, BreakGroup(record))
+            group.occurrences.append((placed, index))
+            group.resumed = group.resumed or continuations.get((placed.trace.id, index))
+    return list(groups.values())
+
+
+def recompiles(snapshot: Snapshot) -> list[Recompile]:
+    found = []
+    for placed in snapshot.placed:
+        by_entry: dict[int, list[RecompileRecord]] = defaultdict(list)
+        for record in placed.trace.recompiles:
+            by_entry[snapshot.number_of(record.entry)].append(record)
+        found += [Recompile(placed, entry, failed) for entry, failed in by_entry.items()]
+    return found
+
+
+def _signature(trace: Trace, step: int) -> tuple[object, ...]:
+    code = trace.code_of(trace.step_frame[step])
+    row = trace.step_stack[step]
+    top = trace.values[trace.stack_value[row]] if row >= 0 else None
+    return code.qualname, trace.step_instruction[step], top and (top.kind, top.type, top.text)
+
+
+def parting_step(one: Trace, other: Trace) -> int:
+    """The first step at which two traces run different code or hold different values, or -1."""
+    steps = range(min(one.step_count, other.step_count))
+    return next((s for s in steps if _signature(one, s) != _signature(other, s)), -1)
+
+
+def _notices(snapshot: Snapshot) -> list[str]:
+    notices = []
+    for trace in snapshot.traces:
+        for note in trace.notes:
+            if note.kind == "limit":
+                notices.append(f"{trace.function}: {note.text}")
+            elif note.kind == "plain" and not trace.entry:
+                notices.append(f"{trace.function} ran as plain Python: {note.text}")
+        if trace.failure and trace.failure.internal:
+            notices.append(f"{trace.function}: tracelab failed with {trace.failure.type}")
+    if dropped := sum(trace.dropped_steps for trace in snapshot.traces):
+        notices.append(
+            f"The recording reached its cap, and dropped the oldest {plural(dropped, 'step')}."
+            " Every break, guard and recompile is kept."
+        )
+    return list(dict.fromkeys(notices))
+
+
+def summary(snapshot: Snapshot) -> Summary:
+    traces, graphs = snapshot.traces, snapshot.graphs
+    breaks = len(break_groups(snapshot))
+    again = sum(bool(trace.recompiles) for trace in traces)
+    ops = sum(graph.ops for graph in graphs)
+    native = sum(graph.native_ops for graph in graphs)
+    seconds = sum(map(compile_seconds, traces))
+    loaded = [kernel.cached for trace in traces for kernel in trace.kernels if kernel.native]
+
+    parts = [plural(len(graphs), "graph"), plural(breaks, "break"), plural(again, "recompile")]
+    if ops:
+        parts.append(f"{100 * native // ops}% of ops native")
+    parts.append(f"compiled in {duration(seconds)}")
+    if any(loaded):
+        parts.append(f"{plural(sum(loaded), 'kernel')} from the disk cache")
+    if not any(trace.entry or trace.step_count or trace.dropped_steps for trace in traces):
+        parts = ["not compiled" if traces else "nothing compiled yet"]
+    if snapshot.error:
+        parts.append(f"raised {snapshot.error.type}")
+    return Summary(
+        title=snapshot.name or (traces[0].function if traces else "session"),
+        headline=" · ".join(parts),
+        steps=snapshot.step_count,
+        graphs=len(graphs),
+        breaks=breaks,
+        recompiles=again,
+        ops=ops,
+        native_ops=native,
+        compile_s=seconds,
+        cache_hits=sum(loaded),
+        cache_misses=len(loaded) - sum(loaded),
+        notices=_notices(snapshot),
+    )

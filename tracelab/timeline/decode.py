@@ -1,0 +1,174 @@
+"""A JSON document back into traces, checked so deeply that nothing can fail on them later."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+from tracelab.errors import SessionFormatError
+from tracelab.timeline.encode import EVENT_COLUMNS, FORMAT, VERSION
+from tracelab.timeline.history import Binding, Cell, Change, Frame
+from tracelab.timeline.records import (
+    BenchmarkRecord,
+    BreakRecord,
+    CodeRecord,
+    FailureRecord,
+    GuardRecord,
+    KernelRecord,
+    NodeRecord,
+    NoteRecord,
+    RecompileRecord,
+    ValueRecord,
+)
+from tracelab.timeline.schema import Reader, damaged
+from tracelab.timeline.snapshot import ErrorText, Snapshot
+from tracelab.timeline.trace import Trace
+
+_INT32 = 2**31
+
+
+def _require(condition: bool, reader: Reader, name: str) -> None:
+    if not condition:
+        raise damaged(reader.path(name), "has an index that points nowhere")
+
+
+def _read_frames(trace: Trace, reader: Reader, codes: Sequence[CodeRecord]) -> None:
+    frames: list[Frame] = reader.child("frames").rows(Frame)
+    own: dict[int, int] = {}
+    for index, frame in enumerate(frames):
+        _require(0 <= frame.code < len(codes) and -1 <= frame.parent < index, reader, "frames")
+        trace.frames.append(frame._replace(code=own.setdefault(frame.code, len(own))))
+    trace.codes = [codes[index] for index in own]
+    trace.cells = reader.child("cells").rows(Cell)
+    trace.bindings = reader.child("bindings").rows(Binding)
+    for binding in trace.bindings:
+        known = 0 <= binding.frame < len(frames) and 0 <= binding.cell < len(trace.cells)
+        _require(known, reader, "bindings")
+
+
+def _read_stacks(trace: Trace, reader: Reader) -> None:
+    below = reader.indexes("below", -1, _INT32)
+    values = reader.indexes("value", 0, len(trace.values))
+    reader.same_length(below, values)
+    _require(all(lower < row for row, lower in enumerate(below)), reader, "below")
+    trace.stack_below, trace.stack_value = array("i", below), array("i", values)
+
+
+def _read_steps(trace: Trace, reader: Reader, sizes: Sequence[int]) -> None:
+    frames = reader.indexes("frame", 0, len(trace.frames))
+    instructions = reader.indexes("instruction", 0, _INT32)
+    depths = reader.indexes("depth", 0, _INT32)
+    stacks = reader.indexes("stack", -1, len(trace.stack_value))
+    reader.same_length(frames, instructions, depths, stacks)
+    pairs = zip(frames, instructions, strict=True)
+    _require(all(index < sizes[frame] for frame, index in pairs), reader, "instruction")
+    trace.step_frame, trace.step_instruction = array("i", frames), array("i", instructions)
+    trace.step_depth, trace.step_stack = array("i", depths), array("i", stacks)
+
+
+def _read_events(trace: Trace, reader: Reader, sizes: Sequence[int]) -> None:
+    columns = [reader.indexes(name, -1, _INT32) for name in EVENT_COLUMNS]
+    reader.same_length(*columns)
+    if any(earlier > later for earlier, later in pairwise(columns[0])):
+        raise damaged(reader.path("step"), "is not sorted")
+    frames, cells = range(len(trace.frames)), range(len(trace.cells))
+    values, anything = range(-1, len(trace.values)), range(-1, _INT32)
+    # What the frame, key and value of each kind may be.
+    allowed = {
+        Change.LOCAL: (frames, range(len(trace.names)), values),
+        Change.CELL: (anything, cells, values),
+        Change.STACK: (frames, anything, range(-1, len(trace.stack_value))),
+        Change.PARENT: (frames, anything, range(-1, len(trace.frames))),
+        Change.READ: (frames, cells, anything),
+        Change.WRITE: (frames, cells, anything),
+    }
+    trace.events = list(zip(*columns, strict=True))
+    for _, kind, frame, key, value in trace.events:
+        _require(0 <= kind < len(Change), reader, "kind")
+        frame_range, key_range, value_range = allowed[Change(kind)]
+        _require(frame in frame_range, reader, "frame")
+        _require(key in key_range and (kind != Change.STACK or key < sizes[frame]), reader, "key")
+        _require(value in value_range, reader, "value")
+
+
+def _read_history(trace: Trace, reader: Reader, codes: Sequence[CodeRecord]) -> None:
+    trace.names = list(reader.get("names", tuple[str, ...]))
+    trace.values = reader.child("values").rows(ValueRecord)
+    trace.dropped_steps = reader.get("dropped_steps", int)
+    _read_frames(trace, reader, codes)
+    _read_stacks(trace, reader.child("stacks"))
+    sizes = [len(trace.codes[frame.code].instructions) for frame in trace.frames]
+    _read_steps(trace, reader.child("steps"), sizes)
+    _read_events(trace, reader.child("events"), sizes)
+
+
+def _read_outcome(trace: Trace, reader: Reader) -> None:
+    trace.guards = list(reader.get("guards", tuple[GuardRecord, ...]))
+    trace.breaks = list(reader.get("breaks", tuple[BreakRecord, ...]))
+    trace.hits = list(reader.get("hits", tuple[int, ...]))
+    trace.seconds = list(reader.get("break_seconds", tuple[float, ...]))
+    if not len(trace.breaks) == len(trace.hits) == len(trace.seconds):
+        raise damaged(reader.path("breaks"), "and their counts are of unequal length")
+    trace.notes = reader.get("notes", tuple[NoteRecord, ...])
+    trace.kernels = reader.get("kernels", tuple[KernelRecord, ...])
+    trace.set_graph(reader.get("nodes", tuple[NodeRecord, ...]), reader.get("graph_source", str))
+    trace.failure = reader.get("failure", FailureRecord | None)
+    trace.reproducer = reader.get("reproducer", str)
+    trace.calls = reader.get("calls", int)
+    trace.finish(
+        seconds=reader.get("seconds", float),
+        guard_source=reader.get("guard_source", str),
+        entry=reader.get("entry", bool),
+    )
+
+
+def _stand_in(reference: Reader) -> Trace:
+    """A session finds a trace by its id, and the one meant may be in another file."""
+    trace = Trace("", "", 0, {})
+    trace.id = reference.get("id", str)
+    return trace
+
+
+def _trace(reader: Reader, codes: Sequence[CodeRecord]) -> Trace:
+    place = (reader.get("function", str), reader.get("file", str), reader.get("line", int))
+    trace = Trace(*place, reader.get("options", dict[str, str]))
+    trace.id = reader.get("id", str)
+    if reader.raw("resumes") is not None:
+        resumes = reader.child("resumes")
+        trace.resumes = (_stand_in(resumes), resumes.get("break", int))
+    for row in reader.children("recompiles"):
+        texts = [row.get(name, str) for name in ("source", "check", "expected", "actual")]
+        trace.add_recompile(RecompileRecord(row.get("function", str), _stand_in(row), *texts))
+    _read_history(trace, reader, codes)
+    _read_outcome(trace, reader)
+    return trace
+
+
+def decode(document: Any) -> Snapshot:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise SessionFormatError(
+            f'this is not a tracelab session: the JSON has no "format": "{FORMAT}"'
+        )
+    reader = Reader(document, "")
+    version = reader.get("version", int)
+    if version > VERSION:
+        raise SessionFormatError(
+            f"the session has format version {version}, which is newer than this tracelab reads"
+            f" (version {VERSION}); upgrade tracelab"
+        )
+    if version < 1:
+        raise damaged("version", "is out of range")
+    codes = reader.get("codes", tuple[CodeRecord, ...])
+    traces = [_trace(child, codes) for child in reader.children("traces")]
+    if len({trace.id for trace in traces}) < len(traces):
+        raise damaged("traces", "has two with the same id")
+    return Snapshot(
+        name=reader.get("name", str),
+        traces=traces,
+        environment=reader.get("environment", dict[str, str]),
+        error=reader.get("error", ErrorText | None),
+        benchmark=reader.get("benchmark", BenchmarkRecord | None),
+        values=reader.get("values", bool),
+    )

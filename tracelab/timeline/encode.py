@@ -1,0 +1,103 @@
+"""A session as the JSON document of docs/session-format.md, without its views."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+from tracelab.timeline.history import Binding, Cell, Frame
+from tracelab.timeline.records import CodeRecord, ValueRecord
+from tracelab.timeline.snapshot import Placed, Snapshot
+
+FORMAT = "tracelab-session"
+VERSION = 1
+EVENT_COLUMNS = ("step", "kind", "frame", "key", "value")
+
+Json = dict[str, Any]
+
+
+def _columns(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Json:
+    return {name: [row[column] for row in rows] for column, name in enumerate(names)}
+
+
+def _objects(records: Iterable[Any]) -> list[Json]:
+    # `asdict` copies deeply, which is several times slower on a graph's many nodes.
+    return [{name: getattr(record, name) for name in record.__slots__} for record in records]
+
+
+def _history(placed: Placed, codes: dict[CodeRecord, int]) -> Json:
+    trace = placed.trace
+    shared = [codes.setdefault(code, len(codes)) for code in trace.codes]
+    events = _columns(EVENT_COLUMNS, trace.events)
+    return {
+        "steps": {
+            "frame": trace.step_frame.tolist(),
+            "instruction": trace.step_instruction.tolist(),
+            "depth": trace.step_depth.tolist(),
+            "stack": trace.step_stack.tolist(),
+        },
+        "stacks": {"below": trace.stack_below.tolist(), "value": trace.stack_value.tolist()},
+        "events": {**events, "kind": list(map(int, events["kind"]))},
+        "names": list(trace.names),
+        "values": {
+            column.name: [getattr(value, column.name) for value in trace.values]
+            for column in fields(ValueRecord)
+        },
+        "frames": _columns(Frame._fields, [f._replace(code=shared[f.code]) for f in trace.frames]),
+        "cells": _columns(Cell._fields, trace.cells),
+        "bindings": _columns(Binding._fields, trace.bindings),
+    }
+
+
+def _trace(snapshot: Snapshot, placed: Placed, codes: dict[CodeRecord, int]) -> Json:
+    trace = placed.trace
+    resumes = None
+    if trace.resumes:
+        earlier, index = trace.resumes
+        resumes = {"trace": max(snapshot.number_of(earlier), -1), "id": earlier.id, "break": index}
+    recompiles = _objects(trace.recompiles)
+    for row in recompiles:
+        row.update(id=row["entry"].id, entry=snapshot.number_of(row["entry"]))
+    return {
+        "id": trace.id,
+        "function": trace.function,
+        "file": trace.file,
+        "line": trace.line,
+        "options": dict(trace.options),
+        "first_step": placed.first_step,
+        "dropped_steps": trace.dropped_steps,
+        "resumes": resumes,
+        "entry": trace.entry,
+        "calls": trace.calls,
+        "seconds": trace.tracing_s,
+        **_history(placed, codes),
+        "guards": _objects(trace.guards),
+        "recompiles": recompiles,
+        "breaks": _objects(trace.breaks),
+        "hits": list(trace.hits),
+        "break_seconds": list(trace.seconds),
+        "notes": _objects(trace.notes),
+        "nodes": _objects(trace.nodes),
+        "kernels": _objects(trace.kernels),
+        "graph_source": trace.graph_source,
+        "guard_source": trace.guard_source,
+        "reproducer": trace.reproducer,
+        "failure": trace.failure and asdict(trace.failure),
+    }
+
+
+def encode(snapshot: Snapshot) -> Json:
+    codes: dict[CodeRecord, int] = {}
+    traces = [_trace(snapshot, placed, codes) for placed in snapshot.placed]
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "name": snapshot.name,
+        "values": snapshot.values,
+        "environment": dict(snapshot.environment),
+        "codes": _objects(codes),
+        "traces": traces,
+        "error": snapshot.error and snapshot.error._asdict(),
+        "benchmark": snapshot.benchmark and asdict(snapshot.benchmark),
+    }

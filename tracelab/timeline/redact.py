@@ -1,0 +1,112 @@
+"""A copy of a session without the user's strings and numbers, for `save(values=False)`.
+
+Views and reports are derived from the copy, so nothing can leak through them.
+"""
+
+from __future__ import annotations
+
+import copy
+import re
+from dataclasses import replace
+
+from tracelab.timeline.records import BreakRecord, CodeRecord
+from tracelab.timeline.snapshot import ErrorText, Snapshot
+from tracelab.timeline.trace import Trace
+
+HIDDEN = "…"
+
+# Text may have been cut short, so a string that is never closed runs to the end.
+_LITERAL = re.compile(
+    r"""
+    (?P<shape> \b (?:bool|u?int\d+|float\d+|complex\d+) \[ [\w,?\ ]* \] )
+    | (?P<comment> \# [^\n]* )
+    | (?<!\w) [rbuft]{0,2} (?P<long> '{3} | "{3} ) (?: \\. | (?!(?P=long)) . )* (?:(?P=long))?
+    | (?<!\w) (?:r?[ft]|[ft]r) (?P<f>['"])
+        (?: \{ [^{}\n]* \} | \\. | (?!(?P=f)) [^\n] )* (?P=f)?
+    | (?: (?<!\w) [rbu]{0,2} | (?! '[st]\s ) )  # but not an apostrophe
+        (?P<quote>['"]) (?: \\. | (?!(?P=quote)) [^\n] )* (?P=quote)?
+    | (?<!\w) \.? \d (?: e[+-] | [\w.] )*
+    """,
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+_SHAPE = re.compile(r"\((?:\d+, ?)+\d*\)")
+
+
+def _replacement(match: re.Match[str]) -> str:
+    if match["shape"]:
+        return match[0]
+    return "" if match["comment"] else HIDDEN + "\n" * match[0].count("\n")
+
+
+def mask(text: str) -> str:
+    """Code or prose with its literals hidden and comments dropped. Lines keep their numbers."""
+    return _LITERAL.sub(_replacement, text)
+
+
+def _mask_observed(source: str, text: str) -> str:
+    return text if source.endswith(".shape") and _SHAPE.fullmatch(text) else mask(text)
+
+
+def _code(code: CodeRecord) -> CodeRecord:
+    rows = tuple((at, name, mask(argument), line) for at, name, argument, line in code.instructions)
+    source = tuple(mask("\n".join(code.source)).split("\n")) if code.source else ()
+    return replace(code, instructions=rows, source=source)
+
+
+def _break(record: BreakRecord) -> BreakRecord:
+    return replace(
+        record, reason=mask(record.reason), value="", resume_code=mask(record.resume_code)
+    )
+
+
+def _trace(original: Trace) -> Trace:
+    trace = copy.copy(original)
+    trace.codes = [_code(code) for code in trace.codes]
+    trace.values = [replace(value, text="", source=mask(value.source)) for value in trace.values]
+    trace.guards = [
+        replace(guard, source=mask(guard.source), check=guard.redacted_check)
+        for guard in trace.guards
+    ]
+    trace.recompiles = [
+        replace(
+            record,
+            source=mask(record.source),
+            check=mask(record.check),
+            expected=_mask_observed(record.source, record.expected),
+            actual=_mask_observed(record.source, record.actual),
+        )
+        for record in trace.recompiles
+    ]
+    trace.breaks = [_break(record) for record in trace.breaks]
+    # A fallback quotes an exception's message, in which the user's text has no quotes.
+    trace.notes = [
+        replace(
+            note, text=mask(note.text.partition(":")[0] if note.kind == "fallback" else note.text)
+        )
+        for note in trace.notes
+    ]
+    trace.nodes = [replace(n, label=mask(n.label), text=mask(n.text)) for n in trace.nodes]
+    trace.kernels = [
+        replace(k, source=mask(k.source), reason=mask(k.reason)) for k in trace.kernels
+    ]
+    trace.graph_source = mask(trace.graph_source)
+    trace.guard_source = mask(trace.guard_source)
+    trace.reproducer = ""
+    if failure := trace.failure:
+        details = {name: mask(text) for name, text in failure.details.items() if name == "source"}
+        trace.failure = replace(failure, message="", details=details, traceback="")
+    return trace
+
+
+def without_values(snapshot: Snapshot) -> Snapshot:
+    benchmark = snapshot.benchmark
+    if benchmark:
+        parts = tuple(replace(part, name=mask(part.name)) for part in benchmark.parts)
+        benchmark = replace(benchmark, parts=parts)
+    return replace(
+        snapshot,
+        traces=[_trace(trace) for trace in snapshot.traces],
+        error=snapshot.error and ErrorText(snapshot.error.type, ""),
+        benchmark=benchmark,
+        values=False,
+    )

@@ -1,0 +1,168 @@
+"""A session in words and for other tools: a summary, a bug report, a Chrome trace."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from tracelab.timeline.analysis import break_groups, duration, plural, recompiles, summary
+from tracelab.timeline.blockers import blockers
+from tracelab.timeline.records import BenchmarkRecord
+from tracelab.timeline.snapshot import Snapshot
+from tracelab.timeline.verdicts import source_lines
+
+_MAX_ITEMS = 10
+_MAX_REPORT_ITEMS = 50
+_MAX_SOURCE_LINES = 200
+_STEPS_BEFORE_FAILURE = 12
+# A session may come from anyone, and a terminal obeys escape sequences.
+_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def _place(file: str, line: int) -> str:
+    return f"{os.path.basename(file)}:{line}"
+
+
+def _first(items: list[str], limit: int) -> list[str]:
+    return items if len(items) <= limit else [*items[:limit], f"… and {len(items) - limit} more"]
+
+
+def _benchmark_line(report: BenchmarkRecord) -> str:
+    times = f"plain {duration(report.plain_s)}, compiled {duration(report.compiled_s)}"
+    if report.break_even_calls is None or not report.compiled_s:
+        return f"{times}: compiling does not pay"
+    calls = plural(max(round(report.break_even_calls), 1), "call")
+    return f"{times} ({report.plain_s / report.compiled_s:.1f}x); pays off after {calls}"
+
+
+def _failure_lines(snapshot: Snapshot) -> Iterator[str]:
+    placed = snapshot.failed
+    failure = placed.trace.failure if placed else None
+    if not (placed and failure):
+        if snapshot.error:
+            yield ": ".join(filter(None, snapshot.error))
+        return
+    prefix = "internal error, " if failure.internal else ""
+    yield prefix + ": ".join(filter(None, (failure.type, failure.message)))
+    if (step := placed.step(failure.step)) >= 0:
+        frames = snapshot.state(step).frames
+        chain = " > ".join(frame.function for frame in frames)
+        yield f"  at step {step}: {chain} ({_place(frames[-1].file, frames[-1].line)})"
+    for name, text in failure.details.items():
+        yield f"  {name}: {text}"
+
+
+def _recompile_lines(snapshot: Snapshot) -> list[str]:
+    changes = (
+        f"{record.function}: {record.source}: {record.expected} → {record.actual}"
+        for recompile in recompiles(snapshot)
+        for record in recompile.failed
+    )
+    return list(dict.fromkeys(changes))
+
+
+def to_text(snapshot: Snapshot) -> str:
+    facts = summary(snapshot)
+    lines = [*facts.notices, *_failure_lines(snapshot)]
+    if snapshot.benchmark:
+        lines.append(_benchmark_line(snapshot.benchmark))
+    advice = [
+        f"{b.code or b.title.lower()} at {_place(b.file, b.line)} in {b.function}: {b.reason}"
+        + (f"\n    {b.hint}" if b.kind == "break" else "")
+        for b in blockers(snapshot)
+        if b.kind != "recompile"
+    ]
+    lines += _first(advice, _MAX_ITEMS)
+    lines += _first([f"recompiled {line}" for line in _recompile_lines(snapshot)], _MAX_ITEMS)
+    return printable("\n  ".join([f"{facts.title}: {facts.headline}", *lines]))
+
+
+def _section(title: str, lines: Iterable[str], language: str = "text") -> str:
+    """The user's text only ever goes inside a fence that it cannot close."""
+    body = printable("\n".join(lines))
+    if not body:
+        return ""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"## {title}\n\n{fence}{language}\n{body}\n{fence}\n"
+
+
+def _failing_steps(snapshot: Snapshot) -> Iterator[str]:
+    placed = snapshot.failed
+    if not (placed and placed.trace.failure):
+        return
+    last = placed.step(placed.trace.failure.step)
+    if last < 0:
+        return
+    for step in range(max(placed.first_step, last - _STEPS_BEFORE_FAILURE), last + 1):
+        frame = snapshot.state(step).frames[-1]
+        stack = ", ".join(map(str, frame.stack))
+        yield f"{step:>6} {frame.function}:{frame.line} {frame.opname} [{stack}]"
+    for frame in snapshot.state(last).frames[-_MAX_REPORT_ITEMS:]:
+        yield f"\n{frame}"
+        yield from (f"  {name} = {value}" for name, value in frame.locals.items())
+        yield from (f"  cell {name} = {value}" for name, value in frame.cells.items())
+
+
+def _break_lines(snapshot: Snapshot) -> list[str]:
+    return [
+        f"{group.record.code} at {group.record.file}:{group.record.line}: {group.record.reason}\n"
+        f"  in {' > '.join(function for function, _, _ in group.record.stack)};"
+        f" ran {plural(group.hits, 'time')}\n  {group.record.hint}"
+        for group in break_groups(snapshot)
+    ]
+
+
+def _source(snapshot: Snapshot) -> list[str]:
+    lines, following = [], None
+    for (file, number), (text, _) in sorted(source_lines(snapshot).items()):
+        if (file, number) != following:
+            lines.append(f"# {file}:{number}")
+        lines.append(text)
+        following = (file, number + 1)
+    return _first(lines, _MAX_SOURCE_LINES)
+
+
+def to_markdown(snapshot: Snapshot) -> str:
+    facts = summary(snapshot)
+    failure = snapshot.failed.trace.failure if snapshot.failed else None
+    timing = [_benchmark_line(snapshot.benchmark)] if snapshot.benchmark else []
+    sections = [
+        "# tracelab report\n",
+        _section("Summary", [f"{facts.title}: {facts.headline}", *facts.notices, *timing]),
+        _section("Error", _failure_lines(snapshot)),
+        _section("Failing steps", _failing_steps(snapshot)),
+        _section("Traceback", [failure.traceback.rstrip()] if failure else []),
+        _section("Graph breaks", _first(_break_lines(snapshot), _MAX_REPORT_ITEMS)),
+        _section("Recompiles", _first(_recompile_lines(snapshot), _MAX_REPORT_ITEMS)),
+        _section("Source", _source(snapshot), "python"),
+        _section("Versions", [f"{name} {text}" for name, text in snapshot.environment.items()]),
+    ]
+    return "\n".join(filter(None, sections))
+
+
+def to_chrome_trace(snapshot: Snapshot) -> dict[str, Any]:
+    """The inlining timeline for Perfetto. One step is drawn as one microsecond."""
+    track = {"pid": 1, "tid": 1}
+    title = {"name": summary(snapshot).title}
+    events: list[dict[str, Any]] = [
+        {"name": "process_name", "ph": "M", "ts": 0, "args": title, **track}
+    ]
+    for placed in snapshot.placed:
+        for span in placed.replay().spans():
+            code = placed.trace.code_of(span.frame)
+            facts = {"file": code.file, "line": code.first_line, "entry": placed.number}
+            extent = {"ts": placed.first_step + span.first, "dur": span.last - span.first + 1}
+            events.append(
+                {"name": code.qualname, "cat": "frame", "ph": "X", "args": facts, **extent, **track}
+            )
+        for record in placed.trace.breaks:
+            moment = {"ph": "i", "s": "t", "ts": max(placed.step(record.step), placed.first_step)}
+            facts = {"reason": record.reason, "file": record.file, "line": record.line}
+            events.append({"name": record.code, "cat": "break", "args": facts, **moment, **track})
+    return {"traceEvents": events, "displayTimeUnit": "ns"}

@@ -1,0 +1,341 @@
+"""The public face of a recording.
+
+pandas, graphviz and the notebook package are imported on use: every `import tracelab` loads this.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import operator
+import platform
+import sys
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import tracelab
+from tracelab.errors import SessionFormatError, TracelabError
+from tracelab.settings import config
+from tracelab.timeline import files, reports
+from tracelab.timeline.decode import decode
+from tracelab.timeline.encode import encode
+from tracelab.timeline.exceptions import RecordedError, describe, detached
+from tracelab.timeline.files import StrPath
+from tracelab.timeline.records import BenchmarkPart, BenchmarkRecord
+from tracelab.timeline.redact import without_values
+from tracelab.timeline.snapshot import ErrorText, Snapshot
+from tracelab.timeline.state import State
+from tracelab.timeline.trace import Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_STEPS = 1_200_000
+STEPS_BEFORE_FAILURE = 10_000
+
+
+def _environment() -> dict[str, str]:
+    libraries = ("numpy", "numba", "llvmlite", "scipy", "pandas")
+    versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in libraries}
+    return {
+        "tracelab": tracelab.__version__,
+        "python": platform.python_version(),
+        **{name: str(version) for name, version in versions.items() if version},
+        "platform": f"{sys.platform} {platform.machine()}",
+        "config.recompile_limit": str(config.recompile_limit),
+        "config.suppress_errors": str(config.suppress_errors),
+    }
+
+
+def _front_end(module: str) -> Any:
+    """A module of the notebook package, which lies above this one and is slow to import."""
+    return importlib.import_module(f"tracelab.notebook.{module}")
+
+
+class Session:
+    """All that was recorded while some code was compiled and run.
+
+    Display it for the explorer, print it for a summary, or query its pandas tables.
+    """
+
+    def __init__(self, name: str = "") -> None:
+        self.name = name
+        self._traces: dict[str, Trace] = {}
+        self._steps = 0
+        self._error: BaseException | None = None
+        self._error_text: ErrorText | None = None
+        self._benchmark: BenchmarkRecord | None = None
+        self._environment: dict[str, str] | None = None  # That of the file, after `load`.
+        self._values = True
+        self._subscribers: dict[object, Callable[[], None]] = {}
+        self._lock = threading.RLock()
+
+    # Recording.
+
+    def add(self, trace: Trace) -> None:
+        """Take a trace that has finished or failed. Adding it again changes nothing."""
+        self._take([trace])
+
+    def follow(self, other: Session) -> Callable[[], None]:
+        """Take the traces that `other` gets from now on, until the returned function is called."""
+        known = len(other.traces)
+        return other.subscribe(lambda: self._take(other.traces[known:]))
+
+    def _take(self, traces: Iterable[Trace]) -> None:
+        with self._lock:
+            for trace in traces:
+                if trace.id not in self._traces:
+                    self._traces[trace.id] = trace
+                    self._steps += trace.step_count
+            if self._steps > MAX_STEPS:
+                self._drop_oldest_steps()
+        self.notify()
+
+    def set_error(self, exception: BaseException) -> None:
+        self._error, self._error_text = detached(exception), describe(exception)
+        self.notify()
+
+    def set_benchmark(self, report: Mapping[str, Any]) -> None:
+        calls = report["break_even_calls"]
+        self._benchmark = BenchmarkRecord(
+            plain_s=float(report["plain_s"]),
+            compiled_s=float(report["compiled_s"]),
+            compile_s=float(report["compile_s"]),
+            break_even_calls=None if calls in (None, float("inf")) else float(calls),
+            parts=tuple(BenchmarkPart(**part) for part in report["parts"]),
+        )
+        self.notify()
+
+    def subscribe(self, callback: Callable[[], None]) -> Callable[[], None]:
+        """Call `callback()` after each change, until the returned function is called."""
+        token = object()
+        self._subscribers[token] = callback
+
+        def unsubscribe() -> None:
+            self._subscribers.pop(token, None)
+
+        return unsubscribe
+
+    def notify(self) -> None:
+        for callback in list(self._subscribers.values()):
+            callback()
+
+    def _drop_oldest_steps(self) -> None:
+        excess = self.step_count - MAX_STEPS
+        for trace in self._traces.values():
+            spare = trace.step_count - (STEPS_BEFORE_FAILURE if trace.failure else 0)
+            if (count := min(spare, excess)) > 0:
+                trace.drop_steps(count)
+                excess -= count
+        self._steps = self.step_count
+
+    # Reading.
+
+    @property
+    def traces(self) -> list[Trace]:
+        return list(self._traces.values())
+
+    @property
+    def step_count(self) -> int:
+        return sum(trace.step_count for trace in self.traces)
+
+    @property
+    def error(self) -> BaseException | None:
+        """What the recorded code raised, without its traceback."""
+        return self._error
+
+    def snapshot(self, values: bool = True) -> Snapshot:
+        environment = _environment() if self._environment is None else self._environment
+        snapshot = Snapshot(
+            self.name, self.traces, environment, self._error_text, self._benchmark, self._values
+        )
+        return snapshot if values else without_values(snapshot)
+
+    def state(self, step: int) -> State:
+        """The frames, stack, locals and cells before a step. Negative steps count from the end."""
+        return Snapshot(self.name, self.traces).state(operator.index(step))
+
+    def _table(self, name: str) -> pd.DataFrame:
+        from tracelab.timeline.tables import table
+
+        return table(self.snapshot(), name)
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """One row for each instruction that was traced."""
+        return self._table("steps")
+
+    @property
+    def frames(self) -> pd.DataFrame:
+        """One row for each traced call. The outermost have the parent -1."""
+        return self._table("frames")
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """One row for each closure cell in each frame that owns, uses or passes it."""
+        return self._table("cells")
+
+    @property
+    def graphs(self) -> pd.DataFrame:
+        """One row for each captured graph."""
+        return self._table("graphs")
+
+    @property
+    def guards(self) -> pd.DataFrame:
+        """One row for each assumption of each cache entry."""
+        return self._table("guards")
+
+    @property
+    def breaks(self) -> pd.DataFrame:
+        """One row for each graph break. `hits` counts its repeats at run time."""
+        return self._table("breaks")
+
+    @property
+    def recompiles(self) -> pd.DataFrame:
+        """One row for each guard of an older entry that failed."""
+        return self._table("recompiles")
+
+    @property
+    def lines(self) -> pd.DataFrame:
+        """One row for each source line: native, library, folded or python, and why."""
+        return self._table("lines")
+
+    # Export.
+
+    def document(self, values: bool = True) -> dict[str, Any]:
+        """The JSON document that a file holds and the explorer reads."""
+        from tracelab.timeline.views import views
+
+        with self._lock:
+            snapshot = self.snapshot(values)
+            return {**encode(snapshot), "views": views(snapshot)}
+
+    def save(self, path: StrPath, *, values: bool = True) -> None:
+        """Write a `.tracelab` file. `values=False` leaves out all strings and numbers."""
+        files.write_atomically(path, self.to_bytes(values))
+
+    def to_bytes(self, values: bool = True) -> bytes:
+        """What `save` writes."""
+        return files.pack(self.document(values))
+
+    def to_html(self, path: StrPath) -> None:
+        """Write the explorer as one page that works offline."""
+        files.write_text(path, _front_end("html").to_html(self))
+
+    def to_chrome_trace(self, path: StrPath) -> None:
+        """Write the inlining timeline as JSON for Perfetto."""
+        files.write_text(path, json.dumps(reports.to_chrome_trace(self.snapshot())))
+
+    def to_markdown(self) -> str:
+        """A bug report with versions, source and the failing steps."""
+        return reports.to_markdown(self.snapshot())
+
+    def to_dot(self, graph: int = 0) -> str:
+        """A graph, by its number in `graphs`, as DOT source."""
+        from tracelab.timeline import dot
+
+        snapshot = self.snapshot()
+        count = len(snapshot.graphs)
+        if not -count <= operator.index(graph) < count:
+            raise IndexError(f"there is no graph {graph}: the session has {count}")
+        trace = snapshot.traces[snapshot.graphs[graph].trace]
+        return dot.to_dot(trace, dot.clusters(trace))
+
+    def reproducer(self, path: StrPath | None = None) -> str:
+        """A standalone script that shows the last failure of a kernel; also written to `path`."""
+        scripts = [trace.reproducer for trace in self.traces if trace.reproducer]
+        if not scripts:
+            raise TracelabError(
+                "there is nothing to reproduce: no kernel failed to compile, or differed from"
+                " NumPy under check=True"
+            )
+        if path is not None:
+            files.write_text(path, scripts[-1])
+        return scripts[-1]
+
+    def explore(self, view: str | None = None) -> Any:
+        """The explorer as an ipywidgets widget, whole or with only the named view."""
+        return _front_end("widget").explore(self, view)
+
+    def __repr__(self) -> str:
+        return reports.to_text(self.snapshot())
+
+    def _ipython_display_(self) -> None:
+        shell = sys.modules["IPython"].get_ipython()
+        if hasattr(shell, "kernel"):
+            _front_end("display").show(self)
+        else:
+            print(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with self._lock:
+            return _from_document, (encode(self.snapshot()),)
+
+
+def _restore(snapshot: Snapshot) -> Session:
+    session = Session(snapshot.name)
+    # Not through `add`: its cap would take steps from the sessions that share these traces.
+    session._traces = {trace.id: trace for trace in snapshot.traces}
+    session._steps = snapshot.step_count
+    session._environment = snapshot.environment
+    session._benchmark = snapshot.benchmark
+    session._values = snapshot.values
+    session._error_text = snapshot.error
+    session._error = RecordedError(*snapshot.error) if snapshot.error else None
+    return session
+
+
+def _from_document(document: Any) -> Session:
+    return _restore(decode(document))
+
+
+def load(path: StrPath) -> Session:
+    """Read a `.tracelab` file, gzipped or not. It runs no code from the file."""
+    try:
+        return _from_document(files.read_document(path))
+    except SessionFormatError as error:
+        raise SessionFormatError(f"cannot load {path}: {error}") from None
+
+
+def _checked(session: object) -> Session:
+    if not isinstance(session, Session):
+        raise TypeError(
+            f"expected a Session, not {type(session).__name__}; use fn.session or tracelab.load"
+        )
+    return session
+
+
+def merge(sessions: Iterable[Session]) -> Session:
+    """One session with the traces of them all, such as those that workers sent back."""
+    parts = [_checked(session) for session in sessions]
+    if not parts:
+        return Session()
+    snapshots = [part.snapshot() for part in parts]
+    traces: dict[str, Trace] = {}
+    for snapshot in snapshots:
+        for trace in snapshot.traces:
+            # A worker may send the same trace twice; the later copy has counted more calls.
+            if trace.calls >= traces.get(trace.id, trace).calls:
+                traces[trace.id] = trace
+    merged = _restore(
+        replace(
+            snapshots[0],
+            name=", ".join(dict.fromkeys(part.name for part in parts if part.name)),
+            traces=list(traces.values()),
+            benchmark=next((each.benchmark for each in snapshots if each.benchmark), None),
+            values=any(each.values for each in snapshots),
+        )
+    )
+    for part in parts:
+        if part._error_text:
+            merged._error, merged._error_text = part._error, part._error_text
+    return merged
+
+
+def diff(a: Session, b: Session) -> pd.DataFrame:
+    """The breaks, guards and graphs that were `removed` or `added` from `a` to `b`."""
+    from tracelab.timeline.tables import difference
+
+    return difference(_checked(a).snapshot(), _checked(b).snapshot())

@@ -1,0 +1,145 @@
+"""The recording of one run of the tracer, and of what later became of its graph."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from tracelab.timeline.history import History, shorten
+from tracelab.timeline.records import (
+    BreakRecord,
+    FailureRecord,
+    GuardRecord,
+    KernelRecord,
+    NodeRecord,
+    NoteRecord,
+    RecompileRecord,
+)
+
+MAX_MESSAGE = 2_000
+MAX_NOTES = 1_000
+
+_AtStep = TypeVar("_AtStep", BreakRecord, FailureRecord, GuardRecord, NodeRecord)
+
+
+def _option_text(value: object) -> str:
+    # A back end is the user's object, whose repr may do anything.
+    if value is None or isinstance(value, str | int):
+        return str(value)
+    return str(getattr(value, "__qualname__", type(value).__qualname__))
+
+
+def _shifted(record: _AtStep, count: int) -> _AtStep:
+    return replace(record, step=max(record.step - count, -1))
+
+
+class Trace(History):
+    """It may be in several sessions. Kernels, notes and counts keep arriving at run time."""
+
+    def __init__(
+        self,
+        function: str,
+        file: str,
+        line: int,
+        options: Mapping[str, object],
+        resumes: tuple[Trace, int] | None = None,
+    ) -> None:
+        super().__init__()
+        self.id = os.urandom(8).hex()
+        self.function = function
+        self.file = file
+        self.line = line
+        self.options = {name: _option_text(value) for name, value in options.items()}
+        self.resumes = resumes
+        self.guards: list[GuardRecord] = []
+        self.recompiles: list[RecompileRecord] = []
+        self.breaks: list[BreakRecord] = []
+        self.hits: list[int] = []  # By break, as is `seconds`.
+        self.seconds: list[float] = []
+        self.nodes: Sequence[NodeRecord] = ()
+        self.failure: FailureRecord | None = None
+        self.graph_source = ""
+        self.guard_source = ""
+        self.reproducer = ""
+        self.tracing_s = 0.0
+        self.entry = False
+        self.calls = 0
+        self._notes: dict[tuple[str, str, str, int], NoteRecord] = {}
+        self._kernels: dict[str, KernelRecord] = {}
+
+    @property
+    def notes(self) -> list[NoteRecord]:
+        return list(self._notes.values())
+
+    @notes.setter
+    def notes(self, notes: Sequence[NoteRecord]) -> None:
+        self._notes = {}
+        for note in notes:
+            self.note(note.kind, note.text, note.file, note.line, note.count)
+
+    @property
+    def kernels(self) -> list[KernelRecord]:
+        return list(self._kernels.values())
+
+    @kernels.setter
+    def kernels(self, kernels: Sequence[KernelRecord]) -> None:
+        self._kernels = {kernel.name: kernel for kernel in kernels}
+
+    def note(self, kind: str, text: str, file: str, line: int, count: int = 1) -> None:
+        """Repeats are counted. Texts can quote run-time values, so their number is capped."""
+        key = (kind, shorten(text, MAX_MESSAGE), file, line or 0)
+        if key not in self._notes and len(self._notes) >= MAX_NOTES:
+            key = ("limit", f"notes after the first {MAX_NOTES:,} were dropped", "", 0)
+        earlier = self._notes.get(key)
+        self._notes[key] = NoteRecord(*key, count + (earlier.count if earlier else 0))
+
+    def add_guard(self, record: GuardRecord) -> None:
+        self.guards.append(record)
+
+    def add_recompile(self, record: RecompileRecord) -> None:
+        self.recompiles.append(
+            replace(record, expected=shorten(record.expected), actual=shorten(record.actual))
+        )
+
+    def add_break(self, record: BreakRecord) -> int:
+        self.hits.append(0)
+        self.seconds.append(0.0)
+        self.breaks.append(record)
+        return len(self.breaks) - 1
+
+    def set_graph(self, nodes: Sequence[NodeRecord], source: str) -> None:
+        self.nodes = tuple(nodes)
+        self.graph_source = source
+
+    def add_kernel(self, record: KernelRecord) -> None:
+        """A record replaces an earlier one of the same name."""
+        self._kernels[record.name] = record
+
+    def fail(
+        self,
+        type_name: str,
+        message: str,
+        step: int,
+        internal: bool,
+        details: Mapping[str, str],
+        traceback: str = "",
+    ) -> None:
+        facts = {name: shorten(text, MAX_MESSAGE) for name, text in details.items()}
+        self.failure = FailureRecord(
+            type_name, shorten(message, MAX_MESSAGE), step, internal, facts, traceback
+        )
+
+    def finish(self, *, seconds: float, guard_source: str, entry: bool) -> None:
+        self.tracing_s = seconds
+        self.guard_source = guard_source
+        self.entry = entry
+        self._reset_recorder()
+
+    def drop_steps(self, count: int) -> None:
+        super().drop_steps(count)
+        self.guards = [_shifted(guard, count) for guard in self.guards]
+        self.breaks = [_shifted(record, count) for record in self.breaks]
+        self.nodes = [_shifted(node, count) for node in self.nodes]
+        self.failure = self.failure and _shifted(self.failure, count)

@@ -1,0 +1,122 @@
+"""The `views` of a document: conclusions worked out here, so that the browser needs no logic."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from tracelab.timeline import analysis, dot
+from tracelab.timeline.blockers import Blocker, blockers
+from tracelab.timeline.reports import to_markdown
+from tracelab.timeline.snapshot import GraphFacts, Snapshot
+from tracelab.timeline.verdicts import lines
+
+Json = dict[str, Any]
+
+
+def _failure(snapshot: Snapshot) -> Json | None:
+    placed = snapshot.failed
+    if not (placed and placed.trace.failure):
+        return None
+    failure = placed.trace.failure
+    return {**asdict(failure), "trace": placed.number, "step": placed.step(failure.step)}
+
+
+def _blocker(blocker: Blocker) -> Json:
+    fields = blocker._asdict()
+    fields["count"] = fields.pop("times")
+    return fields
+
+
+def _break(snapshot: Snapshot, group: analysis.BreakGroup) -> Json:
+    resumed = None
+    if placed := group.resumed:
+        step, trace = placed.step(0), placed.trace
+        at = snapshot.state(step).frames[-1] if step >= 0 else trace
+        place = {"function": at.function, "file": at.file, "line": at.line}
+        resumed = {"trace": placed.number, "step": step, **place}
+    return {
+        **asdict(group.record),
+        "step": group.step,
+        "hits": group.hits,
+        "seconds": group.seconds,
+        "occurrences": [
+            {"trace": p.number, "index": index, "step": p.step(p.trace.breaks[index].step)}
+            for p, index in group.occurrences
+        ],
+        "resumed": resumed,
+    }
+
+
+def _recompile(snapshot: Snapshot, recompile: analysis.Recompile) -> Json:
+    placed = recompile.placed
+    step = entry_step = -1
+    made: dict[tuple[str, str], int] = {}
+    if recompile.entry >= 0:
+        older = snapshot.placed[recompile.entry]
+        parting = analysis.parting_step(placed.trace, older.trace)
+        step, entry_step = placed.step(parting), older.step(parting)
+        made = {(g.source, g.check): older.step(g.step) for g in older.trace.guards}
+    return {
+        "trace": placed.number,
+        "entry": recompile.entry,
+        "function": recompile.failed[0].function,
+        "step": step,
+        "entry_step": entry_step,
+        "failed": [
+            {
+                "source": record.source,
+                "check": record.check,
+                "expected": record.expected,
+                "actual": record.actual,
+                "step": made.get((record.source, record.check), -1),
+            }
+            for record in recompile.failed
+        ],
+    }
+
+
+def _cells(snapshot: Snapshot) -> list[Json]:
+    return [
+        {"trace": placed.number, "cell": held.cell, "frame": held.frame, "name": held.name}
+        | {"role": held.role, "reads": reads, "writes": writes}
+        for placed in snapshot.placed
+        for held, reads, writes in placed.cell_uses()
+    ]
+
+
+def _spans(snapshot: Snapshot) -> Json:
+    rows = [
+        (span.frame, p.number, span.depth, p.first_step + span.first, p.first_step + span.last)
+        for p in snapshot.placed
+        for span in p.replay().spans()
+    ]
+    names = ("frame", "trace", "depth", "first", "last")
+    return {name: [row[column] for row in rows] for column, name in enumerate(names)}
+
+
+def _graph(snapshot: Snapshot, facts: GraphFacts) -> Json:
+    trace = snapshot.traces[facts.trace]
+    clusters = dot.clusters(trace)
+    collapsed = len(trace.nodes) > dot.MAX_OPEN_NODES
+    return {
+        **facts._asdict(),
+        "clusters": [vars(cluster) for cluster in clusters],
+        "dot": dot.to_dot(trace, clusters, collapsed=collapsed),
+        "collapsed": collapsed,
+    }
+
+
+def views(snapshot: Snapshot) -> Json:
+    return {
+        "summary": analysis.summary(snapshot)._asdict(),
+        "failure": _failure(snapshot),
+        "lines": [line._asdict() for line in lines(snapshot)],
+        "blockers": [_blocker(blocker) for blocker in blockers(snapshot)],
+        "breaks": [_break(snapshot, group) for group in analysis.break_groups(snapshot)],
+        "recompiles": [_recompile(snapshot, each) for each in analysis.recompiles(snapshot)],
+        "cells": _cells(snapshot),
+        "spans": _spans(snapshot),
+        "graphs": [_graph(snapshot, facts) for facts in snapshot.graphs],
+        "markdown": to_markdown(snapshot),
+    }
