@@ -85,14 +85,13 @@ def check_random_regions():
         count = len(decode(frame.code).instructions)
         return frozenset({frame.index, *rng.sample(range(count), count * 9 // 10)})
 
-    for function in programs.FUNCTIONS[:-1] * 3:
+    for function in programs.FUNCTIONS * 3:
         compare(in_regions(scattered), function)
 
 
 def check_the_rest_from_every_step():
     for function in programs.FUNCTIONS:
-        stride = 499 if function.__name__ == "long_jumps" else 1
-        for switch in itertools.count(0, stride):
+        for switch in itertools.count():
             switched = []
 
             def region(frame, step, switch=switch, switched=switched):
@@ -103,9 +102,18 @@ def check_the_rest_from_every_step():
                 break
 
 
+def check_extended_arguments():
+    for size in (97, 700, 5000):
+
+        def window(frame, _, size=size):
+            return frozenset(range(frame.index, frame.index + size))
+
+        compare(in_regions(window), programs.long_jumps)
+
+
 def check_hot_code():
     """CPython specialises resume code that runs often, with assumptions about its neighbours."""
-    for function in programs.FUNCTIONS[:-1] * 70:
+    for function in programs.FUNCTIONS * 70:
         compare(in_regions(lambda *_: None), function)
         compare(in_regions(one), function)
 
@@ -219,7 +227,7 @@ def check_under_a_debugger():
 
     lines = set()
     sys.settrace(tracer)
-    for function in programs.FUNCTIONS[:-1]:
+    for function in programs.FUNCTIONS:
         compare(in_regions(one), function)
         compare(in_regions(lambda *_: None), function)
     sys.settrace(None)

@@ -96,7 +96,7 @@ def closures(log):
     shown = {name: value for name, value in locals().items() if name != "bump"}
     del count
     try:
-        return count  # noqa: F821
+        return count
     except NameError as error:
         return shown, str(error)
 
@@ -133,7 +133,7 @@ def managers(log):
         with Manager(log):
             break
     with Manager(log):
-        return [][0]  # noqa: RUF015
+        return [][0]
 
 
 def groups(log):
@@ -175,7 +175,7 @@ class Derived(list):
         super().append(1)
         keep = lambda: self  # noqa: E731
         alias = super
-        return alias().__len__(), super(Derived, keep()).copy(), super().__len__()  # noqa: UP008
+        return alias().__len__(), super(Derived, keep()).copy(), super().__len__()
 
     def no_arguments():
         return super()
@@ -213,7 +213,7 @@ def inner_generator(log):
 def generator(log):
     shared = 0
     for i in range(2):
-        shared += (yield (lambda: shared)() + i) or 0  # noqa: B023
+        shared += (yield (lambda: shared)() + i) or 0
     try:
         raise ValueError("own")
     except ValueError:
@@ -230,5 +230,4 @@ exec(long_jumps_source())
 FUNCTIONS = [
     *(arithmetic, containers, loops, comprehensions, closures, unbound, handlers, managers),
     *(groups, patterns, classes, Derived.method, Derived.no_arguments, frames, lifetimes),
-    globals()["long_jumps"],
 ]

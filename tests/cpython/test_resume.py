@@ -13,7 +13,7 @@ from tracelab.cpython.resume import listing
 HERE = Path(__file__).parent
 CHECKS = [
     *("single_steps", "random_regions", "the_rest_from_every_step", "hot_code", "throw"),
-    *("callers", "generators", "traceback_entries", "under_a_debugger"),
+    *("callers", "generators", "traceback_entries", "under_a_debugger", "extended_arguments"),
 ]
 
 

@@ -159,7 +159,7 @@ class _RegionWriter(FrameWriter):
 
     def guard_as(self, index: int) -> None:
         handler = self.program.instructions[index].handler
-        self.guard = handler and Guard(self._landings[handler], handler.depth)
+        self.guard = Guard(self._landings[handler], handler.depth) if handler else None
 
     def write_body(self) -> None:
         for index in range(min(self.body, default=0), max(self.body, default=-1) + 1):

@@ -106,8 +106,8 @@ def revive(
     if key not in program.generated:
         program.generated[key] = generator_code(frame.code, program, *key)
     function = _function(program.generated[key], frame.globals)
-    generator: GeneratorType[Any, Any, Any]
-    generator = function(None, frame.slots, [handled, None, *reversed(frame.stack)])
+    stack = [handled, None, *reversed(frame.stack)]
+    generator: GeneratorType[Any, Any, Any] = function(None, frame.slots, stack)
     generator.__name__, generator.__qualname__ = name, qualname
     if started:
         next(generator)
