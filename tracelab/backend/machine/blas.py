@@ -1,0 +1,140 @@
+"""Emits calls into NumPy's own BLAS, so that there is one library and one set of its threads.
+
+Matrices are row-major, sizes are i64, and strides count elements.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import importlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from tracelab.backend.machine import symbols
+from tracelab.backend.machine.emitting import F32, F64, VOID, call, i32, stack_array, stack_slot
+
+_LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
+_ROW_MAJOR, _PLAIN, _TRANSPOSED = 101, 111, 112
+# Only builds with 64-bit sizes are used: the others would need every size checked.
+_SPELLINGS = ("scipy_cblas_{}64_", "cblas_{}64_", "cblas_{}$NEWLAPACK$ILP64")
+
+
+class _Library(NamedTuple):
+    handle: ctypes.CDLL
+    spelling: str
+
+
+def available() -> bool:
+    return _library() is not None
+
+
+def address(routine: str) -> int | None:
+    """Of a CBLAS routine such as `dgemm`."""
+    library = _library()
+    if library is None:
+        return None
+    return symbols.exported(library.handle, library.spelling.format(routine))
+
+
+def gemm(
+    builder: ir.IRBuilder,
+    dtype: np.dtype[Any],
+    trans_a: bool,
+    trans_b: bool,
+    m: ir.Value,
+    n: ir.Value,
+    k: ir.Value,
+    a: ir.Value,
+    lda: ir.Value,
+    b: ir.Value,
+    ldb: ir.Value,
+    c: ir.Value,
+    ldc: ir.Value,
+) -> None:
+    """`c[m, n] = a[m, k] @ b[k, n]`, where a transposed operand is stored the other way round."""
+    one, zero = _factor(builder, dtype, 1.0), _factor(builder, dtype, 0.0)
+    layout = i32(_ROW_MAJOR), _transposition(trans_a), _transposition(trans_b)
+    call(builder, _name(dtype, "gemm"), VOID, *layout, m, n, k, one, a, lda, b, ldb, zero, c, ldc)
+
+
+def gemv(
+    builder: ir.IRBuilder,
+    dtype: np.dtype[Any],
+    trans: bool,
+    rows: ir.Value,
+    cols: ir.Value,
+    a: ir.Value,
+    lda: ir.Value,
+    x: ir.Value,
+    incx: ir.Value,
+    y: ir.Value,
+    incy: ir.Value,
+) -> None:
+    """`y = a[rows, cols] @ x`, or with `trans`, `y = x @ a`. Neither size may be zero."""
+    one, zero = _factor(builder, dtype, 1.0), _factor(builder, dtype, 0.0)
+    layout = i32(_ROW_MAJOR), _transposition(trans), rows, cols
+    call(builder, _name(dtype, "gemv"), VOID, *layout, one, a, lda, x, incx, zero, y, incy)
+
+
+def dot(
+    builder: ir.IRBuilder,
+    dtype: np.dtype[Any],
+    n: ir.Value,
+    x: ir.Value,
+    incx: ir.Value,
+    y: ir.Value,
+    incy: ir.Value,
+) -> ir.Value:
+    if dtype.kind == "f":
+        return call(builder, _name(dtype, "dot"), _real_type(dtype), n, x, incx, y, incy)
+    pair = ir.LiteralStructType([_real_type(dtype)] * 2)
+    result = stack_slot(builder, pair)
+    call(builder, _name(dtype, "dotu_sub"), VOID, n, x, incx, y, incy, result)
+    return builder.load(result, typ=pair)
+
+
+def _name(dtype: np.dtype[Any], routine: str) -> str:
+    return f"blas.{_LETTERS[dtype.char]}{routine}"
+
+
+def _real_type(dtype: np.dtype[Any]) -> ir.Type:
+    return F32 if dtype.char in "fF" else F64
+
+
+def _transposition(transposed: bool) -> ir.Value:
+    return i32(_TRANSPOSED if transposed else _PLAIN)
+
+
+def _factor(builder: ir.IRBuilder, dtype: np.dtype[Any], number: float) -> ir.Value:
+    """Real factors are passed by value, and complex ones by address."""
+    real = _real_type(dtype)
+    if dtype.kind == "f":
+        return real(number)
+    return stack_array(builder, real, [real(number), real(0.0)])
+
+
+@symbols.resolves("blas")
+def _resolve(routine: str, use_disk_cache: bool) -> int:
+    found = address(routine)
+    if found is None:
+        raise LookupError(f"NumPy's BLAS has no {routine}")
+    return found
+
+
+@functools.cache
+def _library() -> _Library | None:
+    # A lookup in NumPy's extension module also searches what that links to, except on Windows.
+    extension = importlib.import_module("numpy._core._multiarray_umath").__file__
+    bundled = Path(np.__file__).parents[1].glob("numpy.libs/*openblas*.dll")
+    for path in (extension, *bundled):
+        with contextlib.suppress(OSError):
+            handle = ctypes.CDLL(str(path))
+            for spelling in _SPELLINGS:
+                if symbols.exported(handle, spelling.format("dgemm")) is not None:
+                    return _Library(handle, spelling)
+    return None

@@ -1,0 +1,170 @@
+"""Emits uses of CPython's and NumPy's C interfaces. All need the GIL unless they say otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from tracelab.backend.machine.emitting import (
+    I32,
+    I64,
+    NULL,
+    PTR,
+    VOID,
+    byte_offset,
+    call,
+    i32,
+    i64,
+    is_null,
+    stack_array,
+    symbol,
+)
+
+FASTCALL = ir.FunctionType(PTR, [PTR, PTR, I64])
+
+C_CONTIGUOUS, F_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400
+
+# An object's own fields start here, directly after its type.
+HEADER = object.__basicsize__
+# The fields of PyArrayObject, which are part of NumPy's stable binary interface.
+_DATA, _NDIM, _DIMS, _STRIDES, _BASE, _DESCR, _FLAGS = range(HEADER, HEADER + 7 * 8, 8)
+# Entries of NumPy's table of C functions, which is just as stable.
+_ARRAY_TYPE, _DESCR_FROM_TYPE = "numpy.2", "numpy.45"
+_UPDATE_FLAGS, _ARRAY_NEW, _ARRAY_ZEROS = "numpy.92", "numpy.93", "numpy.183"
+
+
+def field(builder: ir.IRBuilder, pointer: ir.Value, offset: int, type: ir.Type) -> ir.Value:
+    return builder.load(byte_offset(builder, pointer, offset), typ=type)
+
+
+def argument(builder: ir.IRBuilder, args: ir.Value, index: int) -> ir.Value:
+    return field(builder, args, 8 * index, PTR)
+
+
+def type_of(builder: ir.IRBuilder, obj: ir.Value) -> ir.Value:
+    return field(builder, obj, HEADER - 8, PTR)
+
+
+def is_array(builder: ir.IRBuilder, obj: ir.Value) -> ir.Value:
+    return builder.icmp_unsigned("==", type_of(builder, obj), symbol(builder, _ARRAY_TYPE))
+
+
+def array_data(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
+    return field(builder, array, _DATA, PTR)
+
+
+def array_ndim(builder: ir.IRBuilder, array: ir.Value) -> ir.Value:
+    return builder.sext(field(builder, array, _NDIM, I32), I64)
+
+
+def array_dim(builder: ir.IRBuilder, array: ir.Value, axis: int) -> ir.Value:
+    return field(builder, field(builder, array, _DIMS, PTR), 8 * axis, I64)
+
+
+def array_stride(builder: ir.IRBuilder, array: ir.Value, axis: int) -> ir.Value:
+    """In bytes."""
+    return field(builder, field(builder, array, _STRIDES, PTR), 8 * axis, I64)
+
+
+def array_flag(builder: ir.IRBuilder, array: ir.Value, flags: int) -> ir.Value:
+    """Whether all of `flags` are set."""
+    present = builder.and_(field(builder, array, _FLAGS, I32), i32(flags))
+    return builder.icmp_unsigned("==", present, i32(flags))
+
+
+def new_array(
+    builder: ir.IRBuilder,
+    dtype: np.dtype[Any],
+    dims: Sequence[ir.Value],
+    strides: Sequence[ir.Value] | None = None,
+    zeroed: bool = False,
+) -> ir.Value:
+    """An array that owns its data, or NULL. `strides`, in bytes, must leave no gaps."""
+    ndim, shape, number = i32(len(dims)), stack_array(builder, I64, dims), i32(dtype.num)
+    if not zeroed:
+        steps = NULL if strides is None else stack_array(builder, I64, strides)
+        cls = symbol(builder, _ARRAY_TYPE)
+        return call(
+            builder, _ARRAY_NEW, PTR, cls, ndim, shape, number, steps, NULL, i32(0), i32(0), NULL
+        )
+    descr = call(builder, _DESCR_FROM_TYPE, PTR, number)
+    array = call(builder, _ARRAY_ZEROS, PTR, ndim, shape, descr, i32(0))
+    if strides is not None:
+        with builder.if_then(builder.not_(is_null(builder, array))):
+            steps = field(builder, array, _STRIDES, PTR)
+            for axis, stride in enumerate(strides):
+                builder.store(stride, byte_offset(builder, steps, 8 * axis))
+            call(builder, _UPDATE_FLAGS, VOID, array, i32(C_CONTIGUOUS | F_CONTIGUOUS))
+    return array
+
+
+def allocate(builder: ir.IRBuilder, size: ir.Value) -> ir.Value:
+    """Scratch memory, or NULL. It needs no GIL."""
+    return call(builder, "PyMem_RawMalloc", PTR, size)
+
+
+def free(builder: ir.IRBuilder, memory: ir.Value) -> None:
+    call(builder, "PyMem_RawFree", VOID, memory)
+
+
+def incref(builder: ir.IRBuilder, obj: ir.Value) -> None:
+    call(builder, "Py_IncRef", VOID, obj)
+
+
+def decref(builder: ir.IRBuilder, obj: ir.Value) -> None:
+    """It accepts NULL."""
+    call(builder, "Py_DecRef", VOID, obj)
+
+
+def none(builder: ir.IRBuilder) -> ir.Value:
+    """A new reference."""
+    obj = symbol(builder, "object.None")
+    incref(builder, obj)
+    return obj
+
+
+def new_tuple(builder: ir.IRBuilder, items: Sequence[ir.Value]) -> ir.Value:
+    """It steals the items, and gives NULL if one of them is NULL."""
+    result = call(builder, "PyTuple_New", PTR, i64(len(items)))
+    broken = is_null(builder, result)
+    for item in items:
+        broken = builder.or_(broken, is_null(builder, item))
+    with builder.if_else(broken, likely=False) as (failed, complete):
+        with failed:
+            for obj in (result, *items):
+                decref(builder, obj)
+        with complete:
+            for index, item in enumerate(items):
+                builder.store(item, byte_offset(builder, result, tuple.__basicsize__ + 8 * index))
+    return builder.select(broken, NULL, result)
+
+
+def call_object(builder: ir.IRBuilder, function: ir.Value, args: Sequence[ir.Value]) -> ir.Value:
+    """A new reference, or NULL. The arguments are borrowed."""
+    vector = stack_array(builder, PTR, args)
+    return call(builder, "PyObject_Vectorcall", PTR, function, vector, i64(len(args)), NULL)
+
+
+def clear_error(builder: ir.IRBuilder) -> None:
+    call(builder, "PyErr_Clear", VOID)
+
+
+def no_memory(builder: ir.IRBuilder) -> ir.Value:
+    """Raise MemoryError, and give NULL."""
+    return call(builder, "PyErr_NoMemory", PTR)
+
+
+def release_gil(builder: ir.IRBuilder) -> ir.Value:
+    return call(builder, "PyEval_SaveThread", PTR)
+
+
+def take_gil(builder: ir.IRBuilder, state: ir.Value) -> None:
+    call(builder, "PyEval_RestoreThread", VOID, state)
+
+
+def check_signals(builder: ir.IRBuilder) -> ir.Value:
+    """Run pending signal handlers. True if one raised, which leaves its exception set."""
+    return builder.icmp_signed("!=", call(builder, "PyErr_CheckSignals", I32), i32(0))

@@ -1,0 +1,181 @@
+"""Loaded machine code, found by key in memory, in an imported package or on disk, or compiled."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import hashlib
+import itertools
+import marshal
+import os
+import threading
+import time
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+
+from tracelab.backend.machine import compiler, disk, host, symbols
+from tracelab.errors import PackageError
+
+Source = ir.Module | str
+
+# LLVM's objects are not thread-safe, and a child must not inherit one that is half changed.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+_loaded: dict[str, Code] = {}
+_shared: dict[str, Code] = {}
+_imported: dict[str, bytes] = {}
+_linking: list[Code] = []
+_library_numbers = itertools.count()
+
+_METH_FASTCALL = 0x80
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_new_builtin = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.c_void_p
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+
+
+class Code:
+    """One linked module. Its addresses are valid for as long as it is alive."""
+
+    def __init__(self, key: str, entry: bytes, cached: bool, use_disk_cache: bool) -> None:
+        self.key = key
+        self.entry = entry
+        self.cached = cached
+        self.seconds = 0.0
+        self.needs: set[Code] = set()
+
+        image, exports, imports, _ = self._unpacked()
+        library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+        _linking.append(self)
+        try:
+            for name in imports:
+                if (address := symbols.resolve(name, use_disk_cache)) is not None:
+                    library.import_symbol(name, address)
+        finally:
+            _linking.pop()
+        for name in exports:
+            library.export_symbol(name)
+        self._library = library.link(_linker(), f"tracelab{next(_library_numbers)}")
+
+    def address(self, name: str) -> int:
+        return int(self._library[name])
+
+    def builtin(self, name: str) -> Callable[..., Any]:
+        """A function of type `capi.FASTCALL` as a Python callable, which keeps the code alive."""
+        definition = _MethodDef(name.encode(), self.address(name), _METH_FASTCALL, None)
+        # The definition must outlast the builtin, whose deallocator drops `self` last.
+        function: Callable[..., Any] = _new_builtin(definition, (self, definition), None)
+        return function
+
+    def assembly(self) -> str:
+        with _lock:
+            return compiler.assembly(self._unpacked()[-1])
+
+    def optimised_ir(self) -> str:
+        with _lock:
+            return str(compiler.optimise(self._unpacked()[-1]))
+
+    def _unpacked(self) -> tuple[bytes, list[str], list[str], str]:
+        image, exports, imports, text = marshal.loads(zlib.decompress(self.entry))
+        return image, exports, imports, text
+
+
+def compile_module(
+    source: Source | Callable[[], Source], key: str, use_disk_cache: bool = True
+) -> Code:
+    """The code for `key`, which must determine the module. `source` is only built on a miss."""
+    disk_key = f"{host.fingerprint()} {key}"
+    with _lock:
+        code = _loaded.get(key)
+        if code is not None:
+            if use_disk_cache:
+                _ensure_stored(code)
+            return code
+        start = time.perf_counter()
+        entry = _imported.get(key) or (disk.read(disk_key) if use_disk_cache else None)
+        cached = entry is not None
+        if entry is None:
+            text = str(source() if callable(source) else source)
+            entry = zlib.compress(marshal.dumps((*compiler.object_code(text), text)), 1)
+        code = _loaded[key] = Code(key, entry, cached, use_disk_cache)
+        if use_disk_cache and not cached:
+            disk.write(disk_key, entry)
+        code.seconds = time.perf_counter() - start
+        return code
+
+
+def shared_module(build: Callable[[], Source], key: str, use_disk_cache: bool) -> Code:
+    """For resolvers: a module that others link to. It is loaded once, and stays."""
+    with _lock:
+        if key not in _shared:
+            _shared[key] = compile_module(build, key, use_disk_cache)
+        elif use_disk_cache:
+            _ensure_stored(_shared[key])
+        if _linking:
+            _linking[-1].needs.add(_shared[key])
+        return _shared[key]
+
+
+def forget_code() -> None:
+    """Empty the in-process cache. Code that is in use stays valid."""
+    with _lock:
+        _loaded.clear()
+        _imported.clear()
+
+
+def export_code(keys: Iterable[str]) -> bytes:
+    """The object code of loaded modules and of all that they link to, for `import_code`."""
+    entries = {}
+    with _lock:
+        pending = [_loaded[key] for key in keys]
+    while pending:
+        code = pending.pop()
+        entries[code.key] = code.entry
+        pending += code.needs
+    data = marshal.dumps((host.fingerprint(), entries))
+    return hashlib.sha256(data).digest() + data
+
+
+def import_code(package: bytes) -> None:
+    checksum, data = package[:32], package[32:]
+    if hashlib.sha256(data).digest() != checksum:
+        raise PackageError("the package's machine code is damaged")
+    fingerprint, entries = marshal.loads(data)
+    if fingerprint != host.fingerprint():
+        raise PackageError("the package was compiled for another processor or other versions")
+    with _lock:
+        _imported.update(entries)
+
+
+def _ensure_stored(code: Code) -> None:
+    """The cache may have been cleared, moved or switched off when the code was compiled."""
+    for module in (code, *code.needs):
+        disk_key = f"{host.fingerprint()} {module.key}"
+        if not disk.touch(disk_key):
+            disk.write(disk_key, module.entry)
+
+
+@functools.cache
+def _linker() -> llvm.LLJIT:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # JITLink keeps a module's sections together, as the small code model requires.
+    return llvm.create_lljit_compiler(use_jit_link=not host.IS_WINDOWS, suppress_errors=True)

@@ -1,0 +1,66 @@
+"""Facts about this machine and installation that generated code depends on."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import llvmlite
+import llvmlite.binding as llvm
+import numpy as np
+
+import tracelab
+
+TRIPLE: str = llvm.get_process_triple()
+IS_X86 = TRIPLE.startswith("x86_64")
+IS_ARM = TRIPLE.startswith(("aarch64", "arm64"))
+IS_WINDOWS = sys.platform == "win32"
+
+_NUMBA_SETTINGS = ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX")
+
+
+@functools.cache
+def features() -> frozenset[str]:
+    with contextlib.suppress(RuntimeError):
+        return frozenset(name for name, on in llvm.get_host_cpu_features().items() if on)
+    return frozenset()
+
+
+def has_fma() -> bool:
+    return IS_ARM or "fma" in features()
+
+
+def vector_bits() -> int:
+    """The width of the widest floating-point vector registers."""
+    return 512 if "avx512f" in features() else 256 if "avx" in features() else 128
+
+
+@functools.cache
+def fingerprint() -> str:
+    """A hash of everything besides its own key that decides what a module compiles to."""
+    facts = (
+        TRIPLE,
+        llvm.get_host_cpu_name(),
+        sorted(features()),
+        [os.environ.get(name) for name in _NUMBA_SETTINGS],
+        sys.version,
+        getattr(tracelab, "__version__", ""),
+        np.__version__,
+        llvmlite.__version__,
+    )
+    digest = hashlib.sha256(repr(facts).encode())
+    backend = Path(__file__).parents[1]
+    sources = sorted([*backend.rglob("*.py"), *backend.rglob("*.ll")])
+    # numba's version is read from its file, because importing it is most of a cold start.
+    numba = importlib.util.find_spec("numba")
+    if numba is not None and numba.origin is not None:
+        sources.append(Path(numba.origin).with_name("_version.py"))
+    for path in sources:
+        with contextlib.suppress(OSError):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
