@@ -1,0 +1,37 @@
+/** The anywidget. It is sent with every widget, so Graphviz is not part of it. */
+import type { Viz } from "@viz-js/viz";
+import { Explorer } from "../explorer";
+import { follow, type Model, page, request } from "../kernel";
+
+async function graphvizFromKernel(model: Model): Promise<Viz> {
+  const source = new Blob([await request(model, "graphviz")], { type: "text/javascript" });
+  const url = URL.createObjectURL(source);
+  const viz: Viz = await (await import(url)).instance();
+  URL.revokeObjectURL(url);
+  page.graphviz = async () => viz;
+  return viz;
+}
+
+function initialize({ model }: { model: Model }): () => void {
+  const token = model.get("token");
+  const withdraw = () => {
+    page.models.delete(token);
+    page.events.dispatchEvent(new Event(token));
+  };
+  page.models.set(token, model);
+  page.events.dispatchEvent(new Event(token));
+  model.on("comm_live_update", withdraw);
+  return withdraw;
+}
+
+function render({ model, el }: { model: Model; el: HTMLElement }): () => void {
+  let loading: Promise<Viz> | undefined;
+  const host = {
+    graphviz: () => page.graphviz?.() ?? (loading ??= graphvizFromKernel(model)),
+    page: async () => new TextDecoder().decode(await request(model, "page")),
+  };
+  el.classList.add("tl-host");
+  return follow(new Explorer(el, host, { only: model.get("view") }), model);
+}
+
+export default { initialize, render };

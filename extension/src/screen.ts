@@ -1,0 +1,231 @@
+/** A header, seven views, and the selection that they share. */
+import type { Context, Host, Selection, View, ViewName } from "./context";
+import { exportItems } from "./export/menu";
+import type { Bytes } from "./session/decode";
+import type { Recording } from "./session/recording";
+import { button, type Child, fill, h, onKeys, set, uniqueId } from "./ui/dom";
+import { number, placeName } from "./ui/format";
+import { icon } from "./ui/icons";
+import { menu, popup } from "./ui/menu";
+import { empty, facts } from "./ui/parts";
+import { breaks } from "./views/breaks";
+import { closures } from "./views/closures";
+import { code } from "./views/code";
+import { graph } from "./views/graph";
+import { guards } from "./views/guards";
+import { overview } from "./views/overview";
+import { steps } from "./views/steps";
+import { steppingKeys, transport } from "./views/steps/transport";
+
+/** `stepped` views show one step, so they come with the stepping controls. */
+const VIEWS: Record<ViewName, { label: string; make(context: Context): View; stepped?: true }> = {
+  overview: { label: "Overview", make: overview },
+  steps: { label: "Steps", make: steps, stepped: true },
+  graph: { label: "Graph", make: graph, stepped: true },
+  guards: { label: "Guards", make: guards },
+  breaks: { label: "Breaks", make: breaks },
+  closures: { label: "Closures", make: closures, stepped: true },
+  code: { label: "Code", make: code },
+};
+const NAMES = Object.keys(VIEWS) as ViewName[];
+
+const KEYS = [
+  ["← →", "previous or next step"],
+  ["o i u", "over, into, out; backward with Shift"],
+  ["b", "next break; previous with Shift"],
+  ["Home End", "first or last step"],
+  ["↑ ↓", "move in a list or the graph"],
+  ["+ - 0", "zoom the timeline or the graph"],
+  ["/", "search"],
+  ["1 … 7", "choose a view"],
+];
+
+interface Shell {
+  host: Host;
+  only: ViewName | null | undefined;
+  badge: HTMLElement;
+  onStep(step: number): void;
+}
+
+/** The explorer's content for one state of a session. */
+export class Screen {
+  readonly element: HTMLElement;
+  readonly context: Context;
+  private selection: Selection;
+  private current: ViewName;
+  private readonly views = new Map<ViewName, View>();
+  private readonly tabs = new Map<ViewName, HTMLElement>();
+  private readonly panel = set(h("div", "panel"), { id: uniqueId(), tabindex: -1 });
+  private readonly status = set(h("span", "clip grow"), { role: "status" });
+  private readonly controls?: View;
+
+  constructor(
+    private readonly recording: Recording,
+    file: Bytes,
+    private readonly shell: Shell,
+    earlier?: Screen,
+  ) {
+    const { failure, summary } = recording.views;
+    this.context = {
+      recording,
+      host: shell.host,
+      selection: () => this.selection,
+      select: (target, view) => this.select(target, view),
+    };
+    this.selection = { step: 0, trace: Math.max(0, recording.traceAt(0)), initial: true };
+    this.current = earlier?.current ?? "overview";
+    if (
+      earlier &&
+      recording.has(earlier.selection.step) &&
+      earlier.selection.trace in recording.traces
+    ) {
+      this.selection = earlier.selection;
+    }
+    if (
+      failure &&
+      recording.has(failure.step) &&
+      failure.step !== earlier?.recording.views.failure?.step
+    ) {
+      this.selection = { step: failure.step, trace: failure.trace };
+      this.current = "steps";
+    }
+    this.current = shell.only ?? this.current;
+    this.controls = recording.length ? transport(this.context) : undefined;
+
+    const exports = () => exportItems(this.context, file, (problem) => fill(this.status, problem));
+    const help = () => facts(...KEYS.map(([keys, text]): [string, string] => [keys, text]));
+    const header = h(
+      "div",
+      "header",
+      h(
+        "div",
+        "flow grow",
+        h("strong", "title mono", summary.title),
+        h("span", "headline", summary.headline),
+      ),
+      shell.badge,
+      popup(icon("keys"), "Keyboard shortcuts", "dialog", help),
+      menu(["Export", icon("down")], "Export", exports),
+    );
+    const body = recording.traces.length
+      ? [
+          !shell.only && this.tabList(),
+          this.controls?.element,
+          this.panel,
+          h("div", "footer", this.status),
+        ]
+      : empty("Nothing has been compiled yet", "Traces appear once a compiled function is called.");
+    this.element = set(h("div", "screen", header, body), { tabindex: -1 });
+    onKeys(this.element, {
+      ...steppingKeys(this.context),
+      ...Object.fromEntries(NAMES.map((name, index) => [index + 1, () => this.open(name)])),
+      "/": () => this.search(),
+    });
+  }
+
+  private tabList(): HTMLElement {
+    const { breaks, recompiles } = this.recording.views;
+    const counts: Partial<Record<ViewName, number>> = {
+      breaks: breaks.length,
+      guards: new Set(recompiles.map(({ trace }) => trace)).size,
+    };
+    for (const name of NAMES) {
+      const amount = counts[name]
+        ? set(h("span", "count"), { "data-count": counts[name], "aria-hidden": true })
+        : null;
+      const tab = button("tab", () => this.open(name), VIEWS[name].label, amount);
+      this.tabs.set(
+        name,
+        set(tab, { role: "tab", id: uniqueId(), "aria-controls": this.panel.id }),
+      );
+    }
+    const list = set(h("div", "tabs", [...this.tabs.values()]), {
+      role: "tablist",
+      "aria-label": "Views",
+    });
+    const turn = (index: number) => {
+      this.open(NAMES.at(index % NAMES.length)!);
+      this.tabs.get(this.current)!.focus();
+    };
+    onKeys(list, {
+      ArrowRight: () => turn(NAMES.indexOf(this.current) + 1),
+      ArrowLeft: () => turn(NAMES.indexOf(this.current) - 1),
+      Home: () => turn(0),
+      End: () => turn(-1),
+    });
+    return list;
+  }
+
+  private search(): void {
+    if (!VIEWS[this.current].stepped) this.open("steps");
+    this.element.querySelector<HTMLInputElement>("[role=combobox]")?.select();
+  }
+
+  private open(name: ViewName): void {
+    this.current = this.shell.only ?? name;
+    this.update();
+  }
+
+  private select(target: Partial<Selection>, view = this.current): void {
+    const before = this.selection;
+    const moved = target.step !== undefined && this.recording.has(target.step);
+    const step = moved ? target.step! : before.step;
+    const trace = target.trace ?? (moved ? this.recording.traceAt(step) : before.trace);
+    // A cell stays picked while one steps through its trace, to watch it.
+    this.selection = {
+      cell: trace === before.trace ? before.cell : undefined,
+      ...target,
+      step,
+      trace,
+    };
+    this.open(view);
+    if (step !== before.step) this.shell.onStep(step);
+  }
+
+  private view(name: ViewName): View {
+    if (VIEWS[name].stepped && !this.controls) {
+      return { element: empty("No steps", "Nothing was traced: see the Overview."), update() {} };
+    }
+    if (!this.views.has(name)) this.views.set(name, VIEWS[name].make(this.context));
+    return this.views.get(name)!;
+  }
+
+  update(): void {
+    if (!this.recording.traces.length) return;
+    for (const [name, tab] of this.tabs) {
+      set(tab, {
+        "aria-selected": name === this.current,
+        tabindex: name === this.current ? 0 : -1,
+      });
+    }
+    const tab = this.tabs.get(this.current);
+    set(this.panel, { role: tab && "tabpanel", "aria-labelledby": tab?.id });
+    this.element.dataset.view = this.current;
+    if (this.controls) {
+      this.controls.element.hidden = !VIEWS[this.current].stepped;
+      this.controls.update(this.selection);
+    }
+    try {
+      const view = this.view(this.current);
+      if (this.panel.firstChild !== view.element) fill(this.panel, view.element);
+      view.update(this.selection);
+    } catch (error) {
+      fill(this.panel, empty("This view cannot be shown", `The session may be damaged. ${error}`));
+    }
+    fill(this.status, this.whereabouts());
+  }
+
+  private whereabouts(): Child {
+    const { step, initial } = this.selection;
+    if (!this.recording.has(step)) return null;
+    if (initial) return `${number(this.recording.length)} steps recorded`;
+    const position = this.recording.at(step);
+    const [, opname, argrepr] = position.instruction;
+    const parts = [
+      `step ${step}`,
+      `${position.code.name}, ${placeName(position)}`,
+      `${opname} ${argrepr}`,
+    ];
+    return [...parts, `trace ${this.recording.traceLabel(position.trace)}`].join(" · ");
+  }
+}

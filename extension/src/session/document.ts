@@ -1,0 +1,224 @@
+/** The session document, as docs/session-format.md specifies it. */
+
+export interface SessionDocument {
+  format: string;
+  version: number;
+  name: string;
+  values: boolean;
+  environment: Record<string, string>;
+  codes: Code[];
+  traces: Trace[];
+  error: { type: string; message: string } | null;
+  benchmark: Benchmark | null;
+  views: Views;
+}
+
+export interface Place {
+  file: string;
+  line: number;
+}
+
+export type Instruction = [offset: number, opname: string, argrepr: string, line: number];
+
+export interface Code {
+  name: string;
+  qualname: string;
+  file: string;
+  first_line: number;
+  source: string[];
+  instructions: Instruction[];
+}
+
+export interface Benchmark {
+  plain_s: number;
+  compiled_s: number;
+  compile_s: number;
+  break_even_calls: number | null;
+  parts: (Place & { kind: "kernel" | "library" | "python"; name: string; seconds: number })[];
+}
+
+export type Columns<Row> = { [Field in keyof Row]: Row[Field][] };
+
+export interface Value {
+  kind: string;
+  type: string;
+  text: string;
+  source: string;
+  node: number;
+  name: string;
+}
+
+export type Role = "owns" | "uses" | "passes";
+
+export interface Binding {
+  step: number;
+  frame: number;
+  name: string;
+  cell: number;
+  role: Role;
+}
+
+export const EventKind = { local: 0, cell: 1, stack: 2, parent: 3, read: 4, write: 5 } as const;
+
+export interface Trace extends Place {
+  id: string;
+  function: string;
+  first_step: number;
+  resumes: { trace: number; break: number } | null;
+  entry: boolean;
+  calls: number;
+  steps: Columns<{ frame: number; instruction: number; depth: number; stack: number }>;
+  stacks: Columns<{ below: number; value: number }>;
+  events: Columns<{ step: number; kind: number; frame: number; key: number; value: number }>;
+  names: string[];
+  values: Columns<Value>;
+  frames: Columns<{ code: number; parent: number; depth: number }>;
+  cells: Columns<{ name: string; scope: string }>;
+  bindings: Columns<Binding>;
+  guards: Guard[];
+  breaks: Break[];
+  notes: Note[];
+  nodes: GraphNode[];
+  kernels: Kernel[];
+  graph_source: string;
+  guard_source: string;
+  reproducer: string;
+}
+
+export interface Guard extends Place {
+  source: string;
+  check: string;
+  step: number;
+}
+
+export interface Note extends Place {
+  kind: string;
+  text: string;
+  count: number;
+}
+
+export interface Advice extends Place {
+  code: string;
+  title: string;
+  reason: string;
+  hint: string;
+  before: string;
+  after: string;
+  function: string;
+  step: number;
+}
+
+export interface Break extends Advice {
+  stack: [name: string, file: string, line: number][];
+  value: string;
+  resume_code: string;
+}
+
+export interface GraphNode extends Place {
+  id: number;
+  kind: "input" | "op" | "library" | "control" | "exit";
+  op: string;
+  label: string;
+  text: string;
+  type: string;
+  inputs: number[];
+  parent: number;
+  step: number;
+}
+
+export interface Kernel {
+  name: string;
+  nodes: number[];
+  source: string;
+  compile_s: number;
+  cached: boolean;
+  native: boolean;
+  reason: string;
+  timings: [variant: string, seconds: number][];
+  chosen: string;
+}
+
+export interface Views {
+  summary: {
+    title: string;
+    headline: string;
+    steps: number;
+    graphs: number;
+    ops: number;
+    native_ops: number;
+    compile_s: number;
+    cache_hits: number;
+    cache_misses: number;
+    notices: string[];
+  };
+  failure: Failure | null;
+  lines: Line[];
+  blockers: Blocker[];
+  breaks: BreakGroup[];
+  recompiles: Recompile[];
+  spans: Columns<{ frame: number; trace: number; depth: number; first: number; last: number }>;
+  graphs: Graph[];
+  markdown: string;
+}
+
+export interface Failure {
+  trace: number;
+  step: number;
+  type: string;
+  message: string;
+  internal: boolean;
+  details: Record<string, string>;
+  traceback: string;
+}
+
+export type Verdict = "native" | "library" | "folded" | "python";
+
+export interface Line extends Place {
+  function: string;
+  text: string;
+  step: number;
+  verdict: Verdict;
+  reason: string;
+  code: string;
+}
+
+export interface Blocker extends Advice {
+  kind: "break" | "plain" | "fallback" | "recompile" | "library";
+  count: number;
+  seconds: number;
+}
+
+export interface BreakGroup extends Break {
+  hits: number;
+  seconds: number;
+  occurrences: { trace: number; index: number; step: number }[];
+  resumed: (Place & { trace: number; step: number; function: string }) | null;
+}
+
+export interface Recompile {
+  trace: number;
+  entry: number;
+  function: string;
+  step: number;
+  entry_step: number;
+  failed: { source: string; check: string; expected: string; actual: string; step: number }[];
+}
+
+export interface Cluster {
+  id: string;
+  kind: "frame" | "loop" | "branch" | "kernel" | "group";
+  label: string;
+  parent: string;
+  nodes: number[];
+}
+
+export interface Graph {
+  graph: number;
+  trace: number;
+  function: string;
+  ops: number;
+  native_ops: number;
+  clusters: Cluster[];
+  dot: string;
+  collapsed: boolean;
+}

@@ -1,0 +1,175 @@
+/** The state of one trace at any step. Steps, frames and cells here are the trace's own. */
+import { type Binding, EventKind, type GraphNode, type Trace, type Value } from "./document";
+
+/** What a variable or cell holds, and the step from which it does. */
+export interface Held {
+  value: Value | undefined;
+  id: number;
+  since: number;
+}
+
+export interface Access {
+  step: number;
+  frame: number;
+  write: boolean;
+}
+
+/** A frame of the live chain: where it stands, or -1, and the top row of its stack. */
+export interface LiveFrame {
+  frame: number;
+  step: number;
+  instruction: number;
+  stack: number;
+}
+
+/** How many of the leading items pass a test that holds for a prefix of them. */
+export function bisect<Item>(items: Item[], passes: (item: Item) => boolean): number {
+  let low = 0;
+  for (let high = items.length; low < high;) {
+    const middle = (low + high) >> 1;
+    if (passes(items[middle])) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+export function append<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item): void {
+  const group = groups.get(key);
+  if (group) group.push(item);
+  else groups.set(key, [item]);
+}
+
+export class History {
+  readonly nodes: Map<number, GraphNode>;
+  readonly bindings = new Map<number, Binding[]>();
+  readonly accesses = new Map<number, Access[]>();
+  private readonly stepsOfFrame = new Map<number, number[]>();
+  // Rows of `trace.events`, by what they change.
+  private readonly localEvents = new Map<number, Map<number, number[]>>();
+  private readonly cellEvents = new Map<number, number[]>();
+  private readonly stackEvents = new Map<number, number[]>();
+  private readonly parentEvents = new Map<number, number[]>();
+
+  constructor(readonly trace: Trace) {
+    this.nodes = new Map(trace.nodes.map((node) => [node.id, node]));
+    trace.steps.frame.forEach((frame, step) => append(this.stepsOfFrame, frame, step));
+    trace.events.kind.forEach((kind, row) => this.indexEvent(kind, row));
+    const { step, frame, name, cell, role } = trace.bindings;
+    frame.forEach((owner, row) => {
+      const binding = { step: step[row], name: name[row], cell: cell[row], role: role[row] };
+      append(this.bindings, owner, { ...binding, frame: owner });
+    });
+  }
+
+  private indexEvent(kind: number, row: number): void {
+    const { events } = this.trace;
+    const [frame, key] = [events.frame[row], events.key[row]];
+    switch (kind) {
+      case EventKind.local:
+        if (!this.localEvents.has(frame)) this.localEvents.set(frame, new Map());
+        return append(this.localEvents.get(frame)!, key, row);
+      case EventKind.cell:
+        return append(this.cellEvents, key, row);
+      case EventKind.stack:
+        return append(this.stackEvents, frame, row);
+      case EventKind.parent:
+        return append(this.parentEvents, frame, row);
+      case EventKind.read:
+      case EventKind.write: {
+        const step = Math.max(0, events.step[row] - 1);
+        return append(this.accesses, key, { step, frame, write: kind === EventKind.write });
+      }
+    }
+  }
+
+  private inForce(rows: number[] | undefined, step: number): number | undefined {
+    return rows?.[bisect(rows, (row) => this.trace.events.step[row] <= step) - 1];
+  }
+
+  private held(rows: number[] | undefined, step: number): Held {
+    const row = this.inForce(rows, step);
+    const id = row === undefined ? -1 : this.trace.events.value[row];
+    return {
+      id,
+      value: this.value(id),
+      since: row === undefined ? 0 : this.trace.events.step[row],
+    };
+  }
+
+  value(id: number): Value | undefined {
+    const { kind, type, text, source, node, name } = this.trace.values;
+    if (kind[id] === undefined) return undefined;
+    const description = { kind: kind[id], type: type[id], text: text[id] };
+    return { ...description, source: source[id], node: node[id], name: name[id] };
+  }
+
+  steps(frame: number): number[] {
+    return this.stepsOfFrame.get(frame) ?? [];
+  }
+
+  /** The frame's latest step up to `step`, or -1. */
+  latestStep(frame: number, step: number): number {
+    const steps = this.steps(frame);
+    return steps[bisect(steps, (own) => own <= step) - 1] ?? -1;
+  }
+
+  parent(frame: number, step: number): number {
+    const row = this.inForce(this.parentEvents.get(frame), step);
+    return row === undefined ? this.trace.frames.parent[frame] : this.trace.events.value[row];
+  }
+
+  /** The live frames, outermost first. */
+  chain(step: number): LiveFrame[] {
+    const frames = new Set<number>();
+    let frame = this.trace.steps.frame[step] ?? -1;
+    for (; frame >= 0 && !frames.has(frame); frame = this.parent(frame, step)) frames.add(frame);
+    return [...frames].reverse().map((live) => this.frameAt(live, step));
+  }
+
+  frameAt(frame: number, now: number): LiveFrame {
+    const { steps, events } = this.trace;
+    const step = this.latestStep(frame, now);
+    const instruction = steps.instruction[step] ?? -1;
+    const row = this.inForce(this.stackEvents.get(frame), now);
+    if (row === undefined || events.step[row] <= step) {
+      return { frame, step, instruction, stack: steps.stack[step] ?? -1 };
+    }
+    const moved = events.key[row] >= 0 ? events.key[row] : instruction;
+    return { frame, step, instruction: moved, stack: events.value[row] };
+  }
+
+  /** The ids of the values on a stack, bottom first. */
+  stack(top: number): number[] {
+    const { below, value } = this.trace.stacks;
+    const ids = [];
+    for (let row = top; row >= 0; row = below[row]) ids.push(value[row]);
+    return ids.reverse();
+  }
+
+  /** The step that pushed the value which lies at `position` in the frame's stack, or -1. */
+  pushedAt(live: LiveFrame, position: number): number {
+    const id = this.stack(live.stack)[position];
+    const steps = this.steps(live.frame);
+    let index = bisect(steps, (step) => step <= live.step) - 1;
+    while (index >= 0 && this.stack(this.trace.steps.stack[steps[index]])[position] === id) index--;
+    return steps[index] ?? -1;
+  }
+
+  locals(frame: number, step: number): Map<string, Held> {
+    const locals = new Map<string, Held>();
+    for (const [key, rows] of this.localEvents.get(frame) ?? []) {
+      const held = this.held(rows, step);
+      if (held.value) locals.set(this.trace.names[key], held);
+    }
+    return locals;
+  }
+
+  cell(cell: number, step: number): Held {
+    return this.held(this.cellEvents.get(cell), step);
+  }
+
+  cellsOf(frame: number, step: number): Binding[] {
+    const bound = (this.bindings.get(frame) ?? []).filter((binding) => binding.step <= step);
+    return [...new Map(bound.map((binding) => [binding.name, binding])).values()];
+  }
+}

@@ -1,0 +1,122 @@
+/** A loaded session, addressed by session steps. */
+import type { Code, Instruction, Line, Place, SessionDocument, Trace, Views } from "./document";
+import { bisect, History } from "./history";
+
+/** Everything about one step that needs no history. */
+export interface Position extends Place {
+  trace: number;
+  /** The step's number within its trace. */
+  local: number;
+  frame: number;
+  depth: number;
+  code: Code;
+  instruction: Instruction;
+}
+
+export type Direction = 1 | -1;
+export type StepTest = (position: Position) => boolean;
+
+export const samePlace = (a: Place, b: Place) => a.line === b.line && a.file === b.file;
+export const placeKey = ({ file, line }: Place) => `${line}:${file}`;
+
+export class Recording {
+  readonly views: Views;
+  readonly traces: Trace[];
+  readonly length: number;
+  private readonly histories = new Map<number, History>();
+  private readonly lines: Map<string, Line>;
+
+  constructor(readonly document: SessionDocument) {
+    this.views = document.views;
+    this.traces = document.traces;
+    const last = this.traces.at(-1);
+    this.length = last ? last.first_step + last.steps.frame.length : 0;
+    this.lines = new Map(this.views.lines.map((line) => [placeKey(line), line]));
+  }
+
+  history(trace: number): History {
+    if (!this.histories.has(trace)) this.histories.set(trace, new History(this.traces[trace]));
+    return this.histories.get(trace)!;
+  }
+
+  has(step: number): boolean {
+    return step >= 0 && step < this.length;
+  }
+
+  traceAt(step: number): number {
+    return bisect(this.traces, (trace) => trace.first_step <= step) - 1;
+  }
+
+  /** The session step of a trace's own step, or -1 where that was not recorded. */
+  sessionStep(trace: number, local: number): number {
+    const { first_step, steps } = this.traces[trace];
+    return local >= 0 && local < steps.frame.length ? first_step + local : -1;
+  }
+
+  codeOf(trace: number, frame: number): Code {
+    return this.document.codes[this.traces[trace].frames.code[frame]];
+  }
+
+  at(step: number): Position {
+    const trace = this.traceAt(step);
+    const { steps, first_step } = this.traces[trace];
+    const local = step - first_step;
+    const frame = steps.frame[local];
+    const code = this.codeOf(trace, frame);
+    const instruction = code.instructions[steps.instruction[local]];
+    const depth = steps.depth[local];
+    return { trace, local, frame, depth, code, instruction, file: code.file, line: instruction[3] };
+  }
+
+  /** The nearest step beyond `from` that passes the test, or -1. */
+  seek(from: number, direction: Direction, test: StepTest): number {
+    for (let step = from + direction; this.has(step); step += direction) {
+      if (test(this.at(step))) return step;
+    }
+    return -1;
+  }
+
+  /** Like `seek`, but goes on from the other end. */
+  cycle(from: number, direction: Direction, test: StepTest): number {
+    const step = this.seek(from, direction, test);
+    return step >= 0 ? step : this.seek(direction > 0 ? -1 : this.length, direction, test);
+  }
+
+  verdictAt(place: Place): Line | undefined {
+    return this.lines.get(placeKey(place));
+  }
+
+  textAt(place: Place): string {
+    const code = this.document.codes.find((candidate) => covers(candidate, place));
+    return this.verdictAt(place)?.text ?? code?.source[place.line - code.first_line] ?? "";
+  }
+
+  /** The outermost recorded function whose text holds this one's, which gives a closure context. */
+  enclosing(code: Code): Code {
+    const start = { file: code.file, line: code.first_line };
+    const encloses = (outer: Code) =>
+      covers(outer, start) && outer.source[start.line - outer.first_line] === code.source[0];
+    return this.document.codes
+      .filter(encloses)
+      .reduce(
+        (widest, outer) => (outer.source.length > widest.source.length ? outer : widest),
+        code,
+      );
+  }
+
+  traceLabel(index: number): string {
+    const trace = this.traces[index];
+    return `#${index} ${shortName(trace.function)}${trace.resumes ? " (resumed)" : ""}`;
+  }
+}
+
+function covers(code: Code, { file, line }: Place): boolean {
+  return (
+    code.file === file && line >= code.first_line && line < code.first_line + code.source.length
+  );
+}
+
+/** A qualified name without the functions around it. */
+export function shortName(qualname: string): string {
+  return qualname.split(".<locals>.").at(-1)!;
+}

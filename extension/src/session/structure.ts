@@ -1,0 +1,69 @@
+/** Checks the tables that the explorer walks, so that a damaged file cannot send it in circles. */
+import type { SessionDocument, Trace } from "./document";
+
+export class SessionFormatError extends Error {
+  override name = "SessionFormatError";
+}
+
+function expect(condition: boolean, what: string): void {
+  if (!condition) throw new SessionFormatError(`the file is damaged: ${what}`);
+}
+
+function expectLists<Owner>(owner: Owner, fields: (keyof Owner & string)[]): void {
+  for (const field of fields) expect(Array.isArray(owner?.[field]), `"${field}" is not a list`);
+}
+
+function rowCount<Table>(table: Table, fields: (keyof Table & string)[]): number {
+  expectLists(table, fields);
+  const lengths = fields.map((field) => (table[field] as unknown[]).length);
+  expect(new Set(lengths).size === 1, `the columns ${fields.join(", ")} differ in length`);
+  return lengths[0];
+}
+
+function expectIndexes(column: number[], least: number, end: (row: number) => number): void {
+  expect(
+    column.every((index, row) => Number.isInteger(index) && index >= least && index < end(row)),
+    "an index points nowhere",
+  );
+}
+
+function checkTrace(trace: Trace, { codes }: SessionDocument): number {
+  expectLists(trace, ["names", "guards", "breaks", "notes", "nodes", "kernels"]);
+  const steps = rowCount(trace.steps, ["frame", "instruction", "depth", "stack"]);
+  const stacks = rowCount(trace.stacks, ["below", "value"]);
+  const values = rowCount(trace.values, ["kind", "type", "text", "source", "node", "name"]);
+  const frames = rowCount(trace.frames, ["code", "parent", "depth"]);
+  const cells = rowCount(trace.cells, ["name", "scope"]);
+  rowCount(trace.events, ["step", "kind", "frame", "key", "value"]);
+  rowCount(trace.bindings, ["step", "frame", "name", "cell", "role"]);
+  expectIndexes(trace.frames.code, 0, () => codes.length);
+  expectIndexes(trace.frames.parent, -1, () => frames);
+  expectIndexes(trace.stacks.below, -1, (row) => row);
+  expectIndexes(trace.stacks.value, -1, () => values);
+  expectIndexes(trace.bindings.cell, 0, () => cells);
+  expectIndexes(trace.bindings.frame, 0, () => frames);
+  expectIndexes(trace.steps.stack, -1, () => stacks);
+  expectIndexes(trace.steps.frame, 0, () => frames);
+  expectIndexes(
+    trace.steps.instruction,
+    0,
+    (step) => codes[trace.frames.code[trace.steps.frame[step]]].instructions.length,
+  );
+  return steps;
+}
+
+export function checkStructure(document: SessionDocument): void {
+  expect(Number.isInteger(document.version), "it has no version");
+  expectLists(document, ["codes", "traces"]);
+  for (const code of document.codes) expectLists(code, ["source", "instructions"]);
+  let steps = 0;
+  for (const trace of document.traces) {
+    expect(trace?.first_step === steps, "its steps are not numbered in order");
+    steps += checkTrace(trace, document);
+  }
+  const { views } = document;
+  expectLists(views, ["lines", "blockers", "breaks", "recompiles", "graphs"]);
+  expectLists(views.summary, ["notices"]);
+  rowCount(views.spans, ["frame", "trace", "depth", "first", "last"]);
+  expectIndexes(views.spans.trace, 0, () => document.traces.length);
+}

@@ -1,0 +1,59 @@
+/** The panel beside the graph: the selected node, or else a key to the drawing. */
+import { type Context, selectNode } from "../../context";
+import type { Graph, GraphNode, Trace, Verdict } from "../../session/document";
+import { button, type Child, h } from "../../ui/dom";
+import { count, number, placeName } from "../../ui/format";
+import { highlight } from "../../ui/highlight";
+import { paged } from "../../ui/list";
+import { codeBlock, facts, kernelStatus, prose, stepLink, verdictMark } from "../../ui/parts";
+
+export function kernelOf({ kernels }: Trace, node: number) {
+  const holding = kernels.filter(({ nodes }) => nodes.includes(node));
+  return holding.find(({ native }) => native) ?? holding[0];
+}
+
+export function describeNode(context: Context, trace: number, node: GraphNode): Child[] {
+  const { recording } = context;
+  const { nodes } = recording.history(trace);
+  const kernel = kernelOf(recording.traces[trace], node.id);
+  const step = recording.sessionStep(trace, node.step);
+  const link = ({ id, label }: GraphNode) =>
+    button("link mono", () => selectNode(context, trace, id), label);
+  const links = (others: GraphNode[]) => h("span", "flow", paged(others, link, 8));
+  const inputs = [...new Set(node.inputs)].flatMap((id) => nodes.get(id) ?? []);
+  const users = [...nodes.values()].filter((other) => other.inputs.includes(node.id));
+  const showKernel = () =>
+    context.select({ trace, step, node: node.id, listing: `kernel ${kernel.name}` }, "code");
+  return [
+    h("div", "", h("strong", "title mono", node.label)),
+    node.text && codeBlock(node.text),
+    facts(
+      node.type && ["Type", h("span", "mono type", node.type)],
+      node.line > 0 && ["Line", stepLink(context, step, placeName(node))],
+      inputs.length > 0 && ["Inputs", links(inputs)],
+      users.length > 0 && ["Used by", links(users)],
+      Boolean(kernel) && [
+        "Kernel",
+        button("link mono", showKernel, kernel.name),
+        h("div", "", kernelStatus(kernel)),
+      ],
+    ),
+    kernel?.reason && h("p", "dim", prose(kernel.reason)),
+    node.line > 0 && h("div", "quote mono wrap", highlight(recording.textAt(node).trim())),
+  ];
+}
+
+export function describeGraph({ ops, native_ops }: Graph): Child[] {
+  const key = (verdict: Verdict, text: string) => h("div", "", verdictMark(verdict), text);
+  return [
+    h("div", "", h("strong", "title", count(ops, "operation"))),
+    key("native", `${number(native_ops)} native`),
+    key("library", `${number(ops - native_ops)} run by NumPy or a library`),
+    h(
+      "p",
+      "dim",
+      "Pick a node to see its line and kernel. Nodes after the current step are faint.",
+    ),
+    h("p", "dim", "Drag to pan, Ctrl+wheel to zoom, and click a cluster's name to fold it."),
+  ];
+}
