@@ -10,6 +10,7 @@ import marshal
 import os
 import threading
 import time
+import weakref
 import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -19,6 +20,7 @@ from llvmlite import ir
 
 from tracelab.backend.machine import compiler, disk, host, symbols
 from tracelab.errors import PackageError
+from tracelab.timeline.activity import compiling
 
 Source = ir.Module | str
 
@@ -30,6 +32,7 @@ if hasattr(os, "register_at_fork"):
     )
 
 _loaded: dict[str, Code] = {}
+_alive: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
 _shared: dict[str, Code] = {}
 _imported: dict[str, bytes] = {}
 _linking: list[Code] = []
@@ -113,9 +116,10 @@ def compile_module(
         entry = _imported.get(key) or (disk.read(disk_key) if use_disk_cache else None)
         cached = entry is not None
         if entry is None:
-            text = str(source() if callable(source) else source)
-            entry = zlib.compress(marshal.dumps((*compiler.object_code(text), text)), 1)
-        code = _loaded[key] = Code(key, entry, cached, use_disk_cache)
+            with compiling("compiling a kernel"):
+                text = str(source() if callable(source) else source)
+                entry = zlib.compress(marshal.dumps((*compiler.object_code(text), text)), 1)
+        code = _loaded[key] = _alive[key] = Code(key, entry, cached, use_disk_cache)
         if use_disk_cache and not cached:
             disk.write(disk_key, entry)
         code.seconds = time.perf_counter() - start
@@ -145,7 +149,7 @@ def export_code(keys: Iterable[str]) -> bytes:
     """The object code of loaded modules and of all that they link to, for `import_code`."""
     entries = {}
     with _lock:
-        pending = [_loaded[key] for key in keys]
+        pending = [_alive[key] for key in keys]
     while pending:
         code = pending.pop()
         entries[code.key] = code.entry

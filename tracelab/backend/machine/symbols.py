@@ -23,9 +23,9 @@ _PROVIDERS = {
     "ufunc": "tracelab.backend.elements.inner_loops",
     "vector": "tracelab.backend.elements.vector_calls",
 }
-_OBJECTS = {"None": None, "np.True_": np.True_, "np.False_": np.False_} | {
-    cls.__name__: cls for cls in (bool, int, float, complex)
-}
+_OBJECTS: dict[str, object] = {repr(obj): obj for obj in (None, True, False)}
+_OBJECTS |= {"np.True_": np.True_, "np.False_": np.False_}
+_OBJECTS |= {cls.__name__: cls for cls in (bool, int, float, complex)}
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )

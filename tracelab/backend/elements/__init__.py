@@ -1,0 +1,54 @@
+"""Native code for one element of a PYTHON, UFUNC, WHERE or CAST node, with exact semantics."""
+
+from tracelab.backend.elements.boxing import box, is_instance, unbox
+from tracelab.backend.elements.nodes import can_fail, cost, emit, supports
+from tracelab.backend.elements.terms import NoRuleError
+from tracelab.backend.elements.values import (
+    Fail,
+    assign,
+    constant,
+    convert,
+    is_native,
+    llvm_type,
+    load,
+    memory_type,
+    store,
+    truth,
+)
+from tracelab.backend.machine.flags import (
+    DIVIDE,
+    INVALID,
+    OVERFLOW,
+    UNDERFLOW,
+    clear_flags,
+    keep,
+    read_flags,
+)
+
+__all__ = [
+    "DIVIDE",
+    "INVALID",
+    "OVERFLOW",
+    "UNDERFLOW",
+    "Fail",
+    "NoRuleError",
+    "assign",
+    "box",
+    "can_fail",
+    "clear_flags",
+    "constant",
+    "convert",
+    "cost",
+    "emit",
+    "is_instance",
+    "is_native",
+    "keep",
+    "llvm_type",
+    "load",
+    "memory_type",
+    "read_flags",
+    "store",
+    "supports",
+    "truth",
+    "unbox",
+]

@@ -1,0 +1,461 @@
+"""Branch-free formulas for the C library's functions, on floats or vectors of either width.
+
+Each comes with a test for the arguments that it cannot handle, and never sees those. The tests
+compare bits, so that a NaN raises no flag. All of them rely on fused multiply-adds.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
+from typing import NamedTuple, TypeVar
+
+from tracelab.backend.elements.polynomials import (
+    LN2,
+    LN10,
+    PI,
+    arctangent,
+    evaluate,
+    fit,
+    series,
+    split,
+)
+from tracelab.backend.elements.terms import Term
+from tracelab.backend.machine.emitting import F32, F64
+
+T = TypeVar("T")
+
+
+class Formula(NamedTuple):
+    compute: Callable[..., Term]
+    is_rare: Callable[..., Term]
+    arity: int
+
+
+FORMULAS: dict[str, Formula] = {}
+
+
+def formula(
+    name: str, is_rare: Callable[..., Term]
+) -> Callable[[Callable[..., Term]], Callable[..., Term]]:
+    def register(compute: Callable[..., Term]) -> Callable[..., Term]:
+        FORMULAS[name] = Formula(compute, is_rare, compute.__code__.co_argcount)
+        return compute
+
+    return register
+
+
+def _for(x: Term, single: T, double: T) -> T:
+    return single if x.width == 32 else double
+
+
+def _digits(x: Term) -> int:
+    return _for(x, 24, 53)
+
+
+def _bias(x: Term) -> int:
+    return _for(x, 127, 1023)
+
+
+def _above(x: Term, limit: float) -> Term:
+    return (x.bits() > x.like(limit).bits()) | x.is_nan()
+
+
+def _sign_bit(x: Term) -> Term:
+    return x.bits() & x.bits().lowest
+
+
+def _flipped(x: Term, sign_bit: Term) -> Term:
+    return (x.bits() ^ sign_bit).as_float()
+
+
+def _nearest(x: Term, factor: float) -> tuple[Term, Term]:
+    """The whole number nearest to the product, as a float and in the low bits of an integer."""
+    # In this binade the last digit is worth one.
+    shift = 1.5 * 2.0 ** (_digits(x) - 1)
+    shifted = x.fma(factor, shift)
+    return shifted - shift, shifted.bits()
+
+
+def _power_of_two(whole: Term) -> Term:
+    """Only the low bits of `whole` count."""
+    return ((whole + _bias(whole)) << (_digits(whole) - 1)).as_float()
+
+
+def _scaled(x: Term, whole: Term) -> Term:
+    """In two steps, so that the result can overflow or underflow as it should."""
+    half = whole.unsigned() >> 1
+    return x * _power_of_two(half) * _power_of_two(whole - half)
+
+
+# Exponentials.
+
+
+def _exp_remainder(r: Decimal) -> Decimal:
+    """(exp(r) - 1 - r) / r**2"""
+    return series(r, lambda n: math.factorial(n + 2))
+
+
+def _exp_curve(r: Term, degree: int | None = None) -> Term:
+    return evaluate(r, fit(_exp_remainder, -0.347, 0.347, degree or _for(r, 5, 10)))
+
+
+def _ln2_parts(x: Term) -> list[float]:
+    """The first part's product with any exponent is exact."""
+    return split(LN2, _for(x, 15, 41), _digits(x))
+
+
+def _exp_reduced(x: Term, degree: int | None = None) -> tuple[Term, Term]:
+    """`q` and `k` such that exp(x) = (1 + q) * 2**k."""
+    k, whole = _nearest(x, float(1 / LN2))
+    high, low = _ln2_parts(x)
+    r = k.fma(-low, k.fma(-high, x))
+    return (r * r).fma(_exp_curve(r, degree), r), whole
+
+
+def _exp_limit(x: Term) -> float:
+    return _for(x, 88.0, 709.0)
+
+
+@formula("exp", lambda x: _above(x, _exp_limit(x)))
+def _exp(x: Term) -> Term:
+    q, whole = _exp_reduced(x.at_least(_for(x, -105, -746)), _for(x, 4, 9))
+    return _scaled(1 + q, whole)
+
+
+@formula("exp2", lambda x: _above(x, _bias(x)))
+def _exp2(x: Term) -> Term:
+    x = x.at_least(_for(x, -152, -1076))
+    k, whole = _nearest(x, 1)
+    r = (x - k) * float(LN2)
+    return _scaled(1 + (r * r).fma(_exp_curve(r), r), whole)
+
+
+@formula("expm1", lambda x: _above(x, _exp_limit(x)))
+def _expm1(x: Term) -> Term:
+    q, whole = _exp_reduced(x.at_least(-50))
+    scale = _power_of_two(whole)
+    return scale.fma(q, scale - 1).with_sign_of(x)
+
+
+@formula("sinh", lambda x: x.reaches(_exp_limit(x)))
+def _sinh(x: Term) -> Term:
+    grown = _expm1(abs(x))
+    return (0.5 * (grown + grown / (grown + 1))).with_sign_of(x)
+
+
+@formula("cosh", lambda x: x.reaches(_exp_limit(x)))
+def _cosh(x: Term) -> Term:
+    q, whole = _exp_reduced(abs(x))
+    grown = (1 + q) * _power_of_two(whole)
+    return grown.fma(0.5, 0.5 / grown.at_most(2.0**60))
+
+
+@formula("tanh", Term.is_nan)
+def _tanh(x: Term) -> Term:
+    q, whole = _exp_reduced(2 * abs(x).at_most(20))
+    scale = _power_of_two(whole)
+    return (scale.fma(q, scale - 1) / scale.fma(q, scale + 1)).with_sign_of(x)
+
+
+# Logarithms. With s = f / (2 + f), log(1 + f) = 2 atanh(s).
+
+_LARGEST_SQUARE = 0.0295
+
+
+def _atanh_from_cube(z: Decimal) -> Decimal:
+    return 2 * series(z, lambda n: 2 * n + 3)
+
+
+def _atanh_from_fifth(z: Decimal) -> Decimal:
+    return 2 * series(z, lambda n: 2 * n + 5)
+
+
+def _not_positive_normal(x: Term) -> Term:
+    smallest = 1 << _digits(x) - 1
+    return (x.bits() < smallest) | (x.bits() >= x.like(math.inf).bits())
+
+
+def _log_reduced(x: Term) -> tuple[Term, Term]:
+    """`k` and `f` such that x = (1 + f) * 2**k, and 1 + f is within a factor sqrt(2) of 1."""
+    places = _digits(x) - 1
+    start = x.like(math.sqrt(0.5)).bits()
+    moved = x.bits() + (x.like(1).bits() - start)
+    # AVX2 cannot convert 64-bit integers, so the exponent is placed in a float's last digits.
+    exponent = ((moved.unsigned() >> places) | x.like(2.0**places).bits()).as_float()
+    return exponent - (2.0**places + _bias(x)), ((moved & (1 << places) - 1) + start).as_float() - 1
+
+
+def _log_tail(f: Term, degree: int | None = None) -> Term:
+    """log(1 + f) - f"""
+    s = f / (2 + f)
+    z = s * s
+    curve = evaluate(z, fit(_atanh_from_cube, 0, _LARGEST_SQUARE, degree or _for(f, 2, 6)))
+    return s * z.fma(curve, -f)
+
+
+def _natural_log(k: Term, f: Term, tail: Term) -> Term:
+    high, low = _ln2_parts(f)
+    return k.fma(high, f + k.fma(low, tail))
+
+
+@formula("log", _not_positive_normal)
+def _log(x: Term) -> Term:
+    k, f = _log_reduced(x)
+    return _natural_log(k, f, _log_tail(f))
+
+
+@formula("log1p", lambda x: ~x.is_finite() | ((x.bits() < 0) & x.reaches(1)))
+def _log1p(x: Term) -> Term:
+    total = 1 + x
+    k, f = _log_reduced(total)
+    lost = (x - (total - 1)) / total
+    return _natural_log(k, f, _log_tail(f) + lost).with_sign_of(x)
+
+
+@formula("log2", _not_positive_normal)
+def _log2(x: Term) -> Term:
+    k, f = _log_reduced(x)
+    high, low = split(1 / LN2, _digits(x), _digits(x))
+    return k + f.fma(high, _log_tail(f).fma(high, f * low))
+
+
+@formula("log10", _not_positive_normal)
+def _log10(x: Term) -> Term:
+    k, f = _log_reduced(x)
+    high, low = split(1 / LN10, _digits(x), _digits(x))
+    two_high, two_low = split(LN2 / LN10, _digits(x), _digits(x))
+    return k.fma(two_high, f.fma(high, _log_tail(f).fma(high, f.fma(low, k * two_low))))
+
+
+# Powers.
+
+
+def _exact_product(a: Term, b: Term | float) -> tuple[Term, Term]:
+    product = a * b
+    return product, a.fma(b, -product)
+
+
+def _exact_sum(larger: Term, smaller: Term) -> tuple[Term, Term]:
+    total = larger + smaller
+    return total, smaller - (total - larger)
+
+
+def _long_log(x: Term) -> tuple[Term, Term]:
+    """The logarithm of a double to about 64 bits, as a sum of two."""
+    k, f = _log_reduced(x)
+    divisor, divisor_low = _exact_sum(f.like(2), f)
+    inverse = 1 / divisor
+    s = f * inverse
+    s_low = (-s).fma(divisor_low, (-s).fma(divisor, f)) * inverse
+    z, z_low = _exact_product(s, s)
+    cube, cube_low = _exact_product(s, z)
+    factor, factor_low = split(Fraction(2, 3), 53, 53)
+    term, term_low = _exact_product(cube, factor)
+    term_low = s.fma(z_low, cube_low).fma(factor, cube.fma(factor_low, term_low))
+    high, low = _ln2_parts(x)
+    partial, first_loss = _exact_sum(s + s, term)
+    total, second_loss = _exact_sum(k * high, partial)
+    rest = (s_low + s_low).fma(z.fma(z, z) + 1, k.fma(low, term_low)) + (first_loss + second_loss)
+    curve = evaluate(z, fit(_atanh_from_fifth, 0, _LARGEST_SQUARE, 7))
+    return _exact_sum(total, (cube * z).fma(curve, rest))
+
+
+def _double_power(x: Term, y: Term) -> Term:
+    log, log_low = _long_log(x)
+    product, product_low = _exact_product(y, log)
+    bounded = product.at_least(-746).at_most(710)
+    product_low = bounded.eq(product).pick(y.fma(log_low, product_low), 0)
+    k, whole = _nearest(bounded, float(1 / LN2))
+    high, low = _ln2_parts(x)
+    r_high, r_low = k.fma(-high, bounded), k.fma(-low, product_low)
+    r = r_high + r_low
+    # With a single rounding of any weight, a power that is representable comes out exactly.
+    head, head_low = _exact_sum(r.like(1), r_high)
+    return _scaled(head + (r * r).fma(_exp_curve(r), r_low + head_low), whole)
+
+
+def _single_power(x: Term, y: Term) -> Term:
+    k, f = _log_reduced(x.to(F64))
+    log = k.fma(float(LN2), f + _log_tail(f, degree=4))
+    q, whole = _exp_reduced((y.to(F64) * log).at_least(-110).at_most(90), degree=5)
+    return ((1 + q) * _power_of_two(whole)).to(F32)
+
+
+def _rare_power(x: Term, y: Term) -> Term:
+    rare_base = x.eq(0).pick(y.bits() <= 0, _not_positive_normal(abs(x)))
+    return rare_base | y.reaches(2.0**60) | ((x.bits() < 0) & y.floor().ne(y))
+
+
+@formula("pow", _rare_power)
+def _pow(x: Term, y: Term) -> Term:
+    zero = x.eq(0)
+    magnitude = _for(x, _single_power, _double_power)(zero.pick(1, abs(x)), y)
+    odd = (y * 0.5).floor().ne(y * 0.5)
+    return _flipped(zero.pick(0, magnitude), odd.pick(_sign_bit(x), 0))
+
+
+def _rare_hypot(x: Term, y: Term) -> Term:
+    limit = 2.0 ** _for(x, 50, 480)
+    larger = abs(x).bits().at_least(abs(y).bits()).as_float()
+    return larger.reaches(limit) | (larger.ne(0) & ~larger.reaches(1 / limit))
+
+
+@formula("hypot", _rare_hypot)
+def _hypot(x: Term, y: Term) -> Term:
+    return x.fma(x, y * y).sqrt()
+
+
+def _rare_fmod(x: Term, y: Term) -> Term:
+    too_many = abs(x).bits() - abs(y).bits() >= (_digits(x) - 2) << (_digits(x) - 1)
+    return too_many | ~x.is_finite() | _not_positive_normal(abs(y))
+
+
+@formula("fmod", _rare_fmod)
+def _fmod(x: Term, y: Term) -> Term:
+    """This one is exact. The rounded quotient is right or one too large."""
+    rest = (-(abs(x) / abs(y)).floor()).fma(abs(y), abs(x))
+    return (rest + (rest < 0).pick(abs(y), 0)).with_sign_of(x)
+
+
+# Trigonometry.
+
+
+def _sine_remainder(z: Decimal) -> Decimal:
+    """(sin(r) - r) / r**3, where z = r**2"""
+    return -series(-z, lambda n: math.factorial(2 * n + 3))
+
+
+def _cosine_remainder(z: Decimal) -> Decimal:
+    """(cos(r) - 1 + z / 2) / z**2"""
+    return series(-z, lambda n: math.factorial(2 * n + 4))
+
+
+def _large_angle(x: Term) -> Term:
+    return x.reaches(2.0 ** _for(x, 17, 40))
+
+
+def _quadrant(x: Term) -> tuple[Term, Term, Term]:
+    """The sine and cosine of what is left of |x| after whole quarter turns, and their count."""
+    r = abs(x)
+    turns, whole = _nearest(r, float(2 / PI))
+    for part in split(PI / 2, *[_digits(x)] * 3):
+        r = turns.fma(-part, r)
+    z, degree = r * r, _for(x, 2, 5)
+    sine = (r * z).fma(evaluate(z, fit(_sine_remainder, 0, 0.63, degree)), r)
+    cosine = evaluate(z, [1, -0.5, *fit(_cosine_remainder, 0, 0.63, degree)])
+    return sine, cosine, whole
+
+
+def _sine_in(sine: Term, cosine: Term, quadrant: Term) -> Term:
+    return _flipped((quadrant & 1).eq(0).pick(sine, cosine), (quadrant & 2) << (sine.width - 2))
+
+
+@formula("sin", _large_angle)
+def _sin(x: Term) -> Term:
+    return _flipped(_sine_in(*_quadrant(x)), _sign_bit(x))
+
+
+@formula("cos", _large_angle)
+def _cos(x: Term) -> Term:
+    sine, cosine, quadrant = _quadrant(x)
+    return _sine_in(sine, cosine, quadrant + 1)
+
+
+@formula("tan", _large_angle)
+def _tan(x: Term) -> Term:
+    sine, cosine, quadrant = _quadrant(x)
+    even = (quadrant & 1).eq(0)
+    return _flipped(even.pick(sine, -cosine) / even.pick(cosine, sine), _sign_bit(x))
+
+
+def _arctangent_remainder(z: Decimal) -> Decimal:
+    """(atan(t) - t) / t**3, where z = t**2"""
+    t = z.sqrt()
+    return (arctangent(t) - t) / (t * z)
+
+
+@formula("atan2", lambda y, x: ~(y.is_finite() & x.is_finite()))
+def _atan2(y: Term, x: Term) -> Term:
+    steep, backward = abs(y) > abs(x), x.bits() < 0
+    smaller, larger = steep.pick(abs(x), abs(y)), steep.pick(abs(y), abs(x))
+    t = smaller / larger.eq(0).pick(1, larger)
+    z = t * t
+    angle = (t * z).fma(evaluate(z, fit(_arctangent_remainder, 0, 1, _for(x, 8, 20))), t)
+    # The diagonals are common, and their angles are compared with multiples of pi.
+    angle = t.eq(1).pick(math.pi / 4, angle)
+    quarters = steep.pick(1, backward.pick(2, x.like(0)))
+    total = quarters.fma(math.pi / 2, (steep ^ backward).pick(-angle, angle))
+    return total.with_sign_of(y)
+
+
+@formula("atan", Term.is_nan)
+def _atan(x: Term) -> Term:
+    return _atan2(x, x.like(1))
+
+
+@formula("asin", lambda x: _above(abs(x), 1))
+def _asin(x: Term) -> Term:
+    return _atan2(x, (-x).fma(x, 1).sqrt())
+
+
+@formula("acos", lambda x: _above(abs(x), 1))
+def _acos(x: Term) -> Term:
+    return _atan2((-x).fma(x, 1).sqrt(), x)
+
+
+# Error functions, in double precision only.
+
+_PIVOT = 3
+_ERFC_VANISHES = 26.7
+
+
+def _root_pi() -> Decimal:
+    return (Decimal(PI.numerator) / PI.denominator).sqrt()
+
+
+def _erf_ratio(z: Decimal) -> Decimal:
+    """erf(x) / x, where z = x**2"""
+    return 2 / _root_pi() * series(-z, lambda n: math.factorial(n) * (2 * n + 1))
+
+
+def _erf_remainder(z: Decimal) -> Decimal:
+    return _erf_ratio(z) - 1
+
+
+def _erfc_envelope(t: Decimal) -> Decimal:
+    """(x + pivot) * exp(x**2) * erfc(x), where t = (x - pivot) / (x + pivot)"""
+    x = _PIVOT * (1 + t) / (1 - t)
+    if x < 5:
+        return (x + _PIVOT) * (x * x).exp() * (1 - x * _erf_ratio(x * x))
+    fraction = x
+    for depth in range(80, 0, -1):
+        fraction = x + Decimal(depth) / 2 / fraction
+    return (x + _PIVOT) / (fraction * _root_pi())
+
+
+def _small_erf(x: Term) -> Term:
+    """For |x| up to 1."""
+    x = x.at_least(-1).at_most(1)
+    return x.fma(evaluate(x * x, fit(_erf_remainder, 0, 1, 12)), x)
+
+
+def _large_erfc(x: Term) -> Term:
+    """For x from 0.5. The square is rounded before `exp`, as it is in SciPy."""
+    bounded = x.at_most(_ERFC_VANISHES)
+    inverse = 1 / (bounded + _PIVOT)
+    envelope = evaluate((bounded - _PIVOT) * inverse, fit(_erfc_envelope, -0.72, 0.8, 21))
+    return (x < _ERFC_VANISHES).pick(_exp(-bounded * bounded) * (envelope * inverse), 0)
+
+
+@formula("erf", Term.is_nan)
+def _erf(x: Term) -> Term:
+    return (abs(x) < 1).pick(_small_erf(x), 1 - _large_erfc(abs(x).at_most(6))).with_sign_of(x)
+
+
+@formula("erfc", Term.is_nan)
+def _erfc(x: Term) -> Term:
+    tail = _large_erfc(abs(x))
+    return (abs(x) < 0.5).pick(1 - _small_erf(x), (x < 0).pick(2 - tail, tail))

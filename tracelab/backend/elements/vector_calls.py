@@ -1,0 +1,119 @@
+"""Calls of mathematical functions that do not keep a loop from being vectorised.
+
+A kernel calls the scalar form, whose declaration tells LLVM about the vector forms. All forms of a
+function are compiled once, in a module of their own, and give the same result for the same
+argument. Each tests for rare arguments first, and leaves those to the C library, which knows the
+special values and raises the right flags.
+"""
+
+from __future__ import annotations
+
+import functools
+
+from llvmlite import ir
+
+from tracelab.backend.elements.formulas import FORMULAS, Formula
+from tracelab.backend.elements.terms import Term
+from tracelab.backend.machine import host, symbols
+from tracelab.backend.machine.code import shared_module
+from tracelab.backend.machine.emitting import F32, F64, PTR, add_attributes, declare, i32
+
+# Not `speculatable`: a call under a condition must not raise flags when that is false.
+PURE = ("nounwind", "willreturn", "nosync", "memory(none)")
+_KEPT = "llvm.compiler.used"
+
+
+def from_libm(name: str, *args: Term) -> Term:
+    first = args[0]
+    if host.IS_WINDOWS and name == "hypot":
+        name = "_hypot"
+    name += "f" if first.width == 32 else ""
+    function = declare(first.builder.module, name, first.element, [first.element] * len(args))
+    add_attributes(function, *PURE)
+    return first.wrap(first.builder.call(function, [arg.value for arg in args]))
+
+
+def vectorised(name: str, *args: Term) -> Term:
+    """The C library's function `name`, within 4 ulp."""
+    if name not in FORMULAS or not host.has_fma():
+        return from_libm(name, *args)
+    first = args[0]
+    function = _declaration(first.builder.module, name, first.width, len(args))
+    return first.wrap(first.builder.call(function, [arg.value for arg in args]))
+
+
+def _lane_counts(width: int) -> list[int]:
+    """Half-filled vectors are needed too, as in a loop that mixes both widths."""
+    return [bits // width for bits in (128, 256, 512) if bits <= host.vector_bits()]
+
+
+def _type(width: int, lanes: int) -> ir.Type:
+    real = F32 if width == 32 else F64
+    return real if lanes == 1 else ir.VectorType(real, lanes)
+
+
+def _declaration(module: ir.Module, name: str, width: int, arity: int) -> ir.Function:
+    if (known := module.globals.get(f"vector.{name}.{width}.1")) is not None:
+        return known
+    forms = {}
+    for lanes in (1, *_lane_counts(width)):
+        type = _type(width, lanes)
+        forms[lanes] = declare(module, f"vector.{name}.{width}.{lanes}", type, [type] * arity)
+        add_attributes(forms[lanes], *PURE)
+    scalar = forms.pop(1)
+    variants = ",".join(
+        f"_ZGV_LLVM_N{lanes}{'v' * arity}_{scalar.name}({form.name})"
+        for lanes, form in forms.items()
+    )
+    add_attributes(scalar, f'"vector-function-abi-variant"="{variants}"')
+    _keep(module, list(forms.values()))
+    return scalar
+
+
+def _keep(module: ir.Module, functions: list[ir.Function]) -> None:
+    """Unused declarations would be dropped before the vectoriser looks for them."""
+    kept = module.globals.get(_KEPT)
+    if kept is None:
+        kept = ir.GlobalVariable(module, PTR, _KEPT)
+        kept.linkage, kept.section = "appending", "llvm.metadata"
+    entries = kept.initializer.constant if kept.initializer else []
+    entries = [*entries, *(ir.FormattedConstant(PTR, f.get_reference()) for f in functions)]
+    kept.value_type = ir.ArrayType(PTR, len(entries))
+    kept.initializer = ir.Constant(kept.value_type, entries)
+
+
+@symbols.resolves("vector")
+def _resolve(rest: str, use_disk_cache: bool) -> int:
+    name, width, lanes = rest.split(".")
+    build = functools.partial(_module, name, int(width))
+    return shared_module(build, f"vector {name} {width}", use_disk_cache).address(f"lanes{lanes}")
+
+
+def _module(name: str, width: int) -> ir.Module:
+    module, formula = ir.Module(), FORMULAS[name]
+    for lanes in (1, *_lane_counts(width)):
+        _define(module, name, formula, _type(width, lanes), lanes)
+    return module
+
+
+def _define(module: ir.Module, name: str, formula: Formula, type: ir.Type, lanes: int) -> None:
+    function = ir.Function(module, ir.FunctionType(type, [type] * formula.arity), f"lanes{lanes}")
+    add_attributes(function, "noinline", "nounwind", '"min-legal-vector-width"="512"')
+    builder = ir.IRBuilder(function.append_basic_block())
+    args = [Term(builder, arg) for arg in function.args]
+    rare = formula.is_rare(*args).value
+    if lanes > 1:
+        mask = builder.bitcast(rare, ir.IntType(lanes))
+        rare = builder.icmp_unsigned("!=", mask, mask.type(0))
+    with builder.if_then(rare, likely=False):
+        builder.ret(from_libm(name, *args).value if lanes == 1 else _by_lane(builder, lanes))
+    builder.ret(formula.compute(*args).value)
+
+
+def _by_lane(builder: ir.IRBuilder, lanes: int) -> ir.Value:
+    scalar, vectors = builder.module.globals["lanes1"], builder.function.args
+    result = vectors[0]
+    for lane in map(i32, range(lanes)):
+        element = builder.call(scalar, [builder.extract_element(x, lane) for x in vectors])
+        result = builder.insert_element(result, element, lane)
+    return result
