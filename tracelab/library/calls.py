@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ def emit_call(
     *,
     stand_in: Callable[..., Any] | None = None,
     dims: tuple[Dim, ...] | None = None,
+    fresh: bool = False,
 ) -> Operand:
     """Emit `function(*args, **kwargs)`.
 
@@ -42,6 +44,8 @@ def emit_call(
     out = kwargs.get("out")
     if out is not None:
         kind = Kind.EFFECT
+    if kind is Kind.EFFECT and args and type(args[0]) is list and function is operator.setitem:
+        raise Unsupported(refusals.PYTHON_OBJECT_ARGUMENT, name=name, cls="list")
     plan = Plan((args, kwargs))
 
     def run(examples: Examples) -> Any:
@@ -52,6 +56,11 @@ def emit_call(
     if result is None or (is_array(out) and result is examples.of(out)):
         append_call(builder, function, args, kwargs, (), effect=kind is Kind.EFFECT)
         return out
+    if isinstance(out, tuple):
+        append_call(builder, function, args, kwargs, (), effect=True)
+        if None in out:
+            raise Unsupported(refusals.UNKNOWN_RESULT, name=name, error="`out` holds None")
+        return out
     unpack = isinstance(result, tuple | list)
     parts = list(result) if unpack else [result]
     types = [_type_of(name, part) for part in parts]
@@ -59,9 +68,8 @@ def emit_call(
         types = [_with_shape(type_, dims) for type_ in types]
     elif examples.lengths or not plan.is_exact:
         types = _generalised(types, plan, examples, run)
-    values = append_call(
-        builder, function, args, kwargs, types, unpack=unpack, effect=kind is Kind.EFFECT
-    )
+    flags = {"unpack": unpack, "effect": kind is Kind.EFFECT, "fresh": fresh and out is None}
+    values = append_call(builder, function, args, kwargs, types, **flags)
     operands = [None if value.type == _NONE else value for value in values]
     if not unpack:
         return operands[0]
@@ -78,17 +86,26 @@ def append_call(
     unpack: bool = False,
     effect: bool = False,
     removable: bool = False,
+    fresh: bool = False,
 ) -> tuple[Value, ...]:
     return builder.node(
         Op.CALL,
-        (*args, *kwargs.values()),
+        _plain((*args, *kwargs.values())),
         types,
         function=function,
         keywords=tuple(kwargs),
         unpack=unpack,
         effect=effect,
         removable=removable,
+        fresh=fresh,
     ).results
+
+
+def _plain(operand: Operand) -> Any:
+    """The operand with its named tuples as plain ones, which is all that a node can hold."""
+    if type(operand) is list:
+        return list(map(_plain, operand))
+    return tuple(map(_plain, operand)) if isinstance(operand, tuple) else operand
 
 
 def check_arguments(name: str, args: Sequence[Operand], kwargs: dict[str, Operand]) -> None:
@@ -154,7 +171,10 @@ def _generalised(
         if a == b and (certain or b == 1):
             return b
         dim = meanings.get((a, b), Size())  # type: ignore[arg-type]
-        return dim if certain or isinstance(dim, Size) or dim in plan.dims else Size()
+        if isinstance(dim, Size):
+            # Nothing checks a size, and it might be the maximum of itself and a short axis.
+            return Size() if plan.has_rival_lengths else dim
+        return dim if certain or dim in plan.dims else Size()
 
     return [
         _with_shape(type_, tuple(map(meaning, type_.shape, shape)))

@@ -204,7 +204,7 @@ def arange(builder: Builder, *bounds: Operand, dtype: Operand = None) -> Operand
     if all(class_of(bound) in (int, np.int64) for bound in bounds):
         dtype = numeric_dtype(int if dtype is None else dtype)
         numbers = as_lengths(builder, bounds)
-        if dtype.itemsize == 8 and dtype.kind in "if" or _fits(numbers, dtype):
+        if (dtype.itemsize == 8 and dtype.kind in "if") or _fits(numbers, dtype):
             start, *rest = (0, *numbers) if len(numbers) == 1 else numbers
             return primitives.as_dtype(builder, primitives.arange(builder, start, *rest), dtype)
     # The type does not depend on the bounds, and the true ones could make a huge example.

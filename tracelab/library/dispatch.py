@@ -12,7 +12,7 @@ import numpy as np
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library import attributes, reductions, refusals, table, ufuncs
+from tracelab.library import attributes, jitted, products, reductions, refusals, table, ufuncs
 from tracelab.library.calls import emit_call
 from tracelab.library.operands import (
     Decline,
@@ -31,7 +31,7 @@ from tracelab.library.table import Entry, Kind, Rule
 _UFUNC_METHODS: dict[str, tuple[Rule | None, Kind]] = {
     "reduce": (reductions.ufunc_reduce, Kind.SHAPED),
     "accumulate": (reductions.ufunc_accumulate, Kind.SHAPED),
-    "outer": (None, Kind.SHAPED),
+    "outer": (products.ufunc_outer, Kind.SHAPED),
     "reduceat": (None, Kind.SHAPED),
     "at": (None, Kind.EFFECT),
 }
@@ -56,7 +56,8 @@ def _ufunc_owner(function: Any) -> np.ufunc | None:
 
 def knows(function: object) -> bool:
     """Whether `call` takes this function."""
-    return bool(table.find(function) or _is_plain_ufunc(function) or _ufunc_owner(function))
+    checks = (table.find, _is_plain_ufunc, _ufunc_owner, jitted.is_dispatcher)
+    return any(check(function) for check in checks)
 
 
 def call(
@@ -71,6 +72,8 @@ def call(
             return try_rule(rule, builder, (owner, *args), kwargs)
         name = f"{owner.__name__}.{function.__name__}"
         return emit_call(builder, name, getattr(np.ufunc, function.__name__), (owner, *args), kwargs, kind)  # fmt: skip
+    if jitted.is_dispatcher(function):
+        return jitted.call_dispatcher(builder, function, args, kwargs)
     entry = table.find(function)
     if entry is None:
         owner_name = class_of(args[0]).__name__ if args else "builtins"
@@ -88,7 +91,7 @@ def _call_ufunc(
         kwargs = {**kwargs, "out": out[0]}
     with contextlib.suppress(Decline):
         return try_rule(ufuncs.call_ufunc, builder, (function, *args), kwargs)
-    return emit_call(builder, function.__name__, function, args, kwargs)
+    return emit_call(builder, function.__name__, function, args, kwargs, fresh=True)
 
 
 def _call_entry(
@@ -99,7 +102,7 @@ def _call_entry(
             return fold(function, *args, **kwargs)
     with contextlib.suppress(Decline):
         return try_rule(entry.rule, builder, args, kwargs)
-    return emit_call(builder, entry.name, function, args, kwargs, entry.kind)
+    return emit_call(builder, entry.name, function, args, kwargs, entry.kind, fresh=entry.fresh)
 
 
 def _is_small(args: Sequence[Operand]) -> bool:
@@ -140,6 +143,8 @@ def _method_entry(value: Value, name: str) -> Entry | None:
     if not is_python_number(value) and issubclass(class_of(value), np.ndarray | np.generic):
         if entry := table.ENTRIES.get(f"ndarray.{name}"):
             return entry
+    if object_class(value):
+        return table.find(getattr(class_of(value), name, None))
     return Entry(name) if name in _NUMBER_METHODS else None
 
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.graph.ir import Value
+from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType, Size
-from tracelab.library.operands import Decline, DType, Operand, leaves
+from tracelab.library.operands import Decline, DType, Operand, leaves, shape_of
 
 # Lengths and ints up to this keep their value, since they often mean something: axes, 3-vectors.
 SMALL = 4
@@ -35,14 +35,22 @@ _INTEGER_FILLS: tuple[tuple[Callable[[int], Any], int], ...] = (
     (np.arange, 2),
     (np.ones, 1),
     (np.zeros, 0),
-    (np.ones, 6),
+    (np.ones, SMALL + 4),
 )
 
 
 class Examples:
     """One choice of stand-ins. `lengths` gives the length that stands for each real one."""
 
-    def __init__(self, lengths: dict[Dim, int], fill: int = 0, *, writeable: bool = False) -> None:
+    def __init__(
+        self,
+        lengths: dict[Dim, int],
+        fill: int = 0,
+        *,
+        writeable: bool = False,
+        longest: int = EXACT_LIMIT,
+    ) -> None:
+        self.longest = longest
         self.lengths = lengths
         self.fill = fill
         self.writeable = writeable
@@ -70,6 +78,8 @@ class Examples:
         type_ = value.type
         if isinstance(type_, ArrayType):
             return self.array(type_.dtype, tuple(self.length(dim) for dim in type_.shape))
+        if value.node is not None and value.node.op is Op.DIM:
+            return self.length(shape_of(value.node.args[0])[value.node.attrs["axis"]])
         if isinstance(type_, ScalarType):
             # Later arguments are larger, which suits pairs of bounds.
             rank = len(self._made)
@@ -81,7 +91,7 @@ class Examples:
         return MAKERS[type_.cls.__qualname__](type_, self)
 
     def length(self, dim: Dim) -> int:
-        return self.lengths.get(dim, dim if isinstance(dim, int) else SMALL + 1)
+        return min(self.lengths.get(dim, dim if isinstance(dim, int) else SMALL + 1), self.longest)
 
     def array(self, dtype: DType, shape: tuple[int, ...]) -> np.ndarray[Any, Any]:
         size = math.prod(shape)
@@ -126,6 +136,9 @@ class Plan:
             isinstance(value.type, ScalarType) and value.type.dtype.kind in "biu"
             for value in values
         )
+        self.has_rival_lengths = len(set(shapes)) > 1 and any(
+            isinstance(dim, int) and 1 < dim <= SMALL for dim in self.dims
+        )
         self.is_exact = (
             not self._sizes
             and all(math.prod(shape) <= EXACT_LIMIT for shape in shapes)  # type: ignore[arg-type]
@@ -144,10 +157,11 @@ class Plan:
         if self.is_exact:
             yield {}
         yield self.shrunk(0)
+        yield self.shrunk(1)
         # Axes that must be equally long at run time need not be known to be.
         everything: list[Dim] = [*self._sizes, *self._big]
         yield dict.fromkeys(everything, SMALL + 4)
-        for length in (dim for dim in self.dims if isinstance(dim, int) and 1 < dim <= SMALL):
+        for length in range(2, SMALL + 1) if self._sizes else ():
             yield self.shrunk(0) | dict.fromkeys(self._sizes, length)
         # Some functions need a length that is related to another, or a minimum length.
         yield {n: min(n, 64) for n in self._big} | dict.fromkeys(self._sizes, 64)

@@ -29,6 +29,7 @@ from tracelab.library.shapes import (
     as_length,
     assume,
     assume_length,
+    check,
     count,
     flag,
     known,
@@ -213,9 +214,13 @@ def average(builder: Builder, a: Operand, axis: Operand = None, weights: Operand
         assume_length(builder, a, i, weights, i)
     scale = reduction(builder, "sum", weights, axis, False)
     usable = ufunc(builder, np.not_equal, scale, 0.0)
-    builder.node(Op.CHECK, (reduce(builder, "all", usable) if is_array(usable) else usable,))
+    _check_all(builder, usable)
     total = reduction(builder, "sum", ufunc(builder, np.multiply, a, weights), axis, False)
     return ufunc(builder, np.divide, total, scale)
+
+
+def _check_all(builder: Builder, mask: Value) -> None:
+    check(builder, reduce(builder, "all", mask) if is_array(mask) else mask)
 
 
 def without_nan(builder: Builder, array: Value, fill: float) -> Value:
@@ -258,7 +263,7 @@ def _present(builder: Builder, array: Value, axis: Operand, keepdims: Operand) -
     present = ufunc(builder, np.equal, array, array)
     counts = reduction(builder, "sum", present, axis, keepdims, np.intp)
     some = ufunc(builder, np.greater, counts, 0)
-    builder.node(Op.CHECK, (reduce(builder, "all", some) if is_array(some) else some,))
+    _check_all(builder, some)
     return counts
 
 

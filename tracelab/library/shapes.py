@@ -147,12 +147,20 @@ def _calculate(builder: Builder, function: Operand, a: Length, b: Length) -> Len
     return builder.emit(Op.PYTHON, (a, b), INT, function=function)
 
 
-def assume(builder: Builder, comparison: Operand, a: Length, b: Length) -> None:
-    """Cover only calls for which a comparison of lengths holds; the others leave the graph."""
-    if type(a) is int and type(b) is int:
-        require(comparison(a, b))
+def check(builder: Builder, condition: Operand) -> None:
+    """Cover only calls for which a condition holds; the others leave the graph."""
+    if type(condition) is Value:
+        builder.node(Op.CHECK, (condition,))
     else:
-        builder.node(Op.CHECK, (builder.emit(Op.PYTHON, (a, b), BOOL, function=comparison),))
+        require(condition)
+
+
+def assume(builder: Builder, comparison: Operand, a: Length, b: Length) -> None:
+    """`check` a comparison of two lengths."""
+    if type(a) is int and type(b) is int:
+        check(builder, comparison(a, b))
+    else:
+        check(builder, builder.emit(Op.PYTHON, (a, b), BOOL, function=comparison))
 
 
 def assume_length(builder: Builder, array: Value, axis: int, other: Value, other_axis: int) -> None:

@@ -33,20 +33,27 @@ class Entry:
     kind: Kind = Kind.SHAPED
     folds: bool = False  # Cheap on any constants, so worth trying while tracing.
     native: bool = False  # The rule gives core operations, which a back end can fuse.
+    fresh: bool = False  # Its results never share memory with its arguments.
+
+    @property
+    def module(self) -> str:
+        owner = self.name.rpartition(".")[0]
+        module, _, last = owner.rpartition(".")
+        return module if last[0].isupper() else owner
 
 
 ENTRIES: dict[str, Entry] = {}
 _waiting: defaultdict[str, list[Entry]] = defaultdict(list)
 _resolved: dict[int, tuple[object, Entry]] = {}
+_originals: dict[str, Any] = {}
 _lock = threading.Lock()
 
 
 def _add(entry: Entry) -> None:
     if ENTRIES.setdefault(entry.name, entry) is not entry:
         raise ValueError(f"{entry.name} is listed twice")
-    module = entry.name.rpartition(".")[0]
-    if module != "ndarray":
-        _waiting[module].append(entry)
+    if entry.module != "ndarray":
+        _waiting[entry.module].append(entry)
 
 
 def rule(
@@ -62,10 +69,12 @@ def rule(
     return register
 
 
-def allow(module: str, names: str, kind: Kind = Kind.SHAPED, *, folds: bool = False) -> None:
+def allow(
+    module: str, names: str, kind: Kind = Kind.SHAPED, *, folds: bool = False, fresh: bool = True
+) -> None:
     """List functions that always run as library calls."""
     for name in names.split():
-        _add(Entry(f"{module}.{name}", None, kind, folds))
+        _add(Entry(f"{module}.{name}", None, kind, folds, fresh=fresh))
 
 
 def find(function: object) -> Entry | None:
@@ -75,6 +84,11 @@ def find(function: object) -> Entry | None:
     return found[1] if found else None
 
 
+def original(name: str) -> Any:
+    """The function that was found for an entry, whatever has been patched in since."""
+    return _originals[name]
+
+
 def _resolve_imported() -> None:
     with _lock:
         for name in _waiting.keys() & sys.modules.keys():
@@ -82,8 +96,12 @@ def _resolve_imported() -> None:
             if namespace is None or getattr(namespace.get("__spec__"), "_initializing", False):
                 continue
             for entry in _waiting.pop(name):
-                function = namespace.get(entry.name.rpartition(".")[2])
+                first, _, method = entry.name.removeprefix(f"{name}.").partition(".")
+                function = namespace.get(first)
+                if method:
+                    function = getattr(function, method, None)
                 if function is not None and _is_original(function, name):
+                    _originals[entry.name] = function
                     _resolved.setdefault(id(function), (function, entry))
 
 

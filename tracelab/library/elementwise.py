@@ -1,0 +1,210 @@
+"""Element-wise functions that are not ufuncs themselves, but are made of them."""
+
+from __future__ import annotations
+
+import math
+import operator
+
+import numpy as np
+from numpy._core.umath import clip as clip_ufunc
+
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Value
+from tracelab.library import attributes, primitives
+from tracelab.library.joining import neighbours
+from tracelab.library.operands import (
+    Operand,
+    class_of,
+    dtype_of,
+    is_array,
+    is_python_number,
+    is_scalar,
+    is_sequence,
+    ndim_of,
+    promote,
+    require,
+)
+from tracelab.library.primitives import as_numeric_array, as_operand, scalar_if_0d, ufunc
+from tracelab.library.reductions import reduction
+from tracelab.library.scalars import python
+from tracelab.library.shapes import as_length, check, flag, known, lengths_of, one_axis
+from tracelab.library.table import Kind, rule
+from tracelab.library.ufuncs import write_result
+
+# Horner's scheme is written out for polynomials with at most this many coefficients.
+_LONGEST_POLYNOMIAL = 16
+
+
+def _strong(builder: Builder, x: Operand) -> Operand:
+    """What `np.asarray` makes of an operand, except that a number stays a scalar."""
+    x = as_operand(builder, x)
+    return primitives.cast(builder, x, dtype_of(x)) if is_python_number(x) else x
+
+
+@rule("numpy.where", kind=Kind.DATA)
+def where(builder: Builder, condition: Operand, x: Operand, y: Operand, /) -> Value:
+    return primitives.where(builder, condition, x, y)
+
+
+@rule("numpy.clip", folds=True)
+def clip(
+    builder: Builder,
+    a: Operand,
+    a_min: Operand = ...,
+    a_max: Operand = ...,
+    out: Operand = None,
+    **bounds: Operand,
+) -> Operand:
+    if a_min is ... and a_max is ... and bounds.keys() <= {"min", "max"}:
+        return clip_method(builder, a, out=out, **bounds)
+    require(a_min is not ... and a_max is not ... and not bounds)
+    return clip_method(builder, a, a_min, a_max, out)
+
+
+@rule("ndarray.clip")
+def clip_method(
+    builder: Builder, a: Operand, /, min: Operand = None, max: Operand = None, out: Operand = None
+) -> Operand:
+    require(out is None or is_array(out))
+    x = _strong(builder, a)
+    if dtype_of(x).kind in "iu":
+        # NumPy drops an int bound that lies beyond the range of the dtype.
+        limits = np.iinfo(dtype_of(x))
+        min = None if type(min) is int and min <= limits.min else min
+        max = None if type(max) is int and max >= limits.max else max
+    if min is None and max is None:
+        result = ufunc(builder, np.positive, x)
+    elif min is None:
+        result = ufunc(builder, np.minimum, x, max)
+    elif max is None:
+        result = ufunc(builder, np.maximum, x, min)
+    else:
+        result = ufunc(builder, clip_ufunc, x, min, max)
+    return result if out is None else write_result(builder, out, result)
+
+
+@rule("numpy.round", "numpy.around", "ndarray.round", folds=True)
+def round_decimals(builder: Builder, a: Operand, decimals: Operand = 0) -> Operand:
+    x = _strong(builder, a)
+    places = known(builder, as_length(builder, decimals))
+    require(dtype_of(x).char in "fd" and dtype_of(x).isnative and abs(places) <= 22)
+    if places == 0:
+        return ufunc(builder, np.rint, x)
+    scale, (there, back) = 10.0 ** abs(places), (np.multiply, np.divide)[:: 1 if places > 0 else -1]
+    rounded = ufunc(builder, back, ufunc(builder, np.rint, ufunc(builder, there, x, scale)), scale)
+    if ndim_of(x) <= 1:
+        return rounded
+    result = primitives.full(builder, lengths_of(builder, x), dtype_of(x), None, x, "A")
+    primitives.store(builder, result, (), rounded)
+    return result
+
+
+@rule("ndarray.conj", "ndarray.conjugate")
+def conjugate(builder: Builder, a: Operand, /) -> Operand:
+    require(dtype_of(a).kind in "biufc")
+    return ufunc(builder, np.conjugate, a) if dtype_of(a).kind == "c" else a
+
+
+@rule("numpy.angle", folds=True)
+def angle(builder: Builder, z: Operand) -> Operand:
+    z = _strong(builder, z)
+    require(dtype_of(z).kind == "c")
+    return ufunc(builder, np.arctan2, attributes.imag(builder, z), attributes.real(builder, z))
+
+
+@rule("numpy.isclose", folds=True)
+def isclose(
+    builder: Builder,
+    a: Operand,
+    b: Operand,
+    rtol: Operand = 1e-05,
+    atol: Operand = 1e-08,
+    equal_nan: Operand = False,
+) -> Operand:
+    x, y = as_operand(builder, a), as_operand(builder, b)
+    require(not flag(builder, equal_nan) and not (is_python_number(x) and is_python_number(y)))
+    require(dtype_of(y).kind in "fc" or class_of(y) is int)
+    require(class_of(rtol) in (int, float) and class_of(atol) in (int, float))
+    for tolerance in (rtol, atol):
+        _assume_finite(builder, tolerance)
+    if is_python_number(y):
+        y = python(builder, float, y) if class_of(y) is int else y
+        scaled = python(builder, operator.mul, rtol, python(builder, abs, y))
+        bound = python(builder, operator.add, atol, scaled)
+    with primitives.ignoring(builder, "invalid"):
+        if not is_python_number(y):
+            scaled = ufunc(builder, np.multiply, rtol, ufunc(builder, np.absolute, y))
+            bound = ufunc(builder, np.add, atol, scaled)
+        distance = ufunc(builder, np.absolute, ufunc(builder, np.subtract, x, y))
+        near = ufunc(builder, np.less_equal, distance, bound)
+        near = ufunc(builder, np.bitwise_and, near, ufunc(builder, np.isfinite, y))
+        return ufunc(builder, np.bitwise_or, near, ufunc(builder, np.equal, x, y))
+
+
+def _assume_finite(builder: Builder, number: Operand) -> None:
+    check(builder, python(builder, math.isfinite, number))
+
+
+@rule("numpy.allclose", folds=True)
+def allclose(
+    builder: Builder, a: Operand, b: Operand, rtol: Operand = 1e-05, atol: Operand = 1e-08
+) -> Operand:
+    close = isclose(builder, a, b, rtol, atol)
+    return python(builder, bool, reduction(builder, "all", close, None, False))
+
+
+@rule("numpy.nan_to_num")
+def nan_to_num(
+    builder: Builder,
+    x: Operand,
+    *,
+    nan: Operand = 0.0,
+    posinf: Operand = None,
+    neginf: Operand = None,
+) -> Operand:
+    x = _strong(builder, x)
+    dtype = dtype_of(x)
+    require(dtype.char in "fd" and dtype.isnative)
+    largest = np.finfo(dtype).max
+    fills = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
+    require(all(is_scalar(fill) and promote(x, fill) == dtype for fill in fills))
+    tests = [ufunc(builder, np.equal, x, end) for end in (math.inf, -math.inf)]
+    result = x
+    for test, fill in zip([primitives.is_nan(builder, x), *tests], fills, strict=True):
+        result = primitives.where(builder, test, fill, result)
+    return scalar_if_0d(builder, result)
+
+
+@rule("numpy.polyval", folds=True)
+def polyval(builder: Builder, p: Operand, x: Operand) -> Operand:
+    coefficients, x = as_numeric_array(builder, p), _strong(builder, x)
+    require(ndim_of(coefficients) == 1 and dtype_of(x).kind != "b")
+    length = builder.size(coefficients, 0)
+    require(type(length) is int and 0 < length <= _LONGEST_POLYNOMIAL)
+    total = dtype_of(x).type(0)
+    for i in range(known(builder, length)):
+        scaled = ufunc(builder, np.multiply, total, x)
+        total = ufunc(builder, np.add, scaled, primitives.load(builder, coefficients, i))
+    return total
+
+
+@rule("numpy.trapezoid", "scipy.integrate.trapezoid")
+def trapezoid(
+    builder: Builder, y: Operand, x: Operand = None, dx: Operand = 1.0, axis: Operand = -1
+) -> Operand:
+    require(is_array(y) and not is_sequence(dx))
+    chosen = one_axis(builder, axis, ndim_of(y))
+    if x is not None:
+        require(is_array(x) and ndim_of(x) == 1 and chosen == ndim_of(y) - 1)
+        dx = ufunc(builder, np.subtract, *neighbours(builder, x, 0))
+    heights = ufunc(builder, np.add, *neighbours(builder, y, chosen))
+    areas = ufunc(builder, np.divide, ufunc(builder, np.multiply, dx, heights), 2.0)
+    return reduction(builder, "sum", areas, axis, False)
+
+
+@rule("scipy.special.softmax")
+def softmax(builder: Builder, x: Operand, axis: Operand = None) -> Operand:
+    require(is_array(x) and dtype_of(x).kind == "f")
+    shifted = ufunc(builder, np.subtract, x, reduction(builder, "max", x, axis, True))
+    weights = ufunc(builder, np.exp, shifted)
+    return ufunc(builder, np.divide, weights, reduction(builder, "sum", weights, axis, True))
