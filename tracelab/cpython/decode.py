@@ -17,8 +17,10 @@ from tracelab.cpython.versions import SUPPORTED, VERSION
 
 __all__ = ["SUPPORTED", "decode"]
 
+# pandas' `query` and `eval` look up `@name` in their caller's frame.
 _FRAME_READERS = frozenset(
-    {"locals", "vars", "eval", "exec", "dir", "_getframe", "currentframe", "breakpoint", "f_locals"}
+    {"locals", "vars", "eval", "exec", "dir", "breakpoint", "query"}
+    | {"_getframe", "currentframe", "f_locals"}
 )
 
 # By identity, because code objects from equal source compare equal.
