@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -27,11 +27,19 @@ from tracelab.timeline.snapshot import ErrorText, Snapshot
 from tracelab.timeline.trace import Trace
 
 _INT32 = 2**31
+_NODE_KINDS = ("input", "op", "library", "control", "exit")
+_NOTE_KINDS = ("restart", "loop", "fallback", "plain", "limit")
+_ROLES = ("owns", "uses", "passes")
 
 
 def _require(condition: bool, reader: Reader, name: str) -> None:
     if not condition:
         raise damaged(reader.path(name), "has an index that points nowhere")
+
+
+def _require_among(words: Iterable[str], known: Sequence[str], path: str) -> None:
+    if not set(words).issubset(known):
+        raise damaged(path, f"should be one of {', '.join(known)}")
 
 
 def _read_frames(trace: Trace, reader: Reader, codes: Sequence[CodeRecord]) -> None:
@@ -143,6 +151,9 @@ def _trace(reader: Reader, codes: Sequence[CodeRecord]) -> Trace:
         trace.add_recompile(RecompileRecord(row.get("function", str), _stand_in(row), *texts))
     _read_history(trace, reader, codes)
     _read_outcome(trace, reader)
+    _require_among((node.kind for node in trace.nodes), _NODE_KINDS, reader.path("nodes.kind"))
+    _require_among((note.kind for note in trace.notes), _NOTE_KINDS, reader.path("notes.kind"))
+    _require_among((held.role for held in trace.bindings), _ROLES, reader.path("bindings.role"))
     return trace
 
 

@@ -51,6 +51,7 @@ class Mark(NamedTuple):
     frames: int
     cells: int
     bindings: int
+    standing: dict[int, tuple[int, int]]
 
 
 def shorten(text: str, limit: int = MAX_TEXT) -> str:
@@ -186,9 +187,8 @@ class History:
         return len(self.step_stack) - 1
 
     def mark(self) -> Mark:
-        return Mark(
-            self.step_count, len(self.events), len(self.frames), len(self.cells), len(self.bindings)
-        )
+        sizes = (len(self.events), len(self.frames), len(self.cells), len(self.bindings))
+        return Mark(self.step_count, *sizes, self._standing.copy())
 
     def rewind(self, mark: Mark) -> None:
         """Forget what happened since the mark. Codes and values keep their numbers."""
@@ -206,7 +206,7 @@ class History:
             del column[mark.steps :]
         del self.frames[mark.frames :], self._depths[mark.frames :]
         del self.cells[mark.cells :], self.bindings[mark.bindings :]
-        self._standing.clear()
+        self._standing = mark.standing.copy()
 
     def drop_steps(self, count: int) -> None:
         """Forget the first `count` steps, and number the rest from 0."""
