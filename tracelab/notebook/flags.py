@@ -1,0 +1,39 @@
+"""The options of `jit` as flags, for the magic and the command."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+from tracelab.settings import Options
+
+_SWITCHES = {
+    "fullgraph": "raise GraphBreakError at a graph break",
+    "dynamic": "make sizes and ints symbolic at once, or never (default: once they change)",
+    "parallel": "use threads for large kernels (default: on)",
+    "cache": "keep kernels on disk (default: on)",
+    "autotune": "time the variants of each kernel and keep the fastest",
+    "check": "compare each kernel's results with NumPy's",
+}
+
+
+def add_jit_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backend",
+        metavar="NAME",
+        help="numba (default), eager, or in a notebook a variable that holds your own",
+    )
+    for name, text in _SWITCHES.items():
+        parser.add_argument(f"--{name}", action=argparse.BooleanOptionalAction, help=text)
+
+
+def jit_options(flags: argparse.Namespace, namespace: Mapping[str, Any]) -> dict[str, Any]:
+    """The keyword arguments for `jit`. Raises ValueError for an unknown back end."""
+    given = {field.name: getattr(flags, field.name) for field in fields(Options)}
+    options = {name: value for name, value in given.items() if value is not None}
+    if flags.backend not in (None, "numba", "eager") and callable(namespace.get(flags.backend)):
+        options["backend"] = namespace[flags.backend]
+    Options(**options)
+    return options
