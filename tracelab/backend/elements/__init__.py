@@ -15,6 +15,7 @@ from tracelab.backend.elements.values import (
     store,
     truth,
 )
+from tracelab.backend.elements.vector_calls import best_lanes
 from tracelab.backend.machine.flags import (
     DIVIDE,
     INVALID,
@@ -33,6 +34,7 @@ __all__ = [
     "Fail",
     "NoRuleError",
     "assign",
+    "best_lanes",
     "box",
     "can_fail",
     "clear_flags",

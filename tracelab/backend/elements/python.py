@@ -106,6 +106,7 @@ def _to_int(refuse: Refuse, real: Term) -> Number:
 
 # Conversions and truth.
 
+_function: Any
 for _function in (bool, operator.truth):
     _simple(_function, "b i f c", nonzero)
 _simple(operator.not_, "b i f c", lambda a: ~nonzero(a))

@@ -16,7 +16,7 @@ from tracelab.backend.elements.formulas import FORMULAS, Formula
 from tracelab.backend.elements.terms import Term
 from tracelab.backend.machine import host, symbols
 from tracelab.backend.machine.code import shared_module
-from tracelab.backend.machine.emitting import F32, F64, PTR, add_attributes, declare, i32
+from tracelab.backend.machine.emitting import F32, F64, I32, PTR, add_attributes, declare, i32
 
 # Not `speculatable`: a call under a condition must not raise flags when that is false.
 PURE = ("nounwind", "willreturn", "nosync", "memory(none)")
@@ -42,9 +42,21 @@ def vectorised(name: str, *args: Term) -> Term:
     return first.wrap(first.builder.call(function, [arg.value for arg in args]))
 
 
+def best_lanes(width: int) -> int:
+    """The vector length to ask for in a long loop with these calls, whose widest float is `width`.
+
+    A formula is a long chain of dependent steps, so two registers side by side are a third faster.
+    """
+    return _widest() // width
+
+
+def _widest() -> int:
+    return min(2 * host.vector_bits(), 512)
+
+
 def _lane_counts(width: int) -> list[int]:
     """Half-filled vectors are needed too, as in a loop that mixes both widths."""
-    return [bits // width for bits in (128, 256, 512) if bits <= host.vector_bits()]
+    return [bits // width for bits in (128, 256, 512) if bits <= _widest()]
 
 
 def _type(width: int, lanes: int) -> ir.Type:
@@ -106,14 +118,27 @@ def _define(module: ir.Module, name: str, formula: Formula, type: ir.Type, lanes
         mask = builder.bitcast(rare, ir.IntType(lanes))
         rare = builder.icmp_unsigned("!=", mask, mask.type(0))
     with builder.if_then(rare, likely=False):
-        builder.ret(from_libm(name, *args).value if lanes == 1 else _by_lane(builder, lanes))
+        builder.ret(from_libm(name, *args).value if lanes == 1 else _by_parts(builder, lanes))
     builder.ret(formula.compute(*args).value)
 
 
-def _by_lane(builder: ir.IRBuilder, lanes: int) -> ir.Value:
-    scalar, vectors = builder.module.globals["lanes1"], builder.function.args
+def _by_parts(builder: ir.IRBuilder, lanes: int) -> ir.Value:
+    """Hands each half to the next narrower form, or each lane to the scalar one."""
+    forms, vectors = builder.module.globals, builder.function.args
+    half = lanes // 2
+    if half > 1 and f"lanes{half}" in forms:
+
+        def joined(first: ir.Value, second: ir.Value, start: int, count: int) -> ir.Value:
+            picks = ir.Constant(ir.VectorType(I32, count), list(range(start, start + count)))
+            return builder.shuffle_vector(first, second, picks)
+
+        low, high = (
+            builder.call(forms[f"lanes{half}"], [joined(x, x, start, half) for x in vectors])
+            for start in (0, half)
+        )
+        return joined(low, high, 0, lanes)
     result = vectors[0]
     for lane in map(i32, range(lanes)):
-        element = builder.call(scalar, [builder.extract_element(x, lane) for x in vectors])
+        element = builder.call(forms["lanes1"], [builder.extract_element(x, lane) for x in vectors])
         result = builder.insert_element(result, element, lane)
     return result

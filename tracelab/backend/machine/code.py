@@ -13,7 +13,7 @@ import time
 import weakref
 import zlib
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypeAlias
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -22,7 +22,7 @@ from tracelab.backend.machine import compiler, disk, host, symbols
 from tracelab.errors import PackageError
 from tracelab.timeline.activity import compiling
 
-Source = ir.Module | str
+Source: TypeAlias = ir.Module | str
 
 # LLVM's objects are not thread-safe, and a child must not inherit one that is half changed.
 _lock = threading.RLock()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import signal
 import threading
 import warnings
@@ -39,13 +40,22 @@ def assembly(text: str) -> str:
 
 
 def optimise(text: str) -> llvm.ModuleRef:
+    module = _run_passes(text, slp=True)
+    # A pair of singles fills half a register. Dividing the other half, often 0 by 0, would raise
+    # the invalid flag on clean data.
+    if "fdiv float" in text and "fdiv <2 x float>" in str(module):
+        return _run_passes(text, slp=False)
+    return module
+
+
+def _run_passes(text: str, slp: bool) -> llvm.ModuleRef:
     generator = _generator()
     # A context of its own, so that the module's types and constants are freed with it.
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple = host.TRIPLE
     module.data_layout = generator._data_layout
     module.verify()
-    passes = generator._pass_builder(opt=3, loop_vectorize=True, slp_vectorize=True)
+    passes = generator._pass_builder(opt=3, loop_vectorize=True, slp_vectorize=slp)
     passes.getModulePassManager().run(module, passes)
     return module
 
@@ -53,17 +63,17 @@ def optimise(text: str) -> llvm.ModuleRef:
 @functools.cache
 def _generator() -> Any:
     with _interrupts_deferred(), _warnings_untouched():
-        from numba.core.codegen import JITCPUCodegen
+        base = importlib.import_module("numba.core.codegen").JITCPUCodegen
 
     def customise(self: Any, options: dict[str, Any]) -> None:
-        JITCPUCodegen._customize_tm_options(self, options)
+        base._customize_tm_options(self, options)
         options["opt"] = 3
         if not host.IS_WINDOWS:
             # numba's large code model spends a register on the address of each constant.
             options.update(reloc="pic", codemodel="small", jit=False)
 
     llvm.initialize_native_asmparser()
-    generator = type("Generator", (JITCPUCodegen,), {"_customize_tm_options": customise})
+    generator = type("Generator", (base,), {"_customize_tm_options": customise})
     return generator("tracelab")
 
 
