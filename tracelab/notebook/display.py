@@ -17,7 +17,7 @@ _live: deque[Explorer] = deque()
 def show(session: Session) -> None:
     """An output whose widget has been closed keeps its copy of the session, but stops following."""
     _live.append(Explorer(session))
-    display(_live[-1])
+    display(_live[-1])  # type: ignore[no-untyped-call]
     if len(_live) > MAX_LIVE_OUTPUTS:
         oldest = _live.popleft()
         oldest.close()

@@ -75,7 +75,7 @@ class Explorer(anywidget.AnyWidget):
         embed = len(file) <= MAX_EMBEDDED_BYTES
         if not embed:
             text += (
-                f"\n  The steps ({len(file) / 2**20:.1f} MiB) are too large to keep in the notebook;"
+                f"\n  The steps ({len(file) / 2**20:.1f} MiB) are too large for the notebook;"
                 " session.save(path) keeps them in a file."
             )
         html = summary_html(text, document["views"]["lines"])

@@ -1,5 +1,12 @@
 /** The state of one trace at any step. Steps, frames and cells here are the trace's own. */
-import { type Binding, EventKind, type GraphNode, type Trace, type Value } from "./document";
+import {
+  type Binding,
+  EventKind,
+  type GraphNode,
+  type Kernel,
+  type Trace,
+  type Value,
+} from "./document";
 
 /** What a variable or cell holds, and the step from which it does. */
 export interface Held {
@@ -39,7 +46,19 @@ export function append<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item
   else groups.set(key, [item]);
 }
 
+/** Where each node runs. A native loop takes its whole body with it. */
+function kernelsByNode({ kernels, nodes }: Trace): Map<number, Kernel> {
+  const ranked = kernels.toSorted((a, b) => Number(a.native) - Number(b.native));
+  const homes = new Map(ranked.flatMap((kernel) => kernel.nodes.map((id) => [id, kernel])));
+  for (const { id, parent } of nodes) {
+    const outer = homes.get(parent);
+    if (outer && (outer.native || !homes.has(id))) homes.set(id, outer);
+  }
+  return homes;
+}
+
 export class History {
+  readonly kernels: Map<number, Kernel>;
   readonly nodes: Map<number, GraphNode>;
   readonly bindings = new Map<number, Binding[]>();
   readonly accesses = new Map<number, Access[]>();
@@ -51,6 +70,7 @@ export class History {
   private readonly parentEvents = new Map<number, number[]>();
 
   constructor(readonly trace: Trace) {
+    this.kernels = kernelsByNode(trace);
     this.nodes = new Map(trace.nodes.map((node) => [node.id, node]));
     trace.steps.frame.forEach((frame, step) => append(this.stepsOfFrame, frame, step));
     trace.events.kind.forEach((kind, row) => this.indexEvent(kind, row));

@@ -91,7 +91,7 @@ export function code(context: Context): View {
       h("div", "column", none, facts, lines.element, strip),
     ),
     update(selection) {
-      if (selection.trace !== trace) listings = listingsOf(recording.traces[selection.trace]);
+      if (selection.trace !== trace) listings = listingsOf(recording.history(selection.trace));
       trace = selection.trace;
       const wanted = selection.listing ?? listing?.key;
       listing = listings.find(({ key }) => key === wanted) ?? listings.at(0);

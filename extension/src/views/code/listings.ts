@@ -1,6 +1,6 @@
 /** The generated code of a trace, each line tied to the node or guard that it came from. */
 import type { Break, GraphNode, Kernel, Place, Trace } from "../../session/document";
-import { append } from "../../session/history";
+import { append, type History } from "../../session/history";
 
 export interface Origin extends Place {
   /** The trace's own step. */
@@ -49,9 +49,8 @@ function graphLines({ graph_source, nodes }: Trace): CodeLine[] {
 }
 
 /** A kernel names the line that each part comes from in a comment: "# line 12". */
-function kernelLines({ nodes }: Trace, kernel: Kernel): CodeLine[] {
-  const own = new Set(kernel.nodes);
-  const placed = nodes.filter(({ id, line }) => own.has(id) && line > 0);
+function kernelLines({ trace, kernels }: History, kernel: Kernel): CodeLine[] {
+  const placed = trace.nodes.filter(({ id, line }) => kernels.get(id) === kernel && line > 0);
   const byLine = new Map(placed.map((node) => [node.line, node]));
   let node = placed.at(0);
   return split(kernel.source).map((text) => {
@@ -80,12 +79,13 @@ function resumeLines({ resume_code, file, line, step }: Break): CodeLine[] {
   return split(resume_code).map((text) => ({ text, origin: { file, line, step } }));
 }
 
-export function listingsOf(trace: Trace): Listing[] {
+export function listingsOf(history: History): Listing[] {
+  const { trace } = history;
   const kernels = trace.kernels.map((kernel) => ({
     key: `kernel ${kernel.name}`,
     title: `Kernel ${kernel.name}`,
     remark: !kernel.native ? "runs in NumPy" : kernel.cached ? "native, from the cache" : "native",
-    lines: kernelLines(trace, kernel),
+    lines: kernelLines(history, kernel),
     kernel,
   }));
   const resumes = trace.breaks.map((record, index) => ({

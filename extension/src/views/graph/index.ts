@@ -135,10 +135,9 @@ class GraphView implements View {
   }
 
   private adopt(picture: SVGSVGElement, { boxes, open, edges }: Drawing): void {
-    const { kernels } = this.context.recording.traces[this.outline!.graph.trace];
-    const native = new Set(kernels.flatMap((kernel) => (kernel.native ? kernel.nodes : [])));
+    const { kernels } = this.context.recording.history(this.outline!.graph.trace);
     const tone = ({ kind, id }: GraphNode) =>
-      kind !== "op" && kind !== "library" ? kind : native.has(id) ? "native" : "library";
+      kind !== "op" && kind !== "library" ? kind : kernels.get(id)?.native ? "native" : "library";
     const groups = picture.querySelectorAll<SVGElement>("g[data-id]");
     this.elements = new Map([...groups].map((group) => [group.dataset.id!, group]));
     for (const [id, { cluster, nodes }] of boxes) {

@@ -1,21 +1,16 @@
 /** The panel beside the graph: the selected node, or else a key to the drawing. */
 import { type Context, selectNode } from "../../context";
-import type { Graph, GraphNode, Trace, Verdict } from "../../session/document";
+import type { Graph, GraphNode, Verdict } from "../../session/document";
 import { button, type Child, h } from "../../ui/dom";
 import { count, number, placeName } from "../../ui/format";
 import { highlight } from "../../ui/highlight";
 import { paged } from "../../ui/list";
 import { codeBlock, facts, kernelStatus, prose, stepLink, verdictMark } from "../../ui/parts";
 
-export function kernelOf({ kernels }: Trace, node: number) {
-  const holding = kernels.filter(({ nodes }) => nodes.includes(node));
-  return holding.find(({ native }) => native) ?? holding[0];
-}
-
 export function describeNode(context: Context, trace: number, node: GraphNode): Child[] {
   const { recording } = context;
-  const { nodes } = recording.history(trace);
-  const kernel = kernelOf(recording.traces[trace], node.id);
+  const { nodes, kernels } = recording.history(trace);
+  const kernel = kernels.get(node.id);
   const step = recording.sessionStep(trace, node.step);
   const link = ({ id, label }: GraphNode) =>
     button("link mono", () => selectNode(context, trace, id), label);
@@ -23,7 +18,7 @@ export function describeNode(context: Context, trace: number, node: GraphNode): 
   const inputs = [...new Set(node.inputs)].flatMap((id) => nodes.get(id) ?? []);
   const users = [...nodes.values()].filter((other) => other.inputs.includes(node.id));
   const showKernel = () =>
-    context.select({ trace, step, node: node.id, listing: `kernel ${kernel.name}` }, "code");
+    context.select({ trace, step, node: node.id, listing: `kernel ${kernel!.name}` }, "code");
   return [
     h("div", "", h("strong", "title mono", node.label)),
     node.text && codeBlock(node.text),
@@ -32,7 +27,7 @@ export function describeNode(context: Context, trace: number, node: GraphNode): 
       node.line > 0 && ["Line", stepLink(context, step, placeName(node))],
       inputs.length > 0 && ["Inputs", links(inputs)],
       users.length > 0 && ["Used by", links(users)],
-      Boolean(kernel) && [
+      kernel !== undefined && [
         "Kernel",
         button("link mono", showKernel, kernel.name),
         h("div", "", kernelStatus(kernel)),

@@ -37,7 +37,7 @@ const SHAPES: Record<GraphNode["kind"], string> = {
   input: 'style="filled,rounded", fillcolor="#f3f4f6"',
   op: 'fillcolor="#ffffff"',
   library: 'peripheries=2, fillcolor="#eef4ff"',
-  control: 'shape=octagon, fillcolor="#f5f0ff"',
+  control: 'style="filled,rounded,bold", fillcolor="#f5f0ff"',
   exit: 'style="filled,rounded", fillcolor="#f3f4f6"',
 };
 
