@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+
+from tracelab.backend import routines
+from tracelab.backend.routines import counting, filtering, searching
+from tracelab.settings import Options
+
+OPTIONS = Options(cache=False)
+rng = np.random.default_rng(5)
+NOISE = rng.normal(size=70_001)
+# Many of these lie exactly on the edge of a bin.
+GRID = rng.permutation(np.resize(np.linspace(-1, 2, 301), 70_001))
+AWKWARD = np.concatenate([GRID, [np.nan, np.inf, -np.inf, -0.0]])
+
+
+def assert_identical(actual, expected):
+    np.testing.assert_array_equal(actual, expected, strict=True)
+    assert actual.flags == expected.flags
+
+
+@pytest.mark.parametrize(
+    ("values", "options"),
+    [
+        (NOISE, {}),
+        (GRID, {"bins": 300}),
+        (GRID.astype("f4"), {"bins": 100}),
+        (AWKWARD, {"bins": 30, "range": (-0.7, 1.1), "density": True}),
+        (GRID[:70_000].reshape(700, 100).T, {"weights": np.arange(70_000.0).reshape(100, 700)}),
+    ],
+)
+def test_histogram(values, options):
+    actual = counting.histogram(OPTIONS, values, **options)
+    for mine, numpys in zip(actual, np.histogram(values, **options), strict=True):
+        assert_identical(mine, numpys)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("length", [2, 3, 64, 1001])
+def test_searches(side, length):
+    table = np.sort(GRID[:length])
+    actual = searching.searchsorted(OPTIONS, table, AWKWARD, side)
+    assert_identical(actual, np.searchsorted(table, AWKWARD, side))
+    whole, keys, right = (table * 50).astype(int), (GRID * 60).astype(int), side == "right"
+    assert_identical(
+        searching.digitize(OPTIONS, keys, whole, right), np.digitize(keys, whole, right)
+    )
+
+
+def test_interp():
+    args = AWKWARD, np.unique(GRID)[20:-20:3], NOISE[:87]
+    np.testing.assert_allclose(searching.interp(OPTIONS, *args), np.interp(*args), atol=1e-15)
+
+
+@pytest.mark.parametrize("mode", ["valid", "same", "full"])
+@pytest.mark.parametrize("taps", [2, 7, 64])
+@pytest.mark.parametrize("name", ["convolve", "correlate"])
+def test_filters(name, taps, mode):
+    signal = np.rint(NOISE * 9).astype("f4" if taps == 7 else "f8")
+    args = signal, signal[:taps], mode
+    assert_identical(getattr(filtering, name)(OPTIONS, *args), getattr(np, name)(*args))
+
+
+def test_other_arguments_go_to_numpy():
+    search = routines.stand_in(np.searchsorted, Options(cache=False, parallel=False))
+    for table in (NOISE[:50], np.sort(NOISE[:50]), [0, 1], np.arange(3)):
+        assert_identical(search(table, v=GRID), np.searchsorted(table, GRID))
+    with pytest.raises(ValueError, match="not finite") as caught:
+        routines.stand_in(np.histogram, OPTIONS)(AWKWARD)
+    assert caught.value.__context__ is None
+    assert routines.stand_in(np.sort, OPTIONS) is None

@@ -1,0 +1,42 @@
+"""Native stand-ins for library calls that NumPy does slowly.
+
+A stand-in takes the original's arguments. It handles the common, large case, and passes any other
+to the original, which also raises every error.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tracelab.backend.routines import counting, filtering, searching
+from tracelab.backend.routines.writing import DeclinedError
+from tracelab.settings import Options
+
+_ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {
+    np.histogram: counting.histogram,
+    np.searchsorted: searching.searchsorted,
+    np.digitize: searching.digitize,
+    np.interp: searching.interp,
+    np.convolve: filtering.convolve,
+    np.correlate: filtering.correlate,
+}
+
+
+def stand_in(function: Callable[..., Any], options: Options) -> Callable[..., Any] | None:
+    routine = next((own for known, own in _ROUTINES.items() if known is function), None)
+    if routine is None:
+        return None
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return routine(options, *args, **kwargs)
+        except DeclinedError:
+            pass
+        return function(*args, **kwargs)
+
+    return call

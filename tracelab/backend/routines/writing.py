@@ -1,0 +1,173 @@
+"""What routines are written with: loops over flat arrays, in chunks that threads can share."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+
+from tracelab.backend import elements, machine
+from tracelab.backend.elements.terms import Operand, Term
+from tracelab.backend.machine import capi, pool
+from tracelab.backend.machine.emitting import I64, PTR, VOID, call, i64, stack_slot
+from tracelab.graph.types import ScalarType
+from tracelab.settings import Options
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+# Below this many elements, what a routine saves would not pay for compiling it.
+SMALLEST = 4096
+_CHUNK, _MOST_CHUNKS = 16384, 16
+
+_compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+
+class DeclinedError(Exception):
+    """The original function should handle these arguments."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise DeclinedError
+
+
+def flat(array: Any, codes: str, least: int = 1) -> Array:
+    """The elements in C order, if it is a plain array of one of these dtypes."""
+    require(type(array) is np.ndarray and array.size >= least and array.flags.aligned)
+    require(array.dtype.char in codes and array.dtype.isnative)
+    result: Array = array.ravel()
+    return result
+
+
+def chunks_for(work: int) -> int:
+    """It does not depend on the number of threads, so neither do rounded sums."""
+    return min(1 << (work // _CHUNK // 2).bit_length(), _MOST_CHUNKS)
+
+
+class Cell:
+    """A variable."""
+
+    def __init__(self, initial: Term) -> None:
+        self._model = initial
+        self._slot = stack_slot(initial.builder, initial.value.type)
+        self.set(initial)
+
+    def get(self) -> Term:
+        return self._model.wrap(self._model.builder.load(self._slot, typ=self._model.value.type))
+
+    def set(self, value: Term) -> None:
+        value.builder.store(value.value, self._slot)
+
+
+class Memory:
+    """A flat array. Nothing checks the indices."""
+
+    def __init__(self, builder: ir.IRBuilder, array: ir.Value, dtype: np.dtype[Any]) -> None:
+        self.length = Term(builder, capi.array_dim(builder, array, 0))
+        self._builder = builder
+        self._data = capi.array_data(builder, array)
+        self._type = elements.llvm_type(ScalarType(dtype.type))
+
+    def _address(self, index: Operand) -> ir.Value:
+        offset = self.length.like(index).value
+        return self._builder.gep(self._data, [offset], inbounds=True, source_etype=self._type)
+
+    def __getitem__(self, index: Operand) -> Term:
+        return Term(self._builder, self._builder.load(self._address(index), typ=self._type))
+
+    def __setitem__(self, index: Operand, value: Term) -> None:
+        self._builder.store(value.value, self._address(index), align=1)
+
+    def vector(self, index: Operand, lanes: int) -> Term:
+        type = ir.VectorType(self._type, lanes)
+        return Term(self._builder, self._builder.load(self._address(index), align=1, typ=type))
+
+
+class Chunk:
+    def __init__(self, number: Term, count: Term) -> None:
+        self.number = number
+        self.count = count
+
+    def share(self, length: Term) -> tuple[Term, Term]:
+        return length * self.number / self.count, length * (self.number + 1) / self.count
+
+
+@contextlib.contextmanager
+def repeat(builder: ir.IRBuilder, condition: Callable[[], Term]) -> Iterator[None]:
+    test, body, done = (builder.append_basic_block() for _ in range(3))
+    builder.branch(test)
+    builder.position_at_end(test)
+    builder.cbranch(condition().value, body, done)
+    builder.position_at_end(body)
+    yield
+    builder.branch(test)
+    builder.position_at_end(done)
+
+
+@contextlib.contextmanager
+def each(start: Operand, stop: Term) -> Iterator[Term]:
+    counter = Cell(stop.like(start))
+    with repeat(stop.builder, lambda: counter.get() < stop):
+        yield (index := counter.get())
+        counter.set(index + 1)
+
+
+@contextlib.contextmanager
+def when(condition: Term, likely: bool | None = None) -> Iterator[None]:
+    with condition.builder.if_then(condition.value, likely):
+        yield
+
+
+def run(
+    body: Callable[..., None], options: Options, chunks: int, *arrays: Array, **constants: Any
+) -> None:
+    """Run the code that `body(chunk, *memories, **constants)` emits, once for each chunk."""
+    dtypes = tuple(array.dtype for array in arrays)
+    key = (body, dtypes, *constants.values(), options.parallel, options.cache)
+    if key not in _compiled:
+        name = f"routine {body.__name__} {dtypes} {constants} {options.parallel}"
+        code = machine.compile_module(
+            lambda: _module(body, dtypes, constants, options.parallel), name, options.cache
+        )
+        _compiled[key] = code.builtin("routine")
+    _compiled[key](chunks, *arrays)
+
+
+def _module(
+    body: Callable[..., None],
+    dtypes: tuple[np.dtype[Any], ...],
+    constants: dict[str, Any],
+    parallel: bool,
+) -> ir.Module:
+    module = ir.Module()
+    # The context of a chunk is the number of chunks, and then the arguments' addresses.
+    chunk = ir.Function(module, ir.FunctionType(VOID, [PTR, I64]), "chunk")
+    chunk.linkage = "internal"
+    builder = ir.IRBuilder(chunk.append_basic_block())
+    context, number = chunk.args
+    count, args = capi.field(builder, context, 0, I64), capi.field(builder, context, 8, PTR)
+    memories = [
+        Memory(builder, capi.argument(builder, args, place), dtype)
+        for place, dtype in enumerate(dtypes, start=1)
+    ]
+    body(Chunk(Term(builder, number), Term(builder, count)), *memories, **constants)
+    builder.ret_void()
+
+    entry = ir.Function(module, capi.FASTCALL, "routine")
+    builder = ir.IRBuilder(entry.append_basic_block())
+    args, context = entry.args[1], stack_slot(builder, I64, 2)
+    count = call(builder, "PyLong_AsLongLong", I64, capi.argument(builder, args, 0))
+    builder.store(count, context)
+    builder.store(args, builder.gep(context, [i64(1)], source_etype=I64))
+    state = capi.release_gil(builder)
+    if parallel:
+        pool.parallel_for(builder, chunk, context, count)
+    else:
+        with each(0, Term(builder, count)) as index:
+            builder.call(chunk, [context, index.value])
+    capi.take_gil(builder, state)
+    builder.ret(capi.none(builder))
+    return module
