@@ -8,6 +8,7 @@ import random
 import warnings
 
 import numpy as np
+import pandas as pd
 import scipy.linalg
 import scipy.ndimage
 import scipy.signal
@@ -23,7 +24,7 @@ from tracelab.graph.types import ArrayType, Size
 from tracelab.graph.verify import verify
 from tracelab.library.operands import is_static
 
-MODULES = {"np": np, "math": math, "operator": operator, "scipy": scipy, "random": random}
+MODULES = {"np": np, "pd": pd, "math": math, "operator": operator, "scipy": scipy, "random": random}
 OPERATORS = dict(
     pair.split(":")
     for pair in """Add:add Sub:sub Mult:mul Div:truediv FloorDiv:floordiv Mod:mod Pow:pow
@@ -196,6 +197,12 @@ def assert_same(want, got, want_inputs, got_inputs):
     if isinstance(want, tuple | list):
         for pair in zip(want, got, strict=True):
             assert_same(*pair, want_inputs, got_inputs)
+    elif isinstance(want, pd.Series):
+        pd.testing.assert_series_equal(got, want, check_index_type=True, rtol=1e-6)
+    elif isinstance(want, pd.DataFrame):
+        pd.testing.assert_frame_equal(got, want, check_index_type=True, rtol=1e-6)
+    elif isinstance(want, pd.Index):
+        pd.testing.assert_index_equal(got, want, exact=True)
     elif isinstance(want, np.random.Generator | np.random.RandomState):
         assert want.random() == got.random()
     elif isinstance(want, np.ndarray | np.generic | float | complex):
@@ -215,7 +222,9 @@ def compare(source, make_inputs, symbolic=False, may_leave=False):
     want, want_inputs, want_warnings = observe(lambda i: run_plain(source, i), make_inputs)
     got, got_inputs, got_warnings = observe(lambda i: run_graph(source, i, symbolic), make_inputs)
     if isinstance(want, Exception):
-        assert isinstance(got, SideExit | library.WillRaise | Unsupported), (want, got)
+        # The harness computes on constants itself, and then raises as Python does.
+        left = isinstance(got, SideExit | library.WillRaise | Unsupported)
+        assert left or repr(got) == repr(want), (want, got)
         return False
     if may_leave and isinstance(got, SideExit | Unsupported):
         return False

@@ -1,5 +1,7 @@
 """Lines of NumPy code, and the inputs that their names stand for."""
 
+import re
+
 import numpy as np
 
 
@@ -40,6 +42,10 @@ INPUTS = {
     "rng": lambda: np.random.default_rng(5),
     "legacy": lambda: np.random.RandomState(5),
 }
+
+
+def names_in(source):
+    return sorted(INPUTS.keys() & set(re.findall(r"\w+", source)))
 
 
 def lines(text):

@@ -1,19 +1,16 @@
 """Each snippet gives NumPy's values, types, layout, aliasing, writes and warnings."""
 
-import re
-
 import pytest
 
 from tests.library.harness import compare, trace
-from tests.library.snippets import ERRORS, INPUTS, LIBRARY, NATIVE
+from tests.library.snippets import ERRORS, INPUTS, LIBRARY, NATIVE, names_in
 from tracelab.graph.ir import Op
 
 SIZES = pytest.mark.parametrize("symbolic", [False, True], ids=["static", "symbolic"])
 
 
 def inputs_of(source):
-    names = sorted(INPUTS.keys() & set(re.findall(r"\w+", source)))
-    return lambda: {name: INPUTS[name]() for name in names}
+    return lambda: {name: INPUTS[name]() for name in names_in(source)}
 
 
 @SIZES

@@ -14,7 +14,7 @@ from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType, Dim, ObjectType, Size, Type
 from tracelab.library import refusals
-from tracelab.library.examples import Examples, Plan
+from tracelab.library.examples import Examples, Plan, Recipe
 from tracelab.library.inputs import input_type
 from tracelab.library.operands import Foreign, Operand, is_array, leaves
 from tracelab.library.quiet import quiet
@@ -34,25 +34,25 @@ def emit_call(
     stand_in: Callable[..., Any] | None = None,
     dims: tuple[Dim, ...] | None = None,
     fresh: bool = False,
+    is_deferred: Callable[[object], bool] | None = None,
 ) -> Operand:
     """Emit `function(*args, **kwargs)`.
 
     `stand_in` runs on the examples in place of a function that has hidden state. `dims` is the
-    shape of the result, where the caller knows it.
+    shape of the result, where the caller knows it. `is_deferred` accepts a result that is no use
+    by itself, such as a rolling window, but whose methods can be called.
     """
-    check_arguments(name, args, kwargs)
     out = kwargs.get("out")
     if out is not None:
         kind = Kind.EFFECT
     if kind is Kind.EFFECT and args and type(args[0]) is list and function is operator.setitem:
         raise Unsupported(refusals.PYTHON_OBJECT_ARGUMENT, name=name, cls="list")
-    plan = Plan((args, kwargs))
-
-    def run(examples: Examples) -> Any:
-        with quiet():
-            return (stand_in or function)(*examples.of(tuple(args)), **examples.of(kwargs))
-
-    examples, result = _first_success(name, plan, run, writeable=kind is Kind.EFFECT)
+    stand_in = stand_in or function
+    examples, result = learn(name, stand_in, args, kwargs, writeable=kind is Kind.EFFECT)
+    if is_deferred and is_deferred(result):
+        (deferred,) = append_call(builder, function, args, kwargs, [ObjectType(type(result))])
+        deferred.note = Recipe(function, tuple(args), kwargs)
+        return deferred
     if result is None or (is_array(out) and result is examples.of(out)):
         append_call(builder, function, args, kwargs, (), effect=kind is Kind.EFFECT)
         return out
@@ -64,10 +64,13 @@ def emit_call(
     unpack = isinstance(result, tuple | list)
     parts = list(result) if unpack else [result]
     types = [_type_of(name, part) for part in parts]
+    plan = Plan((args, kwargs))
     if kind is not Kind.SHAPED or plan.has_int_values:
         types = [_with_shape(type_, dims) for type_ in types]
     elif examples.lengths or not plan.is_exact:
-        types = _generalised(types, plan, examples, run)
+        types = _generalised(
+            types, plan, examples, lambda other: _run(stand_in, other, args, kwargs)
+        )
     flags = {"unpack": unpack, "effect": kind is Kind.EFFECT, "fresh": fresh and out is None}
     values = append_call(builder, function, args, kwargs, types, **flags)
     operands = [None if value.type == _NONE else value for value in values]
@@ -103,6 +106,8 @@ def append_call(
 
 def _plain(operand: Operand) -> Any:
     """The operand with its named tuples as plain ones, which is all that a node can hold."""
+    if type(operand) is dict:
+        return {key: _plain(item) for key, item in operand.items()}
     if type(operand) is list:
         return list(map(_plain, operand))
     return tuple(map(_plain, operand)) if isinstance(operand, tuple) else operand
@@ -119,13 +124,25 @@ def check_arguments(name: str, args: Sequence[Operand], kwargs: dict[str, Operan
             raise Unsupported(refusals.UNKNOWN_RESULT, name=name, error=f"`{keyword}` is set")
 
 
-def _first_success(
-    name: str, plan: Plan, run: Callable[[Examples], Any], *, writeable: bool
+def _run(function: Callable[..., Any], examples: Examples, args: Any, kwargs: Any) -> Any:
+    with quiet():
+        return function(*examples.of(tuple(args)), **examples.of(kwargs))
+
+
+def learn(
+    name: str,
+    function: Callable[..., Any],
+    args: Sequence[Operand],
+    kwargs: dict[str, Operand],
+    *,
+    writeable: bool = False,
 ) -> tuple[Examples, Any]:
+    """The first examples that the function accepts, and what it makes of them."""
+    check_arguments(name, args, kwargs)
     errors = []
-    for examples in plan.attempts(writeable=writeable):
+    for examples in Plan((args, kwargs)).attempts(writeable=writeable):
         try:
-            return examples, run(examples)
+            return examples, _run(function, examples, args, kwargs)
         except Exception as error:
             errors.append(type(error).__name__)
     raise Unsupported(refusals.UNKNOWN_RESULT, name=name, error=errors[0] if errors else "too big")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
 from tracelab.library import attributes, jitted, products, reductions, refusals, table, ufuncs
 from tracelab.library.calls import emit_call
+from tracelab.library.frames import calls as frames
+from tracelab.library.frames.layout import is_pandas
 from tracelab.library.operands import (
     Decline,
     Method,
@@ -26,7 +29,7 @@ from tracelab.library.operands import (
     object_class,
 )
 from tracelab.library.quiet import fold
-from tracelab.library.table import Entry, Kind, Rule
+from tracelab.library.table import Entry, Kind, Rule, try_rule
 
 _UFUNC_METHODS: dict[str, tuple[Rule | None, Kind]] = {
     "reduce": (reductions.ufunc_reduce, Kind.SHAPED),
@@ -36,6 +39,7 @@ _UFUNC_METHODS: dict[str, tuple[Rule | None, Kind]] = {
     "at": (None, Kind.EFFECT),
 }
 _TO_PYTHON = frozenset({"tolist", "tobytes", "dumps", "flat", "data"})
+_TEXT_FUNCTIONS = frozenset({"builtins.format", "builtins.repr", "builtins.str"})
 _NUMBER_METHODS = frozenset({"bit_count", "bit_length", "conjugate", "hex", "is_integer"})
 # A longer range among constant arguments could make folding slow.
 _FOLD_LIMIT = 4096
@@ -64,6 +68,13 @@ def call(
     builder: Builder, function: Any, args: Sequence[Operand], kwargs: dict[str, Operand]
 ) -> Operand:
     """Emit the nodes for a call of a function that `knows` accepts."""
+    entry = table.find(function)
+    if _involves_pandas(entry, args, kwargs):
+        if entry is None and not _is_plain_ufunc(function):
+            raise Unsupported(
+                refusals.PANDAS_OPERATION, name=function.__name__, why="it has no rule"
+            )
+        return frames.call(builder, function, args, kwargs, entry)
     if type(function) is np.ufunc:
         return _call_ufunc(builder, function, args, kwargs)
     if owner := _ufunc_owner(function):
@@ -74,11 +85,19 @@ def call(
         return emit_call(builder, name, getattr(np.ufunc, function.__name__), (owner, *args), kwargs, kind)  # fmt: skip
     if jitted.is_dispatcher(function):
         return jitted.call_dispatcher(builder, function, args, kwargs)
-    entry = table.find(function)
     if entry is None:
         owner_name = class_of(args[0]).__name__ if args else "builtins"
         raise Unsupported(refusals.UNKNOWN_ATTRIBUTE, owner=owner_name, name=function.__name__)
     return _call_entry(builder, entry, function, args, kwargs)
+
+
+def _involves_pandas(entry: Entry | None, args: Operand, kwargs: Operand) -> bool:
+    if "pandas" not in sys.modules:
+        return False
+    if entry is not None and entry.module == "pandas":
+        return True
+    is_text = entry is not None and entry.name in _TEXT_FUNCTIONS
+    return not is_text and any(map(is_pandas, leaves((args, kwargs))))
 
 
 def _call_ufunc(
@@ -109,23 +128,10 @@ def _is_small(args: Sequence[Operand]) -> bool:
     return not any(type(leaf) is range and len(leaf) > _FOLD_LIMIT for leaf in leaves(args))
 
 
-def try_rule(
-    rule: Callable[..., Any] | None, builder: Builder, args: Sequence[Any], kwargs: dict[str, Any]
-) -> Operand:
-    """Run a rule. It declines if the arguments do not fit its signature."""
-    if rule is None:
-        raise Decline
-    try:
-        return rule(builder, *args, **kwargs)
-    except TypeError as error:
-        # Only a failure to bind the arguments has no frame below this one.
-        if error.__traceback__ is not None and error.__traceback__.tb_next is None:
-            raise Decline from None
-        raise
-
-
 def attribute(builder: Builder, value: Value, name: str) -> Operand:
     """Read an attribute of a value, or give a `Method`."""
+    if is_pandas(value):
+        return frames.attribute(builder, value, name)
     cls = class_of(value)
     if not hasattr(cls, name):
         raise WillRaise
@@ -152,8 +158,13 @@ def call_method(
     builder: Builder, value: Value, name: str, args: Sequence[Operand], kwargs: dict[str, Operand]
 ) -> Operand:
     """Emit the nodes for `value.name(*args, **kwargs)`."""
+    if is_pandas(value):
+        return frames.call_method(builder, value, name, args, kwargs)
     entry = _method_entry(value, name)
     if entry is None or not hasattr(class_of(value), name):
         attribute(builder, value, name)
         raise WillRaise  # It is an attribute that cannot be called.
-    return _call_entry(builder, entry, getattr(class_of(value), name), (value, *args), kwargs)
+    function = getattr(class_of(value), name)
+    if _involves_pandas(entry, args, kwargs):
+        return frames.call(builder, function, (value, *args), kwargs, entry)
+    return _call_entry(builder, entry, function, (value, *args), kwargs)

@@ -8,26 +8,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tracelab.graph.ir import Op, Value
-from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType, Size
-from tracelab.library.operands import Decline, DType, Operand, leaves, shape_of
+from tracelab.graph.types import ArrayType, Dim, ScalarType, Size
+from tracelab.library.operands import DType, Operand, leaves, shape_of
 
 # Lengths and ints up to this keep their value, since they often mean something: axes, 3-vectors.
 SMALL = 4
 # Arguments with at most this many elements are cheap enough to try at their true size.
 EXACT_LIMIT = 1024
+# The length of every axis, for functions that need them equal, and the number of rows of a frame.
+COMMON_LENGTH = 8
 
-# How to make an example of each class of object, by its qualified name, from its detail.
-MAKERS: dict[str, Callable[[ObjectType, Examples], object]] = {
-    "str": lambda type_, examples: "a",
-    "datetime64": lambda type_, examples: np.ones((), type_.detail)[()],
-    "timedelta64": lambda type_, examples: np.ones((), type_.detail)[()],
-    "Generator": lambda type_, examples: np.random.default_rng(0),
-    "RandomState": lambda type_, examples: np.random.RandomState(0),
+# How to make an example of each class of object, by its qualified name.
+MAKERS: dict[str, Callable[[Any, Examples], object]] = {
+    "str": lambda value, examples: "a",
+    "datetime64": lambda value, examples: np.ones((), value.type.detail)[()],
+    "timedelta64": lambda value, examples: np.ones((), value.type.detail)[()],
+    "Generator": lambda value, examples: np.random.default_rng(0),
+    "RandomState": lambda value, examples: np.random.RandomState(0),
 }
 
 # What integer arrays and numbers hold, for functions that refuse the earlier choices.
@@ -35,8 +37,16 @@ _INTEGER_FILLS: tuple[tuple[Callable[[int], Any], int], ...] = (
     (np.arange, 2),
     (np.ones, 1),
     (np.zeros, 0),
-    (np.ones, SMALL + 4),
+    (np.ones, COMMON_LENGTH),
 )
+
+
+class Recipe(NamedTuple):
+    """The note of an object whose example is made by the call that made the object."""
+
+    function: Callable[..., Any]
+    args: tuple[Operand, ...]
+    kwargs: dict[str, Operand]
 
 
 class Examples:
@@ -86,9 +96,10 @@ class Examples:
             if type_.dtype.kind in "fc":
                 return type_.cls(1 - 1 / (rank + 2) if self.fill < 2 else rank + 2.5)
             return type_.cls(_INTEGER_FILLS[self.fill][1] + (rank if self.fill == 0 else 0))
-        if type_.cls.__qualname__ not in MAKERS:
-            raise Decline
-        return MAKERS[type_.cls.__qualname__](type_, self)
+        if isinstance(value.note, Recipe):
+            function, args, kwargs = value.note
+            return function(*self.of(args), **self.of(kwargs))
+        return MAKERS[type_.cls.__qualname__](value, self)
 
     def length(self, dim: Dim) -> int:
         return min(self.lengths.get(dim, dim if isinstance(dim, int) else SMALL + 1), self.longest)
@@ -160,7 +171,7 @@ class Plan:
         yield self.shrunk(1)
         # Axes that must be equally long at run time need not be known to be.
         everything: list[Dim] = [*self._sizes, *self._big]
-        yield dict.fromkeys(everything, SMALL + 4)
+        yield dict.fromkeys(everything, COMMON_LENGTH)
         for length in range(2, SMALL + 1) if self._sizes else ():
             yield self.shrunk(0) | dict.fromkeys(self._sizes, length)
         # Some functions need a length that is related to another, or a minimum length.

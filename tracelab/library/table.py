@@ -10,9 +10,12 @@ import enum
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
+
+from tracelab.graph.builder import Builder
+from tracelab.library.operands import Decline
 
 Rule = Callable[..., Any]
 R = TypeVar("R", bound=Rule)
@@ -39,7 +42,7 @@ class Entry:
     def module(self) -> str:
         owner = self.name.rpartition(".")[0]
         module, _, last = owner.rpartition(".")
-        return module if last[0].isupper() else owner
+        return module if last[:1].isupper() else owner
 
 
 ENTRIES: dict[str, Entry] = {}
@@ -75,6 +78,21 @@ def allow(
     """List functions that always run as library calls."""
     for name in names.split():
         _add(Entry(f"{module}.{name}", None, kind, folds, fresh=fresh))
+
+
+def try_rule(
+    rule: Rule | None, builder: Builder, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """Run a rule. It declines if the arguments do not fit its signature."""
+    if rule is None:
+        raise Decline
+    try:
+        return rule(builder, *args, **kwargs)
+    except TypeError as error:
+        # Only a failure to bind the arguments has no frame below this one.
+        if error.__traceback__ is not None and error.__traceback__.tb_next is None:
+            raise Decline from None
+        raise
 
 
 def find(function: object) -> Entry | None:

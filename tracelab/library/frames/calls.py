@@ -1,0 +1,342 @@
+"""Calls, attributes and subscripts in which a pandas object takes part."""
+
+from __future__ import annotations
+
+import contextlib
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tracelab.breaks import Unsupported
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Value
+from tracelab.graph.types import ArrayType, ObjectType
+from tracelab.library import primitives, refusals, table, ufuncs
+from tracelab.library.calls import append_call, emit_call, learn
+from tracelab.library.examples import Examples, Recipe
+from tracelab.library.frames import columns, helpers, methods, series
+from tracelab.library.frames.layout import (
+    OBJECT,
+    Note,
+    array_dtype,
+    frame_layout,
+    is_frame,
+    is_index,
+    is_series,
+    note_of,
+    pandas,
+)
+from tracelab.library.inputs import UNCAPTURABLE
+from tracelab.library.operands import (
+    Decline,
+    Foreign,
+    Method,
+    Operand,
+    WillRaise,
+    class_of,
+    dtype_of,
+    is_array,
+    is_integer,
+    is_scalar,
+    leaves,
+    ndim_of,
+    require,
+)
+from tracelab.library.shapes import assume, known
+from tracelab.library.table import Kind, try_rule
+
+table.allow("pandas", methods.FUNCTIONS, Kind.DATA, fresh=False)
+
+
+def _refuse(name: str, why: str) -> Unsupported:
+    return Unsupported(refusals.PANDAS_OPERATION, name=name, why=why)
+
+
+def _is_deferred(result: object) -> bool:
+    return type(result).__name__ in methods.DEFERRED
+
+
+def _source(value: Value) -> Value:
+    """The Series or frame behind a window, a grouping or an indexer."""
+    while isinstance(value.note, Recipe):
+        value = value.note.args[0]
+    return value
+
+
+def _has_objects(operand: Operand) -> bool:
+    if not (is_series(operand) or is_frame(operand) or is_index(operand)):
+        return False
+    return any(type(part) is str and part == OBJECT for part in leaves(note_of(operand).layout))
+
+
+def library(
+    builder: Builder,
+    name: str,
+    function: Callable[..., Any],
+    args: Sequence[Operand],
+    kwargs: dict[str, Operand],
+    rows: Value | None = None,
+) -> Operand:
+    """Let pandas do it, and check the layout of what it gives. That may have the index of `rows`."""
+    if kwargs.get("inplace", False) is not False or "out" in kwargs:
+        raise _refuse(name, "it changes an object in place")
+    if name not in methods.STRUCTURAL and any(map(_has_objects, leaves((args, kwargs)))):
+        raise _refuse(name, "an object column can run any Python code")
+    result = emit_call(builder, name, function, args, kwargs, Kind.DATA, is_deferred=_is_deferred)
+    for value in leaves(result):
+        if is_series(value) or is_frame(value) or is_index(value):
+            columns.expect_layout(builder, value)
+    if rows is not None and (is_series(result) or is_frame(result)):
+        _share_rows(builder, result, rows)
+    return result
+
+
+def _share_rows(builder: Builder, result: Value, rows: Value) -> None:
+    theirs, layout = note_of(rows), note_of(result).layout
+    has_columns = not is_frame(rows) or theirs.layout.labels  # Otherwise it takes any index.
+    if has_columns and layout.rows == theirs.layout.rows:
+        append_call(builder, helpers.expect_rows, (result, theirs.owner), {}, ())
+        result.note = Note(layout, theirs.owner, theirs.size)
+
+
+def _common_rows(operands: Operand) -> Value | None:
+    """An operand whose index all the others are known to have."""
+    indexed = [item for item in leaves(operands) if is_series(item) or is_frame(item)]
+    return indexed[0] if len({note_of(item).owner for item in indexed}) == 1 else None
+
+
+def call(
+    builder: Builder,
+    function: Any,
+    args: Sequence[Operand],
+    kwargs: dict[str, Operand],
+    entry: table.Entry | None,
+) -> Operand:
+    """A call of a function that the library knows."""
+    name = getattr(function, "__name__", "a function")
+    if function is operator.setitem:
+        return _set_column(builder, *args)
+    if function in ufuncs.IN_PLACE and is_scalar(args[0]):
+        function = ufuncs.IN_PLACE[function]
+    elif entry is not None and entry.kind is Kind.EFFECT:
+        raise _refuse(name, "it has an effect")
+    function = operator.abs if function is abs else function
+    is_ufunc = type(function) is np.ufunc
+    if is_ufunc and len(args) > function.nin:
+        raise _refuse(name, "it changes an object in place")
+    with contextlib.suppress(Decline):
+        if (is_ufunc or function in ufuncs.UFUNCS) and not kwargs and any(map(is_series, args)):
+            rule = series.call_ufunc if is_ufunc else series.operate
+            return rule(builder, function, *args)
+        return try_rule(_FUNCTIONS.get(entry.name if entry else ""), builder, args, kwargs)
+    elementwise = (is_ufunc or function in ufuncs.UFUNCS) and name != "matmul"
+    rows = _common_rows(args) if elementwise else None
+    return library(builder, name, function, args, kwargs, rows)
+
+
+def _length(builder: Builder, data: Value, /) -> Operand:
+    require(is_series(data) or is_frame(data) or is_index(data))
+    return columns.length(builder, data)
+
+
+def _truth(builder: Builder, data: Value, /) -> Operand:
+    if is_series(data) or is_frame(data) or is_index(data):
+        raise WillRaise
+    raise _refuse("bool", "it is not a Series or a frame")
+
+
+def _where(builder: Builder, condition: Operand, x: Operand, y: Operand, /) -> Value:
+    operands = (condition, x, y)
+    arrays = [columns.values_of(builder, item) if is_series(item) else item for item in operands]
+    return primitives.where(builder, *arrays)
+
+
+def _contains(builder: Builder, data: Value, item: Operand, /) -> bool:
+    require(type(item) is str)
+    if is_frame(data):
+        columns.expect_layout(builder, data)
+        return item in note_of(data).layout.labels
+    labels = note_of(data).labels if is_index(data) else None
+    require(labels is not None)
+    return item in (labels or ())
+
+
+def _is_label(frame: Value, key: Operand) -> bool:
+    return type(key) in (str, int) and key in note_of(frame).layout.labels
+
+
+def _getitem(builder: Builder, data: Operand, key: Operand, /) -> Operand:
+    if is_frame(data):
+        if _is_label(data, key):
+            return columns.read_column(builder, data, key)
+        if type(key) is list and all(_is_label(data, label) for label in key):
+            return library(builder, "copy", operator.getitem, (data, key), {}, data)
+        if is_integer(key) or class_of(key) is str:
+            raise _refuse("[]", "the column is not known to exist")
+    if is_index(data) and (labels := note_of(data).labels) is not None and is_integer(key):
+        position = known(builder, key)
+        require(-len(labels) <= position < len(labels))
+        return labels[position]
+    if class_of(data).__name__ in ("_iLocIndexer", "_iAtIndexer") and is_integer(key):
+        if not is_series(_source(data)):
+            raise _refuse("iloc[]", "the name of a row depends on the data")
+        return primitives.load(builder, columns.values_of(builder, _source(data)), key)
+    raise Decline
+
+
+def _series(
+    builder: Builder, data: Operand, index: Operand = None, *, name: Operand = None
+) -> Value:
+    """`pd.Series(array, index=other.index)`."""
+    require(is_array(data) and ndim_of(data) == 1 and (name is None or type(name) is str))
+    require(is_index(index) and note_of(index).owner is not index)
+    require(array_dtype(dtype_of(data).str) is not None)
+    owner = note_of(index).owner
+    assume(builder, operator.eq, builder.size(data, 0), columns.length(builder, owner))
+    return columns.make_series(builder, primitives.cast(builder, data, dtype_of(data)), owner, name)
+
+
+_FUNCTIONS: dict[str, Callable[..., Operand]] = {
+    "builtins.bool": _truth,
+    "builtins.len": _length,
+    "numpy.where": _where,
+    "operator.contains": _contains,
+    "operator.getitem": _getitem,
+    "operator.not_": _truth,
+    "operator.truth": _truth,
+    "pandas.Series": _series,
+}
+
+
+def _set_column(builder: Builder, frame: Operand, label: Operand, value: Operand) -> None:
+    if not (is_frame(frame) and type(label) is str):
+        raise _refuse("[] =", "only the assignment of a whole column is captured")
+
+    def with_column(example: Any, item: Any) -> Any:
+        changed = example.copy()
+        changed[label] = item
+        return changed
+
+    layout = frame_layout(learn("[] =", with_column, (frame, value), {})[1])
+    if layout is UNCAPTURABLE:
+        raise _refuse("[] =", "the frame would get columns that cannot be captured")
+    note = note_of(frame)
+    if not note.layout.labels:
+        frame.note = note = Note(layout, frame)
+    elif not is_scalar(value) and not (is_series(value) and _common_rows((frame, value))):
+        # A frame with no rows would take the index of the value.
+        assume(builder, operator.gt, columns.length(builder, frame), 0)
+    note.layout = layout
+    primitives.effect_call(builder, operator.setitem, frame, label, value)
+
+
+def attribute(builder: Builder, value: Value, name: str) -> Operand:
+    cls = class_of(value)
+    if not hasattr(cls, name):
+        if is_frame(value) and _is_label(value, name):
+            return columns.read_column(builder, value, name)
+        if isinstance(value.note, Recipe) and is_frame(_source(value)):
+            if _is_label(_source(value), name):
+                return library(builder, name, getattr, (value, name), {})
+    elif name in methods.PURE and callable(getattr(cls, name)):
+        return Method(name)
+    elif is_series(value) or is_frame(value):
+        with contextlib.suppress(Decline):
+            return _known_attribute(builder, value, name)
+    if name in methods.ATTRIBUTES and hasattr(cls, name):
+        rows = _source(value) if cls.__name__ == "DatetimeProperties" else None
+        return library(builder, name, getattr, (value, name), {}, rows)
+    raise _refuse(f"{cls.__name__}.{name}", "it has no rule")
+
+
+def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
+    note = note_of(data)
+    if name == "index":
+        index = library(builder, "copy", getattr, (data, name), {})
+        index.note = Note(index.type.detail, note.owner, note.size)
+        return index
+    if is_frame(data):
+        require(name in ("columns", "shape"))
+        columns.expect_layout(builder, data)
+        if name == "shape":
+            return columns.length(builder, data), len(note.layout.labels)
+        labels = library(builder, "copy", getattr, (data, name), {})
+        note_of(labels).labels = note.layout.labels
+        return labels
+    if name == "name":
+        return note.layout.name
+    if name in ("shape", "size"):
+        length = columns.length(builder, data)
+        return (length,) if name == "shape" else length
+    if name in ("iloc", "iat"):
+        type_ = ObjectType(type(getattr(Examples({}).of(data), name)))
+        indexer = primitives.library_call(builder, getattr, (data, name), type_, removable=True)
+        indexer.note = Recipe(getattr, (data, name), {})
+        return indexer
+    require(name in ("dtype", "values"))
+    array = columns.values_of(builder, data)
+    if name == "dtype":
+        return dtype_of(array)
+    return primitives.library_call(builder, getattr, (data, name), array.type, removable=True)
+
+
+def call_method(
+    builder: Builder, value: Value, name: str, args: Sequence[Operand], kwargs: dict[str, Operand]
+) -> Operand:
+    if not isinstance(attribute(builder, value, name), Method):
+        raise WillRaise
+    if is_series(value):
+        with contextlib.suppress(Decline):
+            return try_rule(series.METHODS.get(name), builder, (value, *args), kwargs)
+    if name == "assign" and not args:
+        return _assign(builder, value, kwargs)
+    if name in methods.TAKE_NAMES:
+        _check_method_names(name, (args, kwargs))
+    function = getattr(class_of(value), name)
+    rows = _source(value) if _keeps_rows(value, name, args, kwargs) else None
+    result = library(builder, name, function, (value, *args), kwargs, rows)
+    if name == "to_numpy" and is_array(result) and not is_index(value):
+        result.type = ArrayType(dtype_of(result), (note_of(value).size, *result.type.shape[1:]))
+    return result
+
+
+def _keeps_rows(value: Value, name: str, args: Operand, kwargs: dict[str, Operand]) -> bool:
+    source = _source(value)
+    if not (is_series(source) or is_frame(source)):
+        return False
+    if class_of(value).__name__ in methods.WINDOWS:
+        return "step" not in value.note.kwargs
+    if name in ("drop", "rename"):
+        return kwargs.keys() == {"columns"} or (name == "rename" and list(map(type, args)) == [str])
+    keeps = name == "assign" or _common_rows((source, args, kwargs)) is not None
+    return keeps and name in methods.KEEP_ROWS and "freq" not in kwargs
+
+
+def _check_method_names(name: str, operands: Operand) -> None:
+    for leaf in leaves(operands):
+        if type(leaf) is str and leaf not in methods.PURE:
+            if (
+                hasattr(pandas().DataFrame, leaf)
+                or hasattr(pandas().Series, leaf)
+                or hasattr(np, leaf)
+            ):
+                raise _refuse(name, f"{leaf!r} is not known to be pure")
+
+
+def _assign(builder: Builder, frame: Value, new: dict[str, Operand]) -> Operand:
+    """Each callback sees the frame with the columns before its own."""
+
+    def extended(frame: Value, added: dict[str, Operand]) -> Operand:
+        return library(builder, "assign", pandas().DataFrame.assign, (frame,), added, frame)
+
+    waiting: dict[str, Operand] = {}
+    for label, item in new.items():
+        if type(item) is Foreign:
+            if not callable(item.cls.__dict__.get("__call__")):
+                raise _refuse("assign", f"it was given a `{item.cls.__name__}`")
+            frame, waiting = extended(frame, waiting), {}
+            item = builder.call(item, [frame])
+        waiting[label] = item
+    return extended(frame, waiting)
