@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import inspect
 import math
 import operator
 import random
@@ -14,6 +15,7 @@ import scipy.ndimage
 import scipy.signal
 import scipy.spatial.distance
 import scipy.special
+import scipy.stats
 
 from tracelab import library
 from tracelab.breaks import Unsupported
@@ -27,9 +29,31 @@ from tracelab.library.operands import is_static
 MODULES = {"np": np, "pd": pd, "math": math, "operator": operator, "scipy": scipy, "random": random}
 OPERATORS = dict(
     pair.split(":")
-    for pair in """Add:add Sub:sub Mult:mul Div:truediv FloorDiv:floordiv Mod:mod Pow:pow
-    LShift:lshift RShift:rshift BitAnd:and BitOr:or BitXor:xor MatMult:matmul USub:neg UAdd:pos
-    Invert:invert Not:not Eq:eq NotEq:ne Lt:lt LtE:le Gt:gt GtE:ge""".split()
+    for pair in [
+        "Add:add",
+        "Sub:sub",
+        "Mult:mul",
+        "Div:truediv",
+        "FloorDiv:floordiv",
+        "Mod:mod",
+        "Pow:pow",
+        "LShift:lshift",
+        "RShift:rshift",
+        "BitAnd:and",
+        "BitOr:or",
+        "BitXor:xor",
+        "MatMult:matmul",
+        "USub:neg",
+        "UAdd:pos",
+        "Invert:invert",
+        "Not:not",
+        "Eq:eq",
+        "NotEq:ne",
+        "Lt:lt",
+        "LtE:le",
+        "Gt:gt",
+        "GtE:ge",
+    ]
 )
 
 
@@ -103,6 +127,10 @@ class Interpreter(Builder):
                 kwargs = {keyword.arg: self.run(keyword.value) for keyword in keywords}
                 if type(function) is tuple:
                     return library.call_method(self, function[0], function[1].name, args, kwargs)
+                if library.is_constant(getattr(function, "__self__", None)) and inspect.ismethod(
+                    function
+                ):
+                    function, args = function.__func__, [function.__self__, *args]
                 if function is range:
                     return range(*args)
                 assert library.knows(function), function

@@ -123,6 +123,11 @@ NATIVE = lines("""
     h.round(1) ;; np.round(F, -1) ;; np.round(t, 1) ;; z.conj() ;; x.conj() ;; x.real ;; np.angle(c)
     np.isclose(x, y) ;; np.isclose(h, 0.125, atol=t) ;; np.allclose(k, x) ;; np.isclose(x[0], 1)
     np.nan_to_num(holes / 0) ;; np.nan_to_num(s, nan=1) ;; np.polyval([1, t, 2], h) ;; scipy.special.softmax(F, 1)
+    scipy.special.logsumexp(F, axis=0) ;; scipy.special.logsumexp(np.log(x * 0)) ;; scipy.special.log_softmax(holes, 1)
+    scipy.special.logsumexp(holes, 1, keepdims=True) ;; scipy.special.logsumexp(h) ;; np.nan_to_num(holes, copy=False)
+    scipy.stats.norm.pdf(x, t, y) ;; scipy.stats.norm.logpdf(t, scale=n) ;; scipy.stats.norm.cdf(x) ;; scipy.stats.norm.sf(k, 1, t)
+    np.select([A > 1, F < 0], [F, t], n) ;; np.gradient(F) ;; np.gradient(h, t) ;; np.gradient(T, n, 2.0, axis=(2, 0))
+    np.linspace(0, t, n) ;; np.linspace(-n, 1, 5000, endpoint=False, dtype=np.float32) ;; np.matmul(S, S, out=A[:, :6])
 """)
 
 # These are captured, and run at least partly in the library.
@@ -131,12 +136,13 @@ LIBRARY = lines("""
     format(t, ".2f") ;; str(x[0]) ;; repr(x) ;; "%d and %.1f" % (n, t) ;; str(n) + "s" ;; len(str(t))
     np.modf(x) ;; np.frexp(x) ;; np.add(x, y, out=x, where=m) ;; np.hypot.reduce(A) ;; np.add.reduceat(x, [0, 4])
     np.add.at(x, k, 1.5) ;; x.sum(where=m) ;; A.max(axis=0, initial=0) ;; np.sum(A, axis=0, out=x[:7])
-    half.mean() ;; z.var() ;; x[:] = z ;; z.astype(float) ;; S @= S ;; np.matmul(S, S, out=A[:, :6]) ;; x == None
+    half.mean() ;; z.var() ;; x[:] = z ;; z.astype(float) ;; S @= S ;; x == None
     z.real ;; z.imag ;; x.imag ;; z.imag[1:] = 0 ;; A.strides ;; y.ravel() ;; A.ravel() ;; F.ravel("F") ;; np.angle(z)
     days[1:] - days[:-1] ;; days[2] ;; days == days ;; (days - days[0]).view(np.int64) ;; days[1] = days[0]
     rec["x"] ;; rec["x"][:] = x ;; rec["x"] += 1 ;; days.copy() ;; days.max() ;; np.zeros(n, "m8[s]")
     np.array([A, F]) ;; np.array(range(4)) ;; np.array([x, [1] * 12]) ;; np.ascontiguousarray(F) ;; np.full(3, v)
-    np.linspace(0, t, n) ;; np.linspace(0, 1, 5000, endpoint=False) ;; np.arange(0, t, 0.1) ;; np.logspace(0, 1, 9)
+    np.linspace(v, w, n) ;; scipy.stats.gamma.cdf(x, t) ;; scipy.stats.poisson.logpmf(k, t)
+    np.datetime64("today") > days ;; np.datetime64("2001") > days ;; np.arange(0, t, 0.1) ;; np.logspace(0, 1, 9)
     np.r_[x, t, 1] ;; np.c_[x, y] ;; np.r_[0:n] ;; np.mgrid[0:1:5j, :2] ;; np.diag(A) ;; A.diagonal(1) ;; np.tri(n)
     np.broadcast_to(v, (n, 3)) ;; np.lib.stride_tricks.sliding_window_view(x, n) ;; np.tile(v, (2, n))
     np.split(x, 6) ;; np.array_split(A, 4, axis=1) ;; np.repeat(x, k) ;; np.roll(A, 1) ;; np.rot90(A) ;; np.tile(x, 9)

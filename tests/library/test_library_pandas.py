@@ -106,10 +106,15 @@ ELEMENTS = {
 NUMBERS = ["t", "2", "0", "-1", "0.1", "300", "True", "np.nan", "np.float32(1.5)", "np.int64(3)"]
 UNARY = lines("""-{} ;; abs({}) ;; ~{} ;; np.sqrt({}) ;; np.sign({}) ;; {}.shift(1) ;; {}.shift(-2) ;; {}.diff()
     {}.pct_change() ;; {}.cumsum() ;; {}.cummin() ;; {}.isna() ;; {}.round(1) ;; {}.astype(float) ;; {}.astype(int)""")
-BINARY = [f"{{}} {symbol} {{}}" for symbol in "+ - * / ** // < >= == != & | ^".split()] + lines("""
+BINARY = [
+    f"{{}} {symbol} {{}}"
+    for symbol in ["+", "-", "*", "/", "**", "//", "<", ">=", "==", "!=", "&", "|", "^"]
+] + lines("""
     np.minimum({}, {}) ;; np.multiply({}, {}) ;; {}.fillna({}) ;; {}.clip({}) ;; {}.clip(0, {})
     {}.where(df.a > 0, {}) ;; {}.mask(df.b < 1, {}) ;; {}.mul({})""")
-ENDINGS = ["{}"] * 4 + [f"{{}}.{name}()" for name in "sum mean min max std var count any".split()]
+ENDINGS = ["{}"] * 4 + [
+    f"{{}}.{name}()" for name in ["sum", "mean", "min", "max", "std", "var", "count", "any"]
+]
 
 
 @st.composite

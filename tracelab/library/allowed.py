@@ -17,10 +17,10 @@ allow(
     "numpy",
     """argpartition argsort array_equal array_equiv bartlett blackman block convolve corrcoef
     correlate cov cumulative_prod cumulative_sum diag_indices diagflat digitize ediff1d fix
-    geomspace gradient hamming hanning histogram2d i0 interp iscomplex isin isneginf isposinf
+    geomspace hamming hanning histogram2d i0 interp iscomplex isin isneginf isposinf
     isreal kaiser kron lexsort logspace median nanargmax nanargmin nancumprod nancumsum nanmedian
     nanpercentile nanquantile nanstd nanvar packbits partition percentile piecewise polyadd polyder
-    polyfit polyint polysub quantile ravel_multi_index resize searchsorted select sinc sort
+    polyfit polyint polysub quantile ravel_multi_index resize searchsorted sinc sort
     sort_complex tri tril_indices tril_indices_from triu_indices triu_indices_from unpackbits
     unravel_index unwrap vander choose diag_indices_from""",
 )
@@ -60,7 +60,7 @@ allow("numpy.polynomial.hermite", "hermgauss hermval")
 
 allow(
     "scipy.special",
-    """comb factorial factorial2 lambertw log_softmax logsumexp multigammaln perm polygamma sinc
+    """comb factorial factorial2 lambertw multigammaln perm polygamma sinc
     spherical_in spherical_jn spherical_kn spherical_yn zeta""",
 )
 allow(

@@ -11,7 +11,9 @@ from tracelab.graph.builder import INT, Builder
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType
 from tracelab.library import primitives
+from tracelab.library.calls import emit_call
 from tracelab.library.operands import (
+    Foreign,
     Operand,
     dtype_of,
     is_array,
@@ -19,6 +21,7 @@ from tracelab.library.operands import (
     is_python_number,
     is_scalar,
     is_sequence,
+    is_static,
     ndim_of,
     require,
     shape_of,
@@ -26,7 +29,7 @@ from tracelab.library.operands import (
 from tracelab.library.quiet import fold
 from tracelab.library.scalars import python
 from tracelab.library.shapes import count, lengths_of, one_axis, times
-from tracelab.library.table import allow, rule
+from tracelab.library.table import Kind, allow, rule
 
 
 def _part(builder: Builder, function: Callable[..., Any], x: Operand) -> Operand:
@@ -115,15 +118,24 @@ def _stand_in(operand: Operand) -> Operand:
 def _register_type_query(name: str) -> None:
     @rule(f"numpy.{name}", folds=True)
     def type_query(builder: Builder, *operands: Operand) -> Operand:
-        require(not any(map(is_sequence, operands)))
+        require(not any(is_sequence(item) or type(item) is Foreign for item in operands))
         return fold(getattr(np, name), *map(_stand_in, operands))
 
 
 for _name in ("can_cast", "iscomplexobj", "isrealobj", "isscalar", "iterable", "result_type"):
     _register_type_query(_name)
 
+
+@rule("numpy.datetime64", native=False)
+def datetime(builder: Builder, *args: Operand) -> Operand:
+    require(is_static(args))
+    if args and type(args[0]) is str and args[0].strip().lower() in ("now", "today"):
+        return emit_call(builder, "numpy.datetime64", np.datetime64, args, {}, Kind.EFFECT)
+    return fold(np.datetime64, *args)
+
+
 allow(
     "numpy",
-    "broadcast_shapes datetime64 dtype finfo iinfo isdtype issubdtype promote_types timedelta64",
+    "broadcast_shapes dtype finfo iinfo isdtype issubdtype promote_types timedelta64",
     folds=True,
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import operator
 
 import numpy as np
@@ -14,13 +13,11 @@ from tracelab.library import primitives
 from tracelab.library.calls import emit_call
 from tracelab.library.grids import axis_range
 from tracelab.library.operands import (
-    Decline,
     DType,
     Operand,
     class_of,
     dtype_of,
     is_array,
-    is_numeric,
     is_scalar,
     is_static,
     ndim_of,
@@ -28,15 +25,19 @@ from tracelab.library.operands import (
     require,
     shape_of,
 )
+from tracelab.library.primitives import ufunc
 from tracelab.library.quiet import fold
 from tracelab.library.shapes import (
     Length,
     as_length,
     as_lengths,
     assume,
+    check,
     extents,
+    flag,
     known,
     lengths_of,
+    minus,
 )
 from tracelab.library.table import Kind, rule
 
@@ -233,15 +234,36 @@ def _fits(numbers: tuple[Length, ...], dtype: DType) -> bool:
     )
 
 
-@rule("numpy.linspace", native=False)
+@rule("numpy.linspace")
 def linspace(
-    builder: Builder, start: Operand, stop: Operand, num: Operand = 50, **options: Operand
+    builder: Builder,
+    start: Operand,
+    stop: Operand,
+    num: Operand = 50,
+    endpoint: Operand = True,
+    *,
+    dtype: Operand = None,
 ) -> Operand:
-    require(is_scalar(start) and is_scalar(stop))
+    require(all(class_of(end) in (int, float, np.float64, np.int64) for end in (start, stop)))
+    double = np.dtype(float)
+    dtype = double if dtype is None else numeric_dtype(dtype)
+    require(dtype.kind in "fc")
     length = as_length(builder, num)
-    dims = extents(builder, [length])
-    args = (start, stop, length)
-    return emit_call(builder, "numpy.linspace", np.linspace, args, options, Kind.DATA, dims=dims)
+    closed = flag(builder, endpoint)
+    steps = minus(builder, length, int(closed))
+    assume(builder, operator.gt, steps, 0)
+    start, stop = (primitives.cast(builder, end, double) for end in (start, stop))
+    span = ufunc(builder, np.subtract, stop, start)
+    step = ufunc(builder, np.divide, span, steps)
+    # NumPy takes another way when the step underflows.
+    vanishes = [ufunc(builder, np.equal, number, 0.0) for number in (step, span)]
+    check(builder, ufunc(builder, np.equal, *vanishes))
+    counts = primitives.arange(builder, 0, length)
+    counts.type = ArrayType(dtype_of(counts), extents(builder, [length]))
+    points = ufunc(builder, np.add, ufunc(builder, np.multiply, counts, step), start)
+    if closed:
+        points = primitives.where(builder, ufunc(builder, np.equal, counts, steps), stop, points)
+    return primitives.as_dtype(builder, points, dtype)
 
 
 def _diagonal_mask(
@@ -250,12 +272,12 @@ def _diagonal_mask(
     """`comparison(row + k, column)` over a matrix."""
     lengths = as_lengths(builder, (rows, rows if columns is None else columns))
     for length in lengths:
-        if type(length) is int or length.node is None or length.node.op is not Op.DIM:
+        if isinstance(length, int) or length.node is None or length.node.op is not Op.DIM:
             assume(builder, operator.ge, length, 0)
     row = axis_range(builder, lengths[0], 0, 2)
     if k != 0:
-        row = primitives.ufunc(builder, np.add, row, as_length(builder, k))
-    return primitives.ufunc(builder, comparison, row, axis_range(builder, lengths[1], 1, 2))
+        row = ufunc(builder, np.add, row, as_length(builder, k))
+    return ufunc(builder, comparison, row, axis_range(builder, lengths[1], 1, 2))
 
 
 @rule("numpy.eye")
@@ -300,11 +322,10 @@ def diag(builder: Builder, v: Operand) -> Value:
         # The diagonal is a read-only view, which no core operation can express.
         rows, columns = shape_of(source)
         dim = rows if rows == columns else Size()
-        with contextlib.suppress(TypeError):
-            dim = min(rows, columns)  # type: ignore[type-var]
+        if isinstance(rows, int) and isinstance(columns, int):
+            dim = min(rows, columns)
         type_ = ArrayType(dtype_of(source), (dim,))
         return primitives.library_call(builder, np.diag, (source,), type_, removable=True)
-    if ndim_of(source) != 1 or not is_numeric(source) or not dtype_of(source).isnative:
-        raise Decline
+    require(ndim_of(source) == 1 and dtype_of(source).isnative)
     mask = _diagonal_mask(builder, np.equal, builder.size(source, 0), None, 0)
     return primitives.where(builder, mask, source, dtype_of(source).type(0))

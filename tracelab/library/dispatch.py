@@ -23,7 +23,6 @@ from tracelab.library.operands import (
     Operand,
     WillRaise,
     class_of,
-    is_python_number,
     is_static,
     leaves,
     object_class,
@@ -146,9 +145,9 @@ def attribute(builder: Builder, value: Value, name: str) -> Operand:
 
 
 def _method_entry(value: Value, name: str) -> Entry | None:
-    if not is_python_number(value) and issubclass(class_of(value), np.ndarray | np.generic):
-        if entry := table.ENTRIES.get(f"ndarray.{name}"):
-            return entry
+    entry = table.ENTRIES.get(f"ndarray.{name}")
+    if entry and issubclass(class_of(value), np.ndarray | np.generic):
+        return entry
     if object_class(value):
         return table.find(getattr(class_of(value), name, None))
     return Entry(name) if name in _NUMBER_METHODS else None

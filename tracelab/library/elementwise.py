@@ -6,7 +6,7 @@ import math
 import operator
 
 import numpy as np
-from numpy._core.umath import clip as clip_ufunc
+from numpy._core.umath import clip as clip_ufunc  # type: ignore[attr-defined]
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
@@ -24,12 +24,21 @@ from tracelab.library.operands import (
     promote,
     require,
 )
-from tracelab.library.primitives import as_numeric_array, as_operand, scalar_if_0d, ufunc
+from tracelab.library.primitives import along, as_numeric_array, as_operand, scalar_if_0d, ufunc
 from tracelab.library.reductions import reduction
 from tracelab.library.scalars import python
-from tracelab.library.shapes import as_length, check, flag, known, lengths_of, one_axis
+from tracelab.library.shapes import (
+    as_length,
+    assume,
+    check,
+    flag,
+    known,
+    lengths_of,
+    one_axis,
+    some_axes,
+)
 from tracelab.library.table import Kind, rule
-from tracelab.library.ufuncs import write_result
+from tracelab.library.ufuncs import apply, write_result
 
 # Horner's scheme is written out for polynomials with at most this many coefficients.
 _LONGEST_POLYNOMIAL = 16
@@ -157,7 +166,7 @@ def allclose(
 def nan_to_num(
     builder: Builder,
     x: Operand,
-    *,
+    copy: Operand = True,
     nan: Operand = 0.0,
     posinf: Operand = None,
     neginf: Operand = None,
@@ -172,6 +181,8 @@ def nan_to_num(
     result = x
     for test, fill in zip([primitives.is_nan(builder, x), *tests], fills, strict=True):
         result = primitives.where(builder, test, fill, result)
+    if is_array(x) and not flag(builder, copy):
+        result = write_result(builder, x, result)
     return scalar_if_0d(builder, result)
 
 
@@ -202,9 +213,45 @@ def trapezoid(
     return reduction(builder, "sum", areas, axis, False)
 
 
-@rule("scipy.special.softmax")
-def softmax(builder: Builder, x: Operand, axis: Operand = None) -> Operand:
-    require(is_array(x) and dtype_of(x).kind == "f")
-    shifted = ufunc(builder, np.subtract, x, reduction(builder, "max", x, axis, True))
-    weights = ufunc(builder, np.exp, shifted)
-    return ufunc(builder, np.divide, weights, reduction(builder, "sum", weights, axis, True))
+@rule("numpy.select")
+def select(
+    builder: Builder, condlist: Operand, choicelist: Operand, default: Operand = 0
+) -> Operand:
+    require(isinstance(condlist, tuple | list) and isinstance(choicelist, tuple | list))
+    require(len(condlist) == len(choicelist) > 0)
+    require(all(is_array(mask) and dtype_of(mask).kind == "b" for mask in condlist))
+    choices = [as_operand(builder, choice) for choice in (*choicelist, default)]
+    dtype = promote(*choices)
+    require(dtype.kind in "fc" or dtype == np.int64)
+    result, *others = (primitives.as_dtype(builder, choice, dtype) for choice in choices[::-1])
+    for mask, choice in zip(condlist[::-1], others, strict=True):
+        result = primitives.where(builder, mask, choice, result)
+    return result if ndim_of(result) <= 1 else primitives.cast(builder, result, dtype, "C")
+
+
+@rule("numpy.gradient")
+def gradient(builder: Builder, f: Operand, *spacing: Operand, axis: Operand = None) -> Operand:
+    require(is_array(f) and ndim_of(f) and dtype_of(f).char in "fd" and dtype_of(f).isnative)
+    axes = some_axes(builder, axis, ndim_of(f))
+    steps = (spacing or (1.0,)) * (len(axes) if len(spacing) <= 1 else 1)
+    require(axes and len(steps) == len(axes))
+    require(all(class_of(step) in (int, float, np.float64) for step in steps))
+    slopes = tuple(_slope(builder, f, i, step) for i, step in zip(axes, steps, strict=True))
+    return slopes if len(slopes) > 1 else slopes[0]
+
+
+def _slope(builder: Builder, f: Value, axis: int, step: Operand) -> Value:
+    """Central differences inside, and one-sided ones at the two ends."""
+    assume(builder, operator.ge, builder.size(f, axis), 2)
+    like = f if ndim_of(f) > 1 else None
+    order = "K" if like else "C"
+    slope = primitives.full(builder, lengths_of(builder, f), dtype_of(f), None, like, order)
+    for target, later, earlier, width in (
+        (slice(1, -1), slice(2, None), slice(-2), apply(builder, operator.mul, 2.0, step)),
+        (slice(1), slice(1, 2), slice(1), step),
+        (slice(-1, None), slice(-1, None), slice(-2, -1), step),
+    ):
+        ends = [primitives.view(builder, f, *along(axis, part)) for part in (later, earlier)]
+        change = ufunc(builder, np.divide, ufunc(builder, np.subtract, *ends), width)
+        primitives.store(builder, slope, along(axis, target), change)
+    return slope

@@ -112,6 +112,8 @@ class Examples:
             data = np.arange(size) % 3 != 1 if self.fill == 0 else np.ones(size)
         else:
             data = _INTEGER_FILLS[self.fill][0](size).astype(np.int64)
+            if self.fill == len(_INTEGER_FILLS) - 1 and len(shape) == 2:
+                data += np.eye(*shape, dtype=np.int64).ravel()
         array = np.array(data.reshape(shape)).astype(dtype)
         # A function that would write to a read-only example is not pure, and says so by raising.
         array.flags.writeable = self.writeable

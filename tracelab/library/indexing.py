@@ -53,9 +53,9 @@ def normalise(builder: Builder, array: Value, key: Operand) -> Index:
         items[at : at + 1] = [ALL] * spare
     axis = 0
     for item in items:
-        if type(item) is int and type(dim := shape_of(array)[axis]) is int:
-            if not -dim <= item < dim:
-                raise WillRaise
+        dim = shape_of(array)[axis] if type(item) is int else None
+        if type(dim) is int and not -dim <= item < dim:
+            raise WillRaise
         axis += _axes_used(item)
     return tuple(items)
 

@@ -57,7 +57,18 @@ def is_index_trick(value: object) -> bool:
     return any(value is trick for trick in _INDEX_TRICKS)
 
 
+def _is_distribution(value: object) -> bool:
+    """Whether it is one of the ready-made distributions, such as `scipy.stats.norm`."""
+    stats = getattr(sys.modules.get("scipy.stats"), "__dict__", None)
+    if stats is None or type(type(value)) is not type:
+        return False
+    name = type(value).__name__
+    return name.endswith("_gen") and stats.get(name.removesuffix("_gen")) is value
+
+
 def is_constant(value: object) -> bool:
     """Whether the object is immutable, so that its attributes may be read while tracing."""
     cls = type(value)
-    return issubclass(cls, np.dtype | np.ufunc) or cls is np.finfo or cls is np.iinfo or is_index_trick(value)  # fmt: skip
+    if issubclass(cls, np.dtype | np.ufunc) or cls is np.finfo or cls is np.iinfo:
+        return True
+    return is_index_trick(value) or _is_distribution(value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from tracelab.library.operands import (
     is_scalar,
     is_sequence,
     is_static,
+    leaves,
     ndim_of,
     require,
     shape_of,
@@ -183,7 +184,7 @@ def _mirrored(before: int, after: int, skip: int) -> Sequence[tuple[slice, slice
 
 
 # For margins of these widths: where each one lies, and where its elements come from.
-_MARGINS = {
+_MARGINS: dict[str, Callable[..., Sequence[tuple[slice, slice]]]] = {
     "edge": lambda before, after: (
         (slice(before), slice(before, before + 1)),
         (slice(-after, None), slice(-after - 1, -after)),
@@ -197,11 +198,12 @@ _MARGINS = {
 }
 
 
-def _widths(builder: Builder, pad_width: Operand, ndim: int) -> list[tuple[Length, ...]]:
+def _widths(builder: Builder, pad_width: Operand, ndim: int) -> list[tuple[Length, Length]]:
     nested = is_sequence(pad_width) and all(map(is_sequence, pad_width))
     pairs = [as_lengths(builder, pair) for pair in (pad_width if nested else [pad_width])]
     require(len(pairs) in (1, ndim) and all(len(pair) in (1, 2) for pair in pairs))
     require(len(set(map(len, pairs))) == 1)
+    require(all(type(width) is range or dtype_of(width).kind == "i" for width in leaves(pad_width)))
     for width in dict.fromkeys(width for pair in pairs for width in pair):
         assume(builder, operator.ge, width, 0)
     return [(pair[0], pair[-1]) for pair in pairs] * (ndim // len(pairs))

@@ -7,6 +7,7 @@ import functools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -42,6 +43,8 @@ ALL = slice(None)
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 # Above this many elements one call of `np.array` is cheaper than a node that lists them.
 PACK_LIMIT = 128
+
+_slice_extents: WeakKeyDictionary[Builder, dict[tuple[Any, ...], Size]] = WeakKeyDictionary()
 
 
 def ufunc(
@@ -213,12 +216,7 @@ def slice_extent(builder: Builder, dim: Dim, part: slice) -> Dim:
     if bounds in ((None, None, None), (0, None, None), (None, None, 1), (None, None, -1)):
         return dim
     # Equal slices of equal axes are equally long, which spares the back end a check.
-    return _memo(builder).setdefault((dim, *bounds), Size())
-
-
-def _memo(builder: Builder) -> dict[tuple[Any, ...], Size]:
-    memo: dict[tuple[Any, ...], Size] = vars(builder).setdefault("_slice_extents", {})
-    return memo
+    return _slice_extents.setdefault(builder, {}).setdefault((dim, *bounds), Size())
 
 
 def covering(array: Value, index: Sequence[Operand]) -> tuple[Operand, ...]:

@@ -32,7 +32,7 @@ def quiet() -> Iterator[Listener]:
     # `catch_warnings` would change the version of the filters, which makes every once-only
     # warning show again. An ignored warning is not recorded, so this edit needs no new version.
     listener = Listener()
-    filters = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
     entry = ("ignore", listener, Warning, None, 0)
     filters.insert(0, entry)
     try:

@@ -94,7 +94,7 @@ def _draw(
 
 
 def _register_method(owner: str, name: str) -> None:
-    @rule(f"numpy.random.{owner}.{name}", kind=Kind.EFFECT, native=False)
+    @rule(f"numpy.random:{owner}.{name}", kind=Kind.EFFECT, native=False)
     def method(builder: Builder, source: Operand, /, *args: Operand, **kwargs: Operand) -> Operand:
         function = getattr(getattr(np.random, owner), name)
         return _draw(builder, function, name, (source,), args, kwargs)

@@ -40,7 +40,7 @@ from tracelab.library.shapes import (
 from tracelab.library.table import rule
 
 # The ufuncs whose `reduce` is a kind of REDUCE node.
-KINDS = {
+KINDS: dict[np.ufunc, str] = {
     np.add: "sum",
     np.multiply: "prod",
     np.minimum: "min",
@@ -229,7 +229,7 @@ def without_nan(builder: Builder, array: Value, fill: float) -> Value:
 
 def _float_array(builder: Builder, a: Operand) -> Value:
     array = primitives.as_numeric_array(builder, a)
-    require(dtype_of(array).char in "fd" and ndim_of(array))
+    require(dtype_of(array).char in "fd" and dtype_of(array).isnative and ndim_of(array))
     return array
 
 

@@ -1,7 +1,8 @@
 """The table of every function and array method that can be captured.
 
 Functions are listed by dotted name and found by identity, once their module has been imported by
-someone else. `ndarray.sum` names a method of arrays and NumPy scalars.
+someone else. `ndarray.sum` names a method of arrays and NumPy scalars, and `module:Class.name`
+a method of another class.
 """
 
 from __future__ import annotations
@@ -40,9 +41,7 @@ class Entry:
 
     @property
     def module(self) -> str:
-        owner = self.name.rpartition(".")[0]
-        module, _, last = owner.rpartition(".")
-        return module if last[:1].isupper() else owner
+        return self.name.rpartition(".")[0].partition(":")[0]
 
 
 ENTRIES: dict[str, Entry] = {}
@@ -114,7 +113,7 @@ def _resolve_imported() -> None:
             if namespace is None or getattr(namespace.get("__spec__"), "_initializing", False):
                 continue
             for entry in _waiting.pop(name):
-                first, _, method = entry.name.removeprefix(f"{name}.").partition(".")
+                first, _, method = entry.name[len(name) + 1 :].partition(".")
                 function = namespace.get(first)
                 if method:
                     function = getattr(function, method, None)

@@ -27,11 +27,12 @@ from tracelab.library.operands import (
     ndim_of,
     numeric_dtype,
     object_class,
+    promote,
     require,
     shape_of,
 )
 from tracelab.library.scalars import python, result_class, text
-from tracelab.library.shapes import known
+from tracelab.library.shapes import assume_length, known
 from tracelab.library.table import Kind, rule
 
 # By the name of the function in `operator`.
@@ -78,14 +79,11 @@ def apply(builder: Builder, function: Callable[..., Any], *operands: Operand) ->
     if str in map(class_of, operands) and not any(map(is_array, operands)):
         require(function is operator.mod and class_of(operands[0]) is str)
         return text(builder, function, *operands)
-    if not any(map(is_array, operands)) and any(map(is_sequence, operands)):
-        # Python may repeat the sequence, where NumPy would make an array of it.
-        if function is operator.mul or any(map(is_python_number, operands)):
-            raise Unsupported(
-                refusals.UNREPRESENTABLE_RESULT,
-                name=function.__name__,
-                result="a sequence that depends on a number",
-            )
+    # Python may repeat a sequence, where NumPy would make an array of it.
+    is_pythons = function is operator.mul or any(map(is_python_number, operands))
+    if is_pythons and any(map(is_sequence, operands)) and not any(map(is_array, operands)):
+        result = "a sequence that depends on a number"
+        raise Unsupported(refusals.UNREPRESENTABLE_RESULT, name=function.__name__, result=result)
     if function is operator.matmul:
         return primitives.matmul(builder, *operands)
     if function is operator.pow and is_array(operands[0]):
@@ -205,13 +203,25 @@ def call_ufunc(
     """The rule of every ufunc. Positional outputs have been moved to `out`."""
     require(out is None or (is_array(out) and is_numeric(out)))
     if function is np.matmul:
-        require(len(operands) == 2 and dtype is None and where is True and out is None)
-        return primitives.matmul(builder, *operands)
+        require(len(operands) == 2 and dtype is None and where is True)
+        return product_into(builder, operands[0], operands[1], out)
     dtype = None if dtype is None else numeric_dtype(dtype)
     if where is not True:
         return _masked(builder, function, operands, out, dtype, where)
     result = primitives.ufunc(builder, function, *operands, dtype=dtype)
     return result if out is None else write_result(builder, out, result)
+
+
+def product_into(builder: Builder, a: Operand, b: Operand, out: Operand) -> Value:
+    """`np.matmul`, whose `out` has to match exactly."""
+    if out is None:
+        return primitives.matmul(builder, a, b)
+    require(all(is_array(x) and is_numeric(x) for x in (a, b, out)) and ndim_of(a) == 2)
+    require(ndim_of(out) == ndim_of(b) <= 2 and promote(a, b) == dtype_of(out))
+    product = primitives.matmul(builder, a, b)
+    for axis in range(ndim_of(out)):
+        assume_length(builder, product, axis, out, axis)
+    return write_result(builder, out, product)
 
 
 def _masked(

@@ -43,6 +43,7 @@ from tracelab.library.operands import (
     leaves,
     ndim_of,
     require,
+    shape_of,
 )
 from tracelab.library.shapes import assume, known
 from tracelab.library.table import Kind, try_rule
@@ -237,9 +238,8 @@ def attribute(builder: Builder, value: Value, name: str) -> Operand:
     if not hasattr(cls, name):
         if is_frame(value) and _is_label(value, name):
             return columns.read_column(builder, value, name)
-        if isinstance(value.note, Recipe) and is_frame(_source(value)):
-            if _is_label(_source(value), name):
-                return library(builder, name, getattr, (value, name), {})
+        if is_frame(_source(value)) and _is_label(_source(value), name):
+            return library(builder, name, getattr, (value, name), {})
     elif name in methods.PURE and callable(getattr(cls, name)):
         return Method(name)
     elif is_series(value) or is_frame(value):
@@ -298,7 +298,7 @@ def call_method(
     rows = _source(value) if _keeps_rows(value, name, args, kwargs) else None
     result = library(builder, name, function, (value, *args), kwargs, rows)
     if name == "to_numpy" and is_array(result) and not is_index(value):
-        result.type = ArrayType(dtype_of(result), (note_of(value).size, *result.type.shape[1:]))
+        result.type = ArrayType(dtype_of(result), (note_of(value).size, *shape_of(result)[1:]))
     return result
 
 
@@ -315,14 +315,10 @@ def _keeps_rows(value: Value, name: str, args: Operand, kwargs: dict[str, Operan
 
 
 def _check_method_names(name: str, operands: Operand) -> None:
+    owners = (pandas().DataFrame, pandas().Series, np)  # pandas looks for the name in these.
     for leaf in leaves(operands):
-        if type(leaf) is str and leaf not in methods.PURE:
-            if (
-                hasattr(pandas().DataFrame, leaf)
-                or hasattr(pandas().Series, leaf)
-                or hasattr(np, leaf)
-            ):
-                raise _refuse(name, f"{leaf!r} is not known to be pure")
+        if type(leaf) is str and leaf not in methods.PURE and any(leaf in dir(o) for o in owners):
+            raise _refuse(name, f"{leaf!r} is not known to be pure")
 
 
 def _assign(builder: Builder, frame: Value, new: dict[str, Operand]) -> Operand:

@@ -1,0 +1,144 @@
+"""How library calls are found and typed, and what tracing them must leave alone."""
+
+import importlib
+import operator
+import random
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+
+from tests.library.harness import compare, trace
+from tracelab import library
+from tracelab.breaks import Unsupported
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Op
+from tracelab.graph.types import ArrayType, ScalarType, Size
+from tracelab.library import catalog, refusals, table
+
+FLOAT = np.dtype(float)
+
+
+def test_the_page_of_captured_functions_is_current():
+    assert catalog.PAGE.read_text(encoding="utf-8") == catalog.page()
+
+
+def test_every_entry_names_a_function():
+    missing = set()
+    for name, entry in table.ENTRIES.items():
+        found = np.ndarray if entry.module == "ndarray" else importlib.import_module(entry.module)
+        for part in name[len(entry.module) + 1 :].split("."):
+            found = getattr(found, part, None)
+        if found is None or not (entry.module == "ndarray" or library.knows(found)):
+            missing.add(name)
+    assert missing <= {"math.fma", "math.sumprod"}  # These came with later versions of Python.
+
+
+def test_functions_that_run_user_code_are_unknown():
+    assert not library.knows(np.frompyfunc(abs, 1, 1))
+    assert not library.knows(np.apply_along_axis)
+    assert not library.knows(np.save)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape", "expected"),
+    [
+        (np.sort, (10**5, 10**5), (10**5, 10**5)),
+        (np.linalg.pinv, (10**6, 3), (3, 10**6)),
+        (np.cov, (10**4, 10**6), (10**4, 10**4)),
+    ],
+)
+def test_huge_arguments_are_typed_from_small_examples(function, shape, expected):
+    builder = Builder()
+    array = builder.value(ArrayType(FLOAT, shape))
+    tracemalloc.start()
+    result = library.call(builder, function, (array,), {})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert result.type == ArrayType(FLOAT, expected)
+    assert peak < 10**7
+
+
+def test_a_size_is_shared_only_where_it_is_certain():
+    builder, size = Builder(), Size()
+    signal, kernel = (builder.value(ArrayType(FLOAT, (dim,))) for dim in (size, 3))
+    assert library.call(builder, np.sort, (signal,), {}).type.shape == (size,)
+    assert library.call(builder, np.unique, (signal,), {}).type.shape != (size,)
+    assert library.call(builder, np.convolve, (signal, kernel, "same"), {}).type.shape != (size,)
+
+
+def test_gathers_by_one_mask_share_a_size():
+    _, (first, second) = trace("m = x > 0; (x[m], (x + 1)[m])", {"x": np.ones(4)})
+    assert first.type.shape == second.type.shape
+
+
+def test_an_augmented_assignment_to_a_slice_stores_once():
+    interpreter, _ = trace("x[1:] += 1", {"x": np.ones(4)})
+    assert [node.op for node in interpreter.block.nodes] == [Op.VIEW, Op.UFUNC, Op.STORE]
+
+
+def test_constants_fold_unless_they_signal():
+    builder = Builder()
+    assert library.call(builder, np.sqrt, (4,), {}) == 2.0
+    assert not builder.block.nodes
+    assert library.call(builder, np.sqrt, (-4,), {}).type == ScalarType(np.float64)
+
+
+def test_tracing_does_not_repeat_a_once_only_warning():
+    def warn():
+        warnings.warn("once", UserWarning, stacklevel=1)
+
+    with warnings.catch_warnings(record=True, action="default") as log:
+        warn()
+        filters = list(warnings.filters)
+        trace("np.polyfit(x, x, 20); np.log(0.0)", {"x": np.ones(4)})
+        warn()
+        assert warnings.filters == filters
+    assert len(log) == 1
+
+
+def test_tracing_draws_no_random_numbers():
+    def states():
+        return np.random.get_state()[1].tolist(), np.random.get_state()[2], random.getstate()
+
+    before = states()
+    trace("np.random.seed(3); np.random.rand(4); random.seed(1); random.random()", {})
+    assert states() == before
+
+
+@pytest.mark.parametrize(
+    ("source", "kind"),
+    [
+        ("x.tolist()", refusals.ARRAY_TO_PYTHON),
+        ("x.resize(2)", refusals.UNKNOWN_ATTRIBUTE),
+        ("np.random.shuffle([x[0], x[1]])", refusals.PYTHON_OBJECT_ARGUMENT),
+        ("x.astype(object)", refusals.UNREPRESENTABLE_RESULT),
+        ("[1, 2] * x.argmax()", refusals.UNREPRESENTABLE_RESULT),
+        ("np.cumsum(x, 0, None, x)", refusals.UNKNOWN_RESULT),
+        ("scipy.ndimage.sobel(x, output=x)", refusals.UNKNOWN_RESULT),
+        ("scipy.linalg.inv(np.diag(x), overwrite_a=True)", refusals.UNKNOWN_RESULT),
+    ],
+)
+def test_refusals_name_their_cause(source, kind):
+    with pytest.raises(Unsupported) as caught:
+        trace(source, {"x": np.ones(4)})
+    assert caught.value.kind is kind
+
+
+def test_a_callback_is_never_run():
+    builder = Builder()
+    array = builder.value(ArrayType(FLOAT, (3,)))
+    with pytest.raises(Unsupported, match="could run any Python code"):
+        library.call(builder, operator.mul, (array, library.Foreign(dict, None)), {})
+
+
+def test_a_numba_function_is_typed_without_being_run():
+    numba = pytest.importorskip("numba")
+
+    @numba.njit
+    def drain(x, rate=0.5):
+        x[0] -= rate
+        return x.sum(), x[::2] > 0
+
+    assert compare("drain(x)", lambda: {"drain": drain, "x": np.ones(4, np.float32)})
