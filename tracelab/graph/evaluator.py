@@ -227,6 +227,8 @@ class _Places:
             travels, cause = False, str(error) or "an assumption of the trace did not hold"
         else:
             in_effect = node is not None and node.op is Op.CALL and has_effect(node)
+            # A kernel raises `Failure` wherever going back is sound.
+            in_effect = in_effect or (node is not None and "kernel" in node.attrs)
             travels, cause = in_effect or not isinstance(error, Exception), type(error).__name__
         if node and node.origin.line:
             cause += f" (line {node.origin.line})"

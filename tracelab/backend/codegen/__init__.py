@@ -1,0 +1,1 @@
+"""From the loop language to LLVM IR."""

@@ -1,0 +1,283 @@
+"""Emits a kernel as a builtin function: `kernel(handler, undefined, *arguments)`.
+
+It gives None if the arguments do not fit it, and a tuple if all went well and its results are
+numbers and new arrays. Otherwise it gives `handler(exit, flags, address, error)`, which it calls
+while the words that the exit saved at that address, and the memory they point to, still exist.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+
+from tracelab.backend import elements
+from tracelab.backend.codegen import support as runtime
+from tracelab.backend.codegen.function import Function
+from tracelab.backend.codegen.hints import Hints
+from tracelab.backend.codegen.support import support
+from tracelab.backend.codegen.values import llvm_type
+from tracelab.backend.loops.bounds import guess
+from tracelab.backend.loops.expr import INT_MAX, POINTER, Expr, Var, product
+from tracelab.backend.loops.statements import (
+    Allocate,
+    Exit,
+    Guard,
+    Leave,
+    Poll,
+    Program,
+    Release,
+    Spread,
+    Storage,
+    Way,
+    buffers,
+    statements,
+)
+from tracelab.backend.machine import capi, pool
+from tracelab.backend.machine.emitting import (
+    I1,
+    I8,
+    I64,
+    NULL,
+    PTR,
+    VOID,
+    add_attributes,
+    byte_offset,
+    call,
+    i32,
+    i64,
+    is_null,
+    stack_array,
+    stack_slot,
+)
+from tracelab.backend.recipe import LONG_RUN, WORD
+
+NAME = "kernel"
+_OWN_ARGUMENTS = 2
+_REPORTED = elements.DIVIDE | elements.OVERFLOW | elements.INVALID
+
+
+def module_of(program: Program, threads: bool) -> ir.Module:
+    module = ir.Module()
+    _Kernel(module, program, threads).finish()
+    return module
+
+
+def _missing(var: Var) -> None:
+    raise LookupError(f"`{var.name}` is used where it is not defined")
+
+
+class _Kernel(Function):
+    def __init__(self, module: ir.Module, program: Program, threads: bool) -> None:
+        function = ir.Function(module, capi.FASTCALL, NAME)
+        super().__init__(function, Hints(module, buffers(program.body)), _missing)
+        self._program, self._threads = program, threads
+        self._exits: dict[Exit, ir.Block] = {}
+        builder, args = self.builder, function.args[1]
+        self._handler, self.values.undefined = (capi.argument(builder, args, n) for n in (0, 1))
+        for place, var in enumerate(program.arguments, _OWN_ARGUMENTS):
+            self.values.define(var, capi.argument(builder, args, place))
+
+        sites = [each for each in statements(program.body) if isinstance(each, Allocate)]
+        self._owned = {
+            site.buffer.pointer: stack_array(builder, PTR, [NULL])
+            for site in sites
+            if site.storage is Storage.RESULT
+        }
+        self._slot_count = 0
+        self._slot_of: dict[Var, int] = {}
+        for site in sites:
+            if site.storage is Storage.SCRATCH:
+                self._slot_of[site.buffer.pointer] = self._slot_count
+                self._slot_count += len(site.avoid) + 1
+        self._slots = self._zeroed(self._slot_count * runtime.SLOT_BYTES)
+        self._frame = self._zeroed(runtime.FRAME_BYTES)
+        self._budget = stack_array(builder, I64, [i64(runtime.BEFORE_UNLOCKING)])
+
+    def _zeroed(self, size: int) -> ir.Value:
+        memory = stack_slot(self.builder, I64, size // 8 + 1)
+        call(self.builder, "llvm.memset.p0.i64", VOID, memory, I8(0), i64(size), I1(0))
+        return memory
+
+    def finish(self) -> None:
+        builder, exits = self.builder, self._program.exits
+        self.block(self._program.checks)
+        elements.clear_flags(builder)
+        self.block(self._program.body)
+        builder.unreachable()
+
+        words = max(len(exit.words) for exit in exits)
+        record = stack_slot(builder, I64, WORD // 8 * words + 1)
+        report, done = builder.append_basic_block("report"), builder.append_basic_block("done")
+        with builder.goto_block(report):
+            number = builder.phi(I64)
+        with builder.goto_block(done):
+            result = builder.phi(PTR)
+        for exit, block in self._exits.items():
+            builder.position_at_end(block)
+            if exit.way is Way.MISS:
+                builder.ret(capi.none(builder))
+                continue
+            with self.values.scope():
+                self._save(exit, record)
+                if exit.way is Way.RETURN and self._program.results is not None:
+                    flags = builder.and_(elements.read_flags(builder), i32(_REPORTED))
+                    with builder.if_then(builder.icmp_signed("==", flags, i32(0)), likely=True):
+                        result.add_incoming(self._boxed(self._program.results), builder.block)
+                        builder.branch(done)
+            number.add_incoming(i64(exits.index(exit)), builder.block)
+            builder.branch(report)
+        builder.position_at_end(report)
+        result.add_incoming(self._report(number, record), builder.block)
+        builder.branch(done)
+
+        builder.position_at_end(done)
+        if self._slot_count:
+            support(builder, "release_all", VOID, self._slots, i64(self._slot_count))
+        for cell in self._owned.values():
+            capi.decref(builder, builder.load(cell, typ=PTR))
+        builder.ret(result)
+
+    def _save(self, exit: Exit, record: ir.Value) -> None:
+        for place, word in enumerate(exit.words):
+            value, address = self.values[word], byte_offset(self.builder, record, WORD * place)
+            if word.type == POINTER:
+                self.builder.store(value, address)
+                continue
+            elements.store(self.builder, value, address, word.type)
+            if word.type.dtype.kind in "fc":
+                elements.keep(self.builder, value)
+
+    def _hold(self) -> None:
+        state = self.builder.load(self._frame, typ=PTR)
+        with self.builder.if_then(self.builder.not_(is_null(self.builder, state)), likely=False):
+            support(self.builder, "hold", VOID, self._frame)
+            self.builder.store(i64(runtime.BEFORE_UNLOCKING), self._budget)
+
+    def _boxed(self, results: list[Expr]) -> ir.Value:
+        self._hold()
+        items = []
+        for result in results:
+            value = self.values[result]
+            if result.type == POINTER:
+                capi.incref(self.builder, value)
+                items.append(value)
+            else:
+                items.append(elements.box(self.builder, value, result.type))
+        return capi.new_tuple(self.builder, items)
+
+    def _report(self, number: ir.Value, record: ir.Value) -> ir.Value:
+        builder = self.builder
+        flags = builder.zext(builder.and_(elements.read_flags(builder), i32(_REPORTED)), I64)
+        flags = builder.or_(
+            flags, builder.mul(capi.field(builder, self._frame, 8, I64), i64(LONG_RUN))
+        )
+        return support(builder, "report", PTR, self._frame, self._handler, number, flags, record)
+
+    def _leave_unless(self, condition: ir.Value, exit: Exit) -> None:
+        onward = self.builder.append_basic_block()
+        branch = self.builder.cbranch(condition, onward, self._block_of(exit))
+        branch.set_weights([1 << 20, 1])
+        self.builder.position_at_end(onward)
+
+    def _block_of(self, exit: Exit) -> ir.Block:
+        if exit not in self._exits:
+            self._exits[exit] = self.builder.append_basic_block(exit.way.name.lower())
+        return self._exits[exit]
+
+    def emit_guard(self, statement: Guard) -> None:
+        self._leave_unless(self.values[statement.condition], statement.exit)
+
+    def emit_leave(self, statement: Leave) -> None:
+        self.go(self._block_of(statement.exit))
+
+    def emit_poll(self, statement: Poll) -> None:
+        builder = self.builder
+        left = builder.sub(builder.load(self._budget, typ=I64), self.values[statement.work])
+        builder.store(left, self._budget)
+        with builder.if_then(builder.icmp_signed("<", left, i64(0)), likely=False):
+            if statement.exit is None:
+                builder.store(support(builder, "unlock", I64, self._frame, left), self._budget)
+            else:
+                interrupted = support(builder, "tick", I1, self._frame)
+                self._leave_unless(builder.not_(interrupted), statement.exit)
+                builder.store(i64(runtime.BETWEEN_SIGNALS), self._budget)
+
+    def _slot(self, pointer: Var) -> ir.Value:
+        return byte_offset(self.builder, self._slots, self._slot_of[pointer] * runtime.SLOT_BYTES)
+
+    def emit_allocate(self, statement: Allocate) -> None:
+        builder, values, buffer = self.builder, self.values, statement.buffer
+        itemsize = buffer.type.dtype.itemsize
+        if statement.storage is Storage.STACK:
+            super().emit_allocate(statement)
+        elif statement.storage is Storage.SCRATCH:
+            slot = self._slot(buffer.pointer)
+            if statement.avoid:
+                avoid = stack_array(builder, PTR, [values[each] for each in statement.avoid])
+                slot = support(builder, "spare", PTR, slot, avoid, i64(len(statement.avoid)))
+            memory = support(
+                builder, "reserve", PTR, slot, values[product(buffer.shape) * itemsize]
+            )
+            self._leave_unless(builder.not_(is_null(builder, memory)), statement.exit)
+            values.define(buffer.pointer, memory)
+        else:
+            assert buffer.owner is not None
+            self._hold()
+            shape = [values[length] for length in buffer.shape]
+            strides = [values[stride * itemsize] for stride in buffer.strides]
+            array = capi.new_array(
+                builder, buffer.type.dtype, shape, strides if shape[1:] else None
+            )
+            with builder.if_then(is_null(builder, array), likely=False):
+                capi.clear_error(builder)
+                builder.branch(self._block_of(statement.exit))
+            builder.store(array, self._owned[buffer.pointer])
+            values.define(buffer.owner, array)
+            values.define(buffer.pointer, capi.array_data(builder, array))
+
+    def emit_release(self, statement: Release) -> None:
+        support(self.builder, "release", VOID, self._slot(statement.buffer.pointer))
+
+    def emit_spread(self, statement: Spread) -> None:
+        builder, values = self.builder, self.values
+        nest = _Nest(builder.module, values.hints, statement)
+        context = stack_slot(builder, I64, (runtime.RANGE_BYTES + WORD * len(nest.captured)) // 8)
+        for place, var in enumerate(nest.captured):
+            builder.store(values[var], byte_offset(builder, context, _captured_at(place)))
+        self.emit_poll(Poll(statement.work))
+        threshold = i64(0 if self._threads else INT_MAX)
+        sizes = values[statement.stop], values[statement.work], threshold
+        stopped = support(builder, "spread", I1, self._frame, nest.function, context, *sizes)
+        self._leave_unless(builder.not_(stopped), self._program.exits[0])
+
+
+def _captured_at(place: int) -> int:
+    return runtime.RANGE_BYTES + WORD * place
+
+
+class _Nest(Function):
+    """Runs one chunk of a `Spread`. Its context holds a range, then what it `captured`."""
+
+    def __init__(self, module: ir.Module, hints: Hints, spread: Spread) -> None:
+        self.function = ir.Function(module, pool.CHUNK, module.get_unique_name("nest"))
+        self.function.linkage = "internal"
+        add_attributes(self.function, "nounwind")
+        super().__init__(self.function, hints, self._capture)
+        self.captured: list[Var] = []
+        builder, (context, chunk) = self.builder, self.function.args
+        first, end, trips = (capi.field(builder, context, 8 * place, I64) for place in range(3))
+        start = builder.add(first, builder.mul(chunk, trips))
+        stop = call(builder, "llvm.smin.i64", I64, builder.add(start, trips), end)
+        share = Var("trips", low=0, high=spread.stop, hint=guess(spread.stop) // 2)
+        self.loop(spread.var, start, stop, spread.body, share, spread.independent)
+        builder.ret_void()
+
+    def _capture(self, var: Var) -> Any:
+        prologue = ir.IRBuilder()
+        prologue.position_at_start(self.function.entry_basic_block)
+        self.captured.append(var)
+        place = _captured_at(len(self.captured) - 1)
+        value = capi.field(prologue, self.function.args[0], place, llvm_type(var.type))
+        value.align = 8
+        return value

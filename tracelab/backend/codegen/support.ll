@@ -1,0 +1,232 @@
+; What all kernels share. `support.py` fills in the names that start with a dollar sign.
+
+; A call's state: the thread state while the GIL is released, and whether the call has been long.
+%Frame = type { ptr, i64 }
+; Scratch memory: its aligned start, the allocation, and the bytes that it has room for.
+%Slot = type { ptr, ptr, i64 }
+; The start of a nest's context: its first trip, the end, and the trips in a chunk.
+%Range = type { i64, i64, i64 }
+
+@report.format = internal constant [5 x i8] c"LLLO\00"
+@object.None = external global i8
+@pool.size = external global i64
+declare void @pool.parallel_for(ptr, ptr, i64)
+declare ptr @PyEval_SaveThread()
+declare void @PyEval_RestoreThread(ptr)
+declare i32 @PyErr_CheckSignals()
+declare void @PyErr_Fetch(ptr, ptr, ptr)
+declare void @PyErr_NormalizeException(ptr, ptr, ptr)
+declare ptr @PyObject_CallFunction(ptr, ptr, ...)
+declare void @Py_DecRef(ptr)
+declare ptr @PyMem_RawMalloc(i64)
+declare void @PyMem_RawFree(ptr)
+declare i64 @llvm.smin.i64(i64, i64)
+declare i64 @llvm.smax.i64(i64, i64)
+$DECLARE_ADVICE
+
+define void @hold(ptr %frame) noinline {
+  %state = load ptr, ptr %frame
+  %held = icmp eq ptr %state, null
+  br i1 %held, label %done, label %take
+take:
+  call void @PyEval_RestoreThread(ptr %state)
+  store ptr null, ptr %frame
+  br label %done
+done:
+  ret void
+}
+
+; Releases the GIL if it is held, which earns the budget that is returned.
+define i64 @unlock(ptr %frame, i64 %budget) noinline {
+  %state = load ptr, ptr %frame
+  %held = icmp eq ptr %state, null
+  br i1 %held, label %release, label %done
+release:
+  %saved = call ptr @PyEval_SaveThread()
+  store ptr %saved, ptr %frame
+  %more = add i64 %budget, $BETWEEN_SIGNALS
+  ret i64 %more
+done:
+  ret i64 %budget
+}
+
+; Runs signal handlers. True if one raised, and then the GIL stays held.
+define i1 @tick(ptr %frame) noinline {
+  %state = load ptr, ptr %frame
+  %released = icmp ne ptr %state, null
+  %long = zext i1 %released to i64
+  %field = getelementptr %Frame, ptr %frame, i32 0, i32 1
+  %before = load i64, ptr %field
+  %now = or i64 %before, %long
+  store i64 %now, ptr %field
+  call void @hold(ptr %frame)
+  %status = call i32 @PyErr_CheckSignals()
+  %raised = icmp ne i32 %status, 0
+  br i1 %raised, label %done, label %release
+release:
+  call i64 @unlock(ptr %frame, i64 0)
+  br label %done
+done:
+  ret i1 %raised
+}
+
+; Runs a nest's trips, in slices short enough to notice signals between. True if interrupted.
+define i1 @spread(ptr %frame, ptr %nest, ptr %range, i64 %stop, i64 %work, i64 %threshold) {
+entry:
+  %end.field = getelementptr %Range, ptr %range, i32 0, i32 1
+  %chunk.field = getelementptr %Range, ptr %range, i32 0, i32 2
+  %size = load i64, ptr @pool.size
+  %large = icmp sgt i64 %work, %threshold
+  ; Each thread needs enough work to pay for waking it. Much more is cut finer, for balance.
+  %shares = sdiv i64 %work, $THREAD_WORK
+  %useful = call i64 @llvm.smin.i64(i64 %size, i64 %shares)
+  %huge = icmp sgt i64 %shares, 256
+  %finer = shl i64 %useful, 2
+  %wanted = select i1 %huge, i64 %finer, i64 %useful
+  %several = icmp sgt i64 %useful, 1
+  %threaded = and i1 %large, %several
+  %chunks = select i1 %threaded, i64 %wanted, i64 1
+  %extra = lshr i64 %work, $SLICE_BITS
+  %slices = add i64 %extra, 1
+  %even = sdiv i64 %stop, %slices
+  %length = call i64 @llvm.smax.i64(i64 %even, i64 %chunks)
+  br label %slice
+slice:
+  %start = phi i64 [ 0, %entry ], [ %end, %pause ]
+  %next = add i64 %start, %length
+  %end = call i64 @llvm.smin.i64(i64 %next, i64 %stop)
+  %count = sub i64 %end, %start
+  %padded = add i64 %count, %chunks
+  %rounded = sub i64 %padded, 1
+  %trips = sdiv i64 %rounded, %chunks
+  store i64 %start, ptr %range
+  store i64 %end, ptr %end.field
+  store i64 %trips, ptr %chunk.field
+  br i1 %threaded, label %together, label %alone
+together:
+  call void @pool.parallel_for(ptr %nest, ptr %range, i64 %chunks)
+  br label %after
+alone:
+  call void %nest(ptr %range, i64 0)
+  br label %after
+after:
+  %more = icmp slt i64 %end, %stop
+  br i1 %more, label %pause, label %done
+pause:
+  %raised = call i1 @tick(ptr %frame)
+  br i1 %raised, label %done, label %slice
+done:
+  ret i1 %more
+}
+
+; The first of the slots that holds none of the pointers to avoid. There is one slot to spare.
+define ptr @spare(ptr %slots, ptr %avoid, i64 %count) {
+entry:
+  br label %candidate
+candidate:
+  %slot = phi ptr [ %slots, %entry ], [ %following, %taken ]
+  %start = load ptr, ptr %slot
+  %empty = icmp eq ptr %start, null
+  br i1 %empty, label %found, label %compare
+compare:
+  %index = phi i64 [ 0, %candidate ], [ %next, %different ]
+  %at = getelementptr ptr, ptr %avoid, i64 %index
+  %other = load ptr, ptr %at
+  %same = icmp eq ptr %other, %start
+  br i1 %same, label %taken, label %different
+different:
+  %next = add i64 %index, 1
+  %last = icmp eq i64 %next, %count
+  br i1 %last, label %found, label %compare
+taken:
+  %following = getelementptr %Slot, ptr %slot, i64 1
+  br label %candidate
+found:
+  ret ptr %slot
+}
+
+define void @release(ptr %slot) noinline {
+  %field = getelementptr %Slot, ptr %slot, i32 0, i32 1
+  %memory = load ptr, ptr %field
+  call void @PyMem_RawFree(ptr %memory)
+  store %Slot zeroinitializer, ptr %slot
+  ret void
+}
+
+; Memory for this many bytes, starting on a cache line, or null. Its contents are not kept.
+define ptr @reserve(ptr %slot, i64 %bytes) {
+entry:
+  %memory.field = getelementptr %Slot, ptr %slot, i32 0, i32 1
+  %room.field = getelementptr %Slot, ptr %slot, i32 0, i32 2
+  %room = load i64, ptr %room.field
+  %enough = icmp ult i64 %bytes, %room
+  br i1 %enough, label %done, label %grow
+grow:
+  call void @release(ptr %slot)
+  ; A temporary that grows from trip to trip is likely to go on growing.
+  %ahead = lshr i64 %room, 1
+  %least = add i64 %bytes, 1
+  %wanted = add i64 %least, %ahead
+  %padded = add i64 %wanted, 64
+  %memory = call ptr @PyMem_RawMalloc(i64 %padded)
+  %failed = icmp eq ptr %memory, null
+  br i1 %failed, label %done, label %align
+align:
+  %address = ptrtoint ptr %memory to i64
+  %negated = sub i64 0, %address
+  %gap = and i64 %negated, 63
+  %aligned = getelementptr i8, ptr %memory, i64 %gap
+  store ptr %aligned, ptr %slot
+  store ptr %memory, ptr %memory.field
+  store i64 %wanted, ptr %room.field
+  ; As NumPy does for its own large arrays: huge pages cost far fewer faults.
+  %big = icmp ugt i64 %bytes, 4194304
+  br i1 %big, label %advise, label %done
+advise:
+  %page.gap = and i64 %negated, 4095
+  %page = getelementptr i8, ptr %memory, i64 %page.gap
+  %span = sub i64 %bytes, 4096
+  $ADVISE
+  br label %done
+done:
+  %start = load ptr, ptr %slot
+  ret ptr %start
+}
+
+; Frees a kernel's scratch memory.
+define void @release_all(ptr %slots, i64 %count) {
+entry:
+  br label %each
+each:
+  %index = phi i64 [ 0, %entry ], [ %next, %each ]
+  %slot = getelementptr %Slot, ptr %slots, i64 %index
+  call void @release(ptr %slot)
+  %next = add i64 %index, 1
+  %last = icmp eq i64 %next, %count
+  br i1 %last, label %done, label %each
+done:
+  ret void
+}
+
+; Calls `handler(exit, flags, record, error)`, where `error` is what a signal handler raised.
+define ptr @report(ptr %frame, ptr %handler, i64 %exit, i64 %flags, ptr %record) {
+entry:
+  %type = alloca ptr
+  %value = alloca ptr
+  %traceback = alloca ptr
+  call void @hold(ptr %frame)
+  call void @PyErr_Fetch(ptr %type, ptr %value, ptr %traceback)
+  call void @PyErr_NormalizeException(ptr %type, ptr %value, ptr %traceback)
+  %class = load ptr, ptr %type
+  %error = load ptr, ptr %value
+  %frames = load ptr, ptr %traceback
+  %clean = icmp eq ptr %error, null
+  %given = select i1 %clean, ptr @object.None, ptr %error
+  %address = ptrtoint ptr %record to i64
+  %result = call ptr (ptr, ptr, ...) @PyObject_CallFunction(
+      ptr %handler, ptr @report.format, i64 %exit, i64 %flags, i64 %address, ptr %given)
+  call void @Py_DecRef(ptr %class)
+  call void @Py_DecRef(ptr %error)
+  call void @Py_DecRef(ptr %frames)
+  ret ptr %result
+}

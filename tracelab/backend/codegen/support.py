@@ -1,0 +1,42 @@
+"""Calls into `support.ll`: the GIL, signals, threads and scratch memory."""
+
+from __future__ import annotations
+
+import string
+import sys
+from pathlib import Path
+
+from llvmlite import ir
+
+from tracelab.backend.machine import symbols
+from tracelab.backend.machine.code import shared_module
+from tracelab.backend.machine.emitting import call
+
+FRAME_BYTES, SLOT_BYTES, RANGE_BYTES = 16, 24, 24
+
+# In simple operations, of which a core does a few in a nanosecond.
+BEFORE_UNLOCKING = 1 << 17
+BETWEEN_SIGNALS = 1 << 26
+THREAD_WORK = 25_000  # The least that is worth giving to a thread.
+
+_HUGE_PAGES = 14  # MADV_HUGEPAGE
+
+
+def support(builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value) -> ir.Value:
+    return call(builder, f"support.{name}", result, *args)
+
+
+@symbols.resolves("support")
+def _resolve(name: str, use_disk_cache: bool) -> int:
+    return shared_module(_source, "support", use_disk_cache).address(name)
+
+
+def _source() -> str:
+    linux = sys.platform == "linux"
+    return string.Template(Path(__file__).with_name("support.ll").read_text()).substitute(
+        BETWEEN_SIGNALS=BETWEEN_SIGNALS,
+        SLICE_BITS=BETWEEN_SIGNALS.bit_length() + 1,
+        THREAD_WORK=THREAD_WORK,
+        DECLARE_ADVICE="declare i32 @madvise(ptr, i64, i32)" * linux,
+        ADVISE=f"call i32 @madvise(ptr %page, i64 %span, i32 {_HUGE_PAGES})" * linux,
+    )

@@ -1,0 +1,146 @@
+"""Floating-point warnings and errors of kernels.
+
+A kernel learns of them from the processor's flags, after it has run. Flags may be raised where
+NumPy would raise none, so NumPy is asked wherever that is possible and affordable.
+"""
+
+from __future__ import annotations
+
+import importlib
+import time
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tracelab.backend.nodes import element_type
+from tracelab.backend.recipe import LONG_RUN
+from tracelab.graph.ir import Node, Op, values_of
+
+_FLAGS = {"divide": 1, "over": 2, "invalid": 8}
+_INVALID = _FLAGS["invalid"]
+_EVENTS = {1: "divide by zero", 2: "overflow", 8: "invalid value"}
+_WARNING = frozenset((Op.UFUNC, Op.CAST, Op.REDUCE, Op.SCAN, Op.MATMUL, Op.STORE, Op.SCATTER))
+# These raise `invalid` only where NumPy does. Others may compare a NaN, which raises it too.
+_PLAIN = frozenset((np.add, np.subtract, np.multiply, np.divide, np.sqrt, np.square, np.negative))
+_PATIENCE = 0.02  # Seconds of asking NumPy, after which its earlier answers are believed.
+
+# Identifies the present `np.errstate`.
+error_state: Callable[[], object] = importlib.import_module(
+    "numpy._core.umath"
+)._extobj_contextvar.get
+
+
+def filters() -> Sequence[Any]:
+    """The warning filters in force. From Python 3.14 on they may belong to a context."""
+    current: Sequence[Any] = _get_filters() if _get_filters else warnings.filters
+    return current
+
+
+_get_filters = getattr(warnings, "_get_filters", None)
+
+
+def _warnings_raise() -> bool:
+    for action, message, category, module, line in filters():
+        if issubclass(RuntimeWarning, category):
+            if action == "error":
+                return True
+            if not (message or module or line):
+                return False
+    return False
+
+
+def _on_floats(node: Node) -> bool:
+    return any(element_type(each).dtype.kind in "fc" for each in (*values_of(node), *node.results))
+
+
+def _doubtful(node: Node) -> int:
+    """The flags that a node may raise in a kernel without NumPy raising them."""
+    if node.op is Op.IF:
+        # LLVM may compute an arm that is not taken.
+        inner = [each for arm in node.blocks for each in arm.walk() if each.op is Op.UFUNC]
+        return sum(_FLAGS.values()) if any(map(_on_floats, inner)) else 0
+    if node.op is Op.UFUNC and node.attrs["ufunc"] in _PLAIN:
+        return 0
+    if node.op is Op.REDUCE and node.attrs["kind"] in ("sum", "prod", "mean"):
+        return 0
+    if node.op in (Op.UFUNC, Op.REDUCE, Op.SCAN) and _on_floats(node):
+        return _INVALID
+    return 0
+
+
+class Floating:
+    """The floating-point behaviour of one kernel."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        nodes = list(nodes)
+        self._nodes = [node for node in nodes if node.op in _WARNING and _on_floats(node)]
+        self._states = {node.errstate for node in self._nodes}
+        self.possible = bool(self._nodes)
+        self._doubtful = 0
+        for node in nodes:
+            self._doubtful |= _doubtful(node)
+        self._confirmed = self._refuted = 0
+        self._spent = 0.0
+        # For the `np.errstate` and filters last seen:
+        self.state: object = None
+        self.filters: Sequence[Any] = ()
+        self.watched = 0  # The flags that some node does not ignore.
+        self._mixed = 0  # Those of them that another node ignores.
+        self.raises = False  # An event may be an error, or call the user's function.
+        self.underflows = False  # Underflow matters, for which there is no reliable flag.
+
+    def refresh(self) -> None:
+        state, present = error_state(), list(filters())
+        modes = [{**np.geterr(), **dict(own)} for own in self._states]
+        heeded = [[kind for kind, mode in each.items() if mode != "ignore"] for each in modes]
+        masks = [sum(_FLAGS.get(kind, 0) for kind in kinds) for kinds in heeded]
+        self.watched = sum(flag for flag in _EVENTS if any(mask & flag for mask in masks))
+        self._mixed = sum(flag for flag in _EVENTS if not all(mask & flag for mask in masks))
+        self.underflows = any("under" in kinds for kinds in heeded)
+        found = {mode for each in modes for mode in each.values()} - {"ignore"}
+        self.raises = bool(found - {"warn"}) or (bool(found) and _warnings_raise())
+        self.state, self.filters = state, present
+
+    def worth_asking(self, flags: int) -> bool:
+        """Whether to run the nodes again in NumPy, for its own warnings."""
+        if self.raises:
+            return True
+        news = flags & self.watched & ~(self._confirmed | self._refuted)
+        return not flags & LONG_RUN and (news != 0 or self._spent < _PATIENCE)
+
+    def ask(self, flags: int, run: Callable[[], tuple[Any, ...]]) -> tuple[Any, ...]:
+        """Run the nodes in NumPy. Once patience has run out, learn which flags were true."""
+        start = time.perf_counter()
+        if self.raises or self._spent < _PATIENCE:
+            try:
+                return run()
+            finally:
+                self._spent += time.perf_counter() - start
+        raised = 0
+
+        def note(event: str, bits: int) -> None:
+            nonlocal raised
+            raised |= bits
+
+        with np.errstate(all="call", under="ignore", call=note):
+            results = run()
+        self._confirmed |= flags & raised
+        self._refuted |= flags & ~raised
+        self.warn(flags & raised)
+        return results
+
+    def warn(self, flags: int) -> None:
+        """Give the warnings that the flags are evidence enough for."""
+        trusted = self._confirmed | ~(self._doubtful | self._mixed | self._refuted)
+        for flag, event in _EVENTS.items():
+            if flag & flags & self.watched & trusted:
+                origin = self._nodes[0].origin
+                message = f"{event} encountered in a compiled kernel"
+                warnings.warn_explicit(
+                    message, RuntimeWarning, origin.file, origin.line, registry=_shown
+                )
+
+
+_shown: dict[Any, Any] = {}

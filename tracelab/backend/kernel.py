@@ -1,0 +1,212 @@
+"""A run of nodes as the graph calls it: native code where that fits, and NumPy otherwise."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tracelab.backend.floating import Floating, error_state, filters
+from tracelab.backend.layout import Layout, UnfitError, observe
+from tracelab.backend.loops.statements import Way
+from tracelab.backend.lower import RefusedError, Tuning
+from tracelab.backend.lower.plan import Aliases
+from tracelab.backend.nodes import EXITS, walk
+from tracelab.backend.variant import Outcome, Variant
+from tracelab.errors import InternalError
+from tracelab.graph.graph import Graph
+from tracelab.graph.ir import UNDEFINED, Block, Failure, Node, Op, SideExit, values_of
+from tracelab.graph.types import ArrayType
+from tracelab.settings import Options, config
+from tracelab.timeline.records import KernelRecord
+
+Results = tuple[Any, ...]
+Runner = Callable[..., Results]
+
+_MOST_VARIANTS = 8
+_MOST_FAILURES = 8  # After so many, a kernel that fails on most calls is retired.
+# On its first calls, a kernel that writes to this few bytes keeps a copy. If it raises a
+# floating-point flag, NumPy can then be asked what to warn of.
+_CAREFUL_CALLS, _CAREFUL_BYTES = 3, 1 << 20
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a kernel needs from the graph that it is part of."""
+
+    options: Options
+    report: Callable[[KernelRecord], None]
+    # Compiles nodes again, with one of them left to NumPy for the given reason.
+    without: Callable[[Graph, Node, str], Runner]
+
+
+def _unbuilt(*args: Any) -> None:
+    """No arguments fit a kernel that has yet to be compiled."""
+
+
+class Kernel:
+    def __init__(self, name: str, body: Block, host: Host) -> None:
+        self.name = name
+        self.graph = Graph(name, body)
+        self.variants: list[Variant] = []
+        self._host = host
+        nodes = list(body.walk())
+        self._read = {value for node in nodes if node.op not in EXITS for value in values_of(node)}
+        writes = Aliases(body, {}).writes
+        self._written = [place for place, param in enumerate(body.params) if param in writes]
+        self._floating = Floating(nodes)
+        self._native: Callable[..., Any] = _unbuilt
+        self._instead: Runner | None = None  # Set once it will not be compiled again.
+        self._lock = threading.RLock()
+        self._calls = self._failures = 0
+        self._seconds = 0.0
+        self._state: object = None  # The `np.errstate` under which it is known to need no care.
+
+    def __call__(self, *args: Any) -> Results:
+        self._calls += 1
+        if self._state is error_state() and (
+            not self._written or self._floating.filters == filters()
+        ):
+            result = self._native(*args)
+            return result if type(result) is tuple else self._resolve(result, args)
+        return self._call_with_care(args)
+
+    def _call_with_care(self, args: Results) -> Results:
+        floating = self._floating
+        floating.refresh()
+        if floating.underflows or (floating.raises and self._written):
+            self._state = None
+            return self._evaluate(self.graph, args)
+        undo = None
+        if self._written and floating.watched and self._calls <= _CAREFUL_CALLS:
+            targets = [args[place] for place in self._written if type(args[place]) is np.ndarray]
+            if sum(target.nbytes for target in targets) <= _CAREFUL_BYTES:
+                undo = [(target, target.copy()) for target in targets]
+        if undo is None:
+            self._state = floating.state
+        return self._resolve(self._native(*args), args, undo)
+
+    def _resolve(
+        self, result: Any, args: Results, undo: Sequence[tuple[Any, Any]] | None = None
+    ) -> Results:
+        if result is None and (result := self._find_variant(args)) is None:
+            return self._evaluate(self._instead or self.graph, args)
+        if type(result) is tuple:
+            return result
+        outcome: Outcome = result
+        exit, flags, collected, error = outcome
+        floating = self._floating
+        if exit.way is Way.FAIL and error is None:
+            self._count_failure()
+            if exit.number is None and not self._written:
+                return self._evaluate(self.graph, args)
+        if flags & floating.watched and error is None:
+            if (undo is not None or not self._written) and floating.worth_asking(flags):
+                for target, before in undo or ():
+                    target[...] = before
+                return floating.ask(flags, lambda: self._evaluate(self.graph, args))
+            floating.warn(flags)
+        cause = f"`{self.name}` met a case that it leaves to Python"
+        if exit.recipe is None:
+            raise error or Failure(cause)
+        values: Results = exit.recipe.values(collected, args)
+        if exit.number is None:
+            return values
+        raise SideExit(exit.number, values, error, cause if exit.way is Way.FAIL else "")
+
+    @staticmethod
+    def _evaluate(run: Runner, args: Results) -> Results:
+        try:
+            return run(*args)
+        except SideExit as exit:
+            if exit.exit != 0:
+                raise
+            # The checkpoint in force is the caller's.
+            error = exit.error or Failure(exit.cause)
+        raise error
+
+    def _find_variant(self, args: Results) -> Any:
+        """Run the variant that fits, compiling one if need be. None if there can be none."""
+        tried = 0
+        while True:
+            for variant in self.variants[tried:]:
+                tried += 1
+                if (result := variant.run(*args)) is not None:
+                    self._native = variant.run
+                    return result
+            with self._lock:
+                if tried < len(self.variants):
+                    continue
+                if self._instead is not None or not self._compile(args):
+                    return None
+            if (result := self.variants[tried].run(*args)) is not None:
+                self._native = self.variants[tried].run
+            return result
+
+    def _compile(self, args: Results) -> bool:
+        if len(self.variants) >= _MOST_VARIANTS:
+            self._instead = self.graph
+            return False
+        try:
+            variant = self._best_variant(args)
+        except UnfitError as unfit:
+            if not self.variants:
+                self._record(str(unfit))
+            return False
+        except RefusedError as refusal:
+            assert refusal.node is not None
+            if not self.variants:
+                self._host.report(KernelRecord(self.name, (), False, "", 0.0, False, str(refusal)))
+            self._instead = self._host.without(self.graph, refusal.node, str(refusal))
+            return False
+        except Exception as error:
+            self._instead = self.graph
+            self._record(f"compiling failed: {type(error).__name__}: {error}")
+            if config.suppress_errors:
+                return False
+            raise InternalError(f"`{self.name}` could not be compiled: {error!r}") from error
+        self.variants.append(variant)
+        self._record()
+        return True
+
+    def _best_variant(self, args: Results) -> Variant:
+        return self.build(args, Tuning(threads=self._host.options.parallel))
+
+    def build(self, args: Results, tuning: Tuning) -> Variant:
+        """Compile for arguments like these."""
+        body = self.graph.body
+        read = {place: each.type for place, each in enumerate(body.params) if each in self._read}
+        types = [read.get(place) for place in range(len(args))]
+        arrays = [type if isinstance(type, ArrayType) else None for type in types]
+        layouts: list[Layout | None] = observe(arrays, args, self._written, exact=not self.variants)
+        numbers = {place: args[place] for place in read if arrays[place] is None}
+        for place, number in numbers.items():
+            if number is not UNDEFINED and type(number) is not read[place].cls:  # type: ignore[union-attr]
+                raise UnfitError("a number is not of the type that was traced")
+            if type(number) is int and not -(2**63) <= number < 2**63:
+                raise UnfitError("an integer does not fit in 64 bits")
+        cache = self._host.options.cache
+        variant = Variant(self.name, body, layouts, numbers, self._written, tuning, cache)
+        self._seconds += variant.seconds
+        return variant
+
+    def _count_failure(self) -> None:
+        self._failures += 1
+        if self._failures >= _MOST_FAILURES and self._failures * 2 > self._calls:
+            self.retire(f"retired: it handed back on {self._failures} of {self._calls} calls")
+
+    def retire(self, reason: str) -> None:
+        """From now on, run in NumPy."""
+        with self._lock:
+            self._record(reason)
+            self._instead, self._native, self.variants = self.graph, _unbuilt, []
+
+    def _record(self, reason: str = "") -> None:
+        nodes = tuple(node.id for node in walk(self.graph.body.nodes) if node.op is not Op.RETURN)
+        source = "\n\n".join(variant.source for variant in self.variants)
+        cached = bool(self.variants) and all(variant.code.cached for variant in self.variants)
+        record = KernelRecord(self.name, nodes, not reason, source, self._seconds, cached, reason)
+        self._host.report(record)

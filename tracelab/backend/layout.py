@@ -1,0 +1,84 @@
+"""What a kernel assumes about the arrays that it is called with."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tracelab.graph.types import ArrayType
+
+# The first kernel takes an axis shorter than this as fixed, and any other as at least this long.
+# That settles at compile time where slices such as `[2:-2]` begin and end.
+SHORT = 5
+
+
+class UnfitError(Exception):
+    """No kernel can take these arguments."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    lengths: tuple[int, ...]  # Of the example.
+    fixed: tuple[bool, ...]
+    shortest: int  # For the axes that are not fixed.
+    contiguous: str  # "C", "F" or "".
+    strides: tuple[int, ...]  # Of the example, in elements. Zeros, ones and their order hold.
+    group: int  # Arguments that may overlap one that is written share its group.
+
+    def __str__(self) -> str:
+        shape = ",".join(
+            str(n) if f else "?" for n, f in zip(self.lengths, self.fixed, strict=True)
+        )
+        return f"[{shape}]{self.contiguous or ' strided'}"
+
+
+def observe(
+    types: Sequence[ArrayType | None], args: Sequence[Any], written: Collection[int], exact: bool
+) -> list[Layout | None]:
+    """The layouts of the arguments that have a type. `exact` fixes short axes."""
+    arrays = {place: args[place] for place, kind in enumerate(types) if kind}
+    for place, array in arrays.items():
+        _check(array, place in written)
+    groups = {place: place for place in arrays}
+    for a, b in itertools.combinations(arrays, 2):
+        if (a in written or b in written) and np.may_share_memory(arrays[a], arrays[b]):
+            merged, kept = groups[b], groups[a]
+            groups = {each: kept if group == merged else group for each, group in groups.items()}
+    return [
+        _layout(kind, arrays[place], groups[place], exact) if kind else None
+        for place, kind in enumerate(types)
+    ]
+
+
+def _layout(kind: ArrayType, array: np.ndarray[Any, Any], group: int, exact: bool) -> Layout:
+    fixed = tuple(
+        isinstance(dim, int) or length == 1 or (exact and 0 < length < SHORT)
+        for dim, length in zip(kind.shape, array.shape, strict=True)
+    )
+    contiguous = "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else ""
+    strides = tuple(stride // array.itemsize for stride in array.strides)
+    shortest = SHORT if exact and array.size else 0
+    return Layout(array.shape, fixed, shortest, contiguous, strides, group)
+
+
+def _check(array: Any, written: bool) -> None:
+    if type(array) is not np.ndarray:
+        raise UnfitError("an array is not defined on this path")
+    if written and not array.flags.writeable:
+        raise UnfitError("an array that it writes to is read-only")
+    steps = sorted(
+        (abs(stride), length)
+        for stride, length in zip(array.strides, array.shape, strict=True)
+        if length > 1
+    )
+    if not array.flags.aligned or any(stride % array.itemsize for stride, _ in steps):
+        raise UnfitError("an array is not aligned")
+    reach = 0
+    for stride, length in steps if written and array.size else ():
+        if stride <= reach:
+            raise UnfitError("an array that it writes to may overlap itself")
+        reach += stride * (length - 1)

@@ -1,0 +1,1 @@
+"""The loop language: what a kernel is between the graph and LLVM."""

@@ -1,0 +1,211 @@
+"""The statements of a kernel."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var, walk
+
+
+class Way(enum.Enum):
+    """Why a kernel stopped."""
+
+    MISS = enum.auto()  # Its arguments are not laid out as it assumes. It has done nothing.
+    RETURN = enum.auto()
+    EXIT = enum.auto()  # It reached an exit of the graph.
+    FAIL = enum.auto()  # It cannot go on, and hands back at the checkpoint in force.
+
+
+@dataclass(eq=False)
+class Exit:
+    """A way out. It saves `words`, from which `recipe` rebuilds the graph's values."""
+
+    way: Way
+    number: int | None = None  # Of the graph's exit. None: the checkpoint before the kernel.
+    words: list[Expr] = field(default_factory=list)
+    roots: frozenset[Any] = frozenset()  # Of the memory that the words point into.
+    recipe: Any = None
+
+
+class Storage(enum.Enum):
+    STACK = "stack"
+    SCRATCH = "scratch"  # Heap memory that the kernel keeps from one trip to the next.
+    RESULT = "result"  # A NumPy array.
+
+
+@dataclass(eq=False)
+class Statement:
+    def operands(self) -> Iterable[Expr]:
+        """The expressions in the statement itself, its blocks aside."""
+        for value in vars(self).values():
+            if isinstance(value, Expr):
+                yield value
+            elif isinstance(value, tuple):
+                yield from value
+
+    def blocks(self) -> list[Body]:
+        return [value for value in vars(self).values() if isinstance(value, list)]
+
+
+Body = list[Statement]
+
+
+@dataclass(eq=False)
+class Line(Statement):
+    """What follows comes from this line of the user's source."""
+
+    number: int
+
+
+@dataclass(eq=False)
+class Let(Statement):
+    """Defines a variable, or gives a mutable one a new value."""
+
+    var: Var
+    value: Expr
+
+
+@dataclass(eq=False)
+class Write(Statement):
+    target: Expr  # A READ.
+    value: Expr
+
+
+@dataclass(eq=False)
+class Guard(Statement):
+    condition: Expr
+    exit: Exit  # Taken unless the condition holds.
+
+
+@dataclass(eq=False)
+class Leave(Statement):
+    exit: Exit
+
+
+@dataclass(eq=False)
+class If(Statement):
+    condition: Expr
+    then: Body
+    otherwise: Body = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class For(Statement):
+    """Runs `var` over `range(start, stop)`."""
+
+    var: Var
+    start: Expr
+    stop: Expr
+    body: Body
+    independent: bool = False  # No trip touches what another one writes.
+    # Where an interrupt leaves, for a loop of the user's. Others are never interrupted.
+    interrupt: Exit | None = None
+
+
+@dataclass(eq=False)
+class While(Statement):
+    body: Body
+    interrupt: Exit
+
+
+@dataclass(eq=False)
+class Jump(Statement):
+    out: bool  # `break`, not `continue`.
+
+
+@dataclass(eq=False)
+class Allocate(Statement):
+    """Points a dense buffer at memory, which is none of that at the pointers in `avoid`."""
+
+    buffer: Buffer
+    storage: Storage
+    exit: Exit
+    avoid: tuple[Expr, ...] = ()
+
+    def operands(self) -> Iterable[Expr]:
+        return (*self.buffer.shape, *self.avoid)
+
+
+@dataclass(eq=False)
+class Release(Statement):
+    buffer: Buffer
+
+
+@dataclass(eq=False)
+class Map(Statement):
+    """A loop nest that, at each point, computes all its values and then writes them.
+
+    Points are independent unless it is `ordered`. `exit` is the checkpoint that is still good
+    just before it, if there is one.
+    """
+
+    variables: tuple[Var, ...]
+    targets: tuple[Expr, ...]
+    values: tuple[Expr, ...]
+    exit: Exit | None = None
+    ordered: bool = False
+
+
+@dataclass(eq=False)
+class Spread(Statement):
+    """A loop over `range(stop)` whose trips may run on several threads, without the GIL."""
+
+    var: Var
+    stop: Expr
+    work: Expr  # Of all trips, in simple operations.
+    body: Body
+    independent: bool = False  # As for `For`: its body holds no scratch space.
+
+
+@dataclass(eq=False)
+class Poll(Statement):
+    """Counts work. Enough of it releases the GIL and, given an exit, looks for signals."""
+
+    work: Expr
+    exit: Exit | None = None
+
+
+@dataclass(eq=False)
+class Gemm(Statement):
+    """`c = a @ b` in BLAS. Each matrix is its first element, as a READ."""
+
+    matrices: tuple[Expr, Expr, Expr]  # a, b, c
+    leading: tuple[Expr, Expr, Expr]
+    sizes: tuple[Expr, Expr, Expr]  # m, n, k
+    transposed: tuple[Expr, Expr]
+
+
+@dataclass
+class Program:
+    """A kernel. `arguments` point at the Python objects that it is called with."""
+
+    arguments: list[Var]
+    checks: Body  # Of the arguments' layout. They also unpack them.
+    body: Body
+    # What it returns, if that is only numbers and new arrays; else its last exit has a recipe.
+    results: list[Expr] | None
+    exits: list[Exit]  # All that it can take. The first is the checkpoint before the kernel.
+
+
+def statements(body: Body) -> Iterator[Statement]:
+    """Every statement, each before those of its blocks."""
+    for statement in body:
+        yield statement
+        for block in statement.blocks():
+            yield from statements(block)
+
+
+def exit_of(statement: Statement) -> Exit | None:
+    """The exit that a statement itself can take."""
+    if isinstance(statement, For | While):
+        return statement.interrupt
+    return statement.exit if isinstance(statement, Guard | Leave | Allocate | Poll) else None
+
+
+def buffers(body: Body) -> Iterator[Buffer]:
+    """The buffers that are read or written, with repeats."""
+    operands = [operand for statement in statements(body) for operand in statement.operands()]
+    return (expr.detail for expr in walk(operands) if expr.kind is Kind.READ)

@@ -1,0 +1,377 @@
+"""The state of lowering one kernel, and the steps that all rules are made of."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tracelab.backend.loops.access import by_stride, collide, counters_in, weight
+from tracelab.backend.loops.bounds import at_most, equal, guess, highest
+from tracelab.backend.loops.expr import (
+    BOOL,
+    FALSE,
+    INT,
+    LONGEST,
+    ONE,
+    POINTER,
+    TRUE,
+    Buffer,
+    Expr,
+    Kind,
+    Var,
+    const,
+    fold,
+    negate,
+    primitive,
+    product,
+    reads,
+    rebuild,
+    rewrite,
+    select,
+    walk,
+)
+from tracelab.backend.loops.statements import (
+    Allocate,
+    Body,
+    Exit,
+    For,
+    Guard,
+    If,
+    Let,
+    Line,
+    Map,
+    Poll,
+    Statement,
+    Storage,
+    Way,
+)
+from tracelab.backend.lower import arrays
+from tracelab.backend.lower.arrays import Array
+from tracelab.backend.lower.operations import assign, convert, fails
+from tracelab.backend.lower.plan import Plan
+from tracelab.graph.ir import Node, Op, Value
+from tracelab.graph.types import ArrayType, ScalarType
+
+_STACK_ARRAY, _STACK_TOTAL = 2048, 32768  # Bytes.
+# A value that costs more than this is computed once, not again on each trip of an outer loop.
+_WORTH_A_TABLE = 5.0
+
+
+class RefusedError(Exception):
+    """A node turned out not to fit in a kernel, with the layouts at hand."""
+
+    def __init__(self, reason: str, node: Node | None = None) -> None:
+        super().__init__(reason)
+        self.node = node
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The choices that autotuning may make differently."""
+
+    threads: bool = True
+    blas: bool | None = None  # For products of matrices. None: by their size.
+    tiled: bool | None = None  # For reductions that keep an axis. None: by their strides.
+    fuse: bool = True  # Neighbouring nests.
+
+
+Rule = Callable[["Lowering", Node], Array | Expr | None]
+RULES: dict[Op, Rule] = {}
+
+
+def lowers(*ops: Op) -> Callable[[Rule], Rule]:
+    def register(rule: Rule) -> Rule:
+        RULES.update(dict.fromkeys(ops, rule))
+        return rule
+
+    return register
+
+
+class Lowering:
+    def __init__(self, plan: Plan, inputs: Sequence[Value], tuning: Tuning) -> None:
+        self.plan = plan
+        self.inputs = {value: place for place, value in enumerate(inputs)}
+        self.tuning = tuning
+        self.values: dict[Value, Array | Expr] = {}
+        self.body: Body = []
+        self.entry = Exit(Way.FAIL)
+        self.exit: Exit | None = self.entry  # The checkpoint in force, unless it is unknown.
+        self.jumps: list[Callable[[Node], None]] = []  # For the loops around, innermost last.
+        self._stack = 0
+        self._line = 0
+
+    def run(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if node.origin.line != self._line and node.op is not Op.CHECKPOINT:
+                self._line = node.origin.line
+                self.emit(Line(self._line))
+            try:
+                if (result := RULES[node.op](self, node)) is not None:
+                    self._define(node.results[0], result)
+            except RefusedError as refusal:
+                refusal.node = refusal.node or node
+                raise
+
+    def _define(self, value: Value, result: Array | Expr) -> None:
+        if isinstance(value.type, ScalarType):
+            if isinstance(result, Array):
+                result = self.let(self.settle(result.element, []), value.name)
+            self.values[value] = result
+            return
+        assert isinstance(result, Array)
+        assert isinstance(value.type, ArrayType)
+        if result.mask is None:
+            for dim, length in zip(value.type.shape, result.shape, strict=True):
+                if isinstance(dim, int):
+                    self.guard(equal(length, dim))
+        if value in self.plan.stored and not result.whole:
+            result = self.materialise(result, value)
+        self.values[value] = result
+
+    def emit(self, statement: Statement) -> None:
+        self.body.append(statement)
+
+    @contextlib.contextmanager
+    def into(self, body: Body) -> Iterator[None]:
+        outer, self.body = self.body, body
+        yield
+        self.body = outer
+
+    def loop(self, var: Var) -> contextlib.AbstractContextManager[None]:
+        """Go into a loop over a counter."""
+        self.emit(loop := For(var, var.low, var.extent, []))
+        return self.into(loop.body)
+
+    # Operands.
+
+    def scalar(self, operand: Any) -> Expr:
+        value = self.values[operand] if type(operand) is Value else const(operand)
+        return self.let(value.element) if isinstance(value, Array) else value
+
+    def integer(self, operand: Any) -> Expr:
+        """An index or a length."""
+        if type(operand) is not Value:
+            return const(int(operand))
+        return self.checked(self.scalar(operand), INT)
+
+    def operand(self, operand: Any) -> Array:
+        """An array, which may be masked, or a number."""
+        value = self.values[operand] if type(operand) is Value else const(operand)
+        return value if isinstance(value, Array) else arrays.scalar(value)
+
+    def array(self, operand: Any) -> Array:
+        return self.plain(self.operand(operand))
+
+    def plain(self, array: Array) -> Array:
+        return array if array.mask is None else self.materialise(array)
+
+    # Checks.
+
+    def way_out(self) -> Exit:
+        if self.exit is None:
+            raise RefusedError("the checkpoint in force depends on the path")
+        return self.exit
+
+    def guard(self, condition: Expr) -> None:
+        if condition is not TRUE:
+            self.emit(Guard(condition, self.way_out()))
+
+    def forbid(self, condition: Expr, shape: Sequence[Expr]) -> None:
+        """Hand back if the condition, an element, holds anywhere in the shape."""
+        if condition is FALSE:
+            return
+        position = arrays.counters(shape)
+        condition = arrays.place(condition, position)
+        variables = [var for var in arrays.variables(position) if var in condition.free]
+        if variables:
+            condition = fold("any", condition, by_stride(variables, [condition]), BOOL)
+            condition = self.settle(condition, [])
+        if condition.volatile:
+            some = at_most(1, product(shape))
+            self.emit(checks := If(some, [Guard(negate(condition), self.way_out())]))
+            if some is TRUE:
+                self.body[-1:] = checks.then
+        else:
+            self.guard(negate(condition))
+
+    def checked(self, value: Expr, type: ScalarType) -> Expr:
+        """A number as another type, whose range it must be in."""
+        if value.type.dtype.kind == "c" and type.dtype.kind != "c":
+            raise RefusedError("it discards an imaginary part")
+        result = assign(value, type)
+        if result is not value:
+            self.guard(negate(fails(result)))
+        return result
+
+    def cast(self, array: Array, type: ScalarType) -> Expr:
+        """The element, as `astype` gives it."""
+        if array.element.type.dtype.kind == "c" and type.dtype.kind not in "cb":
+            raise RefusedError("it discards an imaginary part")
+        element = convert(array.element, type)
+        if element is not array.element:
+            self.forbid(select(array.mask or TRUE, fails(element), FALSE), array.shape)
+        return element
+
+    def broadcast(self, shapes: Sequence[Sequence[Expr]]) -> tuple[Expr, ...]:
+        """A length that turns out to be one only at run time is not broadcast, but hands back."""
+        result = []
+        for axis in range(-max(map(len, shapes)), 0):
+            lengths = [each[axis] for each in shapes if len(each) >= -axis]
+            lengths = [length for length in dict.fromkeys(lengths) if length is not ONE]
+            lengths.sort(key=lambda length: length.value is None)
+            for length in lengths[1:]:
+                self.guard(equal(length, lengths[0]))
+            result.append(lengths[0] if lengths else ONE)
+        return tuple(result)
+
+    # Memory.
+
+    def let(self, value: Expr, name: str = "t", **facts: Any) -> Expr:
+        if value.kind is Kind.CONST or (isinstance(value, Var) and not value.volatile):
+            return value
+        self.emit(let := Let(Var(name, value.type, **facts), value))
+        return let.var
+
+    def allocate(
+        self,
+        shape: Sequence[Expr],
+        type: ScalarType,
+        order: Sequence[int] | None = None,
+        site: Value | None = None,
+    ) -> Array:
+        """New memory: that of the graph's value `site`, or a temporary."""
+        order = range(len(shape)) if order is None else order
+        name = site.name if site else "temp"
+        pointer = Var(name, POINTER)
+        holders = self.plan.holders(site) if site else []
+        avoid = tuple(each.pointer for held in holders if (each := self.operand(held).buffer))
+        strides = arrays.dense_strides(shape, order)
+        roots = frozenset([site or pointer])
+        buffer = Buffer(name, type, tuple(shape), strides, pointer, roots, apart=frozenset(avoid))
+        size = product(shape)
+        if highest(size) > LONGEST:
+            self.guard(primitive("is_allocatable", BOOL, *shape))
+        most = highest(size) * type.dtype.itemsize
+        storage = Storage.SCRATCH
+        if site in self.plan.results:
+            storage, buffer.owner = Storage.RESULT, Var(f"{name}_array", POINTER)
+        elif most <= _STACK_ARRAY and self._stack < _STACK_TOTAL:
+            storage = Storage.STACK
+            self._stack += most * (len(avoid) + 1)
+        exit = self.entry if storage is Storage.STACK else self.way_out()
+        self.emit(Allocate(buffer, storage, exit, avoid))
+        return arrays.whole(buffer, arrays.dense_steps(shape, order))
+
+    def materialise(self, array: Array, site: Value | None = None) -> Array:
+        if array.mask is not None:
+            return self._compact(array, array.mask, site)
+        target = self.allocate(array.shape, array.element.type, arrays.order_of(array), site)
+        self.fill(target, array.element)
+        return target
+
+    def count(self, array: Array) -> Expr:
+        """How many elements, or rows, a masked array has."""
+        assert array.mask is not None
+        position = arrays.counters(array.shape)
+        variables = arrays.variables(position[: array.lead])
+        chosen = convert(arrays.place(array.mask, position), INT)
+        total = fold("add", chosen, by_stride(variables, [chosen]), INT) if variables else chosen
+        most = product(array.shape[: array.lead])
+        return self.let(self.settle(total, []), "count", low=0, high=most, hint=guess(most) // 2)
+
+    def _compact(self, array: Array, mask: Expr, site: Value | None) -> Array:
+        count, rest = self.count(array), array.shape[array.lead :]
+        target = self.allocate((count, *rest), array.element.type, site=site)
+        position = arrays.counters(array.shape)
+        self.emit(Poll(product(array.shape)))
+        self.emit(Let(filled := Var("filled", mutable=True), const(0)))
+        with contextlib.ExitStack() as nest:
+            for var in arrays.variables(position[: array.lead]):
+                nest.enter_context(self.loop(var))
+            chosen = self.let(arrays.place(mask, position), "chosen")
+            row = self.let(filled, "row")
+            # Single elements are written whether chosen or not, which spares a branch that
+            # cannot be predicted. The next one takes their place.
+            room = primitive("<", BOOL, row, count)
+            self.emit(step := If(primitive("and", BOOL, room, chosen) if rest else room, []))
+            with self.into(step.then):
+                place = target.at([row, *position[array.lead :]])
+                inner = tuple(arrays.variables(position[array.lead :]))
+                self.emit(Map(inner, (place,), (array.at(position),)))
+                self.emit(Let(filled, row + convert(chosen, INT)))
+        return target
+
+    def fill(self, target: Array, element: Expr, *, fresh: bool = True) -> None:
+        """Write every element of `target`. Unless it is `fresh`, `element` may read from it."""
+        position = arrays.counters(target.shape)
+        place, value = target.at(position), arrays.place(element, position)
+        variables = by_stride(arrays.variables(position), [place, value])
+        value = self.settle(value, variables)
+        if not fresh:
+            value = self._before_writing(value, place, variables)
+        self.nest(variables, place, value)
+
+    def nest(self, variables: Sequence[Var], place: Expr, value: Expr, **options: bool) -> None:
+        self.emit(Map(tuple(variables), (place,), (value,), self.exit, **options))
+
+    def tabulate(self, value: Expr, variables: Sequence[Var]) -> Expr:
+        """Compute a value now, for all values of the variables that it depends on."""
+        used = [var for var in variables if var in value.free]
+        place = self.allocate([var.extent for var in used], value.type).at(used)
+        value = self.settle(value, used)
+        # Where a loop that it does not depend on is empty, what it reads may not exist.
+        others = product(var.extent for var in variables if var not in used)
+        if (some := at_most(1, others)) is TRUE:
+            self.nest(used, place, value)
+        else:
+            self.emit(If(some, [Map(tuple(used), (place,), (value,))]))
+        return place
+
+    def _before_writing(self, value: Expr, place: Expr, variables: Sequence[Var]) -> Expr:
+        """The same value, safe from the writes to `place`: NumPy reads all before it writes."""
+        clashes = [read for read in reads([value]) if collide(read, place, variables)]
+        inner = counters_in([value])
+        if any(
+            read.free.issuperset(variables) or not read.free.isdisjoint(inner) for read in clashes
+        ):
+            return self.tabulate(value, variables) if variables else value
+        return rewrite([value], {read: self.tabulate(read, variables) for read in clashes}.get)[0]
+
+    def settle(self, value: Expr, variables: Sequence[Var]) -> Expr:
+        """Tabulate the costly parts that an outer loop would compute again and again."""
+        done: dict[Expr, Expr] = {}
+
+        def visit(expr: Expr, loops: Sequence[Var]) -> Expr:
+            if expr not in done:
+                done[expr] = settled(expr, loops)
+            return done[expr]
+
+        def settled(expr: Expr, loops: Sequence[Var]) -> Expr:
+            if expr.kind is Kind.FAILS:
+                element = expr.args[0]
+                return rebuild(expr, [rebuild(element, [visit(a, loops) for a in element.args])])
+            used = [var for var in loops if var in expr.free]
+            if used and used != list(loops[: len(used)]) and expr.kind in _COSTLY:
+                idle = [var for var in loops[: loops.index(used[-1])] if var not in used]
+                if guess(product(var.extent for var in idle)) > 2 and _is_costly(expr):
+                    return self.tabulate(expr, loops)
+            inner = [*loops, *expr.detail[1]] if expr.kind is Kind.FOLD else loops
+            return rebuild(expr, [visit(arg, inner) for arg in expr.args])
+
+        return visit(value, variables)
+
+
+_COSTLY = (Kind.ELEMENT, Kind.FOLD, Kind.PRIMITIVE)
+
+
+def _is_costly(expr: Expr) -> bool:
+    parts = list(walk([expr]))
+    return any(part.kind is Kind.FOLD for part in parts) or sum(map(weight, parts)) > _WORTH_A_TABLE
+
+
+def with_element(array: Array, element: Expr) -> Array:
+    """The same shape, order and mask, with other elements."""
+    return dataclasses.replace(array, element=element, buffer=None, whole=False)

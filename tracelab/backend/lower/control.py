@@ -1,0 +1,222 @@
+"""Branches, loops, and the ways out of a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tracelab.backend.loops.bounds import (
+    below,
+    ceil_divide,
+    counter,
+    equal,
+    guess,
+    maximum,
+    minimum,
+    within,
+)
+from tracelab.backend.loops.expr import (
+    LONGEST,
+    NULL,
+    ONE,
+    POINTER,
+    ZERO,
+    Buffer,
+    Expr,
+    Var,
+    const,
+    negate,
+    select,
+)
+from tracelab.backend.loops.statements import For, If, Jump, Leave, Let, Way, While
+from tracelab.backend.lower import arrays
+from tracelab.backend.lower.arrays import Array
+from tracelab.backend.lower.context import Lowering, RefusedError, lowers
+from tracelab.backend.lower.exits import exit_with
+from tracelab.backend.nodes import element_type, is_array, walk
+from tracelab.graph.ir import UNDEFINED, Node, Op, Value, carried_by
+from tracelab.graph.types import ArrayType
+
+_RANGE = 2**61  # Bounds within this can be subtracted without overflow.
+
+
+class _Slot:
+    """The variables that hold a value which depends on the path."""
+
+    def __init__(self, lowering: Lowering, node: Node, value: Value) -> None:
+        self._lowering, self._node, self._value = lowering, node, value
+        self._order: list[int] | None = None
+        self._strided = False
+        if not isinstance(value.type, ArrayType):
+            self._parts = [Var(value.name, element_type(value), mutable=True)]
+            return
+        self._dims = value.type.shape
+        self._parts = [Var(f"{value.name}_{part}", POINTER, mutable=True) for part in ("at", "of")]
+        self._parts += [Var(f"{value.name}_n", mutable=True) for _ in self._dims * 2]
+        self._hints = [const(64)] * len(self._dims)
+
+    def set(self, source: Any, *, first: bool = False) -> None:
+        """The `first` array given may be strided. All must have their axes in the same order."""
+        if not is_array(self._value):
+            if source is not UNDEFINED or first:
+                zero = const(self._parts[0].type.cls(0))
+                self._assign([zero if source is UNDEFINED else self._lowering.scalar(source)])
+        elif source is UNDEFINED:
+            self._assign([NULL, NULL, *[ZERO] * 2 * len(self._dims)])
+        else:
+            array = self._lowering.array(source)
+            if not (array.whole and array.buffer):
+                raise RefusedError("it passes a view on", self._node)
+            self._accept(array)
+            buffer = array.buffer
+            self._assign([buffer.pointer, buffer.owner or NULL, *array.shape, *buffer.strides])
+
+    def _accept(self, array: Array) -> None:
+        if self._order is None:
+            self._order, self._hints = arrays.order_of(array), list(array.shape)
+            self._strided = not arrays.is_contiguous(array, self._order)
+        same = arrays.order_of(array) == self._order
+        if not (same if self._strided else arrays.is_contiguous(array, self._order)):
+            raise RefusedError("the layout of an array depends on the path", self._node)
+
+    def _assign(self, values: Sequence[Expr]) -> None:
+        for place, (part, value) in enumerate(zip(self._parts, values, strict=True)):
+            if place < 2 or not self._is_known(place - 2):
+                self._lowering.emit(Let(part, value))
+
+    def _is_known(self, place: int) -> bool:
+        if place < len(self._dims):
+            return isinstance(self._dims[place], int)
+        return self._order is not None and not self._strided
+
+    def get(self, value: Value, apart: Sequence[Var] = ()) -> Array | Expr:
+        let = self._lowering.let
+        if not is_array(value):
+            return let(self._parts[0], value.name)
+        ndim = len(self._dims)
+        pointer, owner = Var(value.name, POINTER), Var(f"{value.name}_array", POINTER)
+        self._lowering.body += [Let(pointer, self._parts[0]), Let(owner, self._parts[1])]
+        shape = tuple(
+            const(dim)
+            if isinstance(dim, int)
+            else let(part, "n", low=0, high=LONGEST, hint=guess(hint))
+            for dim, part, hint in zip(self._dims, self._parts[2:], self._hints, strict=False)
+        )
+        order = self._order = self._order or list(range(ndim))
+        strides = arrays.dense_strides(shape, order)
+        if self._strided:
+            strides = tuple(let(part, "stride", hint=2) for part in self._parts[2 + ndim :])
+        roots = self._lowering.plan.roots[value]
+        type = element_type(value)
+        buffer = Buffer(value.name, type, shape, strides, pointer, roots, owner, frozenset(apart))
+        return arrays.whole(buffer, arrays.dense_steps(shape, order))
+
+
+@lowers(Op.IF)
+def branch(lowering: Lowering, node: Node) -> None:
+    slots = [_Slot(lowering, node, value) for value in node.results]
+    lowering.emit(statement := If(lowering.scalar(node.args[0]), []))
+    before, after = lowering.exit, set()
+    for block, body in zip(node.blocks, statement.blocks(), strict=True):
+        *nodes, last = block.nodes
+        lowering.exit = before
+        with lowering.into(body):
+            lowering.run(nodes if last.op is Op.YIELD else block.nodes)
+            if last.op is Op.YIELD:
+                for slot, source in zip(slots, last.args, strict=True):
+                    slot.set(source, first=True)
+                after.add(lowering.exit)
+    lowering.exit = before if not after else after.pop() if len(after) == 1 else None
+    for slot, value in zip(slots, node.results, strict=True):
+        lowering.values[value] = slot.get(value)
+
+
+def trips(lowering: Lowering, start: Expr, stop: Expr, step: Expr) -> Expr:
+    """`len(range(start, stop, step))`."""
+    for bound in (start, stop, step):
+        lowering.guard(within(bound + _RANGE, const(2 * _RANGE)))
+    lowering.guard(negate(equal(step, 0)))
+    distance = select(below(0, step), stop - start, start - stop)
+    return ceil_divide(maximum(distance, 0), maximum(maximum(step, -step), 1))
+
+
+def _range_loop(lowering: Lowering, node: Node) -> For:
+    start, stop, step = map(lowering.integer, node.args[:3])
+    index = node.blocks[0].params[0]
+    middle = (guess(start) + guess(stop)) // 2
+    if step is ONE:
+        lowering.values[index] = var = Var(index.name, low=start, high=stop - 1, hint=middle)
+        return For(var, start, stop, [])
+    trip = counter(trips(lowering, start, stop, step), "trip")
+    if step.value is None:
+        low, high = minimum(start, stop + 1), maximum(start, stop - 1)
+    else:
+        low, high = (start, stop - 1) if step.value > 0 else (stop + 1, start)
+    lowering.values[index] = var = Var(index.name, low=low, high=high, hint=middle)
+    return For(trip, ZERO, trip.extent, [Let(var, start + trip * step)])
+
+
+@lowers(Op.FOR, Op.WHILE)
+def loop(lowering: Lowering, node: Node) -> None:
+    params, initial = carried_by(node)
+    nodes = node.blocks[0].nodes
+    statement = _range_loop(lowering, node) if node.op is Op.FOR else While([], lowering.entry)
+    slots = [_Slot(lowering, node, param) for param in params]
+    for slot, source in zip(slots, initial, strict=True):
+        slot.set(source, first=True)
+
+    def jump(last: Node) -> None:
+        for slot, source, param in zip(slots, last.args, params, strict=True):
+            if source is not param:
+                slot.set(source)
+        if last is not nodes[-1] or last.op is Op.BREAK:
+            lowering.emit(Jump(out=last.op is Op.BREAK))
+
+    lowering.emit(statement)
+    lowering.jumps.append(jump)
+    after = None if any(each.op is Op.CHECKPOINT for each in walk(nodes)) else lowering.exit
+    with lowering.into(statement.body):
+        _enter(lowering, slots, params)
+        start = int(nodes[0].op is Op.CHECKPOINT)
+        lowering.exit = after
+        lowering.run(nodes[:start])
+        statement.interrupt = lowering.exit or lowering.entry
+        lowering.run(nodes[start:])
+    lowering.jumps.pop()
+    lowering.exit = after
+    for slot, value in zip(slots, node.results, strict=True):
+        lowering.values[value] = slot.get(value)
+
+
+def _enter(lowering: Lowering, slots: Sequence[_Slot], params: Sequence[Value]) -> None:
+    pointers: dict[Value, Var] = {}
+    for slot, param in zip(slots, params, strict=True):
+        apart = [at for other, at in pointers.items() if lowering.plan.distinct(param, other)]
+        state = lowering.values[param] = slot.get(param, apart)
+        if isinstance(state, Array) and state.buffer:
+            pointers[param] = state.buffer.pointer
+
+
+@lowers(Op.CONTINUE, Op.BREAK)
+def jump(lowering: Lowering, node: Node) -> None:
+    lowering.jumps[-1](node)
+
+
+@lowers(Op.CHECK)
+def check(lowering: Lowering, node: Node) -> None:
+    lowering.guard(lowering.scalar(node.args[0]))
+
+
+@lowers(Op.CHECKPOINT)
+def checkpoint(lowering: Lowering, node: Node) -> None:
+    lowering.exit = exit_with(lowering, Way.FAIL, node.attrs["exit"], node.args)
+
+
+@lowers(Op.EXIT)
+def leave(lowering: Lowering, node: Node) -> None:
+    lowering.emit(Leave(exit_with(lowering, Way.EXIT, node.attrs["exit"], node.args)))
+
+
+@lowers(Op.FAIL)
+def fail(lowering: Lowering, node: Node) -> None:
+    lowering.emit(Leave(lowering.way_out()))

@@ -1,0 +1,76 @@
+"""New arrays."""
+
+from __future__ import annotations
+
+import itertools
+
+from tracelab.backend.loops.bounds import equal, within
+from tracelab.backend.loops.expr import LONGEST, ZERO, Expr, const
+from tracelab.backend.loops.statements import Write
+from tracelab.backend.lower import arrays
+from tracelab.backend.lower.arrays import Array
+from tracelab.backend.lower.context import Lowering, RefusedError, lowers
+from tracelab.backend.lower.control import trips
+from tracelab.backend.lower.elementwise import named_order
+from tracelab.backend.lower.operations import convert
+from tracelab.backend.nodes import element_type, is_array
+from tracelab.graph.ir import Node, Op
+from tracelab.graph.types import ArrayType
+
+
+@lowers(Op.FULL)
+def full(lowering: Lowering, node: Node) -> Array:
+    (lengths, fill, like), (value,) = node.args, node.results
+    if is_array(fill):
+        raise RefusedError("it is filled from an array")
+    shape, type = [lowering.integer(length) for length in lengths], element_type(value)
+    for length in shape:
+        lowering.guard(within(length, const(LONGEST + 1)))
+    model = arrays.computed(shape, ZERO)
+    if like is not None and len(like.type.shape) == len(shape) > 1:
+        model = lowering.array(like)
+    order = named_order(node.attrs.get("order", "K"), model)
+    if fill is None:
+        return lowering.allocate(shape, type, order, value)
+    return arrays.computed(shape, lowering.checked(lowering.scalar(fill), type), order)
+
+
+@lowers(Op.ARANGE)
+def arange(lowering: Lowering, node: Node) -> Array:
+    start, stop, step = map(lowering.integer, node.args)
+    shape = [trips(lowering, start, stop, step)]
+    lowering.guard(within(shape[0], const(LONGEST + 1)))
+    element = start + step * arrays.axes(shape)[0]
+    return arrays.computed(shape, convert(element, element_type(node.results[0])))
+
+
+@lowers(Op.PACK)
+def pack(lowering: Lowering, node: Node) -> Array:
+    (value,) = node.results
+    assert isinstance(value.type, ArrayType)
+    type, lengths = element_type(value), [dim for dim in value.type.shape if isinstance(dim, int)]
+    items = [lowering.checked(lowering.scalar(arg), type) for arg in node.args]
+    target = lowering.allocate([const(length) for length in lengths], type, site=value)
+    for position, item in zip(itertools.product(*map(range, lengths)), items, strict=True):
+        lowering.emit(Write(target.at([const(each) for each in position]), item))
+    return target
+
+
+@lowers(Op.CONCATENATE)
+def concatenate(lowering: Lowering, node: Node) -> Array:
+    (value,), axis = node.results, node.attrs["axis"]
+    pieces, type = [lowering.array(arg) for arg in node.args], element_type(value)
+    shape: list[Expr] = list(pieces[0].shape)
+    for piece, other in itertools.product(pieces[1:], range(len(shape))):
+        if other != axis:
+            lowering.guard(equal(piece.shape[other], shape[other]))
+    shape[axis] = sum((piece.shape[axis] for piece in pieces), ZERO)
+    elements = [lowering.cast(piece, type) for piece in pieces]
+    target = lowering.allocate(shape, type, arrays.common_order(pieces, len(shape)), value)
+    start = ZERO
+    for piece, element in zip(pieces, elements, strict=True):
+        position = arrays.axes(piece.shape)
+        position[axis] += start
+        lowering.fill(Array(piece.shape, target.at(position), target.steps), element)
+        start += piece.shape[axis]
+    return target

@@ -1,0 +1,185 @@
+"""Operations on numbers, and the same on every element of arrays."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tracelab.backend.loops.bounds import fits, floor_divide, guess, highest, lowest
+from tracelab.backend.loops.expr import (
+    FALSE,
+    INT,
+    INT_MAX,
+    INT_MIN,
+    TRUE,
+    Expr,
+    Kind,
+    const,
+    negate,
+    primitive,
+    select,
+)
+from tracelab.backend.lower import arrays
+from tracelab.backend.lower.arrays import Array
+from tracelab.backend.lower.context import Lowering, lowers, with_element
+from tracelab.backend.lower.operations import fails, operation
+from tracelab.backend.nodes import element_type, is_array
+from tracelab.graph.ir import Node, Op
+from tracelab.graph.types import ScalarType
+
+# Integer arithmetic that stays a polynomial, so that it can be reasoned about as an index.
+_POLYNOMIAL: dict[Any, Callable[..., Expr]] = {
+    operator.add: operator.add,
+    operator.iadd: operator.add,
+    operator.sub: operator.sub,
+    operator.isub: operator.sub,
+    operator.mul: operator.mul,
+    operator.imul: operator.mul,
+    operator.neg: operator.neg,
+    operator.index: lambda value: value,
+    int: lambda value: value,
+}
+_MOST_TERMS = 8
+# What costs this much divides or takes a root or a logarithm, and so may raise a flag.
+_DELICATE = 3.0
+
+
+@lowers(Op.PYTHON)
+def python(lowering: Lowering, node: Node) -> Expr:
+    args = [lowering.scalar(arg) for arg in node.args]
+    function, type = node.attrs["function"], element_type(node.results[0])
+    result = operation(node.op, node.attrs, args, type, scalar=True)
+    facts: dict[str, Any] = {}
+    if type == INT and all(arg.type == INT for arg in args):
+        if (exact := _exact(function, args)) is not None:
+            if fits(exact):
+                return exact
+            if function not in (operator.mul, operator.imul):
+                lowering.guard(negate(fails(result)))
+                return exact
+        facts = _range(function, args, exact)
+    lowering.guard(negate(fails(result)))
+    return lowering.let(result, node.results[0].name, **facts)
+
+
+def _exact(function: Any, args: Sequence[Expr]) -> Expr | None:
+    if function in (operator.floordiv, operator.ifloordiv) and (args[1].value or 0) > 0:
+        return floor_divide(*args)
+    if function in _POLYNOMIAL and sum(len(arg.args) for arg in args) < _MOST_TERMS:
+        return _POLYNOMIAL[function](*args)
+    return None
+
+
+def _range(function: Any, args: Sequence[Expr], exact: Expr | None) -> dict[str, Any]:
+    if exact is not None:
+        low, high = max(lowest(exact), INT_MIN), min(highest(exact), INT_MAX)
+        return {"low": low, "high": high, "hint": guess(exact)}
+    if function in (operator.mod, operator.imod) and lowest(args[1]) >= 0:
+        return {"low": 0, "high": args[1] - 1}
+    if function in (operator.and_, operator.iand) and lowest(args[1]) >= 0:
+        return {"low": 0, "high": args[1]}
+    return {}
+
+
+@lowers(Op.UFUNC, Op.WHERE)
+def elementwise(lowering: Lowering, node: Node) -> Array | Expr:
+    (value,) = node.results
+    type = element_type(value)
+    operands = [lowering.operand(arg) for arg in node.args]
+    if not is_array(value) and not any(map(is_array, node.args)):
+        args = [operand.element for operand in operands]
+        result = operation(node.op, node.attrs, args, type, scalar=True)
+        lowering.guard(negate(fails(result)))
+        return lowering.let(result, value.name)
+    masked = _common_mask(operands)
+    if masked is None:
+        operands = [lowering.plain(operand) for operand in operands]
+    shape = lowering.broadcast([operand.shape for operand in operands])
+    args = _narrowed(lowering, node, [operand.element for operand in operands])
+    element = operation(node.op, node.attrs, args, type)
+    if masked is None or masked.mask is None:
+        lowering.forbid(fails(element), shape)
+        return arrays.computed(shape, element, arrays.common_order(operands, len(shape)))
+    if element.detail.cost >= _DELICATE:
+        args = [_harmless(arg, masked.mask) for arg in args]
+        element = operation(node.op, node.attrs, args, type)
+    lowering.forbid(select(masked.mask, fails(element), FALSE), shape)
+    return dataclasses.replace(masked, shape=shape, element=element)
+
+
+def _common_mask(operands: Sequence[Array]) -> Array | None:
+    """A masked operand, if all operands select alike or do not reach the selected axis."""
+    masked = next((operand for operand in operands if operand.mask is not None), None)
+    if masked is None or not all(is_aligned(operand, masked) for operand in operands):
+        return None
+    return masked
+
+
+def is_aligned(operand: Array, masked: Array) -> bool:
+    """Whether `operand` can be combined with `masked` without compacting either."""
+    if operand.mask is None:
+        return operand.ndim < masked.ndim
+    return (
+        operand.mask is masked.mask
+        and operand.ndim == masked.ndim
+        and operand.shape[: operand.lead] == masked.shape[: masked.lead]
+    )
+
+
+def _harmless(arg: Expr, mask: Expr) -> Expr:
+    """Elements that are not selected are computed too, and must not raise a flag."""
+    if arg.type.dtype.kind != "f" or not arg.volatile or mask is TRUE:
+        return arg
+    return select(mask, arg, primitive("opaque", arg.type, const(arg.type.cls(1), arg.type)))
+
+
+def _narrowed(lowering: Lowering, node: Node, args: list[Expr]) -> list[Expr]:
+    """Check once, not for each element, that Python ints fit the loop's dtype."""
+    if node.op is not Op.UFUNC or node.attrs["loop"][-1].kind == "b":
+        return args
+    if node.attrs["ufunc"].nin > 2:
+        return args
+    return [
+        lowering.checked(arg, ScalarType(dtype.type))
+        if arg.type == INT and arg.kind is not Kind.CONST and dtype.kind in "iu"
+        else arg
+        for arg, dtype in zip(args, node.attrs["loop"], strict=False)
+    ]
+
+
+@lowers(Op.CAST)
+def cast(lowering: Lowering, node: Node) -> Array | Expr:
+    (source,), (value,) = node.args, node.results
+    type = element_type(value)
+    if not is_array(source):
+        result = operation(Op.CAST, {}, [lowering.scalar(source)], type, scalar=True)
+        lowering.guard(negate(fails(result)))
+        result = lowering.let(result, value.name)
+        return arrays.scalar(result) if is_array(value) else result
+    array = lowering.operand(source)
+    order = node.attrs.get("order", "K")
+    if array.mask is not None and (order != "F" or array.ndim == 1):
+        return with_element(array, lowering.cast(array, type))
+    array = lowering.plain(array)
+    return arrays.computed(array.shape, lowering.cast(array, type), named_order(order, array))
+
+
+def named_order(name: str, like: Array) -> list[int]:
+    """The axes, outermost first, for one of NumPy's `order` letters."""
+    forward = list(range(len(like.shape)))
+    if name == "A":
+        is_fortran = arrays.is_contiguous(like, forward[::-1])
+        name = "F" if is_fortran and not arrays.is_contiguous(like, forward) else "C"
+    return arrays.order_of(like) if name == "K" else forward[::-1] if name == "F" else forward
+
+
+@lowers(Op.CALL)
+def part(lowering: Lowering, node: Node) -> Array:
+    """`.real` and `.imag`, which are the only calls that reach a kernel."""
+    array = lowering.operand(node.args[0])
+    name = "real" if node.attrs["function"] is np.real else "imag"
+    return with_element(array, primitive(name, element_type(node.results[0]), array.element))

@@ -1,0 +1,133 @@
+"""Reads and writes through masks and arrays of integers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tracelab.backend.loops.bounds import equal, within
+from tracelab.backend.loops.expr import INT, ONE, ZERO, Expr, negate, reads, select
+from tracelab.backend.lower import arrays
+from tracelab.backend.lower.arrays import Array
+from tracelab.backend.lower.context import Lowering, RefusedError, lowers
+from tracelab.backend.lower.elementwise import is_aligned
+from tracelab.backend.lower.operations import convert
+from tracelab.backend.lower.views import fitted, sliced, target_of, wrapped
+from tracelab.backend.nodes import element_type, is_array
+from tracelab.graph.ir import Node, Op
+from tracelab.graph.syntax import is_whole
+
+
+def _is_mask(part: Any) -> bool:
+    return part is not None and type(part) is not slice and element_type(part).dtype.kind == "b"
+
+
+def _selection(lowering: Lowering, part: Any, lengths: Sequence[Expr]) -> Array:
+    mask = lowering.array(part)
+    if not mask.shape:
+        raise RefusedError("its mask has no axes")
+    for length, wanted in zip(mask.shape, lengths, strict=False):
+        lowering.guard(equal(length, wanted))
+    return mask
+
+
+def _masked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array | None:
+    """`array[mask]`, left in place, if that is all that the index is."""
+    if not _is_mask(index[0]) or not all(map(is_whole, index[1:])):
+        return None
+    mask = _selection(lowering, index[0], array.shape)
+    lead = len(mask.shape)
+    rest = arrays.order_of(array)[lead:]
+    if len(rest) > 1 and rest != list(range(lead, array.ndim)):
+        return None  # NumPy would keep the order of the other axes.
+    chosen = mask.at(arrays.axes(array.shape)[:lead])
+    return Array(array.shape, array.element, array.steps, mask=chosen, lead=lead)
+
+
+def _picked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array:
+    """`array[index]`, with each element read from where the index arrays point."""
+    basic: list[Any] = []
+    picks: dict[int, Array] = {}  # By the axis that is left after the basic part.
+    spots = []
+    axis = 0
+    for spot, part in enumerate(index):
+        if part is None or type(part) is slice:
+            basic.append(part)
+            axis += part is not None
+            continue
+        spots.append(spot)
+        for pick in _positions(lowering, part, array.shape[axis:]):
+            picks[len(basic)] = pick
+            basic.append(slice(None))
+            axis += 1
+    source = sliced(lowering, array, basic)
+    common = lowering.broadcast([pick.shape for pick in picks.values()])
+    others = [axis for axis in range(source.ndim) if axis not in picks]
+    # The picked axes stay where they were only if nothing stood between them.
+    start = min(picks) if spots[-1] - spots[0] == len(spots) - 1 else 0
+    lengths = [source.shape[axis] for axis in others]
+    shape = (*lengths[:start], *common, *lengths[start:])
+    new = arrays.axes(shape)
+    middle = range(start, start + len(common))
+    moved = dict(zip(others, [n for n in range(len(shape)) if n not in middle], strict=True))
+    position = [
+        picks[axis].at(new[start : middle.stop]) if axis in picks else new[moved[axis]]
+        for axis in range(source.ndim)
+    ]
+    outer = list(middle)
+    if all(length is ONE for length in lengths):
+        outer = [start + n for n in arrays.common_order(list(picks.values()), len(common))]
+    inner = [moved[axis] for axis in arrays.order_of(source) if axis in moved]
+    return arrays.computed(shape, source.at(position), outer + inner)
+
+
+def _positions(lowering: Lowering, part: Any, lengths: Sequence[Expr]) -> list[Array]:
+    """What one part of an index picks along each axis that it covers, checked to be in bounds."""
+    if _is_mask(part):
+        mask = _selection(lowering, part, lengths)
+        return [
+            lowering.plain(Array(mask.shape, axis, mask.steps, mask=mask.element, lead=mask.ndim))
+            for axis in arrays.axes(mask.shape)
+        ]
+    given = lowering.array(part) if is_array(part) else arrays.scalar(lowering.integer(part))
+    position = wrapped(convert(given.element, INT), lengths[0])
+    lowering.forbid(negate(within(position, lengths[0])), given.shape)
+    # Clamped as well: another thread could change the indices once they have been checked.
+    safe = select(within(position, lengths[0]), position, ZERO)
+    return [Array(given.shape, safe, given.steps)]
+
+
+@lowers(Op.GATHER)
+def gather(lowering: Lowering, node: Node) -> Array:
+    array, index = lowering.array(node.args[0]), node.args[1]
+    return _masked(lowering, array, index) or _picked(lowering, array, index)
+
+
+@lowers(Op.SCATTER)
+def scatter(lowering: Lowering, node: Node) -> None:
+    array, index, value = target_of(lowering, node.args[0]), node.args[1], node.args[2]
+    masked, given = _masked(lowering, array, index), lowering.operand(value)
+    if masked is not None and masked.mask is not None and is_aligned(given, masked):
+        if given.mask is None:
+            row = Array(array.shape[masked.lead :], array.element, ())
+            element = fitted(lowering, value, row)
+        else:
+            for length, wanted in zip(given.shape, array.shape, strict=True):
+                if length is not ONE:
+                    lowering.guard(equal(length, wanted))
+            element = lowering.cast(given, array.element.type)
+        lowering.fill(array, select(masked.mask, element, array.element), fresh=False)
+        return
+    target = _picked(lowering, array, index)
+    element = fitted(lowering, value, target)
+    position = arrays.counters(target.shape)
+    variables, place = arrays.variables(position), target.at(position)
+
+    def ahead(expr: Expr) -> Expr:
+        if any(read.detail.may_overlap(place.detail) for read in reads([expr])):
+            return lowering.tabulate(expr, variables)
+        return lowering.settle(expr, variables)
+
+    # In order, because the last of several writes to one element is the one that stays.
+    written = place.detail.at([ahead(part) for part in place.args])
+    lowering.nest(variables, written, ahead(arrays.place(element, position)), ordered=True)

@@ -1,0 +1,108 @@
+"""`a @ b`: a reduction like any other, except that large matrices go to BLAS."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from tracelab.backend.loops.bounds import at_most, equal, guess
+from tracelab.backend.loops.expr import FALSE, ONE, TRUE, ZERO, Expr, product
+from tracelab.backend.loops.statements import Gemm, Poll
+from tracelab.backend.lower import arrays
+from tracelab.backend.lower.arrays import Array
+from tracelab.backend.lower.context import Lowering, lowers, with_element
+from tracelab.backend.lower.operations import ufunc
+from tracelab.backend.lower.reductions import reduced
+from tracelab.backend.lower.views import reshaped
+from tracelab.backend.machine import blas
+from tracelab.backend.nodes import INLINE_PRODUCT, element_type, is_array
+from tracelab.graph.ir import Node, Op, Value
+
+_WIDEST = 2**31 - 1  # Some builds of BLAS count in 32 bits.
+
+
+@lowers(Op.MATMUL)
+def matmul(lowering: Lowering, node: Node) -> Array:
+    (value,) = node.results
+    type = element_type(value)
+    a, b = (_as(lowering, lowering.array(arg), value) for arg in node.args)
+    depth = a.shape[-1]
+    lowering.guard(equal(depth, b.shape[-min(b.ndim, 2)]))
+    batch = lowering.broadcast([a.shape[:-2], b.shape[:-2]])
+    rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
+    shape = (*batch, *rows, *columns)
+    if rows and columns and _suits_blas(lowering, a, b, batch):
+        return _in_blas(lowering, a, b, shape, value)
+    *position, k = arrays.axes((*shape, depth))
+    stack, row = position[: len(batch)], position[len(batch) :][: len(rows)]
+    column = position[len(batch) + len(rows) :]
+    term = ufunc(np.multiply, type, a.at([*stack, *row, k]), b.at([*stack, k, *column]))
+    terms = Array((*shape, depth), term, ())
+    site = value if is_array(value) else None
+    name = "any" if type.dtype.kind == "b" else "add"
+    return reduced(lowering, terms, name, [len(shape)], lambda x: x, site, range(len(shape)))
+
+
+def _as(lowering: Lowering, array: Array, result: Value) -> Array:
+    type = element_type(result)
+    return array if array.element.type == type else with_element(array, lowering.cast(array, type))
+
+
+def _suits_blas(lowering: Lowering, a: Array, b: Array, batch: Sequence[Expr]) -> bool:
+    if a.element.type.dtype.kind not in "fc" or not blas.available():
+        return False
+    rows = a.shape[-2] * product(batch) if b.ndim == 2 else a.shape[-2]
+    if rows is ONE or b.shape[-1] is ONE:
+        return False
+    if lowering.tuning.blas is not None:
+        return lowering.tuning.blas
+    sizes = [guess(size) for size in (rows, *b.shape[-2:])]
+    # BLAS first copies its operands into panels, which a thin product never pays back.
+    return min(sizes) > 3 and sizes[0] * sizes[1] * sizes[2] > INLINE_PRODUCT
+
+
+def _in_blas(lowering: Lowering, a: Array, b: Array, shape: Sequence[Expr], site: Value) -> Array:
+    result = c = lowering.allocate(shape, a.element.type, site=site)
+    if a.ndim > 2 and b.ndim == 2:
+        # Stacked rows against one matrix are one tall product.
+        rows = product(shape[:-1])
+        tall = reshaped(lowering, a, [rows, a.shape[-1]])
+        a = tall or _packed(lowering, a, [rows, a.shape[-1]])
+        c = reshaped(lowering, c, [rows, shape[-1]]) or c
+    sizes = (a.shape[-2], b.shape[-1], a.shape[-1])
+    for size in sizes:
+        lowering.guard(at_most(1, size))
+        lowering.guard(at_most(size, _WIDEST))
+    (a, lda, turn_a), (b, ldb, turn_b) = _matrix(lowering, a), _matrix(lowering, b)
+    position = arrays.counters(c.shape[:-2])
+    lowering.emit(Poll(product(c.shape) * sizes[2]))
+    with contextlib.ExitStack() as nest:
+        for var in arrays.variables(position):
+            nest.enter_context(lowering.loop(var))
+        corner = [*position, ZERO, ZERO]
+        matrices = (a.at(corner), b.at(corner), c.at(corner))
+        lowering.emit(Gemm(matrices, (lda, ldb, sizes[1]), sizes, (turn_a, turn_b)))
+    return result
+
+
+def _packed(lowering: Lowering, array: Array, shape: Sequence[Expr]) -> Array:
+    copy = lowering.materialise(arrays.computed(array.shape, array.element))
+    return reshaped(lowering, copy, shape) or copy
+
+
+def _matrix(lowering: Lowering, array: Array) -> tuple[Array, Expr, Expr]:
+    """The array as BLAS takes it, its leading dimension, and whether it is transposed."""
+    if array.buffer is None:
+        array = lowering.materialise(array)
+    lengths, strides = array.shape[-2:], arrays.strides_of(array)[-2:]
+    for inner, turned in ((1, FALSE), (0, TRUE)):
+        leading = lengths[inner] if lengths[1 - inner] is ONE else strides[1 - inner]
+        if (strides[inner] is ONE or lengths[inner] is ONE) and guess(
+            leading - lengths[inner]
+        ) >= 0:
+            lowering.guard(at_most(lengths[inner], leading))
+            lowering.guard(at_most(leading, _WIDEST))
+            return array, leading, turned
+    return _packed(lowering, array, array.shape), lengths[1], FALSE

@@ -1,0 +1,194 @@
+"""Lowers a whole kernel: its arguments, its nodes and its results."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from tracelab.backend.layout import Layout
+from tracelab.backend.loops.bounds import at_most, below, equal, maximum, minimum
+from tracelab.backend.loops.expand import expand
+from tracelab.backend.loops.expr import (
+    BOOL,
+    INT,
+    LONGEST,
+    ONE,
+    POINTER,
+    ZERO,
+    Buffer,
+    Expr,
+    Kind,
+    Var,
+    const,
+    make,
+    primitive,
+    product,
+)
+from tracelab.backend.loops.fuse import drop_unread, fuse, release_early
+from tracelab.backend.loops.pace import pace
+from tracelab.backend.loops.statements import Exit, Leave, Program, Way, exit_of, statements
+from tracelab.backend.lower import arrays
+from tracelab.backend.lower.arrays import Array
+from tracelab.backend.lower.context import Lowering, Tuning
+from tracelab.backend.lower.exits import exit_with
+from tracelab.backend.lower.plan import Plan
+from tracelab.backend.nodes import element_type
+from tracelab.graph.ir import Block, Value
+from tracelab.graph.types import ArrayType, Dim, ScalarType
+
+
+def lower(
+    body: Block,
+    layouts: Sequence[Layout | None],
+    numbers: dict[int, Any],
+    written: Collection[int],
+    tuning: Tuning,
+) -> Program:
+    """The arguments that it reads have a layout, or an example among the `numbers`."""
+    given = {place: layout for place, layout in enumerate(layouts) if layout}
+    groups = {body.params[place]: layout.group for place, layout in given.items()}
+    longest = max([length for each in given.values() for length in each.lengths], default=64)
+    lowering = Lowering(Plan(body, groups, longest), body.params, tuning)
+    arguments = [Var(f"arg{place}", POINTER) for place in range(len(body.params))]
+
+    lowering.exit = Exit(Way.MISS)
+    sizes: dict[Dim, Expr] = {}
+    for place, (value, argument) in enumerate(zip(body.params, arguments, strict=True)):
+        if place in given:
+            lowering.values[value] = _array(
+                lowering, value, argument, given[place], place in written, sizes
+            )
+        elif place in numbers:
+            lowering.values[value] = _number(lowering, value, argument, numbers[place])
+    _keep_apart(lowering, {body.params[place] for place in written}, groups)
+    checks, lowering.body, lowering.exit = lowering.body, [], lowering.entry
+
+    *nodes, last = body.nodes
+    lowering.run(nodes)
+    lowering.emit(Leave(exit_with(lowering, Way.RETURN, None, last.args)))
+    if tuning.fuse:
+        fuse(lowering.body)
+    drop_unread(lowering.body)
+    release_early(lowering.body)
+    final = expand(lowering.body)
+    pace(final)
+    exits = dict.fromkeys([lowering.entry, *filter(None, map(exit_of, statements(final)))])
+    return Program(arguments, checks, final, _results(lowering, last.args), list(exits))
+
+
+def _results(lowering: Lowering, values: Sequence[Value]) -> list[Expr] | None:
+    results = []
+    for value in values:
+        state = lowering.values[value]
+        if isinstance(state, Expr):
+            results.append(state)
+        elif value in lowering.plan.sources or not (state.buffer and state.buffer.owner):
+            return None
+        else:
+            results.append(state.buffer.owner)
+    return results
+
+
+def _field(argument: Var, name: str, type: ScalarType, parameter: Any = None) -> Expr:
+    return make(Kind.FIELD, [argument], type, (name, parameter))
+
+
+def _number(lowering: Lowering, value: Value, argument: Var, example: Any) -> Expr:
+    type = element_type(value)
+    lowering.guard(_field(argument, "holds", BOOL, type))
+    hint = example if type == INT and isinstance(example, int) else 64
+    return lowering.let(_field(argument, "number", type), value.name, hint=hint)
+
+
+def _array(
+    lowering: Lowering,
+    value: Value,
+    argument: Var,
+    layout: Layout,
+    written: bool,
+    sizes: dict[Dim, Expr],
+) -> Array:
+    assert isinstance(value.type, ArrayType)
+    lowering.guard(_field(argument, "is_array", BOOL, value.type.ndim))
+    flags = ("aligned", *layout.contiguous, *["writeable"] * written)
+    lowering.guard(_field(argument, "has_flags", BOOL, flags))
+    shape = []
+    for axis, dim in enumerate(value.type.shape):
+        length, example = _field(argument, "length", INT, axis), layout.lengths[axis]
+        if layout.fixed[axis]:
+            shape.append(const(example))
+        elif dim in sizes:
+            shape.append(sizes[dim])
+        else:
+            lowering.guard(at_most(layout.shortest, length))
+            sizes[dim] = lowering.let(length, "n", low=layout.shortest, high=LONGEST, hint=example)
+            shape.append(sizes[dim])
+            continue
+        lowering.guard(equal(length, shape[-1]))
+    type = element_type(value)
+    if layout.contiguous:
+        order = range(len(shape))[:: 1 if layout.contiguous == "C" else -1]
+        strides, steps = arrays.dense_strides(shape, order), arrays.dense_steps(shape, order)
+    else:
+        strides = _strides(lowering, argument, shape, layout, type.dtype.itemsize, written)
+        steps = tuple(0 if n is ONE else abs(s) for n, s in zip(shape, layout.strides, strict=True))
+    pointer = lowering.let(_field(argument, "data", POINTER), value.name)
+    assert isinstance(pointer, Var)
+    roots = lowering.plan.roots[value]
+    return arrays.whole(
+        Buffer(value.name, type, tuple(shape), strides, pointer, roots, argument), steps
+    )
+
+
+def _strides(
+    lowering: Lowering,
+    argument: Var,
+    shape: Sequence[Expr],
+    layout: Layout,
+    itemsize: int,
+    written: bool,
+) -> tuple[Expr, ...]:
+    """Strides of zero and one stay as in the example, and so does the order of the others."""
+    strides = [ZERO] * len(shape)
+    long = [axis for axis, length in enumerate(shape) if length is not ONE]
+    previous, reach = ZERO, ZERO
+    for axis in sorted(long, key=lambda axis: (abs(layout.strides[axis]), -axis)):
+        given, example = _field(argument, "stride", INT, axis), layout.strides[axis]
+        stride = const(example)
+        if abs(example) > 1:
+            elements = primitive("floordiv", INT, given, const(itemsize))
+            stride = lowering.let(elements, "stride", low=-LONGEST, high=LONGEST, hint=example)
+        lowering.guard(equal(given, stride * itemsize))
+        size = maximum(stride, -stride)
+        if written:
+            lowering.guard(below(reach, size))
+            reach += size * (shape[axis] - 1)
+        tied = [abs(each) for each in layout.strides].count(abs(example)) > 1
+        lowering.guard(at_most(previous, size) if tied or not example else below(previous, size))
+        strides[axis], previous = stride, size
+    return tuple(strides)
+
+
+def _keep_apart(lowering: Lowering, written: set[Value], groups: dict[Value, int]) -> None:
+    """Arguments of different groups must not overlap if one of them is written."""
+    spans = {}
+    for a, b in itertools.combinations(groups, 2):
+        if groups[a] != groups[b] and (a in written or b in written):
+            for value in (a, b):
+                if value not in spans:
+                    spans[value] = _span(lowering, lowering.array(value))
+            (a_low, a_high), (b_low, b_high) = spans[a], spans[b]
+            lowering.guard(at_most(minimum(a_high, b_high), maximum(a_low, b_low)))
+
+
+def _span(lowering: Lowering, array: Array) -> tuple[Expr, Expr]:
+    """The address of its first byte, and of that after its last."""
+    assert array.buffer is not None
+    itemsize = array.buffer.type.dtype.itemsize
+    start = primitive("as_integer", INT, array.buffer.pointer)
+    moves = [s * (n - 1) for s, n in zip(array.buffer.strides, array.shape, strict=True)]
+    back = sum((minimum(move, 0) for move in moves), ZERO)
+    length = sum((maximum(move, -move) for move in moves), ONE) * minimum(product(array.shape), 1)
+    low = lowering.let(start + back * itemsize, "first")
+    return low, lowering.let(low + length * itemsize, "end")

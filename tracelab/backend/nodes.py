@@ -1,0 +1,110 @@
+"""Which nodes a kernel can hold, and what kinds of node there are. None of it needs LLVM."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from tracelab.backend import elements
+from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, values_of
+from tracelab.graph.syntax import function_name
+from tracelab.graph.types import ArrayType, ObjectType, ScalarType, is_number
+
+ELEMENTWISE = frozenset((Op.PYTHON, Op.UFUNC, Op.WHERE, Op.CAST))
+WRITES = frozenset((Op.STORE, Op.SCATTER))
+EXITS = frozenset((Op.CHECKPOINT, Op.EXIT))
+JUMPS = frozenset((Op.CONTINUE, Op.BREAK))
+# A product of matrices with more multiplications than this is faster in BLAS.
+INLINE_PRODUCT = 16**3
+
+_VIEWS = frozenset((Op.VIEW, Op.TRANSPOSE, Op.RESHAPE))
+
+
+def is_view(node: Node) -> bool:
+    """Whether the result shares the memory of the first argument."""
+    return node.op in _VIEWS or is_part(node)
+
+
+def is_part(node: Node) -> bool:
+    """Whether it is `.real` or `.imag` of a complex array."""
+    return (
+        node.op is Op.CALL
+        and (node.attrs["function"] is np.real or node.attrs["function"] is np.imag)
+        and len(node.args) == 1
+        and is_array(node.args[0])
+        and node.args[0].type.dtype.kind == "c"
+    )
+
+
+def is_array(operand: Any) -> bool:
+    return type(operand) is Value and isinstance(operand.type, ArrayType)
+
+
+def element_type(operand: Any) -> ScalarType:
+    """The type of a number, or of an array's elements."""
+    if type(operand) is not Value:
+        return ScalarType(type(operand))
+    assert not isinstance(operand.type, ObjectType)
+    kind = operand.type
+    return ScalarType(kind.dtype.type) if isinstance(kind, ArrayType) else kind
+
+
+def walk(nodes: list[Node]) -> Iterator[Node]:
+    return Block((), nodes).walk()
+
+
+def obstacle(node: Node) -> str:
+    """Why the node itself, its blocks aside, cannot be in a kernel. Empty if it can."""
+    if node.op in EXITS:
+        return ""
+    if node.op is Op.CALL and not is_part(node):
+        return f"`{function_name(node.attrs['function'])}` is a library call"
+    params = [param for block in node.blocks for param in block.params]
+    for value in (*values_of(node), *node.results, *params):
+        kind = value.type
+        if isinstance(kind, ObjectType) or not elements.is_native(
+            kind.dtype if isinstance(kind, ArrayType) else kind
+        ):
+            return f"kernels do not compute on {kind}"
+    if not all(map(_is_native_constant, node.args)):
+        return "a constant does not fit in a machine number"
+    if node.op in ELEMENTWISE:
+        types = [element_type(arg) for arg in node.args]
+        if not elements.supports(node.op, node.attrs, types, element_type(node.results[0])):
+            function = node.attrs.get("ufunc") or node.attrs.get("function")
+            name = function_name(function) if function else node.op
+            return f"`{name}` has no native form for {', '.join(map(str, types))}"
+    return ""
+
+
+def _is_native_constant(operand: Any) -> bool:
+    if type(operand) in (tuple, list):
+        return all(map(_is_native_constant, operand))
+    if type(operand) is slice:
+        return _is_native_constant((operand.start, operand.stop, operand.step))
+    if type(operand) is int:
+        return -(2**63) <= operand < 2**63
+    if is_number(operand):
+        return elements.is_native(ScalarType(type(operand)))
+    return type(operand) is Value or operand is None or operand is UNDEFINED
+
+
+def is_large_product(node: Node) -> bool:
+    """Whether it is one product of two matrices that BLAS does as well from NumPy."""
+    if node.op is not Op.MATMUL or element_type(node.results[0]).dtype.kind not in "fc":
+        return False
+    left, right = (arg.type.shape for arg in node.args)
+    sizes = (*left, *right[1:])
+    if len(left) != 2 or len(right) != 2 or not all(isinstance(size, int) for size in sizes):
+        return False
+    return min(sizes[0], sizes[2]) > 1 and math.prod(sizes) > 64 * INLINE_PRODUCT
+
+
+def jumps_out(node: Node) -> bool:
+    """Whether it holds a `break` or `continue` of a loop around it."""
+    if node.op in LOOPS:
+        return False
+    return node.op in JUMPS or any(jumps_out(each) for arm in node.blocks for each in arm.nodes)

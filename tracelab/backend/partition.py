@@ -1,0 +1,171 @@
+"""Cuts a graph into kernels, and nodes that the evaluator runs around them."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+
+from tracelab.backend.kernel import Host, Kernel, Runner
+from tracelab.backend.nodes import (
+    ELEMENTWISE,
+    is_array,
+    is_large_product,
+    is_view,
+    jumps_out,
+    obstacle,
+    walk,
+)
+from tracelab.graph.graph import Graph
+from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, values_of
+from tracelab.settings import Options
+from tracelab.timeline.records import KernelRecord
+
+_BOOKKEEPING = TERMINATORS | {Op.CHECKPOINT}
+# After these, the checkpoint in force is never used.
+_CLOSING = frozenset((Op.CHECKPOINT, Op.RETURN, Op.EXIT, Op.CONTINUE, Op.BREAK))
+_WORTHWHILE = 8  # See `_gain`.
+_TOO_LITTLE = "too little work here for a kernel to gain"
+_IN_BLAS = "NumPy gives a product of large matrices to BLAS"
+
+
+class Partition:
+    def __init__(
+        self, options: Options, report: Callable[[KernelRecord], None], *, always: bool = False
+    ) -> None:
+        """With `always`, even a single light node becomes a kernel."""
+        self._host = Host(options, report, self._without)
+        self._always = always
+        self._numbers = itertools.count()
+        self._refused: dict[Node, str] = {}
+        self._left: dict[str, list[int]] = defaultdict(list)  # Nodes left to NumPy, by reason.
+        self._names: dict[str, str] = {}
+
+    def compile(self, graph: Graph) -> Runner:
+        uses = Counter(value for node in graph.body.walk() for value in values_of(node))
+        body = self._block(graph.body, uses)
+        for reason, nodes in list(self._left.items()):
+            name = self._names.setdefault(reason, f"numpy{len(self._names)}")
+            self._host.report(KernelRecord(name, tuple(nodes), False, "", 0.0, False, reason))
+        if not any(node.attrs.get("kernel") for node in body.walk()):
+            return graph.evaluator()
+        return Graph(graph.name, body).evaluator()
+
+    def _without(self, graph: Graph, node: Node, reason: str) -> Runner:
+        self._refused[node] = reason
+        return self.compile(graph)
+
+    def _obstacle(self, node: Node) -> str:
+        for each in walk([node]):
+            if reason := self._refused.get(each) or obstacle(each):
+                return reason if each is node else f"it holds a step that runs in NumPy: {reason}"
+        if jumps_out(node):
+            return "it leaves a loop that runs in Python"
+        return _IN_BLAS if is_large_product(node) else ""
+
+    def _block(self, block: Block, uses: Counter[Value]) -> Block:
+        out: list[Node] = []
+        run: list[Node] = []
+        for node in block.nodes:
+            reason = "" if node.op in _BOOKKEEPING else self._obstacle(node)
+            stays = bool(reason) or node.op in TERMINATORS
+            if stays or _starts_anew(node, run):
+                out += self._run(run, node, uses)
+                run = []
+            if stays:
+                out.append(self._on_host(node, reason, uses))
+            else:
+                run.append(node)
+        return Block(block.params, out)
+
+    def _on_host(self, node: Node, reason: str, uses: Counter[Value]) -> Node:
+        if node.op not in _BOOKKEEPING:
+            self._left[reason].append(node.id)
+        if not node.blocks:
+            return node
+        return dataclasses.replace(node, blocks=tuple(self._block(b, uses) for b in node.blocks))
+
+    def _run(self, nodes: list[Node], following: Node, uses: Counter[Value]) -> list[Node]:
+        """What takes the place of nodes that could all be native."""
+        start, stop = 0, len(nodes)
+        while start < stop and nodes[start].op is Op.CHECKPOINT:
+            start += 1
+        while start < stop and (nodes[stop - 1].op is Op.CHECKPOINT or is_view(nodes[stop - 1])):
+            stop -= 1
+        inside, following = nodes[start:stop], [*nodes, following][stop]
+        if sum(map(_gain, walk(inside))) < (1 if self._always else _WORTHWHILE):
+            return [self._on_host(node, _TOO_LITTLE, uses) for node in nodes]
+        checkpoint = None if following.op in _CLOSING else _in_force(inside)
+        if checkpoint and checkpoint not in inside:
+            holder = next(node for node in inside if checkpoint in walk([node]))
+            place, reason = nodes.index(holder), "what follows needs a checkpoint inside it"
+            rest = self._run(nodes[place + 1 :], following, uses)
+            return [
+                *self._run(nodes[:place], holder, uses),
+                self._on_host(holder, reason, uses),
+                *rest,
+            ]
+        after = [self._on_host(node, _TOO_LITTLE, uses) for node in nodes[stop:]]
+        return [*nodes[:start], *self._kernel(inside, checkpoint, uses), *after]
+
+    def _kernel(
+        self, nodes: list[Node], checkpoint: Node | None, uses: Counter[Value]
+    ) -> list[Node]:
+        used = Counter(value for node in walk(nodes) for value in values_of(node))
+        made = [value for node in nodes for value in node.results]
+        needed = {value for value in made if uses[value] > used[value]}
+        after = [checkpoint] if checkpoint else []
+        needed.update(*map(values_of, after))
+        # NumPy makes the views again, so that they have the right base.
+        for node in reversed(nodes):
+            if is_view(node) and node.results[0] in needed:
+                needed.remove(node.results[0])
+                needed.update(values_of(node))
+                after.insert(0, node)
+        own = {value for node in walk(nodes) for value in node.results}
+        own.update(*[block.params for node in walk(nodes) for block in node.blocks])
+        inputs = tuple(value for value in used if value not in own)
+        outputs = tuple(value for value in made if value in needed)
+        body = Block(inputs, [*nodes, Node(-1, Op.RETURN, outputs)])
+        kernel = Kernel(f"kernel{next(self._numbers)}", body, self._host)
+        attrs = {"function": kernel, "keywords": (), "unpack": True, "kernel": True}
+        return [Node(nodes[0].id, Op.CALL, inputs, attrs, outputs, (), nodes[0].origin), *after]
+
+
+def _gain(node: Node) -> int:
+    """Roughly what a node gains by being native, against the cost of calling a kernel."""
+    if node.op in LOOPS:
+        return _WORTHWHILE
+    if node.op in _BOOKKEEPING:
+        return 0
+    if not any(map(is_array, (*node.args, *node.results))) or is_view(node):
+        return 1
+    if node.op in (Op.LOAD, Op.DIM):
+        return 1
+    if node.op is Op.MATMUL and len(node.args[0].type.shape) > 2:
+        return _WORTHWHILE
+    searches = node.op is Op.REDUCE and node.attrs["kind"].startswith("arg")
+    computes = node.op is Op.REDUCE or (node.op in ELEMENTWISE and node.op is not Op.CAST)
+    return _WORTHWHILE if computes and not searches else _WORTHWHILE // 2
+
+
+def _starts_anew(node: Node, run: Sequence[Node]) -> bool:
+    if node.op in LOOPS and any(
+        is_array(arg) and arg.node in run and is_view(arg.node) for arg in node.args
+    ):
+        return True  # A loop can carry a view only if that is an argument of its kernel.
+    # Flags do not tell which node raised them, so a kernel keeps to one `np.errstate`.
+    earlier = next((each for each in reversed(run) if each.op is Op.UFUNC), node)
+    return node.op is Op.UFUNC and node.errstate != earlier.errstate
+
+
+def _in_force(nodes: Sequence[Node]) -> Node | None:
+    """The checkpoint in force after the nodes, if it is among them and the same on all paths."""
+    for node in reversed(nodes):
+        if node.op is Op.CHECKPOINT:
+            return node
+        arms = [arm for arm in node.blocks if node.op in LOOPS or arm.nodes[-1].op is Op.YIELD]
+        if any(each.op is Op.CHECKPOINT for arm in arms for each in arm.walk()):
+            return _in_force(arms[0].nodes) if node.op is Op.IF and len(arms) == 1 else None
+    return None

@@ -1,0 +1,82 @@
+"""Rebuilds the graph's values from the words that a kernel saved as it left."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tracelab.graph.evaluator import generate
+from tracelab.graph.ir import UNDEFINED, Block, Node, Op, Value
+from tracelab.graph.types import ScalarType
+
+WORD = 16  # Bytes: room for a complex number.
+LONG_RUN = 16  # Beside NumPy's floating-point flags: the kernel ran for a noticeable time.
+
+_integer_at = ctypes.c_int64.from_address
+
+
+class SavedNumber(NamedTuple):
+    word: int
+    type: ScalarType
+
+    def read(self, record: int, copies: dict[int, Any]) -> Any:
+        dtype = self.type.dtype
+        number = np.frombuffer(ctypes.string_at(record + WORD * self.word, dtype.itemsize), dtype)[
+            0
+        ]
+        return number if self.type.is_numpy else number.item()
+
+
+class SavedArray(NamedTuple):
+    """Its words are the NumPy array that it is, if any, its data, and its shape."""
+
+    word: int
+    dtype: np.dtype[Any]
+    order: tuple[int, ...]
+
+    def read(self, record: int, copies: dict[int, Any]) -> Any:
+        start = record + WORD * self.word
+        owner, data, *shape = (
+            _integer_at(start + WORD * n).value for n in range(2 + len(self.order))
+        )
+        if owner:
+            return ctypes.py_object.from_address(start).value
+        if data and data not in copies:
+            copies[data] = array = _empty(shape, self.dtype, self.order)
+            ctypes.memmove(array.__array_interface__["data"][0], data, array.nbytes)
+        return copies.get(data, UNDEFINED)
+
+
+def _empty(shape: Sequence[int], dtype: np.dtype[Any], order: Sequence[int]) -> Any:
+    if list(order) == sorted(order):
+        return np.empty(shape, dtype)
+    model = np.empty((2,) * len(order), bool).transpose(np.argsort(order))
+    return np.empty_like(model, dtype, shape=shape)
+
+
+@dataclass
+class Recipe:
+    outputs: tuple[Any, ...]
+    inputs: dict[Value, int] = field(default_factory=dict)
+    saved: dict[Value, SavedNumber | SavedArray] = field(default_factory=dict)
+    nodes: list[Node] = field(default_factory=list)  # They make the outputs from the above.
+    _replay: Callable[..., tuple[Any, ...]] | None = None
+
+    def collect(self, record: int) -> list[Any]:
+        """Copy out what is saved, while the kernel's memory exists."""
+        copies: dict[int, Any] = {}
+        return [saved.read(record, copies) for saved in self.saved.values()]
+
+    def values(self, collected: list[Any], args: Sequence[Any]) -> tuple[Any, ...]:
+        if self._replay is None:
+            last = Node(-1, Op.RETURN, self.outputs)
+            self._replay = generate("exit", Block((*self.saved, *self.inputs), [*self.nodes, last]))
+        given = [args[place] for place in self.inputs.values()]
+        if not self.nodes:
+            return self._replay(*collected, *given)
+        with np.errstate(all="ignore"):
+            return self._replay(*collected, *given)
