@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from tracelab.backend.checking import COMPILING_FAILED, diagnose
+from tracelab.backend.comparison import Difference, compare
 from tracelab.backend.floating import Floating, error_state, filters
 from tracelab.backend.layout import Layout, UnfitError, observe
 from tracelab.backend.loops.statements import Way
@@ -41,6 +44,7 @@ class Host:
     report: Callable[[KernelRecord], None]
     # Compiles nodes again, with one of them left to NumPy for the given reason.
     without: Callable[[Graph, Node, str], Runner]
+    diagnoses: bool  # False for the kernels that a diagnosis itself tries out.
 
 
 def _unbuilt(*args: Any) -> None:
@@ -164,7 +168,8 @@ class Kernel:
             return False
         except Exception as error:
             self._instead = self.graph
-            self._record(f"compiling failed: {type(error).__name__}: {error}")
+            failure = f"{COMPILING_FAILED}: {type(error).__name__}: {error}"
+            self._record_fault(args, Difference(failure))
             if config.suppress_errors:
                 return False
             raise InternalError(f"`{self.name}` could not be compiled: {error!r}") from error
@@ -204,9 +209,31 @@ class Kernel:
             self._record(reason)
             self._instead, self._native, self.variants = self.graph, _unbuilt, []
 
-    def _record(self, reason: str = "") -> None:
+    def _record_fault(self, args: Results, found: Difference) -> str:
+        """Report the kernel as faulty, with a script that shows it. Gives the reason."""
+        reason, script = found.text, ""
+        if self._host.diagnoses:
+            reason, script = diagnose(self.graph, args, found, self._host.options)
+        self._record(reason, script)
+        return reason
+
+    def _record(self, reason: str = "", reproducer: str = "") -> None:
         nodes = tuple(node.id for node in walk(self.graph.body.nodes) if node.op is not Op.RETURN)
         source = "\n\n".join(variant.source for variant in self.variants)
         cached = bool(self.variants) and all(variant.code.cached for variant in self.variants)
         record = KernelRecord(self.name, nodes, not reason, source, self._seconds, cached, reason)
-        self._host.report(record)
+        self._host.report(replace(record, reproducer=reproducer))
+
+
+class CheckedKernel(Kernel):
+    """For `check=True`: before each call, it runs on copies both natively and in NumPy."""
+
+    def __call__(self, *args: Any) -> Results:
+        run = super().__call__
+        if self._instead is None and (found := compare(self.graph, run, args)):
+            message = f"`{self.name}` differs from NumPy: {self._record_fault(args, found)}"
+            self._instead, self._native, self.variants = self.graph, _unbuilt, []
+            if not config.suppress_errors:
+                raise InternalError(message)
+            warnings.warn(f"{message}. It runs in NumPy from now on.", RuntimeWarning, 2)
+        return run(*args)

@@ -7,7 +7,8 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from tracelab.backend.kernel import Host, Kernel, Runner
+from tracelab.backend.comparison import define_empty_arrays
+from tracelab.backend.kernel import CheckedKernel, Host, Kernel, Runner
 from tracelab.backend.nodes import (
     ELEMENTWISE,
     is_array,
@@ -18,7 +19,7 @@ from tracelab.backend.nodes import (
     walk,
 )
 from tracelab.graph.graph import Graph
-from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, values_of
+from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, has_effect, values_of
 from tracelab.settings import Options
 from tracelab.timeline.records import KernelRecord
 
@@ -35,14 +36,16 @@ class Partition:
         self, options: Options, report: Callable[[KernelRecord], None], *, always: bool = False
     ) -> None:
         """With `always`, even a single light node becomes a kernel."""
-        self._host = Host(options, report, self._without)
-        self._always = always
+        self._host = Host(options, report, self._without, diagnoses=not always)
+        self._always = always or options.check
         self._numbers = itertools.count()
         self._refused: dict[Node, str] = {}
         self._left: dict[str, list[int]] = defaultdict(list)  # Nodes left to NumPy, by reason.
         self._names: dict[str, str] = {}
 
     def compile(self, graph: Graph) -> Runner:
+        if self._host.options.check:
+            define_empty_arrays(graph.body)
         uses = Counter(value for node in graph.body.walk() for value in values_of(node))
         body = self._block(graph.body, uses)
         for reason, nodes in list(self._left.items()):
@@ -60,6 +63,8 @@ class Partition:
         for each in walk([node]):
             if reason := self._refused.get(each) or obstacle(each):
                 return reason if each is node else f"it holds a step that runs in NumPy: {reason}"
+            if self._host.options.check and each.op is Op.CALL and has_effect(each):
+                return "`check=True` runs a kernel several times, which this call cannot be"
         if jumps_out(node):
             return "it leaves a loop that runs in Python"
         return _IN_BLAS if is_large_product(node) else ""
@@ -128,7 +133,8 @@ class Partition:
         inputs = tuple(value for value in used if value not in own)
         outputs = tuple(value for value in made if value in needed)
         body = Block(inputs, [*nodes, Node(-1, Op.RETURN, outputs)])
-        kernel = Kernel(f"kernel{next(self._numbers)}", body, self._host)
+        kind = CheckedKernel if self._host.options.check else Kernel
+        kernel = kind(f"kernel{next(self._numbers)}", body, self._host)
         attrs = {"function": kernel, "keywords": (), "unpack": True, "kernel": True}
         return [Node(nodes[0].id, Op.CALL, inputs, attrs, outputs, (), nodes[0].origin), *after]
 

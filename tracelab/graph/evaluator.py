@@ -15,6 +15,7 @@ import numpy as np
 from tracelab.errors import InternalError
 from tracelab.graph.ir import Block, Failure, Node, Op, SideExit, Value, carried_by, has_effect
 from tracelab.graph.source import Writer, function_identifier
+from tracelab.graph.stopwatch import stopwatch
 from tracelab.graph.syntax import ATOM
 from tracelab.graph.types import ArrayType
 
@@ -155,15 +156,30 @@ class _Generator(Writer):
         return dict.fromkeys(map(self.name, values))
 
 
+class _TimedGenerator(_Generator):
+    """Gives each node a statement of its own, and tells a stopwatch when that starts."""
+
+    longest_nested = 0
+
+    def statement(self, text: str, node: Node) -> None:
+        if not text.startswith("else:"):
+            super().statement(f"_switch({self.constant(node)})", node)
+        super().statement(text, node)
+
+
 def generate(name: str, body: Block) -> Callable[..., tuple[Any, ...]]:
     """The function that runs a graph, with its body's parameters as its own."""
-    writer = _Generator(body)
+    watch = stopwatch.get()
+    writer = _TimedGenerator(body) if watch else _Generator(body)
     writer.depth = 2
     writer.block(body)
     inputs = [param.name for param in body.params]
     start = ["_checkpoint = (0,)", *[f"{shared} = None" for shared in writer.shared]]
     if writer.writes_in_place:
         start.append(f"_in_place = not {writer.constant(floating_errors_raise)}()")
+    if watch:
+        writer.namespace["_switch"] = watch.switch
+        start.append("_caller = _switch(None)")
     lines: list[tuple[str, Node | None]] = [
         (f"def _graph({', '.join(inputs)}):", None),
         *[(f"    {text}", None) for text in start],
@@ -174,6 +190,7 @@ def generate(name: str, body: Block) -> Callable[..., tuple[Any, ...]]:
         ("        raise", None),
         ("    except BaseException as _error:", None),
         ("        raise _leave(_error, _checkpoint) from None", None),
+        *([("    finally: _switch(_caller)", None)] if watch else []),
     ]
     module = compile("\n".join([text for text, _ in lines]), "<tracelab graph>", "exec")
     code = next(const for const in module.co_consts if isinstance(const, CodeType))
@@ -226,10 +243,9 @@ class _Places:
         if isinstance(error, Failure):
             travels, cause = False, str(error) or "an assumption of the trace did not hold"
         else:
-            in_effect = node is not None and node.op is Op.CALL and has_effect(node)
             # A kernel raises `Failure` wherever going back is sound.
-            in_effect = in_effect or (node is not None and "kernel" in node.attrs)
-            travels, cause = in_effect or not isinstance(error, Exception), type(error).__name__
+            final = node and node.op is Op.CALL and (has_effect(node) or "kernel" in node.attrs)
+            travels, cause = bool(final) or not isinstance(error, Exception), type(error).__name__
         if node and node.origin.line:
             cause += f" (line {node.origin.line})"
         error.__traceback__ = entry

@@ -118,6 +118,7 @@ class KernelRecord:
     reason: str = ""
     timings: tuple[tuple[str, float], ...] = ()  # Seconds for each variant that was tried.
     chosen: str = ""
+    reproducer: str = ""  # A script that shows its fault. `Trace.add_kernel` moves it to the trace.
 
 
 @dataclass(frozen=True, slots=True)

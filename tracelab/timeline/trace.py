@@ -115,7 +115,8 @@ class Trace(History):
 
     def add_kernel(self, record: KernelRecord) -> None:
         """A record replaces an earlier one of the same name."""
-        self._kernels[record.name] = record
+        self.reproducer = record.reproducer or self.reproducer
+        self._kernels[record.name] = replace(record, reproducer="")
 
     def fail(
         self,
