@@ -140,7 +140,7 @@ class Interpreter(Builder):
             case ast.AugAssign(target, op, value):
                 result = self.operate(op, self.run(target), self.run(value), prefix="i")
                 return self.assign(target, result)
-        raise NotImplementedError(ast.dump(node))
+        raise AssertionError(ast.dump(node))
 
     def assign(self, target, value):
         if isinstance(target, ast.Name):
@@ -200,7 +200,7 @@ def observe(run, make_inputs):
     with warnings.catch_warnings(record=True, action="always") as log:
         try:
             result = run(inputs)
-        except (AssertionError, NotImplementedError):
+        except AssertionError:
             raise
         except (Exception, SideExit) as error:
             result = error

@@ -32,31 +32,40 @@ def inputs():
 
 
 FUSED = lines("""
-    df["a"] + df.b ;; df.a / df.b ;; 2 - df.k ;; df.h * t ;; df.h * np.float64(0.1) ;; np.float64(0.1) * df.h
-    df.k / 0 ;; df.a ** 2 ;; -df.k ;; abs(df.a) ;; df.a * x ;; x - df.a ;; df.a * df.flag ;; s + r ;; s * s ;; s - df.a
-    df.a > df.b ;; 0 < df.k ;; (df.a > 0) & ~df.flag ;; df.a.between(0, 2) ;; df.a.add(df.k) ;; df.k.ge(t)
-    np.log(df.a) ;; np.maximum(df.a, df.b) ;; np.divide(df.a, 0) ;; np.where(df.a > 0, df.k, t)
-    df.a.where(df.flag) ;; df.a.mask(df.b > 0, df.b) ;; df.k.where(df.flag, 0) ;; df.a.fillna(t) ;; df.h.fillna(0)
-    df.a.fillna(df.b) ;; df.a.clip(0, t) ;; df.a.clip(upper=2) ;; df.k.clip(lower=0) ;; df.a.round(1) ;; df.a.isna()
-    df.k.notna() ;; df.flag.astype(int) ;; df.a.shift() ;; df.k.shift(-2) ;; df.h.shift(9) ;; df.a.diff(2)
-    df.a.pct_change() ;; df.a.cumsum() ;; df.k.cumprod() ;; df.h.cummax() ;; df.flag.cumsum() ;; df.a.sum()
-    df.flag.sum() ;; df.h.mean() ;; df.flag.mean() ;; df.a.min() ;; df.k.max() ;; df.a.std() ;; df.h.var(ddof=0)
-    df.k.std() ;; df.a.count() ;; df.k.count() ;; df.flag.any() ;; df.a.iloc[-1] ;; (s.name, s.dtype, s.shape, len(s))
+    df["a"] + df.b ;; df.a / df.b ;; 2 - df.k ;; df.h * t ;; df.h * np.float64(0.1)
+    np.float64(0.1) * df.h ;; df.k / 0 ;; df.a ** 2 ;; -df.k ;; abs(df.a) ;; df.a * x ;; x - df.a
+    df.a * df.flag ;; s + r ;; s * s ;; s - df.a ;; df.a > df.b ;; 0 < df.k ;; (df.a > 0) & ~df.flag
+    df.a.between(0, 2) ;; df.a.add(df.k) ;; df.k.ge(t) ;; np.log(df.a) ;; np.maximum(df.a, df.b)
+    np.divide(df.a, 0) ;; np.where(df.a > 0, df.k, t) ;; df.a.where(df.flag)
+    df.a.mask(df.b > 0, df.b) ;; df.k.where(df.flag, 0) ;; df.a.fillna(t) ;; df.h.fillna(0)
+    df.a.fillna(df.b) ;; df.a.clip(0, t) ;; df.a.clip(upper=2) ;; df.k.clip(lower=0)
+    df.a.round(1) ;; df.a.isna() ;; df.k.notna() ;; df.flag.astype(int) ;; df.a.shift()
+    df.k.shift(-2) ;; df.h.shift(9) ;; df.a.diff(2) ;; df.a.pct_change() ;; df.a.cumsum()
+    df.k.cumprod() ;; df.h.cummax() ;; df.flag.cumsum() ;; df.a.sum() ;; df.flag.sum()
+    df.h.mean() ;; df.flag.mean() ;; df.a.min() ;; df.k.max() ;; df.a.std() ;; df.h.var(ddof=0)
+    df.k.std() ;; df.a.count() ;; df.k.count() ;; df.flag.any() ;; df.a.iloc[-1]
+    (s.name, s.dtype, s.shape, len(s))
 """)
 
 CALLED = lines("""
-    df.k // 0 ;; df.k % 2 ;; df.k.where(df.flag) ;; df.h.fillna(0.1) ;; df.a.median() ;; df.a.quantile(t)
-    df.a.rolling(2).mean() - df.a ;; df.a.ewm(span=3).std() ;; df.a.expanding().max() ;; df.a.rank() ;; df.a.ffill()
+    df.k // 0 ;; df.k % 2 ;; df.k.where(df.flag) ;; df.h.fillna(0.1) ;; df.a.median()
+    df.a.quantile(t) ;; df.a.rolling(2).mean() - df.a ;; df.a.ewm(span=3).std()
+    df.a.expanding().max() ;; df.a.rank() ;; df.a.ffill()
     df.k / df.groupby("sym")["k"].transform("mean") ;; df.groupby("kind").a.sum() ;; df.a.corr(df.b)
-    df.groupby("sym").agg(top=("a", "max")) ;; df.a.resample("2D").mean() ;; df.sym == "x" ;; df.maybe + 1
-    df[df.a > 0] ;; df.a[df.flag] + df.b ;; df.a.dropna().cumsum() ;; df.sort_values("k").a.shift() ;; df.sym.value_counts()
-    df[["a", "b"]].sum(axis=1) ;; df[["a", "b"]].to_numpy() @ x[:2] ;; df[["a", "b"]] * 2 ;; df.loc[df.flag, "a"]
-    df.assign(c=df.a * 2, d=x, e=1).c - df.b ;; df["c"] = df.a + 1; df.c * 2 ;; df["k"] = x; df.k.sum()
-    out = pd.DataFrame(); out["a"] = s; out["b"] = out.a + 1; out ;; df.drop(columns=["a"]).b + df.a
-    pd.Series(x) ;; pd.Series(x * 2, index=df.index, name="n") + df.a ;; pd.DataFrame({"p": s, "q": x})
-    pd.concat([s, r], axis=1) ;; s.values * 2 ;; s.to_numpy() ;; np.asarray(s) ;; np.mean(s) ;; np.clip(s, 0, 1)
-    (df.shape, len(df), df.columns[1], len(df.columns), operator.contains(df, "a"), df.empty) ;; df.index.dayofweek
-    df.iloc[1:3] ;; df.reset_index().day.dt.year ;; str(s) ;; x[df.flag] ;; pd.isna(s)
+    df.groupby("sym").agg(top=("a", "max")) ;; df.a.resample("2D").mean() ;; df.sym == "x"
+    df.maybe + 1 ;; df[df.a > 0] ;; df.a[df.flag] + df.b ;; df.a.dropna().cumsum()
+    df.sort_values("k").a.shift() ;; df.sym.value_counts() ;; df[["a", "b"]].sum(axis=1)
+    df[["a", "b"]].to_numpy() @ x[:2] ;; df[["a", "b"]] * 2 ;; df.loc[df.flag, "a"]
+    df.assign(c=df.a * 2, d=x, e=1).c - df.b ;; df["c"] = df.a + 1; df.c * 2
+    df["k"] = x; df.k.sum() ;; out = pd.DataFrame(); out["a"] = s; out["b"] = out.a + 1; out
+    df.drop(columns=["a"]).b + df.a ;; pd.Series(x)
+    pd.Series(x * 2, index=df.index, name="n") + df.a ;; pd.DataFrame({"p": s, "q": x})
+    pd.concat([s, r], axis=1) ;; s.values * 2 ;; s.to_numpy() ;; np.asarray(s) ;; np.mean(s)
+    np.clip(s, 0, 1)
+    (df.shape, len(df), df.columns[1], len(df.columns), operator.contains(df, "a"), df.empty)
+    df.index.dayofweek ;; df["k"] /= 2; df.k.sum() ;; c = df.a * 2; d = c; c -= df.b; d * 2
+    c = df.a; c *= 2; (c, df.a + 1) ;; df.iloc[1:3] ;; df.reset_index().day.dt.year ;; str(s)
+    x[df.flag] ;; pd.isna(s)
 """)
 
 
@@ -78,8 +87,10 @@ def test_pandas_only_unpacks_and_packs(source):
 
 @pytest.mark.parametrize(
     "source",
-    lines("""s[0] = 1 ;; s += 1 ;; df.loc[df.flag, "a"] = 0 ;; s.fillna(0, inplace=True) ;; df.sample(2)
-    s.agg("sample") ;; np.add(s, 1, x) ;; x += s ;; df.to_csv() ;; df.sym.astype(object) == 1"""),
+    lines("""
+    s[0] = 1 ;; s += 1 ;; df.loc[df.flag, "a"] = 0 ;; s.fillna(0, inplace=True) ;; df.sample(2)
+    s.agg("sample") ;; np.add(s, 1, x) ;; x += s ;; df.to_csv() ;; df.sym.astype(object) == 1
+"""),
 )
 def test_effects_and_objects_are_refused(source):
     with pytest.raises(Unsupported):
@@ -104,14 +115,18 @@ ELEMENTS = {
     "bool": st.booleans(),
 }
 NUMBERS = ["t", "2", "0", "-1", "0.1", "300", "True", "np.nan", "np.float32(1.5)", "np.int64(3)"]
-UNARY = lines("""-{} ;; abs({}) ;; ~{} ;; np.sqrt({}) ;; np.sign({}) ;; {}.shift(1) ;; {}.shift(-2) ;; {}.diff()
-    {}.pct_change() ;; {}.cumsum() ;; {}.cummin() ;; {}.isna() ;; {}.round(1) ;; {}.astype(float) ;; {}.astype(int)""")
+UNARY = lines("""
+    -{} ;; abs({}) ;; ~{} ;; np.sqrt({}) ;; np.sign({}) ;; {}.shift(1) ;; {}.shift(-2) ;; {}.diff()
+    {}.pct_change() ;; {}.cumsum() ;; {}.cummin() ;; {}.isna() ;; {}.round(1) ;; {}.astype(float)
+    {}.astype(int)
+""")
 BINARY = [
     f"{{}} {symbol} {{}}"
     for symbol in ["+", "-", "*", "/", "**", "//", "<", ">=", "==", "!=", "&", "|", "^"]
 ] + lines("""
     np.minimum({}, {}) ;; np.multiply({}, {}) ;; {}.fillna({}) ;; {}.clip({}) ;; {}.clip(0, {})
-    {}.where(df.a > 0, {}) ;; {}.mask(df.b < 1, {}) ;; {}.mul({})""")
+    {}.where(df.a > 0, {}) ;; {}.mask(df.b < 1, {}) ;; {}.mul({})
+""")
 ENDINGS = ["{}"] * 4 + [
     f"{{}}.{name}()" for name in ["sum", "mean", "min", "max", "std", "var", "count", "any"]
 ]

@@ -24,7 +24,7 @@ A call on arrays or numbers is captured in one of three ways. None of them break
 |---|---|---|
 | Core operations | Nodes that the numba back end can fuse into native loops | `native` |
 | Library call | The real function, as one node. Loops around it stay in the graph | `library` |
-| Effect | Like a library call, but it writes or draws, so it keeps its place and runs once | `library` |
+| Effect | A library call that writes or draws, so it keeps its place and runs once | `library` |
 
 A function under "Core operations" becomes a library call when it is given an argument or a dtype
 that its rule does not cover, such as `np.sum(x, where=mask)` or a `datetime64` array. The type of
@@ -84,8 +84,8 @@ indexes, windows and groups:
 Attributes: {frame_attributes}
 
 Two arguments with different indexes, and a reduction with too few values to work on, hand the
-rest of the call to pandas. `inplace=True`, `+=` on a Series, assignment to rows or elements, and
-methods that would look into an object column are graph breaks.
+rest of the call to pandas. `inplace=True`, `+=` on a Series argument or across trips of a loop,
+assignment to rows or elements, and methods that would look into an object column are graph breaks.
 """
 
 

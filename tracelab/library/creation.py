@@ -7,7 +7,7 @@ import operator
 import numpy as np
 
 from tracelab.graph.builder import Builder
-from tracelab.graph.ir import Op, Value
+from tracelab.graph.ir import LOOPS, Op, Value
 from tracelab.graph.types import ArrayType, Size
 from tracelab.library import primitives
 from tracelab.library.calls import emit_call
@@ -159,22 +159,20 @@ def ascontiguousarray(builder: Builder, a: Operand, dtype: Operand = None) -> Op
     return array(builder, a, dtype, copy=None, order="C")
 
 
-def is_contiguous(value: Value, order: str = "C") -> bool:
-    """Whether the way that an array was made shows it to be contiguous in this order."""
+def is_dense(value: Value) -> bool:
+    """Whether the way that an array was made shows it to have no gaps, in some order of axes."""
     node = value.node
-    if node is None:
+    if node is not None and node.op in (Op.TRANSPOSE, Op.RESHAPE):
+        return is_dense(node.args[0])
+    return node is not None and node.op not in (Op.VIEW, Op.CALL, Op.IF, *LOOPS)
+
+
+def is_contiguous(value: Value, order: str) -> bool:
+    node = value.node
+    if node is None or not is_dense(value):
         return False
-    if node.op in (Op.FULL, Op.CAST) and node.attrs["order"] == order:
-        return True
-    if node.op is Op.PACK:
-        return order == "C" or ndim_of(value) <= 1
-    if node.op in (Op.UFUNC, Op.WHERE, Op.CAST) and ndim_of(value) > 1:
-        keeps = node.attrs.get("order", "K") == "K"
-        return keeps and all(is_contiguous(x, order) for x in node.args if is_array(x))
-    if node.op is Op.RESHAPE:
-        return order == "C" and is_contiguous(node.args[0])
-    views = (Op.VIEW, Op.TRANSPOSE, Op.CALL, Op.IF, Op.FOR, Op.WHILE)
-    return ndim_of(value) <= 1 and node.op not in views
+    made_so = node.attrs.get("order", "C" if node.op is Op.PACK else None) == order
+    return made_so or ndim_of(value) <= 1
 
 
 @rule("numpy.copy")

@@ -81,7 +81,9 @@ def call(
         with contextlib.suppress(Decline):
             return try_rule(rule, builder, (owner, *args), kwargs)
         name = f"{owner.__name__}.{function.__name__}"
-        return emit_call(builder, name, getattr(np.ufunc, function.__name__), (owner, *args), kwargs, kind)  # fmt: skip
+        return emit_call(
+            builder, name, getattr(np.ufunc, function.__name__), (owner, *args), kwargs, kind
+        )
     if jitted.is_dispatcher(function):
         return jitted.call_dispatcher(builder, function, args, kwargs)
     if entry is None:

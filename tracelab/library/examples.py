@@ -14,7 +14,7 @@ import numpy as np
 
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType, Dim, ScalarType, Size
-from tracelab.library.operands import DType, Operand, leaves, shape_of
+from tracelab.library.operands import DType, Operand, is_integer, leaves, shape_of
 
 # Lengths and ints up to this keep their value, since they often mean something: axes, 3-vectors.
 SMALL = 4
@@ -129,7 +129,7 @@ def _well_behaved(shape: tuple[int, ...]) -> Any:
 
 
 def _is_int(operand: Operand) -> bool:
-    return type(operand) is int or (type(operand) is not np.timedelta64 and isinstance(operand, np.integer))  # fmt: skip
+    return type(operand) is not Value and is_integer(operand)
 
 
 class Plan:

@@ -178,7 +178,9 @@ def _nested_shape(operand: Operand) -> Shape:
 
 
 def _discovered_dtype(items: Sequence[Operand]) -> DType:
-    numbers = [n for item in items for n in ([*item[:1], *item[-1:]] if type(item) is range else [item])]  # fmt: skip
+    numbers: list[Operand] = []
+    for item in items:
+        numbers += [*item[:1], *item[-1:]] if type(item) is range else [item]
     require(all(-(2**63) <= number < 2**63 for number in numbers if type(number) is int))
     if not numbers:
         return np.dtype(float)

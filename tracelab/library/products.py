@@ -186,7 +186,9 @@ def einsum(
         product = functools.reduce(functools.partial(ufunc, builder, np.multiply), factors)
         if not summed:
             return ufunc(builder, np.add, product, 0)  # It adds to a zero, which drops a sign.
-        return primitives.reduce(builder, "sum", product, range(len(output), len(labels)), dtype=dtype)  # fmt: skip
+        return primitives.reduce(
+            builder, "sum", product, range(len(output), len(labels)), dtype=dtype
+        )
 
 
 def _parse(subscripts: str, ndims: Sequence[int]) -> tuple[list[str], str]:

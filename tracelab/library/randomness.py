@@ -24,7 +24,7 @@ from tracelab.library.operands import (
     shape_of,
 )
 from tracelab.library.shapes import broadcast
-from tracelab.library.table import Kind, allow, original, rule
+from tracelab.library.table import Kind, allow, original, rule, words
 
 # Distributions that give one number for each element of `size`, by the position of `size`.
 _SIZE_AT = {
@@ -133,7 +133,9 @@ def _register_standard(name: str) -> None:
             )
         stand_in = getattr(random.Random(0), name)
         real = original(f"random.{name}")
-        return emit_call(builder, f"random.{name}", real, args, kwargs, Kind.EFFECT, stand_in=stand_in)  # fmt: skip
+        return emit_call(
+            builder, f"random.{name}", real, args, kwargs, Kind.EFFECT, stand_in=stand_in
+        )
 
 
 def _has_one_type(items: Operand) -> bool:
@@ -142,24 +144,10 @@ def _has_one_type(items: Operand) -> bool:
     return is_sequence(items) and all(map(is_scalar, items)) and len(set(map(class_of, items))) == 1
 
 
-for _name in [
-    "betavariate",
-    "choice",
-    "expovariate",
-    "gammavariate",
-    "gauss",
-    "getrandbits",
-    "lognormvariate",
-    "normalvariate",
-    "paretovariate",
-    "randint",
-    "random",
-    "randrange",
-    "seed",
-    "uniform",
-    "vonmisesvariate",
-    "weibullvariate",
-]:
+for _name in words("""
+    betavariate choice expovariate gammavariate gauss getrandbits lognormvariate normalvariate
+    paretovariate randint random randrange seed uniform vonmisesvariate weibullvariate
+"""):
     _register_standard(_name)
 
 allow(

@@ -13,7 +13,7 @@ from tracelab.graph.ir import Value
 from tracelab.graph.types import ArrayType, Size
 from tracelab.library import primitives
 from tracelab.library.calls import append_call
-from tracelab.library.creation import is_contiguous
+from tracelab.library.creation import is_dense
 from tracelab.library.operands import (
     Operand,
     dtype_of,
@@ -59,7 +59,7 @@ def reshape_method(builder: Builder, a: Operand, /, *shape: Operand, order: Oper
 @rule("numpy.ravel", "ndarray.ravel")
 def ravel(builder: Builder, a: Operand) -> Value:
     array = as_array(builder, a)
-    if is_contiguous(array):
+    if is_dense(array):
         return primitives.reshape(builder, array, (-1,))
     # It copies whatever is not contiguous, even where `reshape` would give a view.
     size = shape_of(array)[0] if ndim_of(array) == 1 else static_size(shape_of(array))

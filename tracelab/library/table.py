@@ -71,6 +71,10 @@ def rule(
     return register
 
 
+def words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 def allow(
     module: str, names: str, kind: Kind = Kind.SHAPED, *, folds: bool = False, fresh: bool = True
 ) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
-from tracelab.graph.ir import Value
+from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType, ObjectType
 from tracelab.library import primitives, refusals, table, ufuncs
 from tracelab.library.calls import append_call, emit_call, learn
@@ -27,6 +27,7 @@ from tracelab.library.frames.layout import (
     is_series,
     note_of,
     pandas,
+    spell,
 )
 from tracelab.library.inputs import UNCAPTURABLE
 from tracelab.library.operands import (
@@ -80,7 +81,7 @@ def library(
     kwargs: dict[str, Operand],
     rows: Value | None = None,
 ) -> Operand:
-    """Let pandas do it, and check the layout of what it gives. That may have the index of `rows`."""
+    """Let pandas do it, and check the layout of the result, which may have the index of `rows`."""
     if kwargs.get("inplace", False) is not False or "out" in kwargs:
         raise _refuse(name, "it changes an object in place")
     if name not in methods.STRUCTURAL and any(map(_has_objects, leaves((args, kwargs)))):
@@ -121,6 +122,8 @@ def call(
         return _set_column(builder, *args)
     if function in ufuncs.IN_PLACE and is_scalar(args[0]):
         function = ufuncs.IN_PLACE[function]
+    elif function in ufuncs.IN_PLACE and _is_local(builder, args[0]):
+        return _update(builder, function, *args)
     elif entry is not None and entry.kind is Kind.EFFECT:
         raise _refuse(name, "it has an effect")
     function = operator.abs if function is abs else function
@@ -135,6 +138,23 @@ def call(
     elementwise = (is_ufunc or function in ufuncs.UFUNCS) and name != "matmul"
     rows = _common_rows(args) if elementwise else None
     return library(builder, name, function, args, kwargs, rows)
+
+
+def _is_local(builder: Builder, operand: Operand) -> bool:
+    """Whether it is a Series that has no other value for an alias, and no later trip has read."""
+    made = operand.node if is_series(operand) else None
+    return made is not None and made.op is Op.CALL and made in reversed(builder.block.nodes)
+
+
+def _update(builder: Builder, function: Any, target: Value, other: Operand) -> Value:
+    """An augmented assignment, which gives a Series new values and keeps its index and name."""
+    if _has_objects(target) or _has_objects(other):
+        raise _refuse(function.__name__, "an object column can run any Python code")
+    _, result = learn(function.__name__, lambda a, b: function(a.copy(), b), (target, other), {})
+    note = note_of(target)
+    note.layout, note.values = note.layout._replace(dtype=spell(result.dtype)), None
+    primitives.effect_call(builder, function, target, other)
+    return target
 
 
 def _length(builder: Builder, data: Value, /) -> Operand:

@@ -2,130 +2,23 @@
 
 from __future__ import annotations
 
-# These give an object with the index of the one that they are called on.
-KEEP_ROWS = frozenset(
-    [
-        "abs",
-        "add",
-        "assign",
-        "astype",
-        "between",
-        "bfill",
-        "clip",
-        "copy",
-        "cumcount",
-        "cummax",
-        "cummin",
-        "cumprod",
-        "cumsum",
-        "diff",
-        "div",
-        "divide",
-        "duplicated",
-        "eq",
-        "ffill",
-        "fillna",
-        "floordiv",
-        "ge",
-        "gt",
-        "interpolate",
-        "isin",
-        "isna",
-        "isnull",
-        "le",
-        "lt",
-        "map",
-        "mask",
-        "mod",
-        "mul",
-        "multiply",
-        "ne",
-        "ngroup",
-        "notna",
-        "notnull",
-        "pct_change",
-        "pow",
-        "radd",
-        "rank",
-        "rdiv",
-        "rename",
-        "replace",
-        "rmul",
-        "round",
-        "rsub",
-        "rtruediv",
-        "shift",
-        "sub",
-        "subtract",
-        "to_frame",
-        "transform",
-        "truediv",
-        "where",
-        "drop",
-    ]
-)
+from tracelab.library.table import words
 
-PURE = KEEP_ROWS | frozenset(
-    [
-        "agg",
-        "aggregate",
-        "all",
-        "any",
-        "argmax",
-        "argmin",
-        "autocorr",
-        "corr",
-        "count",
-        "cov",
-        "describe",
-        "dot",
-        "drop_duplicates",
-        "dropna",
-        "equals",
-        "ewm",
-        "expanding",
-        "first",
-        "groupby",
-        "head",
-        "idxmax",
-        "idxmin",
-        "join",
-        "kurt",
-        "last",
-        "max",
-        "mean",
-        "median",
-        "melt",
-        "merge",
-        "min",
-        "nlargest",
-        "nsmallest",
-        "nunique",
-        "prod",
-        "quantile",
-        "reindex",
-        "resample",
-        "reset_index",
-        "rolling",
-        "searchsorted",
-        "select_dtypes",
-        "sem",
-        "set_index",
-        "size",
-        "skew",
-        "sort_index",
-        "sort_values",
-        "std",
-        "sum",
-        "tail",
-        "take",
-        "to_numpy",
-        "unique",
-        "value_counts",
-        "var",
-        "item",
-    ]
-)
+# These give an object with the index of the one that they are called on.
+KEEP_ROWS = words("""
+    abs add assign astype between bfill clip copy cumcount cummax cummin cumprod cumsum diff div
+    divide duplicated eq ffill fillna floordiv ge gt interpolate isin isna isnull le lt map mask mod
+    mul multiply ne ngroup notna notnull pct_change pow radd rank rdiv rename replace rmul round
+    rsub rtruediv shift sub subtract to_frame transform truediv where drop
+""")
+
+PURE = KEEP_ROWS | words("""
+    agg aggregate all any argmax argmin autocorr corr count cov describe dot drop_duplicates dropna
+    equals ewm expanding first groupby head idxmax idxmin join kurt last max mean median melt merge
+    min nlargest nsmallest nunique prod quantile reindex resample reset_index rolling searchsorted
+    select_dtypes sem set_index size skew sort_index sort_values std sum tail take to_numpy unique
+    value_counts var item
+""")
 
 # Of these, `agg` and `transform` take the names of other methods.
 TAKE_NAMES = frozenset({"agg", "aggregate", "transform"})
@@ -134,48 +27,15 @@ TAKE_NAMES = frozenset({"agg", "aggregate", "transform"})
 STRUCTURAL = frozenset({"assign", "copy", "drop", "head", "tail", "rename", "to_frame", "setitem"})
 
 # Objects that only hold their arguments until a method of theirs is called.
-DEFERRED = frozenset(
-    [
-        "Rolling",
-        "Expanding",
-        "ExponentialMovingWindow",
-        "Window",
-        "DataFrameGroupBy",
-        "SeriesGroupBy",
-        "DatetimeIndexResampler",
-        "_iLocIndexer",
-        "_LocIndexer",
-        "_iAtIndexer",
-        "_AtIndexer",
-        "DatetimeProperties",
-    ]
-)
+DEFERRED = words("""
+    Rolling Expanding ExponentialMovingWindow Window DataFrameGroupBy SeriesGroupBy
+    DatetimeIndexResampler _iLocIndexer _LocIndexer _iAtIndexer _AtIndexer DatetimeProperties
+""")
 WINDOWS = frozenset({"Rolling", "Expanding", "ExponentialMovingWindow", "Window"})
 
-ATTRIBUTES = frozenset(
-    [
-        "at",
-        "day",
-        "dayofweek",
-        "dayofyear",
-        "dt",
-        "empty",
-        "hasnans",
-        "hour",
-        "iat",
-        "iloc",
-        "index",
-        "loc",
-        "minute",
-        "month",
-        "ndim",
-        "quarter",
-        "second",
-        "size",
-        "values",
-        "weekday",
-        "year",
-    ]
-)
+ATTRIBUTES = words("""
+    at day dayofweek dayofyear dt empty hasnans hour iat iloc index loc minute month ndim quarter
+    second size values weekday year
+""")
 
 FUNCTIONS = "DataFrame Series concat isna isnull merge notna notnull to_numeric"
