@@ -27,34 +27,16 @@ from tracelab.graph.verify import verify
 from tracelab.library.operands import is_static
 
 MODULES = {"np": np, "pd": pd, "math": math, "operator": operator, "scipy": scipy, "random": random}
-OPERATORS = dict(
-    pair.split(":")
-    for pair in [
-        "Add:add",
-        "Sub:sub",
-        "Mult:mul",
-        "Div:truediv",
-        "FloorDiv:floordiv",
-        "Mod:mod",
-        "Pow:pow",
-        "LShift:lshift",
-        "RShift:rshift",
-        "BitAnd:and",
-        "BitOr:or",
-        "BitXor:xor",
-        "MatMult:matmul",
-        "USub:neg",
-        "UAdd:pos",
-        "Invert:invert",
-        "Not:not",
-        "Eq:eq",
-        "NotEq:ne",
-        "Lt:lt",
-        "LtE:le",
-        "Gt:gt",
-        "GtE:ge",
-    ]
-)
+RENAMED = {
+    "Mult": "mul",
+    "Div": "truediv",
+    "MatMult": "matmul",
+    "USub": "neg",
+    "UAdd": "pos",
+    "NotEq": "ne",
+    "LtE": "le",
+    "GtE": "ge",
+}
 
 
 class Interpreter(Builder):
@@ -82,7 +64,8 @@ class Interpreter(Builder):
         return number
 
     def operate(self, node, *operands, prefix=""):
-        function = getattr(operator, f"__{prefix}{OPERATORS[type(node).__name__]}__")
+        name = type(node).__name__.removeprefix("Bit")
+        function = getattr(operator, f"__{prefix}{RENAMED.get(name, name.lower())}__")
         if is_static(operands):
             return function(*operands)
         return library.call(self, function, operands, {})

@@ -195,7 +195,8 @@ LIBRARY = lines("""
     np.random.default_rng(rng).random() ;; np.random.RandomState(n).randn(2, n) ;; legacy.randint(9)
     legacy.rand() ;; np.random.seed(n); np.random.rand(n, 2) ;; np.random.randint(0, n, 4)
     np.random.normal(size=n) ;; np.random.shuffle(k) ;; (np.random.random(), np.random.choice(k))
-    (random.random(), random.gauss(0, t), random.randint(1, n), random.choice([-1, 1]), random.randrange(len(x)))
+    (random.random(), random.gauss(0, t), random.randint(1, n))
+    (random.choice([-1, 1]), random.randrange(len(x)))
 """)
 
 # NumPy raises for these, so the graph must not finish.

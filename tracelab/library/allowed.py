@@ -69,7 +69,7 @@ allow(
     hilbert inv lu lu_factor lu_solve norm pinv pinvh polar qr solve solve_banded solve_circulant
     solve_continuous_are solve_continuous_lyapunov solve_discrete_are solve_discrete_lyapunov
     solve_sylvester solve_toeplitz solve_triangular solveh_banded sqrtm svd svdvals toeplitz
-    cho_solve""",
+    cho_factor cho_solve""",
     fresh=False,
 )
 allow("scipy.linalg", "eigh eigh_tridiagonal eigvalsh lstsq null_space orth", Kind.DATA)
