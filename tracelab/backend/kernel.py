@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.backend import autotune
 from tracelab.backend.checking import COMPILING_FAILED, diagnose
 from tracelab.backend.comparison import Difference, compare
 from tracelab.backend.floating import Floating, error_state, filters
@@ -17,6 +19,7 @@ from tracelab.backend.layout import Layout, UnfitError, observe
 from tracelab.backend.loops.statements import Way
 from tracelab.backend.lower import RefusedError, Tuning
 from tracelab.backend.lower.plan import Aliases
+from tracelab.backend.native_calls import Draws
 from tracelab.backend.nodes import EXITS, walk
 from tracelab.backend.variant import Outcome, Variant
 from tracelab.errors import InternalError
@@ -30,6 +33,7 @@ Results = tuple[Any, ...]
 Runner = Callable[..., Results]
 
 _MOST_VARIANTS = 8
+_RACE_CALL = 200  # By then, a few runs against NumPy cost little in comparison.
 _MOST_FAILURES = 8  # After so many, a kernel that fails on most calls is retired.
 # On its first calls, a kernel that writes to this few bytes keeps a copy. If it raises a
 # floating-point flag, NumPy can then be asked what to warn of.
@@ -61,7 +65,10 @@ class Kernel:
         self._read = {value for node in nodes if node.op not in EXITS for value in values_of(node)}
         writes = Aliases(body, {}).writes
         self._written = [place for place, param in enumerate(body.params) if param in writes]
+        self._draws = Draws(nodes, body.params)
+        self._has_effects = bool(self._written) or self._draws.any
         self._floating = Floating(nodes)
+        self._choice = autotune.Choice(None, "", ())
         self._native: Callable[..., Any] = _unbuilt
         self._instead: Runner | None = None  # Set once it will not be compiled again.
         self._lock = threading.RLock()
@@ -71,8 +78,10 @@ class Kernel:
 
     def __call__(self, *args: Any) -> Results:
         self._calls += 1
+        if self._calls == _RACE_CALL:
+            self._race(args)
         if self._state is error_state() and (
-            not self._written or self._floating.filters == filters()
+            not self._has_effects or self._floating.filters == filters()
         ):
             result = self._native(*args)
             return result if type(result) is tuple else self._resolve(result, args)
@@ -81,11 +90,12 @@ class Kernel:
     def _call_with_care(self, args: Results) -> Results:
         floating = self._floating
         floating.refresh()
-        if floating.underflows or (floating.raises and self._written):
+        if floating.underflows or (floating.raises and self._has_effects):
             self._state = None
             return self._evaluate(self.graph, args)
         undo = None
-        if self._written and floating.watched and self._calls <= _CAREFUL_CALLS:
+        undoable = self._written and not self._draws.any
+        if undoable and floating.watched and self._calls <= _CAREFUL_CALLS:
             targets = [args[place] for place in self._written if type(args[place]) is np.ndarray]
             if sum(target.nbytes for target in targets) <= _CAREFUL_BYTES:
                 undo = [(target, target.copy()) for target in targets]
@@ -105,10 +115,10 @@ class Kernel:
         floating = self._floating
         if exit.way is Way.FAIL and error is None:
             self._count_failure()
-            if exit.number is None and not self._written:
+            if exit.number is None and not self._has_effects:
                 return self._evaluate(self.graph, args)
         if flags & floating.watched and error is None:
-            if (undo is not None or not self._written) and floating.worth_asking(flags):
+            if (undo is not None or not self._has_effects) and floating.worth_asking(flags):
                 for target, before in undo or ():
                     target[...] = before
                 return floating.ask(flags, lambda: self._evaluate(self.graph, args))
@@ -178,7 +188,16 @@ class Kernel:
         return True
 
     def _best_variant(self, args: Results) -> Variant:
-        return self.build(args, Tuning(threads=self._host.options.parallel))
+        options = self._host.options
+        # Trial runs would use up random numbers.
+        if not options.autotune or self._draws.any:
+            return self.build(args, Tuning(threads=options.parallel))
+        build = functools.partial(self.build, args)
+        self._choice = autotune.tune(self.graph, build, args, bool(self._written), options)
+        if self._choice.variant is None:
+            self._instead = self.graph
+            raise UnfitError("autotuning found NumPy faster")
+        return self._choice.variant
 
     def build(self, args: Results, tuning: Tuning) -> Variant:
         """Compile for arguments like these."""
@@ -195,8 +214,13 @@ class Kernel:
                 raise UnfitError("an integer does not fit in 64 bits")
         cache = self._host.options.cache
         variant = Variant(self.name, body, layouts, numbers, self._written, tuning, cache)
+        variant.run = self._draws.guarded(variant.run)
         self._seconds += variant.seconds
         return variant
+
+    def _race(self, args: Results) -> None:
+        if not self._has_effects and autotune.loses_to_numpy(self.graph, self._native, args):
+            self.retire("retired: NumPy was faster")
 
     def _count_failure(self) -> None:
         self._failures += 1
@@ -222,7 +246,8 @@ class Kernel:
         source = "\n\n".join(variant.source for variant in self.variants)
         cached = bool(self.variants) and all(variant.code.cached for variant in self.variants)
         record = KernelRecord(self.name, nodes, not reason, source, self._seconds, cached, reason)
-        self._host.report(replace(record, reproducer=reproducer))
+        _, chosen, timings = self._choice
+        self._host.report(replace(record, timings=timings, chosen=chosen, reproducer=reproducer))
 
 
 class CheckedKernel(Kernel):
@@ -230,7 +255,9 @@ class CheckedKernel(Kernel):
 
     def __call__(self, *args: Any) -> Results:
         run = super().__call__
-        if self._instead is None and (found := compare(self.graph, run, args)):
+        # A trial run would use up random numbers.
+        comparable = self._instead is None and not self._draws.any
+        if comparable and (found := compare(self.graph, run, args)):
             message = f"`{self.name}` differs from NumPy: {self._record_fault(args, found)}"
             self._instead, self._native, self.variants = self.graph, _unbuilt, []
             if not config.suppress_errors:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend import elements
+from tracelab.backend.native_calls import native_call
 from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, values_of
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, is_number
@@ -58,7 +59,7 @@ def walk(nodes: list[Node]) -> Iterator[Node]:
 
 def obstacle(node: Node) -> str:
     """Why the node itself, its blocks aside, cannot be in a kernel. Empty if it can."""
-    if node.op in EXITS:
+    if node.op in EXITS or native_call(node):
         return ""
     if node.op is Op.CALL and not is_part(node):
         return f"`{function_name(node.attrs['function'])}` is a library call"

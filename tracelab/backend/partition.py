@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 from tracelab.backend.comparison import define_empty_arrays
 from tracelab.backend.kernel import CheckedKernel, Host, Kernel, Runner
+from tracelab.backend.native_calls import native_call
 from tracelab.backend.nodes import (
     ELEMENTWISE,
     is_array,
@@ -18,6 +19,7 @@ from tracelab.backend.nodes import (
     obstacle,
     walk,
 )
+from tracelab.backend.routines import stand_in
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, has_effect, values_of
 from tracelab.settings import Options
@@ -65,6 +67,8 @@ class Partition:
                 return reason if each is node else f"it holds a step that runs in NumPy: {reason}"
             if self._host.options.check and each.op is Op.CALL and has_effect(each):
                 return "`check=True` runs a kernel several times, which this call cannot be"
+        if native_call(node):
+            return f"`{node.attrs['function'].__name__}` gains nothing outside a native loop"
         if jumps_out(node):
             return "it leaves a loop that runs in Python"
         return _IN_BLAS if is_large_product(node) else ""
@@ -87,6 +91,8 @@ class Partition:
     def _on_host(self, node: Node, reason: str, uses: Counter[Value]) -> Node:
         if node.op not in _BOOKKEEPING:
             self._left[reason].append(node.id)
+        if node.op is Op.CALL and (own := stand_in(node.attrs["function"], self._host.options)):
+            return dataclasses.replace(node, attrs={**node.attrs, "function": own, "kernel": True})
         if not node.blocks:
             return node
         return dataclasses.replace(node, blocks=tuple(self._block(b, uses) for b in node.blocks))
@@ -151,9 +157,11 @@ def _gain(node: Node) -> int:
         return 1
     if node.op is Op.MATMUL and len(node.args[0].type.shape) > 2:
         return _WORTHWHILE
-    searches = node.op is Op.REDUCE and node.attrs["kind"].startswith("arg")
-    computes = node.op is Op.REDUCE or (node.op in ELEMENTWISE and node.op is not Op.CAST)
-    return _WORTHWHILE if computes and not searches else _WORTHWHILE // 2
+    # By itself, NumPy copies and searches a whole array as fast as any loop can.
+    computes = node.op in ELEMENTWISE and node.op is not Op.CAST
+    if node.op is Op.REDUCE:
+        computes = node.attrs["kind"] in ("sum", "prod", "mean") or is_array(node.results[0])
+    return _WORTHWHILE if computes else _WORTHWHILE // 2
 
 
 def _starts_anew(node: Node, run: Sequence[Node]) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from tracelab.backend.codegen import entry
@@ -55,7 +55,9 @@ class Variant:
             build = functools.partial(entry.module_of, program, tuning.threads)
             self.code = compile_module(build, self.key, use_disk_cache)
         handler = functools.partial(_outcome, program.exits)
-        self.run = functools.partial(self.code.builtin(entry.NAME), handler, UNDEFINED)
+        self.run: Callable[..., Any] = functools.partial(
+            self.code.builtin(entry.NAME), handler, UNDEFINED
+        )
         self.seconds = time.perf_counter() - start
 
 

@@ -23,6 +23,7 @@ from tracelab.backend.loops.statements import (
     Allocate,
     Exit,
     Guard,
+    Invoke,
     Leave,
     Poll,
     Program,
@@ -148,11 +149,11 @@ class _Kernel(Function):
             if word.type.dtype.kind in "fc":
                 elements.keep(self.builder, value)
 
-    def _hold(self) -> None:
+    def _hold(self, budget: int = runtime.BEFORE_UNLOCKING) -> None:
         state = self.builder.load(self._frame, typ=PTR)
         with self.builder.if_then(self.builder.not_(is_null(self.builder, state)), likely=False):
             support(self.builder, "hold", VOID, self._frame)
-            self.builder.store(i64(runtime.BEFORE_UNLOCKING), self._budget)
+            self.builder.store(i64(budget), self._budget)
 
     def _boxed(self, results: list[Expr]) -> ir.Value:
         self._hold()
@@ -209,7 +210,7 @@ class _Kernel(Function):
     def emit_allocate(self, statement: Allocate) -> None:
         builder, values, buffer = self.builder, self.values, statement.buffer
         itemsize = buffer.type.dtype.itemsize
-        if statement.storage is Storage.STACK:
+        if statement.exit is None:
             super().emit_allocate(statement)
         elif statement.storage is Storage.SCRATCH:
             slot = self._slot(buffer.pointer)
@@ -235,6 +236,13 @@ class _Kernel(Function):
             builder.store(array, self._owned[buffer.pointer])
             values.define(buffer.owner, array)
             values.define(buffer.pointer, capi.array_data(builder, array))
+
+    def emit_invoke(self, statement: Invoke) -> None:
+        if statement.needs_gil:
+            self._hold(runtime.WHILE_LOCKED)
+        args = [self.values[arg] for arg in statement.args]
+        result = call(self.builder, statement.symbol, llvm_type(statement.var.type), *args)
+        self.values.define(statement.var, result)
 
     def emit_release(self, statement: Release) -> None:
         support(self.builder, "release", VOID, self._slot(statement.buffer.pointer))

@@ -79,10 +79,10 @@ def _vector_options(body: Body, trips: int, *, independent: bool) -> list[list[o
                 ["llvm.loop.vectorize.enable", I1(1)],
             ]
     cost = sum(map(weight, parts))
-    accumulates = any(isinstance(each, Let) and each.var.volatile for each in body)
+    totals = sum(isinstance(each, Let) and each.var.volatile for each in body)
     copies = 1
-    if accumulates and not calls:
-        copies = 4 if trips >= 48 and cost <= 2 * _LIGHT else 2 if trips >= 16 else 1
+    if totals and not calls:
+        copies = 4 if trips >= 48 and totals <= 2 else 2 if trips >= 16 else 1
     elif independent and cost <= _LIGHT and trips >= 128:
         copies = 2
     return [["llvm.loop.interleave.count", i32(copies)]]

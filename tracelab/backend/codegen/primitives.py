@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from tracelab.backend import elements
 from tracelab.backend.loops.expr import LONGEST
-from tracelab.backend.machine.emitting import F64, I64, call, i64
+from tracelab.backend.machine.emitting import F64, I64, byte_offset, call, i64, symbol
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ScalarType
 
@@ -30,6 +30,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "min": lambda b, _, x, y: call(b, "llvm.smin.i64", I64, x, y),
     "max": lambda b, _, x, y: call(b, "llvm.smax.i64", I64, x, y),
     "as_integer": lambda b, _, pointer: b.ptrtoint(pointer, I64),
+    "byte_offset": lambda b, _, pointer, offset: byte_offset(b, pointer, offset),
+    "global_random_state": lambda b, _, unused: symbol(b, "random.global"),
     "real": lambda b, _, z: b.extract_value(z, 0),
     "imag": lambda b, _, z: b.extract_value(z, 1),
 }
@@ -113,6 +115,15 @@ def _beats(name: str, builder: ir.IRBuilder, type: ScalarType, item: Any, best: 
         return (builder.icmp_signed if kind == "i" else builder.icmp_unsigned)(symbol, item, best)
     settled = builder.fcmp_unordered("uno", best, best)
     return builder.and_(builder.fcmp_unordered(symbol, item, best), builder.not_(settled))
+
+
+@_primitive("is_extreme")
+def _is_extreme(_: str, builder: ir.IRBuilder, type: ScalarType, item: Any, best: Any) -> ir.Value:
+    """If any element is NaN, so is `best`, and then only a NaN is a match."""
+    if type.dtype.kind != "f":
+        return builder.icmp_signed("==", item, best)
+    equal = builder.fcmp_ordered("==", item, best)
+    return builder.or_(equal, builder.fcmp_unordered("uno", item, item))
 
 
 @_primitive("rounding_error")

@@ -17,6 +17,7 @@ FRAME_BYTES, SLOT_BYTES, RANGE_BYTES = 16, 24, 24
 # In simple operations, of which a core does a few in a nanosecond.
 BEFORE_UNLOCKING = 1 << 17
 BETWEEN_SIGNALS = 1 << 26
+WHILE_LOCKED = 1 << 24  # For a loop that needs the GIL: about the interpreter's own turn.
 THREAD_WORK = 25_000  # The least that is worth giving to a thread.
 
 _HUGE_PAGES = 14  # MADV_HUGEPAGE

@@ -21,6 +21,9 @@ from tracelab.backend.loops.expr import (
     walk,
 )
 
+# A nest of more work than this gets a function of its own, which threads can share.
+SPREAD_WORK = 30_000
+_CHEAP = 5.0
 _SCATTERED = 64  # The stride that an access through an index array counts as.
 
 
@@ -108,6 +111,12 @@ def weight(expr: Expr) -> float:
     if expr.kind is Kind.ELEMENT:
         return float(expr.detail.cost)
     return float(expr.kind in (Kind.READ, Kind.PRIMITIVE, Kind.FOLD))
+
+
+def is_costly(expr: Expr) -> bool:
+    """Whether computing it again costs more than keeping it in memory."""
+    parts = list(walk([expr]))
+    return any(part.kind is Kind.FOLD for part in parts) or sum(map(weight, parts)) > _CHEAP
 
 
 def work(variables: Sequence[Var], roots: Sequence[Expr]) -> Expr:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from tracelab.backend.loops.access import collapse, work
+from tracelab.backend.loops.access import SPREAD_WORK, collapse, work
 from tracelab.backend.loops.bounds import below, ceil_divide, counter, guess, highest, minimum
 from tracelab.backend.loops.expr import (
     BOOL,
@@ -16,10 +17,13 @@ from tracelab.backend.loops.expr import (
     Kind,
     Var,
     all_of,
+    const,
+    make,
     primitive,
     rebuild,
     select,
     substitute,
+    walk,
 )
 from tracelab.backend.loops.folds import SEARCHES, combine, identity
 from tracelab.backend.loops.statements import (
@@ -32,15 +36,16 @@ from tracelab.backend.loops.statements import (
     Poll,
     Spread,
     Statement,
+    Sweep,
     While,
     Write,
 )
+from tracelab.backend.loops.tiles import swept
 
-# A nest of more work than this gets a function of its own, which threads can share.
-SPREAD_WORK = 30_000
 # Vector lanes add this many bytes of a sum before the total is carried on without loss. With
 # four 32-byte accumulators, each lane adds 16 numbers in a row, as each of NumPy's does.
 _BLOCK_BYTES = 2048
+_MOST_FOLDS = 4  # In one loop: each needs registers for its totals.
 
 Known = dict[Expr, Expr]  # The variables that hold what has been computed.
 Innermost = Callable[[list[Expr], Body], None]
@@ -49,6 +54,9 @@ Innermost = Callable[[list[Expr], Body], None]
 def expand(body: Body, *, looping: bool = False, spread: bool = False) -> Body:
     out: Body = []
     for statement in body:
+        if isinstance(statement, Sweep):
+            out += expand(swept(statement))
+            continue
         if isinstance(statement, Map):
             _map(statement, out, looping, spread)
             continue
@@ -191,12 +199,13 @@ def _evaluate(roots: Sequence[Expr], known: Known, out: Body) -> list[Expr]:
                 uses[arg] += 1
                 if uses[arg] == 1:
                     pending.append(arg)
+    folds = [expr for expr in uses if expr.kind is Kind.FOLD and expr not in known]
+    # An older one may be part of a newer one.
+    for group in _side_by_side(sorted(folds, key=lambda expr: expr.serial)):
+        known.update(zip(group, [_bind(x, out) for x in _fold(group, known, out)], strict=True))
 
     def visit(expr: Expr) -> Expr:
         if expr in known:
-            return known[expr]
-        if expr.kind is Kind.FOLD:
-            known[expr] = _bind(_fold(expr, known, out), out)
             return known[expr]
         args = [visit(arg) for arg in _operands(expr)]
         result = rebuild(expr, [rebuild(expr.args[0], args)] if expr.kind is Kind.FAILS else args)
@@ -212,62 +221,87 @@ def _mutable(name: str, initial: Expr, out: Body) -> Var:
     return let.var
 
 
-def _fold(expr: Expr, known: Known, out: Body) -> Expr:
-    reduction, variables = expr.detail
-    item, *extents = expr.args
-    if reduction in SEARCHES:
-        return _search(reduction, variables, extents, item, known, out)
-    if reduction == "sum" and expr.type.dtype.kind in "fc":
-        return _accurate_sum(variables, extents, item, known, out)
-    return _accumulate(reduction, variables, extents, item, known, out)
+def _side_by_side(folds: Sequence[Expr]) -> list[list[Expr]]:
+    """Folds that can share their loops, and so read their memory once."""
+    groups: list[list[Expr]] = []
+    parts = {each: set(walk([each])) for each in folds}
+    for candidate in folds:
+        for group in groups:
+            if len(group) < _MOST_FOLDS and all(
+                each.args[1:] == candidate.args[1:]
+                and each not in parts[candidate]
+                and candidate not in parts[each]
+                and SEARCHES.keys().isdisjoint((each.detail[0], candidate.detail[0]))
+                for each in group
+            ):
+                group.append(candidate)
+                break
+        else:
+            groups.append([candidate])
+    return groups
 
 
-def _accumulate(
-    reduction: str,
-    variables: Sequence[Var],
-    extents: Sequence[Expr],
-    item: Expr,
-    known: Known,
-    out: Body,
-) -> Expr:
-    total = _mutable("total", identity(reduction, item.type), out)
+def _fold(group: Sequence[Expr], known: Known, out: Body) -> list[Expr]:
+    variables, extents = group[0].detail[1], group[0].args[1:]
+    names = [each.detail[0] for each in group]
+    items = [
+        substitute(each.args[0], dict(zip(each.detail[1], variables, strict=True)))
+        for each in group
+    ]
+    if names[0] in SEARCHES:
+        return [_search(names[0], variables, extents, items[0], known, out)]
+    exact = [
+        name == "sum" and x.type.dtype.kind in "fc" for name, x in zip(names, items, strict=True)
+    ]
+    if any(exact) and (blocked := _in_blocks(names, variables, extents, items)):
+        variables, extents, items = blocked
+    else:
+        exact = [False] * len(items)
+    totals = [
+        _mutable("total", identity(n, x.type), out) for n, x in zip(names, items, strict=True)
+    ]
+    lost = {
+        total: _mutable("lost", identity("add", total.type), out)
+        for total in itertools.compress(totals, exact)
+    }
 
     def step(values: list[Expr], body: Body) -> None:
-        body.append(Let(total, combine(reduction, total, values[0], reorder=True)))
+        for name, total, value in zip(names, totals, values, strict=True):
+            if total in lost:
+                error = primitive("rounding_error", total.type, total, value)
+                body.append(Let(lost[total], combine("add", lost[total], error)))
+            body.append(Let(total, combine(name, total, value, reorder=not lost)))
 
-    _loops(variables, [item], known, out, step, extents=extents)
-    return total
+    _loops(variables, items, known, out, step, extents=extents)
+    return [combine("add", total, lost[total]) if total in lost else total for total in totals]
 
 
-def _accurate_sum(
-    variables: Sequence[Var], extents: Sequence[Expr], item: Expr, known: Known, out: Body
-) -> Expr:
-    """Short blocks are added in vector lanes, and their totals with a running correction."""
-    length = _BLOCK_BYTES // item.type.dtype.itemsize
+def _in_blocks(
+    names: Sequence[str], variables: Sequence[Var], extents: Sequence[Expr], items: Sequence[Expr]
+) -> tuple[list[Var], list[Expr], list[Expr]] | None:
+    """Long folds as folds of short blocks, whose totals can be added with a running correction."""
+    length = _BLOCK_BYTES // min(max(item.type.dtype.itemsize, 4) for item in items)
     split, size = len(variables), 1
     while split and size * highest(extents[split - 1]) <= length:
         split -= 1
         size *= max(highest(extents[split]), 1)
     if not split:
-        return _accumulate("add", variables, extents, item, known, out)
+        return None
     length //= size
     var, extent = variables[split - 1], extents[split - 1]
     block = counter(ceil_divide(extent, length), "block")
-    part = Var(var.name, low=0, high=length - 1, hint=length // 2)
-    item = substitute(item, {var: block * length + part})
+    part = counter(const(length), var.name)
     inner = [minimum(length, extent - block * length), *extents[split:]]
-    partial = Expr(Kind.FOLD, (item, *inner), item.type, ("add", (part, *variables[split:])))
-    total = _mutable("total", identity("add", item.type), out)
-    lost = _mutable("lost", identity("add", item.type), out)
-
-    def step(values: list[Expr], body: Body) -> None:
-        error = primitive("rounding_error", item.type, total, values[0])
-        body.append(Let(lost, combine("add", lost, error)))
-        body.append(Let(total, combine("add", total, values[0])))
-
-    outer = [*extents[: split - 1], block.extent]
-    _loops([*variables[: split - 1], block], [partial], known, out, step, extents=outer)
-    return combine("add", total, lost)
+    partials = [
+        make(
+            Kind.FOLD,
+            (substitute(item, {var: block * length + part}), *inner),
+            item.type,
+            ("add" if name == "sum" else name, (part, *variables[split:])),
+        )
+        for name, item in zip(names, items, strict=True)
+    ]
+    return [*variables[: split - 1], block], [*extents[: split - 1], block.extent], partials
 
 
 def _search(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
 from tracelab.backend.loops.access import collide
 from tracelab.backend.loops.expr import Expr, Var, reads, rewrite, substitute
@@ -15,8 +15,8 @@ from tracelab.backend.loops.statements import (
     Line,
     Map,
     Release,
-    Statement,
     Storage,
+    Sweep,
     buffers,
     exit_of,
     statements,
@@ -25,6 +25,7 @@ from tracelab.backend.loops.statements import (
 # Past this many arrays, the processor's prefetchers and registers run out.
 _MOST_TARGETS = 6
 _MOST_READS = 48
+_MOST_PASSED = 3  # Unrelated nests that one may move ahead of.
 
 
 def fuse(body: Body) -> None:
@@ -39,48 +40,94 @@ def fuse(body: Body) -> None:
 
 
 def _join(done: Body, second: Map) -> bool:
-    """Merge `second` into the last nest of `done`, moving what lies between ahead of both."""
-    place = len(done) - 1
-    while place >= 0 and isinstance(done[place], Line | Let | Guard | Allocate):
-        place -= 1
-    first = done[place] if place >= 0 else None
-    if not isinstance(first, Map) or (merged := _merge(first, second)) is None:
-        return False
-    moved = [_ahead_of(first, statement) for statement in done[place + 1 :]]
-    if None in moved:
-        return False
-    done[place:] = [*filter(None, moved), merged]
-    return True
+    """Merge `second` into a late nest of `done`. What is not a nest moves ahead of both."""
+    passed: list[Map] = []
+    for place in range(len(done) - 1, -1, -1):
+        first = done[place]
+        if isinstance(first, Line | Let | Guard | Allocate):
+            continue
+        if not isinstance(first, Map):
+            return False
+        if merged := _merge(first, second):
+            moved = _all_ahead(done[place:])
+            if moved is not None:
+                done[place:] = [*moved, merged, *reversed(passed)]
+            return moved is not None
+        passed.append(first)
+        if len(passed) > _MOST_PASSED or _depends(first, second):
+            return False
+    return False
 
 
-def _ahead_of(nest: Map, statement: Statement) -> Statement | None:
-    for read in reads(statement.operands()):
-        if any(read.detail.may_overlap(target.detail) for target in nest.targets):
+def _depends(a: Map, b: Map) -> bool:
+    return _touches(reads(a.inputs()) + a.outputs(), b) or _touches(reads(b.inputs()), a)
+
+
+def _touches(accesses: Sequence[Expr], nest: Map) -> bool:
+    written = [target.detail for target in nest.outputs()]
+    return any(access.detail.may_overlap(buffer) for access in accesses for buffer in written)
+
+
+def _all_ahead(stretch: Body) -> Body | None:
+    """What is not a nest, in a form that can run before all the nests, if there is one."""
+    nests: list[Map] = []
+    moved: Body = []
+    for statement in stretch:
+        if isinstance(statement, Map):
+            nests.append(statement)
+            continue
+        accesses = reads(statement.operands())
+        if any(_touches(accesses, nest) for nest in nests):
             return None
-    if isinstance(statement, Guard | Allocate):
-        # Failing early is always allowed, but only through a checkpoint that has been reached.
-        return dataclasses.replace(statement, exit=nest.exit) if nest.exit else None
-    return None if isinstance(statement, Let) and statement.var.volatile else statement
+        if isinstance(statement, Let) and statement.var.volatile:
+            return None
+        if isinstance(statement, Guard | Allocate) and statement.exit:
+            # Failing early is always allowed, but only through a checkpoint that has been reached.
+            if nests[0].exit is None:
+                return None
+            statement = dataclasses.replace(statement, exit=nests[0].exit)
+        moved.append(statement)
+    return moved
 
 
 def _merge(first: Map, second: Map) -> Map | None:
     variables = first.variables
-    if first.ordered or second.ordered:
+    if first.ordered or second.ordered or (isinstance(first, Sweep) and isinstance(second, Sweep)):
         return None
     if [var.extent for var in variables] != [var.extent for var in second.variables]:
         return None
-    same: dict[Var, Expr] = dict(zip(second.variables, variables, strict=True))
-    targets = [substitute(target, same) for target in second.targets]
-    values = [substitute(value, same) for value in second.values]
-    early, late = reads(first.values), reads(values)
-    if len({*first.targets, *targets}) > _MOST_TARGETS or len({*early, *late}) > _MOST_READS:
+    second = _renamed(second, dict(zip(second.variables, variables, strict=True)))
+    early, late = reads(first.inputs()), reads(second.inputs())
+    if len({*first.targets, *second.targets}) > _MOST_TARGETS or len({*early, *late}) > _MOST_READS:
         return None
-    for accesses, written in ((late + targets, first.targets), (early, targets)):
+    for accesses, written in (
+        (late + second.outputs(), first.outputs()),
+        (early, second.outputs()),
+    ):
         if any(collide(access, target, variables) for access in accesses for target in written):
             return None
     writes = dict(zip(first.targets, first.values, strict=True))
-    writes.update(zip(targets, rewrite(values, writes.get), strict=True))
-    return Map(variables, tuple(writes), tuple(writes.values()), first.exit)
+    if isinstance(second, Sweep):
+        second.item = rewrite([second.item], writes.get)[0]
+    writes.update(zip(second.targets, rewrite(second.values, writes.get), strict=True))
+    return dataclasses.replace(
+        second if isinstance(second, Sweep) else first,
+        targets=tuple(writes),
+        values=tuple(writes.values()),
+        exit=first.exit,
+    )
+
+
+def _renamed(nest: Map, variables: dict[Var, Var]) -> Map:
+    nest = dataclasses.replace(
+        nest,
+        variables=tuple(variables.values()),
+        targets=tuple(substitute(target, variables) for target in nest.targets),
+        values=tuple(substitute(value, variables) for value in nest.values),
+    )
+    if isinstance(nest, Sweep):
+        nest.item = substitute(nest.item, variables)
+    return nest
 
 
 def drop_unread(body: Body) -> None:
@@ -92,7 +139,9 @@ def drop_unread(body: Body) -> None:
             if isinstance(statement, Allocate) and statement.storage is not Storage.RESULT
         }
         for statement in statements(body):
-            operands = statement.values if isinstance(statement, Map) else statement.operands()
+            operands = statement.inputs() if isinstance(statement, Map) else statement.operands()
+            if isinstance(statement, Sweep):
+                operands = [*operands, statement.partial]
             way_out = exit_of(statement)
             operands = [*operands, *(way_out.words if way_out else ())]
             unread.difference_update(operands, [read.detail.pointer for read in reads(operands)])
@@ -110,7 +159,7 @@ def _drop(body: Body, pointers: set[Var]) -> None:
             writes = zip(statement.targets, statement.values, strict=True)
             needed = {to: value for to, value in writes if to.detail.pointer not in pointers}
             statement.targets, statement.values = tuple(needed), tuple(needed.values())
-            if not needed:
+            if all(output.detail.pointer in pointers for output in statement.outputs()):
                 continue
         if not (isinstance(statement, Allocate) and statement.buffer.pointer in pointers):
             kept.append(statement)

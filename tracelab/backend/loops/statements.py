@@ -122,7 +122,7 @@ class Allocate(Statement):
 
     buffer: Buffer
     storage: Storage
-    exit: Exit
+    exit: Exit | None  # The stack never runs out.
     avoid: tuple[Expr, ...] = ()
 
     def operands(self) -> Iterable[Expr]:
@@ -147,6 +147,29 @@ class Map(Statement):
     values: tuple[Expr, ...]
     exit: Exit | None = None
     ordered: bool = False
+
+    def inputs(self) -> list[Expr]:
+        return [*self.values, *[position for target in self.targets for position in target.args]]
+
+    def outputs(self) -> list[Expr]:
+        return list(self.targets)
+
+
+@dataclass(eq=False, kw_only=True)
+class Sweep(Map):
+    """A nest over rows that also reduces `item` across them, for each `lane` and `part` of them."""
+
+    reduction: str
+    item: Expr
+    part: Var
+    lane: Var
+    partial: Expr  # Where that goes.
+
+    def inputs(self) -> list[Expr]:
+        return [*super().inputs(), self.item]
+
+    def outputs(self) -> list[Expr]:
+        return [*self.targets, self.partial]
 
 
 @dataclass(eq=False)
@@ -176,6 +199,16 @@ class Gemm(Statement):
     leading: tuple[Expr, Expr, Expr]
     sizes: tuple[Expr, Expr, Expr]  # m, n, k
     transposed: tuple[Expr, Expr]
+
+
+@dataclass(eq=False)
+class Invoke(Statement):
+    """Calls a routine, which may have effects, and defines `var` as its result."""
+
+    var: Var
+    symbol: str
+    args: tuple[Expr, ...]
+    needs_gil: bool = False
 
 
 @dataclass

@@ -13,6 +13,7 @@ from tracelab.backend.loops.statements import (
     Gemm,
     Guard,
     If,
+    Invoke,
     Jump,
     Leave,
     Let,
@@ -108,6 +109,8 @@ class _Printer:
                 return f"del {self.array(buffer)}"
             case Gemm((a, b, c), _, sizes):
                 return f"gemm({text(c)}, {text(a)}, {text(b)}, sizes=({self.listed(sizes)}))"
+            case Invoke(var, symbol, args):
+                return f"{self.name(var)} = {symbol.removeprefix('routine.')}({self.listed(args)})"
             case Poll(_, exit):
                 return "poll_signals()" if exit else ""
         raise AssertionError(statement)

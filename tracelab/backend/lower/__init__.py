@@ -1,6 +1,7 @@
 """From graph nodes to the loop language."""
 
 from tracelab.backend.lower import (  # noqa: F401 - they register their rules
+    calls,
     control,
     creation,
     elementwise,

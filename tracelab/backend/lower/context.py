@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tracelab.backend.loops.access import by_stride, collide, counters_in, weight
+from tracelab.backend.loops.access import by_stride, collide, counters_in, is_costly
 from tracelab.backend.loops.bounds import at_most, equal, guess, highest
 from tracelab.backend.loops.expr import (
     BOOL,
@@ -31,7 +31,6 @@ from tracelab.backend.loops.expr import (
     rebuild,
     rewrite,
     select,
-    walk,
 )
 from tracelab.backend.loops.statements import (
     Allocate,
@@ -40,6 +39,7 @@ from tracelab.backend.loops.statements import (
     For,
     Guard,
     If,
+    Invoke,
     Let,
     Line,
     Map,
@@ -56,8 +56,7 @@ from tracelab.graph.ir import Node, Op, Value
 from tracelab.graph.types import ArrayType, ScalarType
 
 _STACK_ARRAY, _STACK_TOTAL = 2048, 32768  # Bytes.
-# A value that costs more than this is computed once, not again on each trip of an outer loop.
-_WORTH_A_TABLE = 5.0
+_COMPUTED = (Kind.ELEMENT, Kind.FOLD, Kind.PRIMITIVE)
 
 
 class RefusedError(Exception):
@@ -235,6 +234,10 @@ class Lowering:
         self.emit(let := Let(Var(name, value.type, **facts), value))
         return let.var
 
+    def invoke(self, symbol: str, type: ScalarType, *args: Expr, needs_gil: bool = False) -> Expr:
+        self.emit(call := Invoke(Var("result", type), symbol, args, needs_gil))
+        return call.var
+
     def allocate(
         self,
         shape: Sequence[Expr],
@@ -261,7 +264,7 @@ class Lowering:
         elif most <= _STACK_ARRAY and self._stack < _STACK_TOTAL:
             storage = Storage.STACK
             self._stack += most * (len(avoid) + 1)
-        exit = self.entry if storage is Storage.STACK else self.way_out()
+        exit = None if storage is Storage.STACK else self.way_out()
         self.emit(Allocate(buffer, storage, exit, avoid))
         return arrays.whole(buffer, arrays.dense_steps(shape, order))
 
@@ -354,22 +357,14 @@ class Lowering:
                 element = expr.args[0]
                 return rebuild(expr, [rebuild(element, [visit(a, loops) for a in element.args])])
             used = [var for var in loops if var in expr.free]
-            if used and used != list(loops[: len(used)]) and expr.kind in _COSTLY:
+            if used and used != list(loops[: len(used)]) and expr.kind in _COMPUTED:
                 idle = [var for var in loops[: loops.index(used[-1])] if var not in used]
-                if guess(product(var.extent for var in idle)) > 2 and _is_costly(expr):
+                if guess(product(var.extent for var in idle)) > 2 and is_costly(expr):
                     return self.tabulate(expr, loops)
             inner = [*loops, *expr.detail[1]] if expr.kind is Kind.FOLD else loops
             return rebuild(expr, [visit(arg, inner) for arg in expr.args])
 
         return visit(value, variables)
-
-
-_COSTLY = (Kind.ELEMENT, Kind.FOLD, Kind.PRIMITIVE)
-
-
-def _is_costly(expr: Expr) -> bool:
-    parts = list(walk([expr]))
-    return any(part.kind is Kind.FOLD for part in parts) or sum(map(weight, parts)) > _WORTH_A_TABLE
 
 
 def with_element(array: Array, element: Expr) -> Array:

@@ -177,9 +177,8 @@ def named_order(name: str, like: Array) -> list[int]:
     return arrays.order_of(like) if name == "K" else forward[::-1] if name == "F" else forward
 
 
-@lowers(Op.CALL)
 def part(lowering: Lowering, node: Node) -> Array:
-    """`.real` and `.imag`, which are the only calls that reach a kernel."""
+    """`.real` and `.imag`."""
     array = lowering.operand(node.args[0])
     name = "real" if node.attrs["function"] is np.real else "imag"
     return with_element(array, primitive(name, element_type(node.results[0]), array.element))

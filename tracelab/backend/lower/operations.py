@@ -29,6 +29,12 @@ def ufunc(function: np.ufunc, type: ScalarType, *args: Expr) -> Expr:
     return operation(Op.UFUNC, attrs, args, type)
 
 
+def predicate(function: np.ufunc, *args: Expr) -> Expr:
+    """A ufunc's loop that takes one dtype and gives a truth value."""
+    loop = (*[arg.type.dtype for arg in args], BOOL.dtype)
+    return operation(Op.UFUNC, {"ufunc": function, "loop": loop, "operator": None}, args, BOOL)
+
+
 def convert(value: Expr, type: ScalarType) -> Expr:
     """As `astype` does."""
     return value if value.type == type else operation(Op.CAST, {}, [value], type)

@@ -35,7 +35,7 @@ from tracelab.backend.lower.exits import exit_with
 from tracelab.backend.lower.plan import Plan
 from tracelab.backend.nodes import element_type
 from tracelab.graph.ir import Block, Value
-from tracelab.graph.types import ArrayType, Dim, ScalarType
+from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType
 
 
 def lower(
@@ -59,6 +59,8 @@ def lower(
             lowering.values[value] = _array(
                 lowering, value, argument, given[place], place in written, sizes
             )
+        elif isinstance(value.type, ObjectType):
+            lowering.values[value] = argument
         elif place in numbers:
             lowering.values[value] = _number(lowering, value, argument, numbers[place])
     _keep_apart(lowering, {body.params[place] for place in written}, groups)

@@ -6,44 +6,50 @@ it keeps. Then a tile of results is accumulated at a time, with that axis innerm
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from tracelab.backend import elements
-from tracelab.backend.loops.access import by_stride, collapse, strides_along, work
+from tracelab.backend.loops.access import (
+    SPREAD_WORK,
+    by_stride,
+    collapse,
+    is_costly,
+    strides_along,
+    work,
+)
 from tracelab.backend.loops.bounds import (
     at_most,
     ceil_divide,
     counter,
-    floor_divide,
     guess,
     highest,
     maximum,
     minimum,
 )
-from tracelab.backend.loops.expand import SPREAD_WORK
 from tracelab.backend.loops.expr import (
+    BOOL,
     INT,
+    INT_MAX,
     ONE,
-    POINTER,
     ZERO,
-    Buffer,
     Expr,
     Kind,
     Var,
     const,
     fold,
     make,
+    primitive,
     product,
     reads,
     select,
     substitute,
 )
 from tracelab.backend.loops.folds import SEARCHES, combine, identity
-from tracelab.backend.loops.statements import Allocate, For, If, Map, Poll, Spread, Storage
+from tracelab.backend.loops.statements import If, Sweep
+from tracelab.backend.loops.tiles import tiled
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, RefusedError, lowers, with_element
@@ -53,8 +59,8 @@ from tracelab.graph.ir import Node, Op, Value
 
 _UNROLLED = 8  # A reduction of so few elements is written out.
 _PAIRWISE = 128  # NumPy adds more elements than this in pairs, where they lie in a row.
-_TILE_BYTES = 24576
-_JAM = 4  # Rows added to a tile in one pass.
+_TALL, _WIDE = 128, 1 << 15  # Threads share rows if there are so many, and no longer ones.
+_LONG_SEARCH = 64
 _PARTS = 16  # Of a total that threads share. It is fixed, so that results do not depend on them.
 
 Finish = Callable[[Expr], Expr]
@@ -73,10 +79,7 @@ def reduction(lowering: Lowering, node: Node) -> Array:
         raise RefusedError("it orders complex numbers")
     if kind == "mean" and type.dtype.kind not in "fc":
         raise RefusedError("it is a mean of an integer dtype")
-    count = ONE
-    if kind in ("mean", "min", "max", *SEARCHES):
-        count = _count(lowering, array, axes)
-        lowering.guard(at_most(1, count))
+    count = _count(lowering, array, axes) if kind in ("mean", "min", "max", *SEARCHES) else ONE
     name = "sum" if kind == "mean" else kind
     if array.mask is not None:
         element = select(array.mask, element, identity(name, type))
@@ -101,6 +104,8 @@ def reduction(lowering: Lowering, node: Node) -> Array:
         site,
         sorted(order) if kind in SEARCHES else order,
     )
+    # Last, so that a mask can be counted in the same pass.
+    lowering.guard(at_most(1, count))
     if not keepdims:
         return result
     shape = [ONE if axis in axes else length for axis, length in enumerate(array.shape)]
@@ -115,7 +120,13 @@ def reduction(lowering: Lowering, node: Node) -> Array:
 def _count(lowering: Lowering, array: Array, axes: Sequence[int]) -> Expr:
     if array.mask is None:
         return product(array.shape[axis] for axis in axes)
-    return lowering.count(array) * product(array.shape[axis] for axis in axes[array.lead :])
+    shape = array.shape[: array.lead]
+    chosen = arrays.place(array.mask, [*arrays.axes(shape), *[ZERO] * (array.ndim - 1)])
+    ones = arrays.computed(shape, convert(chosen, INT))
+    rows = reduced(lowering, ones, "add", range(array.lead), lambda total: total, None, ()).element
+    if len(axes) < len(array.shape):
+        rows = lowering.let(rows, "count")
+    return rows * product(array.shape[axis] for axis in axes[array.lead :])
 
 
 def reduced(
@@ -136,22 +147,44 @@ def reduced(
     outer = arrays.variables(rest)
     count = product(var.extent for var in inner).value
     if name in SEARCHES:
-        total = fold(name, item, inner, INT) if inner else ZERO
+        total = _position(lowering, name, item, inner, shared=not outer)
     elif count is not None and count <= _UNROLLED:
         total = _written_out(name, item, inner)
     elif along := _tile_axis(lowering, name, item, outer, inner):
         target = lowering.allocate(shape, finish(item).type, order, site)
-        _tiled(
-            lowering, name, item, by_stride(inner, [item]), along, outer, target.at(rest), finish
-        )
+        outer = [*[var for var in by_stride(outer, [item]) if var is not along], along]
+        _across_rows(lowering, name, item, outer, inner, target.at(rest), finish)
         return target
     else:
-        inner, (item,) = collapse(by_stride(inner, [item]), [item])
-        total = fold(name, item, inner, item.type)
-        if not outer:
-            total = _shared(lowering, lowering.settle(total, []))
+        total = _folded(lowering, name, item, inner, shared=not outer)
     back = {var: axis for var, axis in zip(rest, arrays.axes(shape), strict=True) if var in outer}
     return arrays.computed(shape, finish(substitute(total, back)), order)
+
+
+def _folded(lowering: Lowering, name: str, item: Expr, inner: Sequence[Var], shared: bool) -> Expr:
+    inner, (item,) = collapse(by_stride(inner, [item]), [item])
+    total = fold(name, item, inner, item.type)
+    return _shared(lowering, lowering.settle(total, [])) if shared else total
+
+
+def _position(
+    lowering: Lowering, name: str, item: Expr, inner: Sequence[Var], shared: bool
+) -> Expr:
+    """Of the first extreme element. Many cheap ones are read twice, because that vectorises."""
+    if not inner:
+        return ZERO
+    if guess(inner[-1].extent) < _LONG_SEARCH or is_costly(item):
+        return fold(name, item, inner, INT)
+    best = _folded(lowering, SEARCHES[name], item, inner, shared)
+    best = lowering.let(best, "best") if shared else best
+    again = [counter(var.extent, var.name) for var in inner]
+    position = ZERO
+    for var in again:
+        position = position * var.extent + var
+    hit = primitive(
+        "is_extreme", BOOL, substitute(item, dict(zip(inner, again, strict=True))), best
+    )
+    return _folded(lowering, "min", select(hit, position, const(INT_MAX)), again, shared)
 
 
 def _written_out(name: str, item: Expr, inner: Sequence[Var]) -> Expr:
@@ -181,9 +214,7 @@ def _shared(lowering: Lowering, total: Expr) -> Expr:
     parts = lowering.allocate([part.extent], total.type)
     lowering.nest([part], parts.at([part]), partial)
     items = [parts.at([const(each)]) for each in range(_PARTS)]
-    while len(items) > 1:
-        items = [combine(name, a, b) for a, b in zip(items[::2], items[1::2], strict=True)]
-    return lowering.let(items[0], "total")
+    return _in_pairs(name, items)
 
 
 def _tile_axis(
@@ -192,88 +223,63 @@ def _tile_axis(
     """The kept axis that makes a better innermost loop than any reduced one."""
     if not outer or lowering.tuning.tiled is False:
         return None
-    accesses = reads([item])
-
-    def cost(var: Var, start_up: int) -> float:
-        strides = strides_along(var, accesses)
-        per_item = sum(
-            min(stride, 1) if stride < 2 else 3 if stride < 8 else 6 for stride in strides
-        )
-        return per_item + start_up / max(guess(var.extent), 1)
-
-    along = min(reversed(outer), key=lambda var: cost(var, 4))
-    across = collapse(by_stride(inner, [item]), [item])
-    accesses, last = reads(across[1]), across[0][-1]
-    folded = cost(last, 16)
-    accesses = reads([item])
     innermost = by_stride([*outer, *inner], [item])[-1]
     if name == "sum" and innermost in inner and highest(innermost.extent) > _PAIRWISE:
         return None
-    return along if lowering.tuning.tiled or cost(along, 4) < folded else None
+    along = min(reversed(outer), key=lambda var: _cost_per_item(item, var, start_up=4))
+    merged, (folded,) = collapse(by_stride(inner, [item]), [item])
+    better = _cost_per_item(item, along, start_up=4) < _cost_per_item(
+        folded, merged[-1], start_up=16
+    )
+    return along if better or lowering.tuning.tiled else None
 
 
-def _tiled(
+def _cost_per_item(item: Expr, innermost: Var, *, start_up: int) -> float:
+    """Roughly in cycles. Strided reads cannot be whole vectors, and distant ones miss the cache."""
+    strides = strides_along(innermost, reads([item]))
+    memory = sum(stride if stride < 2 else 3 if stride < 8 else 6 for stride in strides)
+    return memory + start_up / max(guess(innermost.extent), 1)
+
+
+def _across_rows(
     lowering: Lowering,
     name: str,
     item: Expr,
-    inner: Sequence[Var],
-    along: Var,
     outer: Sequence[Var],
+    rows: Sequence[Var],
     place: Expr,
     finish: Finish,
 ) -> None:
-    others = [var for var in by_stride(outer, [item]) if var is not along]
-    item = lowering.settle(item, [*others, *inner, along])
-    cost = work([*outer, *inner], [item])
-    large = guess(cost) > SPREAD_WORK
-    widest = _TILE_BYTES // item.type.dtype.itemsize
-    tiles = ceil_divide(along.extent, widest) if highest(along.extent) > widest else ONE
-    if large and not others and guess(along.extent) >= 64:
-        tiles = ceil_divide(tiles, 2) * 2
-    width = along.extent if tiles is ONE else ceil_divide(along.extent, maximum(tiles, 1) * 8) * 8
-    block = counter(tiles, "tile")
-    job = counter(product(var.extent for var in (*others, block)), "job")
-    loop = Spread(job, job.extent, cost, []) if large else For(job, ZERO, job.extent, [])
-    lowering.body += [loop] if large else [Poll(cost), loop]
-    with lowering.into(loop.body):
-        values: dict[Var, Expr] = {}
-        rest: Expr = job
-        for var in (block, *reversed(others)):
-            ahead = floor_divide(rest, var.extent) if others and var is not others[0] else ZERO
-            bounds = {"low": 0, "high": var.high}
-            here = ZERO if var.extent is ONE else rest - ahead * var.extent
-            values[var], rest = lowering.let(here, var.name, **bounds), ahead
-        start = values.pop(block) * width
-        lane = counter(maximum(minimum(width, along.extent - start), 0), along.name)
-        values[along] = start + lane
-        pointer = Var("tile", POINTER)
-        room = const(max(min(highest(width), widest), 1))
-        tile = Buffer("tile", item.type, (room,), (ONE,), pointer, frozenset([pointer]))
-        lowering.emit(Allocate(tile, Storage.STACK, lowering.entry))
-        total = tile.at([lane])
-        lowering.emit(Map((lane,), (total,), (identity(name, item.type),)))
-        _accumulate_rows(lowering, name, substitute(item, values), inner, lane, total)
-        lowering.emit(Map((lane,), (substitute(place, values),), (finish(total),)))
+    rows, (item,) = collapse(by_stride(rows, [item]), [item])
+    *others, lane = outer
+    item = lowering.settle(item, [*others, *rows, lane])
+    height, width = guess(rows[0].extent), guess(lane.extent)
+    if others or rows[1:] or height < _TALL or height * width < 2 * SPREAD_WORK or width > _WIDE:
+        lowering.body += tiled(name, item, outer, rows, place, finish)
+        return
+    part = counter(const(_PARTS if height >= 16 * _TALL else _PARTS // 4), "part")
+    parts = lowering.allocate([part.extent, lane.extent], item.type)
+    lowering.emit(
+        Sweep(
+            (rows[0],),
+            (),
+            (),
+            lowering.exit,
+            reduction=name,
+            item=item,
+            part=part,
+            lane=lane,
+            partial=parts.at([part, lane]),
+        )
+    )
+    items = [parts.at([const(each), lane]) for each in range(part.extent.value)]
+    lowering.nest([lane], place, finish(_in_pairs(name, items)))
 
 
-def _accumulate_rows(
-    lowering: Lowering, name: str, item: Expr, inner: Sequence[Var], lane: Var, total: Expr
-) -> None:
-    *around, row = inner
-    with contextlib.ExitStack() as nest:
-        for var in around:
-            nest.enter_context(lowering.loop(var))
-        done = ZERO
-        if guess(row.extent) >= 4 * _JAM and guess(lane.extent) >= 32:
-            group = counter(floor_divide(row.extent, _JAM), row.name)
-            value, done = total, group.extent * _JAM
-            for step in range(_JAM):
-                value = combine(name, value, substitute(item, {row: group * _JAM + step}))
-            with lowering.loop(group):
-                lowering.emit(Map((lane,), (total,), (value,)))
-        if done is not row.extent:
-            single = Map((lane,), (total,), (combine(name, total, item),))
-            lowering.emit(For(row, done, row.extent, [single]))
+def _in_pairs(name: str, items: Sequence[Expr]) -> Expr:
+    while len(items) > 1:
+        items = [combine(name, a, b) for a, b in zip(items[::2], items[1::2], strict=True)]
+    return items[0]
 
 
 @lowers(Op.SCAN)

@@ -1,0 +1,154 @@
+"""Reductions across rows, with a kept axis as the innermost loop."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+from tracelab.backend.loops.access import SPREAD_WORK, work
+from tracelab.backend.loops.bounds import (
+    ceil_divide,
+    counter,
+    floor_divide,
+    guess,
+    highest,
+    maximum,
+    minimum,
+)
+from tracelab.backend.loops.expr import (
+    ONE,
+    POINTER,
+    ZERO,
+    Buffer,
+    Expr,
+    Var,
+    const,
+    product,
+    substitute,
+)
+from tracelab.backend.loops.folds import combine, identity
+from tracelab.backend.loops.statements import (
+    Allocate,
+    Body,
+    For,
+    Let,
+    Map,
+    Poll,
+    Spread,
+    Storage,
+    Sweep,
+)
+
+_TILE_BYTES = 24576  # It stays in the first-level cache.
+_JAM = 4  # Rows added to a tile in one pass.
+
+
+def tiled(
+    reduction: str,
+    item: Expr,
+    outer: Sequence[Var],
+    rows: Sequence[Var],
+    place: Expr,
+    finish: Callable[[Expr], Expr],
+) -> Body:
+    """Reduce over `rows`, for one stretch of the last of `outer` at a time."""
+    *others, along = outer
+    cost = work([*outer, *rows], [item])
+    large = guess(cost) > SPREAD_WORK
+    widest = _TILE_BYTES // item.type.dtype.itemsize
+    tiles = ceil_divide(along.extent, widest) if highest(along.extent) > widest else ONE
+    if large and not others and guess(along.extent) >= 64:
+        tiles = ceil_divide(tiles, 2) * 2
+    width = along.extent if tiles is ONE else ceil_divide(along.extent, maximum(tiles, 1) * 8) * 8
+    block = counter(tiles, "tile")
+    job = counter(product(var.extent for var in (*others, block)), "job")
+    body: Body = []
+    values = _digits(job, [*others, block], body)
+    start = values.pop(block) * width
+    lane = counter(maximum(minimum(width, along.extent - start), 0), along.name)
+    values[along] = start + lane
+    total = _tile(item, min(highest(width), widest), lane, body)
+    body.append(Map((lane,), (total,), (identity(reduction, item.type),)))
+    *around, row = rows
+    inner = _add_rows(reduction, substitute(item, values), total, lane, row, ZERO, row.extent)
+    for var in reversed(around):
+        inner = [For(var, ZERO, var.extent, inner)]
+    body += [*inner, Map((lane,), (substitute(place, values),), (finish(total),))]
+    if large:
+        return [Spread(job, job.extent, cost, body)]
+    return [Poll(cost), For(job, ZERO, job.extent, body)]
+
+
+def swept(sweep: Sweep) -> Body:
+    """Each part of the rows is reduced by itself, so that threads read memory in long runs."""
+    (row,), lane, item = sweep.variables, sweep.lane, sweep.item
+    part = sweep.part
+    length = ceil_divide(row.extent, part.extent)
+    body: Body = []
+    total = sweep.partial
+    # A narrow total is kept on the stack, where LLVM can move it to registers.
+    narrow = highest(lane.extent) * item.type.dtype.itemsize <= _TILE_BYTES
+    if narrow:
+        total = _tile(item, highest(lane.extent), lane, body)
+    body.append(Map((lane,), (total,), (identity(sweep.reduction, item.type),)))
+    count = maximum(minimum(length, row.extent - part * length), 0)
+    body += _add_rows(sweep.reduction, item, total, lane, row, part * length, count, sweep)
+    if narrow:
+        body.append(Map((lane,), (sweep.partial,), (total,)))
+    return [Spread(part, part.extent, work([row, lane], [item, *sweep.values]), body)]
+
+
+def _digits(number: Expr, variables: Sequence[Var], out: Body) -> dict[Var, Expr]:
+    """The position that a nest of loops has reached after so many trips."""
+    values: dict[Var, Expr] = {}
+    for var in reversed(variables):
+        ahead = ZERO if var is variables[0] else floor_divide(number, var.extent)
+        values[var], number = number - ahead * var.extent, ahead
+        if values[var].args:
+            out.append(Let(digit := counter(var.extent, var.name), values[var]))
+            values[var] = digit
+    return values
+
+
+def _tile(item: Expr, room: int, lane: Var, out: Body) -> Expr:
+    pointer = Var("totals", POINTER)
+    tile = Buffer(
+        "totals", item.type, (const(max(room, 1)),), (ONE,), pointer, frozenset([pointer])
+    )
+    out.append(Allocate(tile, Storage.STACK, None))
+    return tile.at([lane])
+
+
+def _add_rows(
+    reduction: str,
+    item: Expr,
+    total: Expr,
+    lane: Var,
+    row: Var,
+    start: Expr,
+    count: Expr,
+    beside: Map | None = None,
+) -> Body:
+    """`beside` is a nest over the same rows, which runs while each is still in the cache."""
+
+    def step(rows: Sequence[Expr]) -> Body:
+        def for_each_row(roots: Sequence[Expr]) -> tuple[Expr, ...]:
+            return tuple(substitute(root, {row: each}) for each in rows for root in roots)
+
+        value = functools.reduce(functools.partial(combine, reduction), for_each_row([item]), total)
+        body: Body = [Map((lane,), (total,), (value,))]
+        if beside and beside.targets:
+            body.append(Map((), for_each_row(beside.targets), for_each_row(beside.values)))
+        return body
+
+    loops: Body = []
+    done = ZERO
+    if guess(count) >= 4 * _JAM and guess(lane.extent) >= 32:
+        group = counter(floor_divide(count, _JAM), row.name)
+        done = group.extent * _JAM
+        jammed = step([start + group * _JAM + offset for offset in range(_JAM)])
+        loops.append(For(group, ZERO, group.extent, jammed))
+    if done is not count:
+        single = counter(count, row.name)
+        loops.append(For(single, done, count, step([start + single])))
+    return loops
