@@ -73,17 +73,16 @@ def test_a_failed_call_releases_the_rest_of_a_tuple():
 def test_blas_products(dtype):
     def body(builder, argument):
         a, b, c, y = (capi.array_data(builder, argument(index)) for index in range(4))
-        one, two, three, four = map(i64, (1, 2, 3, 4))
+        two, three, four = map(i64, (2, 3, 4))
         blas.gemm(builder, dtype, False, True, two, four, three, a, three, b, three, c, four)
-        blas.gemv(builder, dtype, True, two, three, a, three, b, three, y, one)
-        product = blas.dot(builder, dtype, three, a, one, b, two)
-        return elements.box(builder, product, ScalarType(dtype.type))
+        blas.syrk(builder, dtype, True, three, two, a, three, y)
+        return capi.none(builder)
 
     a, b = (np.arange(n * 3, dtype=dtype).reshape(n, 3) + 1 for n in (2, 4))
-    c, y = np.empty((2, 4), dtype), np.empty(3, dtype)
-    assert builtin(f"blas {dtype}", body)(a, b, c, y) == a[0] @ b.flat[:6:2]
+    c, y = np.empty((2, 4), dtype), np.zeros((3, 3), dtype)
+    builtin(f"blas {dtype}", body)(a, b, c, y)
     assert (c == a @ b.T).all()
-    assert (y == b[:2, 0] @ a).all()
+    assert (y == np.triu(a.T @ a)).all()
 
 
 @pytest.fixture(scope="module")

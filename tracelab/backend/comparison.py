@@ -25,7 +25,7 @@ _SUMS = frozenset((Op.REDUCE, Op.SCAN, Op.MATMUL))
 class Difference(NamedTuple):
     text: str
     shape: tuple[int, ...] = ()  # Of the array that differs,
-    index: tuple[int, ...] = ()  # and the first place where it does.
+    place: tuple[int, ...] = ()  # and the first place where it does.
 
 
 class _Ending(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +19,8 @@ EXITS = frozenset((Op.CHECKPOINT, Op.EXIT))
 JUMPS = frozenset((Op.CONTINUE, Op.BREAK))
 # A product of matrices with more multiplications than this is faster in BLAS.
 INLINE_PRODUCT = 16**3
+# BLAS first copies its operands into panels, which a product with so few rows never pays back.
+THIN_ROWS = 16
 
 _VIEWS = frozenset((Op.VIEW, Op.TRANSPOSE, Op.RESHAPE))
 
@@ -98,10 +99,12 @@ def is_large_product(node: Node) -> bool:
     if node.op is not Op.MATMUL or element_type(node.results[0]).dtype.kind not in "fc":
         return False
     left, right = (arg.type.shape for arg in node.args)
-    sizes = (*left, *right[1:])
+    sizes = (*left, *right)
     if len(left) != 2 or len(right) != 2 or not all(isinstance(size, int) for size in sizes):
         return False
-    return min(sizes[0], sizes[2]) > 1 and math.prod(sizes) > 64 * INLINE_PRODUCT
+    rows, depth, _, columns = sizes
+    thin = rows <= THIN_ROWS or min(depth, columns) <= 4
+    return not thin and rows * depth * columns > 64 * INLINE_PRODUCT
 
 
 def jumps_out(node: Node) -> bool:

@@ -91,5 +91,5 @@ def _samples(array: Array, found: Difference) -> list[Any]:
         and array.ndim <= len(found.shape)
         and all(n in (1, m) for n, m in fits)
     ):
-        samples[0] = np.broadcast_to(array, found.shape)[found.index].item()
+        samples[0] = np.broadcast_to(array, found.shape)[found.place].item()
     return samples

@@ -24,6 +24,7 @@ from tracelab.backend.loops.statements import (
     Let,
     Line,
     Statement,
+    Syrk,
     While,
     Write,
 )
@@ -144,3 +145,9 @@ class Function:
             *[values[size] for size in statement.sizes],
             *[part for at, leading in matrices for part in (values.address(at), values[leading])],
         )
+
+    def emit_syrk(self, statement: Syrk) -> None:
+        values, dtype = self.values, statement.matrices[0].type.dtype
+        a, c = map(values.address, statement.matrices)
+        n, k, lda = (values[size] for size in (*statement.sizes, statement.leading))
+        blas.syrk(self.builder, dtype, statement.transposed.value, n, k, a, lda, c)

@@ -242,7 +242,7 @@ def _side_by_side(folds: Sequence[Expr]) -> list[list[Expr]]:
 
 
 def _fold(group: Sequence[Expr], known: Known, out: Body) -> list[Expr]:
-    variables, extents = group[0].detail[1], group[0].args[1:]
+    variables, extents = group[0].detail[1], list(group[0].args[1:])
     names = [each.detail[0] for each in group]
     items = [
         substitute(each.args[0], dict(zip(each.detail[1], variables, strict=True)))

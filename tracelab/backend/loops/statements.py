@@ -202,6 +202,16 @@ class Gemm(Statement):
 
 
 @dataclass(eq=False)
+class Syrk(Statement):
+    """The upper triangle of `c = a @ a.T` in BLAS, where `a` may be stored transposed."""
+
+    matrices: tuple[Expr, ...]  # a, c
+    leading: Expr
+    sizes: tuple[Expr, ...]  # n, k
+    transposed: Expr
+
+
+@dataclass(eq=False)
 class Invoke(Statement):
     """Calls a routine, which may have effects, and defines `var` as its result."""
 

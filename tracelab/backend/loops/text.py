@@ -23,6 +23,7 @@ from tracelab.backend.loops.statements import (
     Release,
     Spread,
     Statement,
+    Syrk,
     Way,
     While,
     Write,
@@ -109,6 +110,8 @@ class _Printer:
                 return f"del {self.array(buffer)}"
             case Gemm((a, b, c), _, sizes):
                 return f"gemm({text(c)}, {text(a)}, {text(b)}, sizes=({self.listed(sizes)}))"
+            case Syrk((a, c), _, sizes):
+                return f"syrk({text(c)}, {text(a)}, sizes=({self.listed(sizes)}))"
             case Invoke(var, symbol, args):
                 return f"{self.name(var)} = {symbol.removeprefix('routine.')}({self.listed(args)})"
             case Poll(_, exit):

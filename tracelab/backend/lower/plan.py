@@ -13,6 +13,7 @@ from tracelab.graph.ir import LOOPS, Block, Node, Op, Value, carried_by, values_
 
 _FUSABLE = ELEMENTWISE | {Op.GATHER, Op.FULL, Op.ARANGE, Op.REDUCE, Op.MATMUL}
 _FOLDS = frozenset((Op.REDUCE, Op.MATMUL))
+_PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))
 _FOLD_COST = 1000.0
 # Operations per element that cost less than a trip through memory, which is slower out of cache.
 _CHEAP, _CHEAP_IF_LARGE = 4.0, 40.0
@@ -100,6 +101,17 @@ class Aliases:
         """The last position at which `user` may need `value`: in a loop, that is its end."""
         around = self.loops[user][len(self.loops[value]) :]
         return self.end[around[0]] + 1 if around else self.position[user]
+
+    def last_sight(self, value: Value) -> int:
+        """The last position at which NumPy would touch its memory, by itself or by an alias."""
+        last = 0
+        for user in self.users[value]:
+            if user.blocks or user.op in _PASSING:
+                return len(self.position)
+            last = max(last, self.reach(user, value))
+            if is_view(user):
+                last = max(last, self.last_sight(user.results[0]))
+        return last
 
     def holders(self, site: Value) -> list[Value]:
         """The carried arrays that may still be what `site` was on an earlier trip."""

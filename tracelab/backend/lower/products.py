@@ -7,9 +7,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracelab.backend.loops.bounds import at_most, equal, guess
-from tracelab.backend.loops.expr import FALSE, ONE, TRUE, ZERO, Expr, product
-from tracelab.backend.loops.statements import Gemm, Poll
+from tracelab.backend.loops.bounds import at_most, counter, equal, guess
+from tracelab.backend.loops.expr import (
+    BOOL,
+    FALSE,
+    ONE,
+    POINTER,
+    TRUE,
+    ZERO,
+    Expr,
+    offset,
+    primitive,
+    product,
+)
+from tracelab.backend.loops.statements import Gemm, Poll, Syrk, Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
@@ -17,10 +28,11 @@ from tracelab.backend.lower.operations import ufunc
 from tracelab.backend.lower.reductions import reduced
 from tracelab.backend.lower.views import reshaped
 from tracelab.backend.machine import blas
-from tracelab.backend.nodes import INLINE_PRODUCT, element_type, is_array
+from tracelab.backend.nodes import INLINE_PRODUCT, THIN_ROWS, element_type, is_array
 from tracelab.graph.ir import Node, Op, Value
 
 _WIDEST = 2**31 - 1  # Some builds of BLAS count in 32 bits.
+_LARGE_MATRIX = 1 << 16  # Elements.
 
 
 @lowers(Op.MATMUL)
@@ -59,7 +71,8 @@ def _suits_blas(lowering: Lowering, a: Array, b: Array, batch: Sequence[Expr]) -
     if lowering.tuning.blas is not None:
         return lowering.tuning.blas
     sizes = [guess(size) for size in (rows, *b.shape[-2:])]
-    # BLAS first copies its operands into panels, which a thin product never pays back.
+    if _is_thin(lowering, a, (rows, b.shape[-1], b.shape[-2])) and arrays.strides_of(b)[-1] is ONE:
+        return True
     return min(sizes) > 3 and sizes[0] * sizes[1] * sizes[2] > INLINE_PRODUCT
 
 
@@ -78,13 +91,43 @@ def _in_blas(lowering: Lowering, a: Array, b: Array, shape: Sequence[Expr], site
     (a, lda, turn_a), (b, ldb, turn_b) = _matrix(lowering, a), _matrix(lowering, b)
     position = arrays.counters(c.shape[:-2])
     lowering.emit(Poll(product(c.shape) * sizes[2]))
+    thin = turn_a is FALSE and turn_b is FALSE and _is_thin(lowering, c, sizes)
     with contextlib.ExitStack() as nest:
         for var in arrays.variables(position):
             nest.enter_context(lowering.loop(var))
         corner = [*position, ZERO, ZERO]
         matrices = (a.at(corner), b.at(corner), c.at(corner))
-        lowering.emit(Gemm(matrices, (lda, ldb, sizes[1]), sizes, (turn_a, turn_b)))
+        if thin:
+            left, right, out = (primitive("address", POINTER, each) for each in matrices)
+            manner = "threaded" if lowering.tuning.threads else "serial"
+            name = f"routine.products.thin.{c.element.type.dtype.char}.{manner}"
+            lowering.invoke(name, BOOL, *sizes, left, lda, right, ldb, out)
+        elif _is_gram(matrices, (lda, ldb), sizes) and turn_a is not turn_b:
+            _gram(lowering, c, position, Syrk(matrices[::2], lda, sizes[1:], turn_a))
+        else:
+            lowering.emit(Gemm(matrices, (lda, ldb, sizes[1]), sizes, (turn_a, turn_b)))
     return result
+
+
+def _is_thin(lowering: Lowering, matrix: Array, sizes: Sequence[Expr]) -> bool:
+    rows, columns, depth = map(guess, sizes)
+    if matrix.element.type.dtype.kind != "f" or lowering.tuning.blas:
+        return False
+    return rows <= THIN_ROWS and columns >= 64 and columns * depth >= _LARGE_MATRIX
+
+
+def _is_gram(matrices: Sequence[Expr], leading: Sequence[Expr], sizes: Sequence[Expr]) -> bool:
+    """Whether both operands are one stretch of memory."""
+    a, b, _ = matrices
+    same_start = a.detail.pointer is b.detail.pointer and offset(a) is offset(b)
+    return same_start and leading[0] is leading[1] and sizes[0] is sizes[1]
+
+
+def _gram(lowering: Lowering, result: Array, stack: Sequence[Expr], upper: Syrk) -> None:
+    """As in NumPy, `x.T @ x` takes half the work and is exactly symmetric."""
+    lowering.emit(upper)
+    with lowering.loop(row := counter(result.shape[-1])), lowering.loop(column := counter(row)):
+        lowering.emit(Write(result.at([*stack, row, column]), result.at([*stack, column, row])))
 
 
 def _packed(lowering: Lowering, array: Array, shape: Sequence[Expr]) -> Array:

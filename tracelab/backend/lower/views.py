@@ -127,7 +127,7 @@ def reshape(lowering: Lowering, node: Node) -> Array:
     if (result := reshaped(lowering, array, shape)) is not None:
         return result
     plan = lowering.plan
-    if plan.written_between(plan.roots[value], plan.position[node], plan.last_use[value] + 1):
+    if plan.written_between(plan.roots[value], plan.position[node], plan.last_sight(value) + 1):
         raise RefusedError("it may be a view or a copy, and one of them is written to")
     copy = lowering.materialise(arrays.computed(array.shape, array.element))
     return _rebased(lowering, copy, shape, arrays.dense_strides(shape, range(len(shape))))

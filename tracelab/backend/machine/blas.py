@@ -16,12 +16,13 @@ import numpy as np
 from llvmlite import ir
 
 from tracelab.backend.machine import symbols
-from tracelab.backend.machine.emitting import F32, F64, VOID, call, i32, stack_array, stack_slot
+from tracelab.backend.machine.emitting import F32, F64, VOID, call, i32, stack_array
 
 _LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
-_ROW_MAJOR, _PLAIN, _TRANSPOSED = 101, 111, 112
+_ROW_MAJOR, _PLAIN, _TRANSPOSED, _UPPER = 101, 111, 112, 121
 # Only builds with 64-bit sizes are used: the others would need every size checked.
 _SPELLINGS = ("scipy_cblas_{}64_", "cblas_{}64_", "cblas_{}$NEWLAPACK$ILP64")
+_LAPACK_SPELLINGS = ("scipy_{}_64_", "{}_64_", "{}$NEWLAPACK$ILP64")
 
 
 class _Library(NamedTuple):
@@ -34,11 +35,21 @@ def available() -> bool:
 
 
 def address(routine: str) -> int | None:
-    """Of a CBLAS routine such as `dgemm`."""
+    """Of a CBLAS routine such as `dgemm`, or a LAPACK routine such as `dgesv`."""
     library = _library()
     if library is None:
         return None
-    return symbols.exported(library.handle, library.spelling.format(routine))
+    names = (spelling.format(routine) for spelling in (library.spelling, *_LAPACK_SPELLINGS))
+    return next(filter(None, (symbols.exported(library.handle, name) for name in names)), None)
+
+
+@functools.cache
+def has_lapack() -> bool:
+    return address("dgesv") is not None
+
+
+def lapack_symbol(code: str, routine: str) -> str:
+    return _name(np.dtype(code), routine)
 
 
 def gemm(
@@ -62,40 +73,20 @@ def gemm(
     call(builder, _name(dtype, "gemm"), VOID, *layout, m, n, k, one, a, lda, b, ldb, zero, c, ldc)
 
 
-def gemv(
+def syrk(
     builder: ir.IRBuilder,
     dtype: np.dtype[Any],
     trans: bool,
-    rows: ir.Value,
-    cols: ir.Value,
+    n: ir.Value,
+    k: ir.Value,
     a: ir.Value,
     lda: ir.Value,
-    x: ir.Value,
-    incx: ir.Value,
-    y: ir.Value,
-    incy: ir.Value,
+    c: ir.Value,
 ) -> None:
-    """`y = a[rows, cols] @ x`, or with `trans`, `y = x @ a`. Neither size may be zero."""
+    """The upper triangle of the dense `c[n, n] = a[n, k] @ a[n, k].T`."""
     one, zero = _factor(builder, dtype, 1.0), _factor(builder, dtype, 0.0)
-    layout = i32(_ROW_MAJOR), _transposition(trans), rows, cols
-    call(builder, _name(dtype, "gemv"), VOID, *layout, one, a, lda, x, incx, zero, y, incy)
-
-
-def dot(
-    builder: ir.IRBuilder,
-    dtype: np.dtype[Any],
-    n: ir.Value,
-    x: ir.Value,
-    incx: ir.Value,
-    y: ir.Value,
-    incy: ir.Value,
-) -> ir.Value:
-    if dtype.kind == "f":
-        return call(builder, _name(dtype, "dot"), _real_type(dtype), n, x, incx, y, incy)
-    pair = ir.LiteralStructType([_real_type(dtype)] * 2)
-    result = stack_slot(builder, pair)
-    call(builder, _name(dtype, "dotu_sub"), VOID, n, x, incx, y, incy, result)
-    return builder.load(result, typ=pair)
+    layout = i32(_ROW_MAJOR), i32(_UPPER), _transposition(trans)
+    call(builder, _name(dtype, "syrk"), VOID, *layout, n, k, one, a, lda, zero, c, n)
 
 
 def _name(dtype: np.dtype[Any], routine: str) -> str:

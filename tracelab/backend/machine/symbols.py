@@ -20,6 +20,8 @@ _resolvers: dict[str, Resolver] = {}
 _PROVIDERS = {
     "blas": "tracelab.backend.machine.blas",
     "pool": "tracelab.backend.machine.pool",
+    "random": "tracelab.backend.routines.streams",
+    "routine": "tracelab.backend.routines.linked",
     "support": "tracelab.backend.codegen.support",
     "ufunc": "tracelab.backend.elements.inner_loops",
     "vector": "tracelab.backend.elements.vector_calls",

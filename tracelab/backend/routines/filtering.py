@@ -5,9 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 
-from tracelab.backend.machine.emitting import I32, i32
 from tracelab.backend.routines.writing import (
     SMALLEST,
     Array,
@@ -19,6 +17,7 @@ from tracelab.backend.routines.writing import (
     flat,
     require,
     run,
+    spread,
 )
 from tracelab.settings import Options
 
@@ -52,7 +51,6 @@ def correlate(options: Options, a: Any, v: Any, mode: Any = "valid") -> Array:
 
 
 def _slide(chunk: Chunk, signal: Memory, taps: Memory, result: Memory) -> None:
-    builder = result.length.builder
     start, stop = chunk.share(result.length)
     with each(0, (stop - start + (_BLOCK - 1)) / _BLOCK) as block:
         # The last block overlaps the one before it. A share is always longer than a block.
@@ -60,8 +58,5 @@ def _slide(chunk: Chunk, signal: Memory, taps: Memory, result: Memory) -> None:
         total = Cell(signal.vector(first, _BLOCK).like(0))
         with each(0, taps.length) as tap:
             window = signal.vector(first + tap, _BLOCK)
-            single = builder.insert_element(window.value, taps[tap].value, i32(0))
-            zeros = ir.Constant(ir.VectorType(I32, _BLOCK), None)
-            weight = builder.shuffle_vector(single, single, zeros)
-            total.set(window.intrinsic("fmuladd", window.wrap(weight), total.get()))
+            total.set(window.intrinsic("fmuladd", spread(taps[tap], _BLOCK), total.get()))
         result[first] = total.get()

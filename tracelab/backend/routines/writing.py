@@ -12,7 +12,7 @@ from llvmlite import ir
 from tracelab.backend import elements, machine
 from tracelab.backend.elements.terms import Operand, Term
 from tracelab.backend.machine import capi, pool
-from tracelab.backend.machine.emitting import I64, PTR, VOID, call, i64, stack_slot
+from tracelab.backend.machine.emitting import I32, I64, PTR, VOID, call, i64, stack_slot
 from tracelab.graph.types import ScalarType
 from tracelab.settings import Options
 
@@ -84,6 +84,16 @@ class Memory:
     def vector(self, index: Operand, lanes: int) -> Term:
         type = ir.VectorType(self._type, lanes)
         return Term(self._builder, self._builder.load(self._address(index), align=1, typ=type))
+
+
+def spread(number: Term, lanes: int) -> Term:
+    """A vector with the number in every lane."""
+    if lanes == 1:
+        return number
+    empty = ir.Constant(ir.VectorType(number.element, lanes), None)
+    single = number.builder.insert_element(empty, number.value, i64(0))
+    zeros = ir.Constant(ir.VectorType(I32, lanes), None)
+    return number.wrap(number.builder.shuffle_vector(single, single, zeros))
 
 
 class Chunk:
