@@ -1,3 +1,54 @@
-"""A JIT compiler for Python and NumPy that you can see through."""
+"""A JIT compiler for unmodified Python and NumPy code that you can see through."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from tracelab.errors import (
+    GraphBreakError,
+    InternalError,
+    PackageError,
+    RecompileLimitError,
+    SessionFormatError,
+    TracelabError,
+)
+from tracelab.graph.graph import Graph
+from tracelab.runtime.compiled import jit, reset
+from tracelab.runtime.inspection import capture, explain
+from tracelab.runtime.recording import record
+from tracelab.settings import config
+from tracelab.timeline import Session, diff, load, merge
+from tracelab.tracer.markers import cond, disable, graph_break, step_unsupported, while_loop
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Graph",
+    "GraphBreakError",
+    "InternalError",
+    "PackageError",
+    "RecompileLimitError",
+    "Session",
+    "SessionFormatError",
+    "TracelabError",
+    "capture",
+    "cond",
+    "config",
+    "diff",
+    "disable",
+    "explain",
+    "graph_break",
+    "jit",
+    "load",
+    "merge",
+    "record",
+    "reset",
+    "step_unsupported",
+    "while_loop",
+]
+
+
+def load_ipython_extension(ipython: Any) -> None:
+    """`%load_ext tracelab` adds the `%%jit` magic."""
+    importlib.import_module("tracelab.notebook.magic").load(ipython)

@@ -1,0 +1,239 @@
+"""The entries of one function, or of one place where it resumes, and how a new one is made."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Hashable
+from types import CodeType, FunctionType
+from typing import Any
+
+from tracelab.breaks import Unsupported
+from tracelab.errors import InternalError, RecompileLimitError, TracelabError
+from tracelab.graph.describe import describe
+from tracelab.guards.failures import failures
+from tracelab.runtime import recording, refusals
+from tracelab.runtime.entries import MISS, PLAIN, Door, Entry, Stop
+from tracelab.runtime.tracebacks import tidy
+from tracelab.settings import Options, config
+from tracelab.timeline import Session
+from tracelab.timeline.activity import compiling
+from tracelab.timeline.records import BreakRecord, NodeRecord, RecompileRecord
+from tracelab.timeline.trace import Trace
+from tracelab.tracer import kinds
+from tracelab.tracer.capture import Capture, GaveUp, Request, capture
+from tracelab.tracer.inputs import History
+from tracelab.tracer.rebuilt import Suspension
+
+# A function's entries, over all the places where it resumes, in multiples of `recompile_limit`.
+_OVERALL_LIMIT = 64
+# With this many entries, conditions on input numbers are traced both ways instead of guarded.
+_MANY_ENTRIES = 4
+# The tracer's own calls need about this much of the recursion limit.
+_HEADROOM = 300
+
+_lock = threading.RLock()
+
+
+def _new_lock() -> None:
+    global _lock
+    _lock = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_new_lock)
+
+
+class Unit:
+    """All that has been compiled for one function."""
+
+    def __init__(self, code: CodeType, name: str, home: str, options: Options) -> None:
+        self.name = name
+        self.file, self.line = code.co_filename, code.co_firstlineno
+        self.home = home
+        self.options = options
+        self.session = Session(name)
+        self.start = Cache(self)
+        self.resumptions: dict[Hashable, Cache] = {}
+        self.has_warned_of_fault = False
+
+    def clear(self) -> None:
+        self.start.clear()
+        self.resumptions = {}
+        self.has_warned_of_fault = False
+
+    def cache_at(self, suspension: Suspension, door: Door | None) -> Cache:
+        """The cache for the place where these frames stand."""
+        frames = suspension.frames
+        key = (*[(id(f.code), f.index, len(f.stack)) for f in frames], *suspension.afters)
+        cache = Cache(self, tuple(frame.code for frame in frames), door)
+        return self.resumptions.setdefault(key, cache)
+
+    def count_entries(self) -> int:
+        return sum(len(cache.entries) for cache in (self.start, *self.resumptions.values()))
+
+
+class Cache:
+    """`runs` are the entries' functions, the latest first."""
+
+    def __init__(
+        self, unit: Unit, codes: tuple[CodeType, ...] = (), door: Door | None = None
+    ) -> None:
+        self.unit = unit
+        self.codes = codes  # Of the frames to resume. Keeping them keeps their ids in use.
+        self.door = door
+        self.runs: tuple[Callable[[Any, Any], Any], ...] = ()
+        self.clear()
+
+    def clear(self) -> None:
+        self.entries: list[Entry] = []
+        self.runs = ()
+        self.history = History()
+        self.is_closed = False
+        self._limit_reached: int | None = None
+
+    def add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self.runs = (entry.run, *self.runs)
+
+    def call(self, function: FunctionType, arguments: Any, missed: object = None) -> Any:
+        """Run the entry that fits, compiling one if need be. Gives a result or a `Stop`."""
+        while True:
+            runs = self.runs
+            for run in runs:
+                if run is not missed and (outcome := run(function, arguments)) is not MISS:
+                    return outcome
+            if self.is_closed or self._limit_reached == config.recompile_limit:
+                return PLAIN
+            with _lock:
+                if self.runs is not runs:
+                    continue
+                try:
+                    entry = None if self.is_closed else self.compile(function, arguments)
+                except BaseException as error:
+                    if not self.codes:
+                        raise
+                    # It is raised in the frames, whose `finally` and `with` blocks are still open.
+                    tidy(error)
+                    return Stop(None, None, error)
+            # Its guards may fail at once, where another thread has changed what they read.
+            outcome = PLAIN if entry is None else entry.run(function, arguments)
+            return PLAIN if outcome is MISS else outcome
+
+    def compile(self, function: FunctionType, arguments: Any) -> Entry | None:
+        if _is_stack_deep():
+            return None
+        trace, began = self.new_trace(), time.perf_counter()
+        handled = sys.exception()
+        entry: Entry | None = None
+        problem: Exception | None = None
+        try:
+            self._explain_misses(trace, function, arguments)
+            limit = config.recompile_limit
+            if len(self.entries) < limit and self.unit.count_entries() < limit * _OVERALL_LIMIT:
+                with compiling(f"tracing {self.unit.name}"):
+                    entry = self._trace(trace, function, arguments, handled)
+            else:
+                problem = self._reach_limit(trace)
+        except GaveUp as stop:
+            problem = self.give_up(trace, stop.record)
+        except RecursionError:
+            cause = Unsupported(kinds.BUDGET, what="Python's recursion limit was reached")
+            problem = self.give_up(trace, refusals.at_start(cause, trace))
+        except TracelabError as error:
+            problem = error
+        except Exception as error:
+            problem = self._fault(trace, error)
+        source = entry.source if entry else ""
+        trace.finish(seconds=time.perf_counter() - began, guard_source=source, entry=bool(entry))
+        recording.publish(trace, self.unit.session)
+        if isinstance(problem, Warning):
+            refusals.warn(problem)
+        elif problem is not None:
+            self.unit.session.set_error(problem)
+            raise problem
+        return entry
+
+    def new_trace(self) -> Trace:
+        unit, door = self.unit, self.door
+        resumes = (door.entry.trace, door.number) if door and door.number is not None else None
+        options = {f.name: getattr(unit.options, f.name) for f in dataclasses.fields(Options)}
+        return Trace(unit.name, unit.file, unit.line, options, resumes)
+
+    def _explain_misses(self, trace: Trace, function: FunctionType, arguments: Any) -> None:
+        for entry in self.entries:
+            for failure in failures(entry.capture.guards, function, arguments):
+                trace.add_recompile(RecompileRecord(trace.function, entry.trace, *failure))
+
+    def _reach_limit(self, trace: Trace) -> Exception | None:
+        text = f"`{self.unit.name}` reached recompile_limit ({config.recompile_limit})"
+        last = [each for each in trace.recompiles if each.entry is self.entries[-1].trace]
+        if reasons := [f"{each.source}: {each.expected} → {each.actual}" for each in last[:3]]:
+            text += f"; the last reason was {'; '.join(reasons)}"
+        if self.unit.options.fullgraph:
+            return RecompileLimitError(text)
+        text += ". New cases run as plain Python."
+        trace.note("limit", text, trace.file, trace.line)
+        self._limit_reached = config.recompile_limit
+        # After a break, what Python handed over may differ each time, through no fault of the user.
+        return None if self.codes else UserWarning(text)
+
+    def _trace(
+        self, trace: Trace, function: FunctionType, arguments: Any, handled: BaseException | None
+    ) -> Entry:
+        unit = self.unit
+        many = len(self.entries) >= _MANY_ENTRIES
+        request = Request(function, arguments, unit.options, self.history, unit.home, handled, many)
+        found = capture(request, trace)
+        describe_capture(found, trace)
+        for exit in found.exits.values():
+            if exit.record is not None and (exit.is_fatal or unit.options.fullgraph):
+                trace.add_break(exit.record)
+                raise refusals.graph_break_error(exit.record)
+        entry = Entry(found, trace, unit.options)
+        self.add(entry)
+        return entry
+
+    def give_up(self, trace: Trace, record: BreakRecord) -> TracelabError | None:
+        """Record why nothing can be captured from here. Gives the error to raise, if any."""
+        trace.add_break(record)
+        if self.unit.options.fullgraph:
+            return refusals.graph_break_error(record)
+        trace.note("plain", record.reason, trace.file, trace.line)
+        self.is_closed = True
+        return None
+
+    def _fault(self, trace: Trace, error: Exception) -> Exception | None:
+        unit = self.unit
+        details = "".join(traceback.format_exception(error))
+        trace.fail(type(error).__name__, str(error), trace.step_count - 1, True, {}, details)
+        text = f"tracelab failed while compiling `{unit.name}`: {type(error).__name__}: {error}"
+        if not config.suppress_errors:
+            fault = InternalError(text)
+            fault.__cause__ = error
+            return fault
+        self.is_closed = True
+        if unit.has_warned_of_fault:
+            return None
+        unit.has_warned_of_fault = True
+        return UserWarning(f"{text}. It runs as plain Python; its `session` shows the step.")
+
+
+def describe_capture(found: Capture, trace: Trace) -> None:
+    graph = found.graph
+    trace.set_graph([NodeRecord(*view) for view in describe(graph.body, graph.labels)], str(graph))
+    for failure, is_certain in found.failures:
+        if is_certain and failure.type:
+            trace.fail(failure.type, failure.message, failure.step, False, failure.details)
+
+
+def _is_stack_deep() -> bool:
+    try:
+        sys._getframe(max(sys.getrecursionlimit() - _HEADROOM, _HEADROOM))
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,52 @@
+"""Where finished traces go: their function's session, those being recorded, and the loggers."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+from collections.abc import Iterator
+
+from tracelab.logs import level_for
+from tracelab.timeline import Session
+from tracelab.timeline.trace import Trace
+
+_open: list[Session] = []
+_breaks, _guards, _recompiles = (
+    logging.getLogger(f"tracelab.{name}") for name in ("breaks", "guards", "recompiles")
+)
+
+
+@contextlib.contextmanager
+def record() -> Iterator[Session]:
+    """Collect all compilation inside the `with` block, on any thread, in one session."""
+    session = Session()
+    _open.append(session)
+    try:
+        yield session
+    except Exception as error:
+        session.set_error(error)
+        raise
+    finally:
+        _open.remove(session)
+
+
+def publish(trace: Trace, session: Session) -> None:
+    for each in (session, *_open):
+        each.name = each.name or trace.function
+        each.add(trace)
+    _log(trace)
+
+
+def _log(trace: Trace) -> None:
+    if level := level_for(_recompiles):
+        for failed in trace.recompiles:
+            facts = failed.function, failed.source, failed.expected, failed.actual
+            _recompiles.log(level, "recompiling %s: %s: %s → %s", *facts)
+    if level := level_for(_guards):
+        for guard in trace.guards:
+            where = f"{guard.file}:{guard.line}"
+            _guards.log(level, "%s: %s %s (%s)", trace.function, guard.source, guard.check, where)
+    if level := level_for(_breaks):
+        for each in trace.breaks:
+            where = f"{each.function} ({each.file}:{each.line})"
+            _breaks.log(level, "%s in %s: %s. %s", each.code, where, each.reason, each.hint)

@@ -1,0 +1,44 @@
+"""What the user is told when code cannot be captured."""
+
+from __future__ import annotations
+
+import linecache
+import sys
+import warnings
+from types import FrameType
+
+from tracelab.breaks import REGISTRY, Unsupported
+from tracelab.errors import GraphBreakError
+from tracelab.runtime.tracebacks import is_our_code
+from tracelab.timeline.records import BreakRecord
+from tracelab.timeline.trace import Trace
+
+_SHOWN_FRAMES = 12
+
+
+def graph_break_error(record: BreakRecord) -> GraphBreakError:
+    lines = [f"{record.code}: {record.reason}"]
+    if len(record.stack) > _SHOWN_FRAMES:
+        lines.append(f"  ... {len(record.stack) - _SHOWN_FRAMES} outer frames")
+    for function, file, line in record.stack[-_SHOWN_FRAMES:]:
+        lines.append(f'  File "{file}", line {line}, in {function}')
+        if source := linecache.getline(file, line).strip():
+            lines.append(f"    {source}")
+    lines += [f"Hint: {record.hint}", f"See {REGISTRY[record.code].link}"]
+    return GraphBreakError("\n".join(lines))
+
+
+def at_start(cause: Unsupported, trace: Trace) -> BreakRecord:
+    """A break that lies before the function's first instruction."""
+    kind, place = cause.kind, (trace.function, trace.file, trace.line)
+    advice = kind.hint, kind.before, kind.after
+    return BreakRecord(kind.code, kind.title, cause.reason, *advice, *place, 0, 0, (place,))
+
+
+def warn(warning: Warning) -> None:
+    """Warn at the line that called the compiled function."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and is_our_code(frame.f_code):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(warning, stacklevel=level)

@@ -1,0 +1,32 @@
+"""Keeps tracelab's own frames out of the user's tracebacks."""
+
+from __future__ import annotations
+
+import os
+from types import CodeType
+
+from tracelab.guards.script import GENERATED_FILE
+from tracelab.settings import config
+
+_OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, GENERATED_FILE)
+
+
+def is_our_code(code: CodeType) -> bool:
+    return code.co_filename.startswith(_OURS)
+
+
+def tidy(error: BaseException, skip: int = 0) -> None:
+    """Drop the first `skip` entries, and those of tracelab unless `config.verbose` is set."""
+    first = BaseException.__traceback__.__get__(error)  # type: ignore[union-attr]
+    while first is not None and (
+        skip > 0 or (is_our_code(first.tb_frame.f_code) and not config.verbose)
+    ):
+        first, skip = first.tb_next, skip - 1
+    entry = None if config.verbose else first
+    while entry is not None:
+        following = entry.tb_next
+        if following is not None and is_our_code(following.tb_frame.f_code):
+            entry.tb_next = following.tb_next
+        else:
+            entry = following
+    BaseException.with_traceback(error, first)

@@ -1,0 +1,92 @@
+"""The graph builder that the tracer hands to library rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from tracelab.breaks import Unsupported
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Block, Node, Op, Value
+from tracelab.graph.types import ArrayType, Type
+from tracelab.tracer import calls, kinds, numeric
+from tracelab.tracer.signals import NeedsCheckpoint
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+_VIEWS = (Op.VIEW, Op.TRANSPOSE, Op.RESHAPE)
+_FRESH = (Op.FULL, Op.UFUNC, Op.CAST, Op.WHERE, Op.PACK, Op.CONCATENATE, Op.ARANGE)
+
+
+class TracingBuilder(Builder):
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+        super().__init__()
+        self.births: dict[Value, int] = {}
+        self.node_count = 0
+        self.last_array_node = -1
+        # A checkpoint has been placed for the very instruction that is running.
+        self.at_checkpoint = False
+
+    @property
+    def block(self) -> Block:
+        return self.tracer.state.block
+
+    @block.setter
+    def block(self, block: Block) -> None:
+        """The tracer's current path decides where nodes go."""
+
+    @property
+    def now(self) -> int:
+        """A moment, against which `is_newer` tests values."""
+        return len(self.births)
+
+    def is_newer(self, value: Value, moment: int) -> bool:
+        return self.births[value] >= moment and value not in self.tracer.inputs.sources
+
+    def value(self, type: Type, node: Node | None = None) -> Value:
+        value = super().value(type, node)
+        self.births[value] = len(self.births)
+        if type.__class__ is ArrayType and node is not None:
+            self.last_array_node = self.node_count
+        return value
+
+    def node(self, op: Op, args: Sequence[Any], types: Sequence[Type] = (), **attrs: Any) -> Node:
+        tracer = self.tracer
+        if op is Op.STORE or op is Op.SCATTER or attrs.get("effect"):
+            self._before_effect(op, args)
+        self.origin = tracer.recorder.origin
+        self.errstate = numeric.errstate_of(tracer) if tracer.state.errstates else ()
+        self.node_count += 1
+        return super().node(op, args, types, **attrs)
+
+    def _before_effect(self, op: Op, args: Sequence[Any]) -> None:
+        tracer = self.tracer
+        if op is not Op.CALL and self.is_newer(_root(args[0]), tracer.instruction_start):
+            # Nothing that a checkpoint knows of is written, and undoing the instruction drops it.
+            if (made := _root(args[0]).node) is not None and made.op in _FRESH:
+                return
+        if tracer.nesting:
+            raise Unsupported(kinds.OPERATION, what="a write to an array inside this implicit call")
+        strict = tracer.strict_frame()
+        if strict is not None and strict.strict_since is not None:
+            if op is Op.CALL or not self.is_newer(_root(args[0]), strict.strict_since):
+                raise tracer.side_effect_error(strict, "an array or generator from outside it")
+        if op is Op.CALL and not self.at_checkpoint:
+            raise NeedsCheckpoint
+        tracer.state.needs_checkpoint = True
+
+    def concrete(self, value: Value) -> Any:
+        return self.tracer.inputs.concrete(value)
+
+    def call(self, function: Any, args: Sequence[Any]) -> Any:
+        tracer = self.tracer
+        arguments = [numeric.from_operand(tracer, argument) for argument in args]
+        return numeric.operand(tracer, tracer.now(calls.call(tracer, function.token, arguments)))
+
+
+def _root(array: Value) -> Value:
+    while array.node is not None and array.node.op in _VIEWS:
+        array = array.node.args[0]
+    return array

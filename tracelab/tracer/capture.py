@@ -1,0 +1,204 @@
+"""Traces from a function's entry or from suspended frames, restarting until an attempt holds."""
+
+from __future__ import annotations
+
+import dataclasses
+import types
+from dataclasses import dataclass
+from typing import Any
+
+from tracelab.breaks import Unsupported
+from tracelab.graph.graph import Graph
+from tracelab.graph.ir import Op, values_of
+from tracelab.graph.passes import simplify
+from tracelab.graph.verify import verify
+from tracelab.guards.checks import Guard
+from tracelab.guards.script import Constants
+from tracelab.guards.sources import Source
+from tracelab.guards.wording import secrets
+from tracelab.settings import Options
+from tracelab.timeline.records import BreakRecord, FailureRecord
+from tracelab.timeline.trace import Trace
+
+from tracelab.tracer.tracer import Tracer  # isort: skip - it loads the others in a working order
+from tracelab.tracer import calls, cursors, generators, kinds
+from tracelab.tracer.exits import Exit
+from tracelab.tracer.inputs import History
+from tracelab.tracer.rebuilt import PackedCursor, Suspension
+from tracelab.tracer.recording import Recorder
+from tracelab.tracer.signals import GiveUp, Plan, Restart
+from tracelab.tracer.state import Arrival, Frame, Role
+from tracelab.tracer.values import Cell, Function
+
+MAX_RESTARTS = 100
+
+
+@dataclass
+class Request:
+    """What to trace. `arguments` are the values of the parameters, or the suspended frames."""
+
+    function: types.FunctionType
+    arguments: tuple[Any, ...] | Suspension
+    options: Options
+    history: History
+    home: str  # The package whose code is the user's own.
+    handled: BaseException | None
+    prefers_forks: bool = False
+
+
+@dataclass
+class Capture:
+    """A finished trace. It refers to no argument of the call that it was made from."""
+
+    graph: Graph
+    guards: list[Guard]
+    inputs: list[Source]
+    constants: Constants
+    exits: dict[int, Exit]
+    final: int | None  # The exit that the graph's own return stands for.
+    failures: list[tuple[FailureRecord, bool]]
+
+
+class GaveUp(Exception):  # noqa: N818 - control flow
+    def __init__(self, record: BreakRecord) -> None:
+        self.record = record
+
+
+def capture(request: Request, trace: Trace) -> Capture:
+    """Raise `GaveUp` if the call cannot be traced at all."""
+    secrets.refresh()
+    plan, start = Plan(), trace.mark()
+    for attempt in range(MAX_RESTARTS + 1):
+        recorder = Recorder(trace)
+        resumed = isinstance(request.arguments, Suspension)
+        tracer = recorder.tracer = Tracer(
+            request.options, plan, request.history, recorder, resumed=resumed
+        )
+        tracer.home, tracer.outer_exception = request.home, request.handled
+        tracer.prefers_forks = request.prefers_forks
+        try:
+            if attempt == MAX_RESTARTS:
+                raise GiveUp(Unsupported(kinds.BUDGET, what=f"{MAX_RESTARTS} restarts"))
+            (_resume if resumed else _enter)(tracer, request)
+            tracer.run()
+            return _finish(tracer, trace)
+        except Restart as restart:
+            trace.rewind(start)
+            trace.note("restart", restart.reason, recorder.origin.file, recorder.origin.line)
+        except (GiveUp, Unsupported) as stop:
+            raise GaveUp(
+                recorder.describe_break(stop.cause if isinstance(stop, GiveUp) else stop)
+            ) from None
+        finally:
+            _release(tracer)
+    raise AssertionError("the last attempt gives up")
+
+
+def _release(tracer: Tracer) -> None:
+    """The tracer is full of cycles, which must not keep the call's arguments alive."""
+    tracer.outside.forget()
+    tracer.inputs.examples.clear()
+    tracer.outer_exception = None
+
+
+def _enter(tracer: Tracer, request: Request) -> None:
+    outside, real = tracer.outside, request.function
+    root = outside.sources.get("F", label=real.__name__, fixed=False)
+    everything = outside.sources.get("S", label="arguments", fixed=False)
+    function: Function = outside.twin(root, real)
+    assert isinstance(request.arguments, tuple)
+    parameters = [
+        outside.read("{0}[{1}]", everything, index, label=name, value=value)
+        for index, (name, value) in enumerate(
+            zip(real.__code__.co_varnames, request.arguments, strict=False)
+        )
+    ]
+    role = calls.role_of(tracer, real.__code__, real.__globals__)
+    _push(tracer, calls.frame_for(function, role if role is Role.HELPER else Role.USER, parameters))
+
+
+def _push(tracer: Tracer, frame: Frame) -> None:
+    tracer.enter(frame)
+    if frame.index in frame.loops:
+        frame.arrival = Arrival.ENTRY
+
+
+def _resume(tracer: Tracer, request: Request) -> None:
+    outside, suspension = tracer.outside, request.arguments
+    assert isinstance(suspension, Suspension)
+    chain = outside.sources.get("S.frames", label="frames", fixed=False)
+    for depth, (real, after) in enumerate(zip(suspension.frames, suspension.afters, strict=True)):
+        name = real.code.co_name
+        state = outside.sources.get("{0}[{1}]", chain, depth, label=name)
+        role = calls.role_of(tracer, real.code, real.globals) or Role.USER
+        if role is Role.HELPER:
+            globals = outside.read(
+                "{0}", outside.pinned(real.globals, fixed=True), label=name, value=real.globals
+            )
+        else:
+            globals = outside.attribute(state, "globals", real.globals)
+        frame = Frame(real.code, outside.globals(globals), role)
+        frame.index, frame.after = real.index, after
+        prefix = f"{name}: " if depth < len(suspension.frames) - 1 else ""
+        slots, stack = (outside.attribute(state, part, None).source for part in ("slots", "stack"))
+        changing = {
+            slot for loop in frame.loops.values() if real.index in loop.body for slot in loop.stores
+        }
+        for index, (slot, value) in enumerate(zip(frame.program.slots, real.slots, strict=True)):
+            source = outside.sources.get("{0}[{1}]", slots, index, label=prefix + slot)
+            frame.slots[slot] = lazy = outside.lazy(source, value, optional=True)
+            if slot in changing and type(value) is int:
+                request.history.changed.add(source.label)
+            if type(value) is types.CellType and (
+                slot in real.code.co_cellvars or slot in frame.program.free
+            ):
+                cell = tracer.resolve(lazy)
+                assert isinstance(cell, Cell)
+                cell.scope = cell.scope or (
+                    real.code.co_qualname
+                    if slot in real.code.co_cellvars
+                    else real.code.co_qualname.rpartition(".<locals>.")[0]
+                )
+        tracer.enter(frame)
+        for index, value in enumerate(real.stack):
+            label = f"{prefix}temporary {index} of line {frame.instruction.line}"
+            item = outside.lazy(
+                outside.sources.get("{0}[{1}]", stack, index, label=label), value, optional=True
+            )
+            frame.stack.append(
+                cursors.unpack(tracer, item) if type(value) is PackedCursor else item
+            )
+    _push(tracer, tracer.state.frames.pop())
+
+
+def _finish(tracer: Tracer, trace: Trace) -> Capture:
+    body = tracer.body
+    last = body.nodes[-1]
+    final = None
+    if last.op is Op.EXIT:
+        final, last.op, last.attrs = last.attrs["exit"], Op.RETURN, {}
+    body.params = tuple(tracer.inputs.sources)
+    simplify(body)
+    nodes = list(body.walk())
+    kept = [node.attrs["exit"] for node in nodes if node.op in (Op.EXIT, Op.CHECKPOINT)]
+    exits = {index: tracer.exits.table[index] for index in (*kept, final) if index is not None}
+    restarts = [
+        generators.must_be_real(tracer, generator, why)
+        for exit in exits.values()
+        for generator, why in exit.blockers
+    ]
+    if restarts:
+        raise restarts[0]
+    used = {value for node in nodes for value in values_of(node)}
+    body.params = tuple(value for value in body.params if value in used)
+    inputs = [tracer.inputs.sources[value] for value in body.params]
+    verify(body)
+    for value in (*body.params, *(result for node in nodes for result in node.results)):
+        value.note = None
+    tracer.outside.guard_aliasing()
+    for record in tracer.recorder.guards:
+        trace.add_guard(dataclasses.replace(record, step=min(record.step, trace.step_count - 1)))
+    failures = [tracer.exits.failures[node] for node in nodes if node in tracer.exits.failures]
+    graph = Graph(trace.function, body, [source.label for source in inputs])
+    guards = list(tracer.outside.guards.values())
+    return Capture(graph, guards, inputs, tracer.exits.constants, exits, final, failures)

@@ -1,0 +1,353 @@
+"""Iterators over ranges, sequences and dicts, and `enumerate` and `zip` over those."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from tracelab.graph.builder import INT
+from tracelab.graph.ir import Op
+from tracelab.graph.types import ArrayType
+from tracelab.tracer import dicts, errors, lists, numeric, sets
+from tracelab.tracer.rebuilt import PackedCursor
+from tracelab.tracer.signals import Unmergeable
+from tracelab.tracer.values import (
+    NONE,
+    Const,
+    Cursor,
+    DictView,
+    Lazy,
+    List,
+    Position,
+    Range,
+    Set,
+    Sym,
+    Tuple,
+    Var,
+    same,
+)
+
+if TYPE_CHECKING:
+    from tracelab.tracer.state import State
+    from tracelab.tracer.tracer import Tracer
+
+ZERO, ONE = Const(0), Const(1)
+_RANGE_ITERATOR = type(iter(range(0)))
+
+
+def make(
+    tracer: Tracer,
+    kind: str,
+    cls: type,
+    subject: Var,
+    origin: Var = ZERO,
+    step: Var = ONE,
+    *inner: Cursor,
+) -> Cursor:
+    cursor = Cursor(kind, cls, inner)
+    tracer.write(cursor, Position((subject, origin, step, ZERO, ZERO), "open"))
+    return cursor
+
+
+def over(tracer: Tracer, iterable: Var) -> Cursor | None:
+    """A cursor over the items of a builtin container, whatever its class overrides."""
+    if isinstance(iterable, Range):
+        start, stop, step = map(tracer.resolve, iterable.parts)
+        return make(tracer, "range", _RANGE_ITERATOR, stop, start, step)
+    if isinstance(iterable, DictView | Set):
+        if isinstance(iterable, Set):
+            keys, cls = sets.items(tracer, iterable), type(iter(set()))
+        else:
+            keys, cls = (
+                dicts.key_vars(tracer, iterable.parts[0]),
+                type(iter(getattr({}, iterable.detail)())),
+            )
+        return make(tracer, "view", cls, Tuple((iterable, Tuple(keys))))
+    example = _empty_like(iterable)
+    return None if example is None else make(tracer, "sequence", type(iter(example)), iterable)
+
+
+def backwards(tracer: Tracer, sequence: Var) -> Cursor | None:
+    if isinstance(sequence, Range):
+        start, _, step = map(tracer.resolve, sequence.parts)
+        last = _sum(
+            tracer,
+            start,
+            _product(tracer, _difference(tracer, range_length(tracer, sequence), ONE), step),
+        )
+        return make(
+            tracer,
+            "range",
+            _RANGE_ITERATOR,
+            _difference(tracer, start, step),
+            last,
+            _difference(tracer, ZERO, step),
+        )
+    example = _empty_like(sequence)
+    if example is None:
+        return None
+    last = _difference(tracer, length(tracer, sequence), ONE)
+    return make(tracer, "reversed", type(reversed(example)), sequence, last, Const(-1))
+
+
+def _empty_like(sequence: Var) -> Any:
+    if isinstance(sequence, Tuple):
+        return ()
+    if isinstance(sequence, List):
+        return sequence.base()
+    if isinstance(sequence, Const) and type(sequence.value) in (str, bytes):
+        return sequence.value
+    return memoryview(b"") if is_array(sequence) else None
+
+
+def is_array(var: Var) -> bool:
+    return (
+        isinstance(var, Sym) and isinstance(var.value.type, ArrayType) and var.value.type.ndim > 0
+    )
+
+
+def unpack(tracer: Tracer, packed: Lazy) -> Cursor:
+    """The cursor that an earlier exit put away. Its position differs from trip to trip."""
+    outside, real = tracer.outside, packed.value
+    assert isinstance(real, PackedCursor)
+    outside.class_of(packed)
+    kind, subject, position, step, inner = (
+        outside.attribute(packed.source, name, getattr(real, name))
+        for name in ("kind", "subject", "position", "step", "inner")
+    )
+    tracer.resolve(kind)
+    tracer.inputs.history.changed.add(position.source.label)
+    members = tracer.resolve(inner)
+    assert isinstance(members, Tuple)
+    cursors = [unpack(tracer, member) for member in members.parts if isinstance(member, Lazy)]
+    cursor = make(tracer, real.kind, object, subject, position, step, *cursors)
+    cursor.drives_loop = True
+    return cursor
+
+
+# Arithmetic on ints that may be constants.
+
+
+def _apply(tracer: Tracer, function: Any, a: Var, b: Var) -> Var:
+    a, b = tracer.resolve(a), tracer.resolve(b)
+    if isinstance(a, Const) and isinstance(b, Const):
+        return Const(function(a.value, b.value))
+    assert isinstance(a, Const | Sym) and isinstance(b, Const | Sym)
+    if function is min:
+        return (
+            a
+            if same(a, b)
+            else Sym(tracer.builder.emit(Op.PYTHON, (a.value, b.value), INT, function=min))
+        )
+    return numeric.call(tracer, function, [a, b])
+
+
+def _sum(tracer: Tracer, a: Var, b: Var) -> Var:
+    return (
+        tracer.resolve(a if same(b, ZERO) else b)
+        if same(a, ZERO) or same(b, ZERO)
+        else _apply(tracer, operator.add, a, b)
+    )
+
+
+def _difference(tracer: Tracer, a: Var, b: Var) -> Var:
+    return tracer.resolve(a) if same(b, ZERO) else _apply(tracer, operator.sub, a, b)
+
+
+def _product(tracer: Tracer, a: Var, b: Var) -> Var:
+    return (
+        tracer.resolve(a) if same(b, ONE) or same(a, ZERO) else _apply(tracer, operator.mul, a, b)
+    )
+
+
+def _position(tracer: Tracer, at: Position) -> Var:
+    _, origin, step, trip, skip = at.parts
+    return _sum(tracer, origin, _product(tracer, _sum(tracer, trip, skip), tracer.resolve(step)))
+
+
+def _steps_between(tracer: Tracer, start: Var, stop: Var, step: Var) -> Var:
+    """How many steps stay short of `stop`; negative where none does."""
+    if same(tracer.resolve(step), ONE):
+        return _difference(tracer, stop, start)
+    return _difference(
+        tracer, ZERO, _apply(tracer, operator.floordiv, _difference(tracer, start, stop), step)
+    )
+
+
+def range_length(tracer: Tracer, numbers: Range) -> Var:
+    count = _steps_between(tracer, *numbers.parts)
+    return _difference(tracer, ZERO, _apply(tracer, min, _difference(tracer, ZERO, count), ZERO))
+
+
+def length(tracer: Tracer, sequence: Var) -> Var:
+    if isinstance(sequence, Tuple):
+        return Const(len(sequence.parts))
+    if isinstance(sequence, List):
+        return lists.length(tracer, sequence)
+    return (
+        Const(len(sequence.value))
+        if isinstance(sequence, Const)
+        else numeric.call(tracer, len, [sequence])
+    )
+
+
+def _is_less(tracer: Tracer, a: Var, b: Var) -> bool:
+    answer = _apply(tracer, operator.lt, a, b)
+    if isinstance(answer, Const):
+        return bool(answer.value)
+    assert isinstance(answer, Sym)
+    known = tracer.inputs.known(answer.value)
+    return (
+        tracer.inputs.assume_truth(known) if known else bool(tracer.inputs.concrete(answer.value))
+    )
+
+
+# Taking items.
+
+
+def advance(tracer: Tracer, cursor: Cursor) -> Var | None:
+    """The next item, or None once there is none."""
+    at: Position = tracer.read(cursor)
+    if at.detail == "spent":
+        return None
+    item = _ITEMS[cursor.kind](tracer, cursor, at)
+    if item is not None:
+        tracer.write(cursor, at.moved(skip=_sum(tracer, at.parts[4], ONE)))
+    elif not cursor.inner:
+        tracer.write(cursor, at.moved("spent"))
+    return item
+
+
+def _range_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
+    position = _position(tracer, at)
+    if at.detail == "sure":
+        return position
+    ends = (position, at.subject) if _is_less(tracer, ZERO, at.parts[2]) else (at.subject, position)
+    return position if _is_less(tracer, *ends) else None
+
+
+def _sequence_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
+    sequence, position = tracer.resolve(at.subject), _position(tracer, at)
+    if at.detail != "sure":
+        if cursor.kind == "reversed" and _is_less(tracer, position, ZERO):
+            return None
+        if isinstance(sequence, List) and lists.is_untouched(tracer, sequence):
+            return lists.outside_item(tracer, sequence, position)
+        if not _is_less(tracer, position, length(tracer, sequence)):
+            return None
+    if isinstance(sequence, Sym):
+        return numeric.call(tracer, operator.getitem, [sequence, position])
+    index = numeric.concrete(tracer, position)
+    if isinstance(sequence, Const):
+        return Const(sequence.value[index])
+    return (sequence.parts if isinstance(sequence, Tuple) else lists.items(tracer, sequence))[index]
+
+
+def _view_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
+    pair: Any = at.subject
+    view, keys = pair.parts[0], pair.parts[1].parts
+    index = numeric.concrete(tracer, _position(tracer, at))
+    is_set = isinstance(view, Set)
+    if (sets.length(tracer, view) if is_set else dicts.length(tracer, view.parts[0])) != len(keys):
+        what = "Set" if is_set else "dictionary"
+        raise errors.raised(tracer, RuntimeError, f"{what} changed size during iteration")
+    if index >= len(keys):
+        return None
+    return keys[index] if is_set else dicts.view_item(tracer, view, keys[index])
+
+
+def _enumerated_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
+    item = advance(tracer, cursor.inner[0])
+    return None if item is None else Tuple((_position(tracer, at), item))
+
+
+def _zipped_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
+    items = []
+    for inner in cursor.inner:
+        item = advance(tracer, inner)
+        if item is None:
+            return None
+        items.append(item)
+    return Tuple(items) if items else None
+
+
+_ITEMS = {
+    "range": _range_item,
+    "sequence": _sequence_item,
+    "reversed": _sequence_item,
+    "view": _view_item,
+    "enumerate": _enumerated_item,
+    "zip": _zipped_item,
+}
+
+
+# Driving a rolled loop.
+
+
+def tree(cursor: Cursor) -> Iterator[Cursor]:
+    yield cursor
+    for inner in cursor.inner:
+        yield from tree(inner)
+
+
+def can_roll(tracer: Tracer, cursor: Cursor) -> bool:
+    members = list(tree(cursor))
+    leaves = [member for member in members if not member.inner]
+    # `zip` takes one item too many from some of its iterators, which must then not be seen again.
+    if len(leaves) > 1 and any(member.is_named for member in members[1:]):
+        return False
+    if any(tracer.read(member).detail == "spent" for member in members):
+        return False
+    if len(set(members)) < len(members) or any(leaf.kind in ("zip", "view") for leaf in leaves):
+        return False
+    subjects = [tracer.read(leaf).subject for leaf in leaves if leaf.kind != "range"]
+    return all(is_array(tracer.resolve(s) if isinstance(s, Lazy) else s) for s in subjects)
+
+
+def bounds(tracer: Tracer, cursor: Cursor) -> list[Any]:
+    """The start, stop and step of the `for` node. Afterwards each position is its own origin."""
+    counts = []
+    for member in tree(cursor):
+        at: Position = tracer.read(member)
+        at = at.moved(origin=_position(tracer, at), trip=ZERO, skip=ZERO)
+        tracer.write(member, at)
+        subject, origin, step = map(tracer.resolve, at.parts[:3])
+        if member is cursor and cursor.kind == "range":
+            return [numeric.operand(tracer, bound) for bound in (origin, subject, step)]
+        if not member.inner:
+            stop = {"range": subject, "reversed": Const(-1)}.get(member.kind) or length(
+                tracer, subject
+            )
+            counts.append(_steps_between(tracer, origin, stop, step))
+    count = counts[0]
+    for other in counts[1:]:
+        count = _apply(tracer, min, count, other)
+    return [0, numeric.operand(tracer, count), 1]
+
+
+def begin_trip(tracer: Tracer, cursor: Cursor, index: Var) -> None:
+    part = "origin" if cursor.kind == "range" else "trip"
+    for member in tree(cursor):
+        tracer.write(member, tracer.read(member).moved("sure", **{part: index}))
+
+
+def end_trip(tracer: Tracer, cursor: Cursor, entry: State) -> None:
+    """The node does the counting, so the join must see the cursor as unchanged."""
+    for member in tree(cursor):
+        if not same(tracer.read(member).parts[4], ONE):
+            raise Unmergeable("its body takes items from the loop's own iterator")
+        tracer.write(member, entry.heap[member])
+
+
+def finish(tracer: Tracer, cursor: Cursor) -> None:
+    for member in tree(cursor):
+        tracer.write(member, tracer.read(member).moved("spent"))
+
+
+def counting(tracer: Tracer, inner: Cursor, start: Var) -> Cursor:
+    return make(tracer, "enumerate", enumerate, NONE, start, ONE, inner)
+
+
+def zipped(tracer: Tracer, inner: list[Cursor]) -> Cursor:
+    return make(tracer, "zip", zip, NONE, ZERO, ONE, *inner)

@@ -1,0 +1,190 @@
+"""Reads and writes of dicts and namespaces. A read from outside guards that key alone."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tracelab.guards import checks
+from tracelab.guards.probes import is_set
+from tracelab.guards.sources import Source
+from tracelab.guards.wording import brief
+from tracelab.tracer import errors, keys
+from tracelab.tracer.outside import check_size
+from tracelab.tracer.signals import Unmergeable
+from tracelab.tracer.values import EMPTY, Dict, DictView, Entries, Key, Tuple, Var, same
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+# By storage: how to read a key, and how to ask whether it is there.
+_ACCESS = {
+    "dict": ("{0}[{1}]", "{1} in {0}"),
+    "subclass": (
+        "dict.__getitem__({0}, {1}) if dict.__contains__({0}, {1}) else {{}}[0]",
+        "dict.__contains__({0}, {1})",
+    ),
+    "class": ("{0}.__dict__[{1}]", "{1} in {0}.__dict__"),
+    "fields": ("{1}.__get__({0})", "is_set({1}, {0})"),
+}
+
+
+def _real_lookup(twin: Dict, key: Any) -> tuple[bool, Any]:
+    if twin.storage == "fields":
+        found = is_set(key, twin.real)
+        return found, key.__get__(twin.real) if found else None
+    if twin.storage == "class":
+        mapping = type.__dict__["__dict__"].__get__(twin.real)
+        return key in mapping, mapping.get(key)
+    return dict.__contains__(twin.real, key), dict.get(twin.real, key)
+
+
+def _outside_value(tracer: Tracer, twin: Dict, key: Any) -> Var:
+    source = twin.source
+    if source is None:
+        return EMPTY
+    if type(key) is Key:
+        return _value_by_position(tracer, twin, key)
+    key = keys.real(tracer, key)
+    if key is keys.FRESH:
+        return EMPTY
+    exact = twin.storage != "dict" or type(twin.real) is dict
+    read, contains = _ACCESS[twin.storage if exact else "subclass"]
+    name = key.__name__ if twin.storage == "fields" else key
+    named = twin.prefix is not None and type(name) is str
+    label = f"{twin.prefix}{name}" if named else f"{source.label}[{brief(key)}]"
+    found, value = _real_lookup(twin, key)
+    if not found:
+        tracer.outside.measure(contains, source, key, label=f"{label} exists", value=False)
+        return EMPTY
+    lazy = tracer.outside.read(read, source, key, label=label, value=value)
+    tracer.outside.guard(lazy.source, checks.EXISTS)
+    return lazy
+
+
+def _value_by_position(tracer: Tracer, twin: Dict, key: Key) -> Var:
+    """Guards run no user code, so such a key is found among all the keys, by inlining."""
+    assert twin.source is not None
+    for index, other in enumerate(_outside_keys(tracer, twin)):
+        if other is key or (hash(other) == hash(key) and key == other):
+            values = list(twin.base.values(twin.real))  # type: ignore[attr-defined]
+            listing = tracer.outside.sources.get(
+                "list({1}.values({0}))",
+                twin.source,
+                twin.base,
+                label=f"{twin.source.label}.values()",
+            )
+            return tracer.outside.item(listing, values, list, index)
+    return EMPTY
+
+
+def peek(tracer: Tracer, twin: Dict, key: Any) -> Var:
+    """The value, or EMPTY, or a choice that may be either."""
+    found: Var | None = tracer.read(twin).items.get(key)
+    return _outside_value(tracer, twin, key) if found is None else found
+
+
+def get(tracer: Tracer, twin: Dict, key: Any) -> Var | None:
+    found = peek(tracer, twin, key)
+    return None if tracer.is_empty(found) else found
+
+
+def put(tracer: Tracer, twin: Dict, key: Any, value: Var) -> None:
+    put_all(tracer, twin, {key: value})
+
+
+def put_all(tracer: Tracer, twin: Dict, changes: dict[Any, Var]) -> None:
+    if not changes:
+        return
+    entries: Entries = tracer.read(twin)
+    items, moved = entries.items.copy(), entries.moved
+    for key, value in changes.items():
+        if items.get(key) is EMPTY:
+            del items[key]
+            moved |= {key}
+        items[key] = value
+    tracer.write(twin, Entries(items, moved))
+
+
+def delete(tracer: Tracer, twin: Dict, key: Any) -> None:
+    entries: Entries = tracer.read(twin)
+    items = entries.items.copy()
+    if twin.source is None:
+        del items[key]
+    else:
+        items[key] = EMPTY
+    tracer.write(twin, Entries(items, entries.moved))
+
+
+def _outside_keys(tracer: Tracer, twin: Dict) -> list[Any]:
+    if twin.source is None:
+        return []
+    base: Any = twin.base
+    check_size(dict.__len__(twin.real), base)
+    label = f"list({twin.source.label})"
+    listing: Source = tracer.outside.sources.get(
+        "list({1}.keys({0}))", twin.source, base, label=label
+    )
+    return keys.from_outside(tracer, listing, list(base.keys(twin.real)))
+
+
+def all_keys(tracer: Tracer, twin: Dict) -> list[Any]:
+    """The keys in order. For a dict from outside, only this guards the order."""
+    entries: Entries = tracer.read(twin)
+    order = dict.fromkeys(key for key in _outside_keys(tracer, twin) if key not in entries.moved)
+    order.update(dict.fromkeys(entries.items))
+    return [
+        key for key in order if key not in entries.items or not tracer.is_empty(entries.items[key])
+    ]
+
+
+def items(tracer: Tracer, twin: Dict) -> dict[Any, Var]:
+    return {key: peek(tracer, twin, key) for key in all_keys(tracer, twin)}
+
+
+def length(tracer: Tracer, twin: Any) -> int:
+    total = 0
+    if twin.source is not None:
+        size = tracer.outside.length(twin.source, twin.real, dict)
+        tracer.outside.guard(size.source, checks.MEASURES, size.value)
+        total = size.value
+    for key, value in tracer.read(twin).items.items():
+        total += (not tracer.is_empty(value)) - (_outside_value(tracer, twin, key) is not EMPTY)
+    return total
+
+
+def key_vars(tracer: Tracer, twin: Any) -> list[Var]:
+    return [keys.var_of(key) for key in all_keys(tracer, twin)]
+
+
+def view_item(tracer: Tracer, view: DictView, key: Var) -> Var:
+    twin: Any = view.parts[0]
+    if view.detail == "keys":
+        return key
+    value = get(tracer, twin, keys.key_of(tracer, key))
+    if value is None:
+        raise errors.unmodelled(tracer, "a dict whose keys change during iteration")
+    return value if view.detail == "values" else Tuple((key, value))
+
+
+def changed_keys(tracer: Tracer, twin: Dict, a: Any, b: Any) -> list[Any]:
+    """The keys whose values differ between two contents, which must agree on the rest."""
+    changed = [
+        key
+        for key in a.items | b.items
+        if key not in a.items or key not in b.items or not same(a.items[key], b.items[key])
+    ]
+    agree = a.moved == b.moved
+    if not twin.is_namespace:
+        agree = agree and _structure(tracer, twin, a) == _structure(tracer, twin, b)
+    if not agree:
+        raise Unmergeable("a dict gains or loses keys", twin)
+    return changed
+
+
+def _structure(tracer: Tracer, twin: Dict, entries: Entries) -> list[tuple[Any, bool]]:
+    """The keys that were added or deleted."""
+    return [
+        (key, value is EMPTY)
+        for key, value in entries.items.items()
+        if (value is EMPTY) != (key in entries.moved or _outside_value(tracer, twin, key) is EMPTY)
+    ]

@@ -1,0 +1,168 @@
+"""Raises exceptions in the traced program, and unwinds its frames."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tracelab.breaks import Unsupported
+from tracelab.library import WillRaise
+from tracelab.timeline.records import FailureRecord
+from tracelab.tracer import folding, generators, kinds, objects
+from tracelab.tracer.delivery import After, exhaust
+from tracelab.tracer.signals import Raised
+from tracelab.tracer.state import Frame, Role
+from tracelab.tracer.values import (
+    EMPTY,
+    FALSE,
+    NONE,
+    TRUE,
+    Const,
+    Error,
+    Traceback,
+    Tuple,
+    Var,
+)
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+# What entering a frame's outermost `except` block saves, to be restored at its end.
+CALLERS_EXCEPTION = Const(None)
+
+
+def new(tracer: Tracer, cls: Var, args: list[Var], **fields: Var) -> Error:
+    # Setting `__cause__` also sets `__suppress_context__`, so an exit must replay them in this order.
+    initial = {
+        "args": Tuple(args),
+        "__cause__": NONE,
+        "__suppress_context__": FALSE,
+        "__context__": NONE,
+        "__traceback__": NONE,
+    }
+    error = objects.allocate(tracer, cls, initial | fields)
+    assert isinstance(error, Error)
+    return error
+
+
+def raised(tracer: Tracer, cls: type[BaseException], *args: Any, **fields: Var) -> Raised:
+    """The signal for a new builtin exception. Arguments are values or constants."""
+    values = [arg if isinstance(arg, Var) else Const(arg) for arg in args]
+    return raising(tracer, new(tracer, Const(cls), values, **fields))
+
+
+def raising(tracer: Tracer, error: Error) -> Raised:
+    """The signal for `raise error`, which links it to the exception being handled."""
+    current = handled(tracer)
+    if error.source is None and error.step < 0 and current is not error:
+        objects.set_field(tracer, error, "__context__", current)
+    elif isinstance(current := tracer.resolve(current), Error) and current is not error:
+        _cut_cycle(tracer, current, error)
+        objects.set_field(tracer, error, "__context__", current)
+    return Raised(error)
+
+
+def _cut_cycle(tracer: Tracer, link: Var, error: Error) -> None:
+    seen = set()
+    while isinstance(link, Error) and link not in seen:
+        seen.add(link)
+        context = tracer.resolve(objects.get_field(tracer, link, "__context__"))
+        if context is error:
+            objects.set_field(tracer, link, "__context__", NONE)
+        link = context
+
+
+def from_real(tracer: Tracer, error: Exception, memo: dict[int, Any] | None = None) -> Exception:
+    """The signal for an exception that a builtin raised on constants."""
+    if type(error).__module__ != "builtins" or isinstance(
+        error, OSError | RecursionError | MemoryError
+    ):
+        return unmodelled(tracer, f"a `{type(error).__name__}` from a builtin")
+    return raised(
+        tracer, type(error), *[folding.fresh(tracer, arg, memo or {}) for arg in error.args]
+    )
+
+
+def unmodelled(tracer: Tracer, what: str) -> Exception:
+    """The signal for an exception whose exact form only CPython knows."""
+    if any(generators.has_handler(frame) for frame in tracer.state.frames):
+        return Unsupported(kinds.OPERATION, what=f"the error from {what}")
+    return WillRaise(what)
+
+
+def ambient(tracer: Tracer) -> Var:
+    """The exception that was being handled when the trace began."""
+    return tracer.outside.read(
+        "handled_exception()", label="sys.exception()", value=tracer.outer_exception
+    )
+
+
+def handled(tracer: Tracer) -> Var:
+    for frame in reversed(tracer.state.frames):
+        if frame.handled is not EMPTY:
+            return frame.handled
+    return ambient(tracer)
+
+
+def is_a(tracer: Tracer, error: Error, cls: type) -> bool:
+    return objects.is_subclass(tracer, error.cls, cls)
+
+
+def stop_value(tracer: Tracer, error: Error) -> Var:
+    args = tracer.resolve(objects.get_field(tracer, error, "args"))
+    return args.parts[0] if isinstance(args, Tuple) and args.parts else NONE
+
+
+def unwind(tracer: Tracer, signal: Raised) -> None:
+    """Pass control to the nearest handler. Without one, CPython takes over and raises for real."""
+    error, again = signal.error, signal.again
+    if error.step < 0:
+        error.step = max(tracer.recorder.origin.step, 0)
+    while True:
+        frame = tracer.frame
+        if not again and frame.role is not Role.HELPER:
+            previous = objects.get_field(tracer, error, "__traceback__")
+            entry = Traceback((frame.globals, previous), (frame.code, frame.index))
+            objects.set_field(tracer, error, "__traceback__", entry)
+        again = False
+        if _enter_handler(frame, error):
+            return
+        if len(tracer.state.frames) == 1:
+            tracer.exits.fail(_failure(tracer, error))
+            return
+        generators.close_frame(tracer, frame)
+        tracer.leave()
+        if is_a(tracer, error, StopIteration):
+            if frame.generator is not None:
+                error = _escaped_stop(tracer, error)
+            elif frame.after is After.ITERATE:
+                caller = tracer.frame
+                caller.goto(exhaust(caller.stack, caller.instruction, stop_value(tracer, error)))
+                return
+        if frame.after is After.NOW:
+            raise Raised(error)
+
+
+def _enter_handler(frame: Frame, error: Error) -> bool:
+    handler = frame.instruction.handler
+    if handler is None:
+        return False
+    del frame.stack[handler.depth :]
+    if handler.push_lasti:
+        frame.stack.append(Const(0))
+    frame.stack.append(error)
+    frame.goto(handler.target)
+    return True
+
+
+def _escaped_stop(tracer: Tracer, stop: Error) -> Error:
+    message = Const("generator raised StopIteration")
+    links = {"__cause__": stop, "__suppress_context__": TRUE, "__context__": stop}
+    return new(tracer, Const(RuntimeError), [message], **links)
+
+
+def _failure(tracer: Tracer, error: Error) -> FailureRecord:
+    name = objects.name_of(error.cls)
+    message = (
+        tracer.recorder.described(error).text.removeprefix(name).removeprefix("(").removesuffix(")")
+    )
+    return FailureRecord(name, message, error.step, internal=False, details=error.details)

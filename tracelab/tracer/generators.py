@@ -1,0 +1,165 @@
+"""Generators, inlined one resumption at a time."""
+
+from __future__ import annotations
+
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tracelab.breaks import Unsupported
+from tracelab.cpython.instructions import ConvertStopIteration, StartGenerator, Yield
+from tracelab.tracer import calls, errors, kinds, numeric, objects, polyfills
+from tracelab.tracer.delivery import After, exhaust
+from tracelab.tracer.rules import LEFT, Left, Result, handles, rule
+from tracelab.tracer.signals import Raised, Restart
+from tracelab.tracer.state import Frame, Generator, Role, Suspended
+from tracelab.tracer.values import NONE, Const, Content, Error, Var, is_none
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+_RUNNING = Suspended(None, "running")
+_DONE = Suspended(None, "done")
+
+
+@handles(StartGenerator)
+def _start(tracer: Tracer, frame: Frame, op: StartGenerator) -> Left:
+    assert frame.function is not None
+    name, qualname = (
+        numeric.concrete(tracer, objects.get_field(tracer, frame.function, field))
+        for field in ("__name__", "__qualname__")
+    )
+    generator = Generator(frame, name, qualname)
+    tracer.write(generator, Suspended(frame.copy(), "new"))
+    tracer.leave()
+    tracer.give(frame.after, generator)
+    return LEFT
+
+
+@handles(Yield)
+def _yield(tracer: Tracer, frame: Frame, op: Yield) -> Left:
+    assert frame.generator is not None
+    item = frame.stack.pop()
+    tracer.write(frame.generator, Suspended(frame.copy(), "suspended"))
+    tracer.leave()
+    tracer.give(frame.after, item)
+    return LEFT
+
+
+def disguised(
+    tracer: Tracer, cls: type, function: Callable[..., Any], *args: Var, **kwargs: Var
+) -> Var:
+    """A helper generator that stands in for a builtin iterator."""
+    generator = tracer.now(calls.helper(tracer, function, *args, **kwargs))
+    assert isinstance(generator, Generator)
+    generator.cls = Const(cls)
+    generator.name = generator.qualname = cls.__name__
+    return generator
+
+
+def resume(
+    tracer: Tracer, generator: Generator, sent: Var = NONE, thrown: Error | None = None
+) -> Frame | None:
+    """The generator's frame, ready to go on; None if it is done."""
+    content: Suspended = tracer.read(generator)
+    if content.detail == "running":
+        raise errors.raised(tracer, ValueError, "generator already executing")
+    if content.frame is None:
+        return None
+    if content.detail == "new" and not is_none(tracer.resolve(sent)):
+        raise errors.raised(
+            tracer, TypeError, "can't send non-None value to a just-started generator"
+        )
+    frame = content.frame.copy()
+    frame.generator, frame.after, frame.thrown = generator, After.PUSH, thrown
+    if thrown is None:
+        frame.stack.append(sent)
+        frame.goto(frame.index + 1)
+    elif any(isinstance(op, Yield) and op.delegating for op in frame.instruction.ops):
+        raise must_be_real(tracer, generator, "it is interrupted inside `yield from`")
+    tracer.write(generator, _RUNNING)
+    return frame
+
+
+def close_frame(tracer: Tracer, frame: Frame) -> None:
+    if frame.generator is not None:
+        tracer.write(frame.generator, _DONE)
+
+
+def returned(tracer: Tracer, frame: Frame, result: Var) -> None:
+    """A generator's frame has returned, and left."""
+    caller = tracer.frame
+    if frame.after is After.ITERATE:
+        caller.goto(exhaust(caller.stack, caller.instruction, result))
+        return
+    signal = errors.raised(tracer, StopIteration, *([] if is_none(result) else [result]))
+    if frame.after is After.NOW:
+        raise signal
+    errors.unwind(tracer, signal)
+
+
+def has_handler(frame: Frame) -> bool:
+    """Whether the user's code would see an exception at the frame's instruction."""
+    handler = frame.instruction.handler
+    if handler is None:
+        return False
+    ops = frame.program.instructions[handler.target].ops
+    return not any(isinstance(op, ConvertStopIteration) for op in ops)
+
+
+def needs_closing(content: Content) -> bool:
+    """Whether dropping the generator would run code, which only CPython can time."""
+    if not isinstance(content, Suspended) or content.frame is None or content.detail == "new":
+        return False
+    frame = content.frame.copy()
+    # `yield from` has a handler of its own since 3.12; the next instruction shows the user's.
+    frame.index += any(isinstance(op, Yield) and op.delegating for op in frame.instruction.ops)
+    return frame.role is not Role.HELPER and has_handler(frame)
+
+
+def must_be_real(tracer: Tracer, generator: Generator, why: str) -> Restart:
+    """Plan a break where the generator is made."""
+    cause = Unsupported(kinds.GENERATOR, name=generator.qualname, why=why)
+    assert generator.made_at is not None
+    tracer.plan.break_at[generator.made_at] = cause
+    return Restart(cause.reason)
+
+
+@rule(types.GeneratorType.send, types.GeneratorType.__next__, on=Generator, resolve=1)
+def _send(tracer: Tracer, generator: Generator, value: Var = NONE, /) -> Result:
+    frame = resume(tracer, generator, value)
+    if frame is None:
+        raise errors.raised(tracer, StopIteration)
+    return frame
+
+
+@rule(types.GeneratorType.throw, on=Generator)
+def _throw(tracer: Tracer, generator: Generator, error: Var, /, *rest: Var) -> Result | None:
+    if rest:
+        # The form that `contextlib` uses up to 3.11: class, instance, traceback.
+        if not isinstance(rest[0], Error):
+            return None
+        error = rest[0]
+    if objects.is_class(error):
+        error = tracer.now(calls.call(tracer, error, []))
+    if not isinstance(error, Error):
+        return None
+    frame = resume(tracer, generator, thrown=error)
+    if frame is None:
+        raise Raised(error)
+    if isinstance(frame.handled, Error) and frame.handled is not error:
+        objects.set_field(tracer, error, "__context__", frame.handled)
+    return frame
+
+
+@rule(types.GeneratorType.close, on=Generator)
+def _close(tracer: Tracer, generator: Generator, /) -> Result:
+    if tracer.read(generator).detail in ("new", "done"):
+        tracer.write(generator, _DONE)
+        return NONE
+    return calls.helper(tracer, polyfills.close, generator)
+
+
+@rule(types.GeneratorType.__iter__, on=Generator)
+def _iter(tracer: Tracer, generator: Generator, /) -> Var:
+    return generator

@@ -1,0 +1,225 @@
+"""The stack, locals, cells, globals and imports."""
+
+from __future__ import annotations
+
+import builtins
+import importlib.util
+import sys
+from typing import TYPE_CHECKING, Any
+
+from tracelab.breaks import Unsupported
+from tracelab.cpython import instructions as ops
+from tracelab.tracer import attributes, cells, dicts, errors, iteration, kinds, numeric, objects
+from tracelab.tracer.rules import handles
+from tracelab.tracer.signals import Raised
+from tracelab.tracer.state import Frame
+from tracelab.tracer.values import EMPTY, NONE, Cell, Const, Dict, Var, is_none
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+
+@handles(ops.Push)
+def push(tracer: Tracer, frame: Frame, op: ops.Push) -> Var:
+    return tracer.outside.constant(op.value)
+
+
+@handles(ops.Pop)
+def pop(tracer: Tracer, frame: Frame, op: ops.Pop) -> None:
+    frame.stack.pop()
+
+
+@handles(ops.Copy)
+def copy(tracer: Tracer, frame: Frame, op: ops.Copy) -> Var:
+    return frame.stack[-op.depth]
+
+
+@handles(ops.Swap)
+def swap(tracer: Tracer, frame: Frame, op: ops.Swap) -> None:
+    stack = frame.stack
+    stack[-1], stack[-op.depth] = stack[-op.depth], stack[-1]
+
+
+def _unbound(tracer: Tracer, frame: Frame, name: str) -> Raised:
+    if name in frame.program.free:
+        message = f"cannot access free variable '{name}' where it is not associated with a value in enclosing scope"
+        return errors.raised(tracer, NameError, message, name=Const(name))
+    message = f"cannot access local variable '{name}' where it is not associated with a value"
+    return errors.raised(tracer, UnboundLocalError, message)
+
+
+def _assign(tracer: Tracer, frame: Frame, name: str, value: Var) -> None:
+    frame.slots[name] = value
+    tracer.recorder.stored.append(name)
+
+
+@handles(ops.LoadLocal)
+def load_local(tracer: Tracer, frame: Frame, op: ops.LoadLocal | ops.DeleteLocal) -> Var:
+    value = frame.slots.get(op.name, EMPTY)
+    if tracer.is_empty(value):
+        raise _unbound(tracer, frame, op.name)
+    return value
+
+
+@handles(ops.StoreLocal)
+def store_local(tracer: Tracer, frame: Frame, op: ops.StoreLocal) -> None:
+    _assign(tracer, frame, op.name, frame.stack.pop())
+
+
+@handles(ops.DeleteLocal)
+def delete_local(tracer: Tracer, frame: Frame, op: ops.DeleteLocal) -> None:
+    load_local(tracer, frame, op)
+    _assign(tracer, frame, op.name, EMPTY)
+
+
+@handles(ops.TakeLocal)
+def take_local(tracer: Tracer, frame: Frame, op: ops.TakeLocal) -> Var:
+    value = frame.slots.get(op.name, EMPTY)
+    _assign(tracer, frame, op.name, EMPTY)
+    return value
+
+
+@handles(ops.MakeCell)
+def make_cell(tracer: Tracer, frame: Frame, op: ops.MakeCell) -> None:
+    value = frame.slots.get(op.name, EMPTY)
+    _assign(tracer, frame, op.name, cells.new(tracer, op.name, frame.code.co_qualname, value))
+
+
+def _cell(tracer: Tracer, frame: Frame, name: str, *, write: bool) -> Cell:
+    cell = tracer.resolve(frame.slots[name])
+    assert isinstance(cell, Cell)
+    tracer.recorder.touch(frame, cell, write=write)
+    return cell
+
+
+def _read_cell(tracer: Tracer, frame: Frame, name: str) -> Var:
+    value = cells.get(tracer, _cell(tracer, frame, name, write=False))
+    if value is None:
+        raise _unbound(tracer, frame, name)
+    return value
+
+
+@handles(ops.LoadCell)
+def load_cell(tracer: Tracer, frame: Frame, op: ops.LoadCell) -> Var:
+    return _read_cell(tracer, frame, op.name)
+
+
+@handles(ops.StoreCell)
+def store_cell(tracer: Tracer, frame: Frame, op: ops.StoreCell) -> None:
+    cells.put(tracer, _cell(tracer, frame, op.name, write=True), frame.stack.pop())
+
+
+@handles(ops.DeleteCell)
+def delete_cell(tracer: Tracer, frame: Frame, op: ops.DeleteCell) -> None:
+    cell = _cell(tracer, frame, op.name, write=True)
+    if cells.get(tracer, cell) is None:
+        raise _unbound(tracer, frame, op.name)
+    cells.put(tracer, cell, EMPTY)
+
+
+def _namespace(frame: Frame, scope: ops.Scope) -> Dict:
+    return frame.namespace if scope == "namespace" and frame.namespace else frame.globals
+
+
+def _builtins(tracer: Tracer, frame: Frame) -> Dict:
+    source = tracer.outside.sources.get("{0}.__dict__", builtins, label="builtins", fixed=False)
+    return tracer.outside.namespace(source, vars(builtins), "")
+
+
+def _undefined(tracer: Tracer, name: str) -> Raised:
+    return errors.raised(tracer, NameError, f"name '{name}' is not defined", name=Const(name))
+
+
+def _read_global(tracer: Tracer, frame: Frame, name: str) -> Var:
+    value = dicts.get(tracer, frame.globals, name)
+    if value is None and frame.globals.source is not None and frame.globals.source.fixed:
+        # The helpers of the tracer stand for C code, which ignores changes to builtins.
+        return Const(vars(builtins)[name])
+    value = value or dicts.get(tracer, _builtins(tracer, frame), name)
+    if value is None:
+        raise _undefined(tracer, name)
+    return value
+
+
+@handles(ops.LoadName)
+def load_name(tracer: Tracer, frame: Frame, op: ops.LoadName) -> Var:
+    return dicts.get(tracer, _namespace(frame, op.scope), op.name) or _read_global(
+        tracer, frame, op.name
+    )
+
+
+@handles(ops.StoreName)
+def store_name(tracer: Tracer, frame: Frame, op: ops.StoreName) -> None:
+    dicts.put(tracer, _namespace(frame, op.scope), op.name, frame.stack.pop())
+
+
+@handles(ops.DeleteName)
+def delete_name(tracer: Tracer, frame: Frame, op: ops.DeleteName) -> None:
+    namespace = _namespace(frame, op.scope)
+    if dicts.get(tracer, namespace, op.name) is None:
+        raise _undefined(tracer, op.name)
+    dicts.delete(tracer, namespace, op.name)
+
+
+@handles(ops.LoadNamespace)
+def load_namespace(tracer: Tracer, frame: Frame, op: ops.LoadNamespace) -> Var:
+    return _namespace(frame, "namespace")
+
+
+@handles(ops.LoadFromMapping)
+def load_from_mapping(tracer: Tracer, frame: Frame, op: ops.LoadFromMapping) -> Var:
+    mapping = tracer.resolve(frame.stack.pop())
+    if not (isinstance(mapping, Dict) and objects.is_exactly(mapping.cls, dict)):
+        raise Unsupported(kinds.OPERATION, what="a class namespace that is not a dict")
+    otherwise = _read_cell if op.otherwise == "cell" else _read_global
+    return dicts.get(tracer, mapping, op.name) or otherwise(tracer, frame, op.name)
+
+
+@handles(ops.SetupAnnotations)
+def setup_annotations(tracer: Tracer, frame: Frame, op: ops.SetupAnnotations) -> None:
+    namespace = _namespace(frame, "namespace")
+    if dicts.get(tracer, namespace, "__annotations__") is None:
+        dicts.put(tracer, namespace, "__annotations__", objects.new_dict(tracer, {}))
+
+
+def _loaded(tracer: Tracer, name: str) -> Var:
+    """A module that has been imported before. The guard is on this key of `sys.modules` alone."""
+    source = tracer.outside.sources.get("{0}.modules", sys, label="sys.modules", fixed=False)
+    module = tracer.resolve(
+        dicts.get(tracer, tracer.outside.twin(source, sys.modules), name) or NONE
+    )
+    if not isinstance(module, Const) or is_none(module):
+        raise Unsupported(kinds.IMPORT, name=name)
+    return module
+
+
+@handles(ops.ImportName)
+def import_name(tracer: Tracer, frame: Frame, op: ops.ImportName) -> Var:
+    level, wanted = (tracer.resolve(var) for var in frame.pop(2))
+    name = "." * numeric.concrete(tracer, level) + op.name
+    importer = dicts.get(tracer, _builtins(tracer, frame), "__import__") or NONE
+    if not objects.is_builtin(tracer.resolve(importer)):
+        raise Unsupported(kinds.IMPORT, name=name)
+    if name.startswith("."):
+        package = numeric.concrete(tracer, dicts.get(tracer, frame.globals, "__package__") or NONE)
+        try:
+            name = importlib.util.resolve_name(name, package)
+        except ImportError:
+            raise Unsupported(kinds.IMPORT, name=name) from None
+    module: Any = _loaded(tracer, name)
+    if is_none(wanted):
+        return _loaded(tracer, name.partition(".")[0])
+    for item in iteration.items_now(tracer, wanted):
+        member = numeric.concrete(tracer, item)
+        namespace = objects.attributes_of(tracer, module)
+        if namespace is None or dicts.get(tracer, namespace, member) is None:
+            raise Unsupported(kinds.IMPORT, name=f"{name}.{member}")
+    return module  # type: ignore[no-any-return]
+
+
+@handles(ops.ImportFrom)
+def import_from(tracer: Tracer, frame: Frame, op: ops.ImportFrom) -> Var:
+    try:
+        return tracer.now(attributes.get(tracer, frame.stack[-1], op.name))
+    except Raised:
+        raise Unsupported(kinds.IMPORT, name=op.name) from None

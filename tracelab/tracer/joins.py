@@ -1,0 +1,265 @@
+"""Finds where states differ, and builds one state that stands for all of them."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tracelab.graph.ir import Block, Value
+from tracelab.graph.types import Type
+from tracelab.tracer import cells, dicts, generators, keys, lists
+from tracelab.tracer.signals import Unmergeable
+from tracelab.tracer.state import Frame, Generator, State
+from tracelab.tracer.templates import Generaliser, OneOf, Same, Template, blanks, fill, hole_types
+from tracelab.tracer.values import (
+    EMPTY,
+    Cell,
+    Choice,
+    Composite,
+    Content,
+    Cursor,
+    Dict,
+    Entries,
+    List,
+    Twin,
+    Var,
+    same,
+)
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+
+class Place(NamedTuple):
+    """A "slot", "stack" item or "handled" exception of the frame at a depth; or an "entry" of a
+    dict, or the whole "content" of a twin."""
+
+    kind: str
+    owner: Any
+    key: Hashable = None
+
+
+def _frame_places(depth: int, frame: Frame) -> Iterator[tuple[Place, Var]]:
+    for name, var in frame.slots.items():
+        yield Place("slot", depth, name), var
+    for index, var in enumerate(frame.stack):
+        yield Place("stack", depth, index), var
+    yield Place("handled", depth), frame.handled
+
+
+def reachable(state: State) -> set[Twin]:
+    """The twins that the program can still get at."""
+    pending: list[Var | None] = [*state.errstates]
+    pending += [twin for twin in state.heap if twin.source is not None]
+    for frame in state.frames:
+        pending += (
+            *frame.slots.values(),
+            *frame.stack,
+            frame.handled,
+            frame.generator,
+            frame.namespace,
+        )
+    found: set[Twin] = set()
+    while pending:
+        var = pending.pop()
+        if isinstance(var, Twin):
+            if var not in found:
+                found.add(var)
+                pending += (*var.children(), state.heap.get(var))
+        elif isinstance(var, Choice):
+            pending += var.options
+        elif isinstance(var, Composite):
+            pending += var.parts
+            if isinstance(var, Content):
+                pending += [part for key in var.keys() for part in keys.vars_in(key)]  # noqa: SIM118
+    return found
+
+
+def describe(twin: Twin) -> str:
+    name = "generator" if isinstance(twin, Generator) else type(twin).__name__.lower()
+    if isinstance(twin, Dict) and twin.is_namespace:
+        name = "object"
+    return f"`{twin.source.label}`" if twin.source else f"a{'n' * (name[0] in 'aeio')} {name}"
+
+
+class Join:
+    """The templates for the places where some states differ. Other places are as in `base`."""
+
+    def __init__(self, tracer: Tracer, base: State, moment: int) -> None:
+        self.tracer = tracer
+        self.base = base
+        self.generaliser = Generaliser(tracer, moment)
+        self.templates: dict[Place, Template] = {}
+        self.exported: list[Any] = []  # The operands of a join made by `exporting`.
+
+    @contextlib.contextmanager
+    def _within(self, state: State) -> Iterator[None]:
+        current, self.tracer.state = self.tracer.state, state
+        try:
+            yield
+        finally:
+            self.tracer.state = current
+
+    def _read(self, place: Place) -> Var | None:
+        """The value in the current state, or None for an object that it does not have."""
+        tracer, (kind, owner, key) = self.tracer, place
+        if kind == "entry":
+            return dicts.peek(tracer, owner, key)
+        if kind != "content":
+            frame = tracer.state.frames[owner]
+            if kind == "slot":
+                return frame.slots.get(key, EMPTY)  # type: ignore[arg-type]
+            return frame.stack[key] if kind == "stack" else frame.handled  # type: ignore[call-overload]
+        if owner.source is None:
+            return tracer.state.heap.get(owner)
+        if isinstance(owner, Cell):
+            return cells.content(tracer, owner)
+        return lists.whole(tracer, owner) if isinstance(owner, List) else tracer.read(owner)  # type: ignore[no-any-return]
+
+    def cover(self, place: Place, state: State, var: Var | None = None) -> bool:
+        """Widen a place to cover a state's value, or `var`. Return whether that changed it."""
+        before = self.templates.get(place)
+        template = before
+        if template is None:
+            with self._within(self.base):
+                old = self._read(place)
+                template = None if old is None else self.generaliser.of(old)
+        with self._within(state):
+            var = var or self._read(place)
+            if var is None:
+                assert template is not None
+                widened = template
+            elif template is None:
+                widened = self.generaliser.of(var)
+            else:
+                widened = self.generaliser.widen(template, var)
+        _check(place, widened)
+        self.templates[place] = widened
+        return widened is not (before or template)
+
+    def differences(self, a: State, b: State) -> list[Place]:
+        """Where two states at one position differ. Both lose what is dead or unreachable there."""
+        if a.errstates != b.errstates:
+            raise Unmergeable("only one path is inside `np.errstate`")
+        places = []
+        for depth, (first, second) in enumerate(zip(a.frames, b.frames, strict=True)):
+            if len(first.stack) != len(second.stack) or first.after is not second.after:
+                raise Unmergeable("the paths are in different states of one expression")
+            for name in first.slots.keys() - second.slots.keys():
+                second.slots[name] = EMPTY
+            others = dict(_frame_places(depth, first))
+            for place, var in list(_frame_places(depth, second)):
+                other = others.get(place, EMPTY)
+                if same(var, other):
+                    continue
+                if place.kind == "slot" and place.key not in first.live():
+                    first.slots[place.key] = second.slots[place.key] = EMPTY  # type: ignore[index]
+                else:
+                    places.append(place)
+        return places + self._heap_differences(a, b)
+
+    def _heap_differences(self, a: State, b: State) -> list[Place]:
+        twins = [twin for twin in a.heap | b.heap if a.heap.get(twin) is not b.heap.get(twin)]
+        if any(twin.source is None for twin in twins):
+            self.collect_garbage(a, twins)
+            self.collect_garbage(b, twins)
+        places = []
+        for twin in twins:
+            first, second = a.heap.get(twin), b.heap.get(twin)
+            if twin.source is None and (first is None or second is None):
+                places += [Place("content", twin)] if first or second else []
+            elif isinstance(twin, Dict):
+                with self._within(a):
+                    changed = dicts.changed_keys(
+                        self.tracer, twin, first or twin.initial, second or twin.initial
+                    )
+                places += [Place("entry", twin, key) for key in changed]
+            else:
+                if isinstance(twin, List) and lists.has_grown(twin, first, second):
+                    raise Unmergeable(f"{describe(twin)} changes its length", twin)
+                places.append(Place("content", twin))
+        return places
+
+    @staticmethod
+    def collect_garbage(state: State, twins: Iterable[Twin]) -> None:
+        alive = reachable(state)
+        for twin in twins:
+            if twin not in alive and twin in state.heap:
+                if isinstance(twin, Generator) and generators.needs_closing(state.heap[twin]):
+                    raise Unmergeable(f"`{twin.name}` is dropped inside a `try` or `with`")
+                del state.heap[twin]
+
+    def types(self) -> list[Type]:
+        return [found for template in self.templates.values() for found in hole_types(template)]
+
+    def operands(self, state: State) -> list[Any]:
+        operands = []
+        with self._within(state):
+            for place, template in self.templates.items():
+                var = self._read(place)
+                operands += (
+                    blanks(template) if var is None else self.generaliser.operands(template, var)
+                )
+        return operands
+
+    def instantiate(self, values: Sequence[Value], block: Block) -> State:
+        """The joined state, with these values in its holes."""
+        state = self.base.copy(block)
+        holes = iter(values)
+        entries: dict[Twin, dict[Any, Var]] = {}
+        for (kind, owner, key), template in self.templates.items():
+            var: Any = fill(template, holes)
+            if kind == "entry":
+                entries.setdefault(owner, {})[key] = var
+            elif kind == "content":
+                state.heap[owner] = var
+            elif kind == "handled":
+                state.frames[owner].handled = var
+            else:
+                frame = state.frames[owner]
+                (frame.slots if kind == "slot" else frame.stack)[key] = var  # type: ignore[index]
+        for twin, changes in entries.items():
+            old: Any = state.heap.get(twin) or twin.initial
+            state.heap[twin] = Entries(old.items | changes, old.moved)
+        is_newer, moment = self.tracer.builder.is_newer, self.generaliser.moment
+        state.facts = {v: fact for v, fact in state.facts.items() if not is_newer(v, moment)}
+        return state
+
+    @classmethod
+    def exporting(cls, tracer: Tracer, state: State, entry: State, moment: int) -> Join:
+        """A join of one state, which carries it out of the loop that began at `entry`."""
+        join = cls(tracer, state, moment)
+        places = []
+        for depth, frame in enumerate(state.frames):
+            before = entry.frames[depth].slots if depth < len(entry.frames) else {}
+            for name, var in frame.slots.items():
+                if var is not before.get(name) and name not in frame.live():
+                    frame.slots[name] = EMPTY
+            places += [place for place, _ in _frame_places(depth, frame)]
+        twins = [
+            twin for twin, content in state.heap.items() if content is not entry.heap.get(twin)
+        ]
+        join.collect_garbage(state, twins)
+        places += [Place("content", twin) for twin in twins if twin in state.heap]
+        with join._within(state):
+            for place in places:
+                # A dict or list from outside is exported as it stands, without reading it.
+                var = state.heap[place.owner] if place.kind == "content" else join._read(place)
+                assert var is not None
+                template = join.generaliser.of(var)
+                if not (isinstance(template, Same) and template.var is var):
+                    join.templates[place] = template
+                    join.exported += join.generaliser.operands(template, var)
+        return join
+
+
+def _check(place: Place, template: Template) -> None:
+    if not isinstance(template, OneOf):
+        return
+    if place.kind == "content":
+        raise Unmergeable(f"{describe(place.owner)} changes its structure", place.owner)
+    for option in template.options:
+        # An exit builds the objects of every option, and these cannot be built from blanks.
+        if isinstance(option, Same) and isinstance(option.var, Cursor | Generator):
+            raise Unmergeable("the paths use different iterators")

@@ -1,0 +1,125 @@
+"""The keys of traced dicts and sets: real hashable objects that stand for symbolic values.
+
+A constant is its own key, so `1`, `1.0` and `True` collide as they should. An object that hashes
+by identity has its twin as key.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from tracelab.breaks import Unsupported
+from tracelab.graph.types import ScalarType
+from tracelab.guards import checks
+from tracelab.guards.sources import Source
+from tracelab.tracer import calls, errors, kinds, numeric, objects, operators
+from tracelab.tracer.outside import is_literal
+from tracelab.tracer.values import (
+    Const,
+    Identity,
+    Key,
+    Range,
+    Sym,
+    Tuple,
+    TupleKey,
+    Twin,
+    Var,
+    is_none,
+)
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+# A key that no dict from outside can hold, since the trace made it.
+FRESH = object()
+
+
+def key_of(tracer: Tracer, var: Var) -> Any:
+    var = tracer.resolve(var)
+    if isinstance(var, Const) and not objects.is_class(var) and type(var.value).__hash__ is None:
+        raise unhashable(tracer, var)
+    if isinstance(var, Const):
+        return var.value
+    if isinstance(var, Identity):
+        return var
+    if isinstance(var, Range):
+        return range(*(numeric.concrete(tracer, part) for part in var.parts))
+    if isinstance(var, Sym) and (isinstance(var.value.type, ScalarType) or numeric.is_text(var)):
+        return numeric.concrete(tracer, var)
+    method = objects.special(tracer, var, "__hash__")
+    if method is None or is_none(method):
+        raise unhashable(tracer, var)
+    if isinstance(var, Tuple) and objects.is_exactly(method, tuple.__hash__):
+        parts = [key_of(tracer, part) for part in var.parts]
+        if var.detail is None:
+            return tuple(parts)
+        key = TupleKey(parts)
+        key.var = var
+        return key
+    if isinstance(var, Twin) and objects.is_exactly(method, object.__hash__):
+        tracer.outside.sensitive.add(var)
+        return var
+    if objects.is_builtin(method):
+        raise Unsupported(kinds.OPERATION, what=f"a `{objects.type_name(tracer, var)}` as a key")
+
+    def equals(this: Var, other: Any) -> bool:
+        that = var_of(other)
+        if this is that:
+            return True
+        return operators.truth_now(
+            tracer, tracer.now(operators.binary(tracer, operator.eq, this, that))
+        )
+
+    code = tracer.now(calls.call(tracer, method, [var]))
+    return Key(var, numeric.concrete(tracer, code), equals)
+
+
+def unhashable(tracer: Tracer, var: Var) -> Exception:
+    # The wording changes from version to version.
+    return errors.unmodelled(tracer, f"hashing a `{objects.type_name(tracer, var)}`")
+
+
+def var_of(key: Any) -> Var:
+    if isinstance(key, Var):
+        return key
+    if type(key) is Key or type(key) is TupleKey:
+        return key.var
+    return Tuple(map(var_of, key)) if type(key) is tuple else Const(key)
+
+
+def vars_in(key: Any) -> Iterator[Var]:
+    if type(key) is not str:
+        yield var_of(key)
+
+
+def is_constant(key: Any) -> bool:
+    if type(key) is tuple:
+        return all(map(is_constant, key))
+    return not isinstance(key, Var | Key | TupleKey)
+
+
+def real(tracer: Tracer, key: Any) -> Any:
+    """The object to look up in a container from outside, or FRESH."""
+    if type(key) is tuple or type(key) is TupleKey:
+        parts = tuple(real(tracer, part) for part in key)
+        return FRESH if any(part is FRESH for part in parts) else parts
+    if isinstance(key, Twin):
+        if key.source is None:
+            return FRESH
+        tracer.outside.guard(key.source, checks.IS, key.real)
+        return key.real
+    if isinstance(key, Key | Identity):
+        what = "looking up a key with its own `__hash__`, or an `id`, in a container from outside"
+        raise Unsupported(kinds.OPERATION, what=what)
+    return key
+
+
+def from_outside(tracer: Tracer, listing: Source, found: list[Any]) -> list[Any]:
+    """Guard the keys that a container from outside has, in their order, and return them."""
+    outside = tracer.outside
+    if all(map(is_literal, found)):
+        outside.guard(listing, checks.SAME_VALUE, found)
+        return found
+    return [key_of(tracer, item) for item in outside.items(listing, found, list)]

@@ -1,0 +1,84 @@
+"""The functions by which user code talks to the tracer. Outside a trace they are plain Python."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Iterable
+from typing import Any, Self
+
+
+def graph_break() -> None:
+    """End the current graph here. Tracing resumes right after the call."""
+
+
+def step_unsupported() -> None:
+    """Run the rest of the calling function as plain Python. Its callers are traced again."""
+
+
+def cond(
+    pred: Any,
+    if_true: Callable[..., Any],
+    if_false: Callable[..., Any],
+    operands: Iterable[Any] = (),
+) -> Any:
+    """Return `if_true(*operands)` if `pred` is true, else `if_false(*operands)`.
+
+    Under `jit` this is one node of the graph. The branches must have no side effects, need no
+    graph break, and return values of the same structure, dtype and shape.
+    """
+    if pred:
+        result = if_true(*operands)
+    else:
+        result = if_false(*operands)
+    return result
+
+
+def while_loop(
+    test: Callable[..., Any], body: Callable[..., tuple[Any, ...]], carried: Iterable[Any]
+) -> tuple[Any, ...]:
+    """Replace `carried` by `body(*carried)` while `test(*carried)` is true, and return it.
+
+    Under `jit` this is one node of the graph, with the same rules as for `cond`.
+    """
+    values = tuple(carried)
+    while True:
+        if not test(*values):
+            return values
+        values = body(*values)
+        if not isinstance(values, tuple):
+            raise TypeError(f"while_loop's body must return a tuple, not {type(values).__name__}")
+
+
+class Wrapper:
+    """A callable that takes the name, signature and docstring of `__wrapped__`."""
+
+    __wrapped__: Callable[..., Any]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise TypeError(
+                f"expected a function or another callable, not {type(function).__name__}"
+            )
+        # The attributes of a callable object are its state, not something to copy.
+        updated = ("__dict__",) if isinstance(function, types.FunctionType) else ()
+        functools.update_wrapper(self, function, updated=updated)  # type: ignore[arg-type]
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self | types.MethodType:
+        if instance is None or not isinstance(self.__wrapped__, types.FunctionType | Wrapper):
+            return self
+        return types.MethodType(self, instance)  # type: ignore[arg-type]
+
+    def __getattr__(self, name: str) -> Any:
+        # `inspect` tells generator and coroutine functions by `__code__` and its companions.
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
+
+
+class Disabled(Wrapper):
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self.__wrapped__(*args, **kwargs)
+
+
+def disable(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function that always runs `fn` as plain Python, with a graph break at the call."""
+    return Disabled(fn)

@@ -1,0 +1,16 @@
+"""Importing this fills the tables of handlers and rules."""
+
+from tracelab.tracer import (  # noqa: F401
+    attributes,
+    classes,
+    conversions,
+    dict_methods,
+    generators,
+    iteration,
+    numeric,
+    operators,
+    sequence_methods,
+    sets,
+    standard_library,
+)
+from tracelab.tracer.handlers import control, data, exceptions, variables  # noqa: F401

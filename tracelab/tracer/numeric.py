@@ -1,0 +1,263 @@
+"""Hands calls on arrays and numbers to the library rules, and takes their results back."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tracelab import library
+from tracelab.breaks import Unsupported
+from tracelab.graph.ir import Op, Value
+from tracelab.graph.types import ObjectType, ScalarType, Type
+from tracelab.library import Foreign
+from tracelab.tracer import dicts, errors, keys, kinds, lists, objects, operators
+from tracelab.tracer.outside import is_literal
+from tracelab.tracer.rules import rule
+from tracelab.tracer.signals import Fork
+from tracelab.tracer.values import (
+    NONE,
+    Const,
+    Dict,
+    Errstate,
+    List,
+    Method,
+    Range,
+    Slice,
+    Sym,
+    Tuple,
+    Var,
+)
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+TEXT = ObjectType(str)
+_BOOLS = (ScalarType(bool), ScalarType(np.bool_))
+
+
+def is_text(var: Var) -> bool:
+    return isinstance(var, Sym) and var.value.type == TEXT
+
+
+def is_number(var: Var) -> bool:
+    return isinstance(var, Sym) and isinstance(var.value.type, ScalarType)
+
+
+def concrete(tracer: Tracer, var: Var) -> Any:
+    """The constant behind a value, to which the trace is specialised if need be."""
+    var = tracer.resolve(var)
+    if isinstance(var, Const):
+        return var.value
+    if isinstance(var, Sym):
+        return tracer.inputs.concrete(var.value)
+    raise Unsupported(
+        kinds.OPERATION, what=f"a `{objects.type_name(tracer, var)}` in place of a constant"
+    )
+
+
+def operand(tracer: Tracer, var: Var) -> Any:
+    var = tracer.resolve(var)
+    if isinstance(var, Sym):
+        return var.value
+    if isinstance(var, Const):
+        value = var.value
+        builtin = (
+            isinstance(value, type) and type(value) is type and objects.layout_of(var) is value
+        )
+        if (
+            is_literal(value)
+            or value is ...
+            or builtin
+            or library.is_constant(value)
+            or library.knows(value)
+        ):
+            return value
+    elif isinstance(var, Tuple):
+        parts = tuple([operand(tracer, part) for part in var.parts])
+        if var.detail is None or not hasattr(var.detail, "__array__"):
+            return parts
+    elif isinstance(var, Slice):
+        return slice(*[operand(tracer, part) for part in var.parts])
+    elif isinstance(var, Range):
+        return range(*[concrete(tracer, part) for part in var.parts])
+    elif isinstance(var, List) and objects.is_exactly(var.cls, list):
+        return [operand(tracer, item) for item in lists.items(tracer, var)]
+    elif isinstance(var, Dict) and objects.is_exactly(var.cls, dict):
+        items = dicts.items(tracer, var)
+        if all(map(keys.is_constant, items)):
+            return {key: operand(tracer, value) for key, value in items.items()}
+    cls = objects.type_of(tracer, var)
+    return Foreign(cls.value if isinstance(cls, Const) else object, var)
+
+
+def from_operand(tracer: Tracer, result: Any) -> Var:
+    kind = type(result)
+    if kind is Value:
+        return Sym(result, tracer.inputs.sources.get(result))
+    if kind is Foreign:
+        return result.token  # type: ignore[no-any-return]
+    if isinstance(result, tuple):
+        return Tuple(
+            [from_operand(tracer, item) for item in result], None if kind is tuple else kind
+        )
+    if kind is list:
+        return objects.new_list(tracer, [from_operand(tracer, item) for item in result])
+    if kind is dict:
+        return objects.new_dict(
+            tracer, {key: from_operand(tracer, item) for key, item in result.items()}
+        )
+    if kind is slice:
+        return Slice(
+            from_operand(tracer, part) for part in (result.start, result.stop, result.step)
+        )
+    return tracer.outside.constant(result) if kind is range else Const(result)
+
+
+def _operands(
+    tracer: Tracer, args: Sequence[Var], kwargs: dict[str, Var] | None
+) -> tuple[list[Any], dict[str, Any]]:
+    named = {name: operand(tracer, var) for name, var in kwargs.items()} if kwargs else {}
+    return [operand(tracer, var) for var in args], named
+
+
+def call(
+    tracer: Tracer, function: Any, args: Sequence[Var], kwargs: dict[str, Var] | None = None
+) -> Var:
+    return from_operand(
+        tracer, library.call(tracer.builder, function, *_operands(tracer, args, kwargs))
+    )
+
+
+def add(tracer: Tracer, var: Var, count: int) -> Var:
+    if isinstance(var, Const):
+        return Const(var.value + count)
+    return call(tracer, operator.add, [var, Const(count)]) if count else var
+
+
+def attribute(tracer: Tracer, var: Sym, name: str) -> Var:
+    cls = objects.type_of(tracer, var).value  # type: ignore[attr-defined]
+    if name == "__class__":
+        return Const(cls)
+    if not isinstance(var.value.type, ObjectType) and not hasattr(cls, name):
+        message = f"{cls.__module__}.{cls.__name__}".removeprefix("builtins.")
+        raise errors.raised(
+            tracer,
+            AttributeError,
+            f"'{message}' object has no attribute '{name}'",
+            name=Const(name),
+            obj=var,
+        )
+    if is_text(var) and hasattr(str, name):
+        return Method((Const(getattr(str, name)), var))
+    found = library.attribute(tracer.builder, var.value, name)
+    if isinstance(found, library.Method):
+        return Method((Const(getattr(cls, name)), var), name)
+    return from_operand(tracer, found)
+
+
+def call_method(
+    tracer: Tracer, receiver: Sym, name: str, args: Sequence[Var], kwargs: dict[str, Var]
+) -> Var:
+    positional, named = _operands(tracer, args, kwargs)
+    return from_operand(
+        tracer, library.call_method(tracer.builder, receiver.value, name, positional, named)
+    )
+
+
+def opaque(
+    tracer: Tracer,
+    function: Any,
+    args: Sequence[Any],
+    result: Type | None,
+    *,
+    effect: bool = False,
+    **named: Any,
+) -> Var:
+    """A node that simply calls a builtin on operands."""
+    node = tracer.builder.node(
+        Op.CALL,
+        (*args, *named.values()),
+        () if result is None else (result,),
+        function=function,
+        keywords=tuple(named),
+        unpack=False,
+        effect=effect,
+        removable=False,
+    )
+    return Sym(node.results[0]) if node.results else NONE
+
+
+def truth(tracer: Tracer, var: Sym) -> bool:
+    """Decide by what the path has shown, by a guard, or else by tracing both ways."""
+    value = var.value
+    fact = tracer.state.facts.get(value)
+    if fact is not None:
+        return fact
+    known = tracer.inputs.known(value)
+    if known is not None and (tracer.nesting or not operators.prefers_fork(tracer)):
+        return tracer.inputs.assume_truth(known)
+    if tracer.builder.is_newer(value, tracer.instruction_start):
+        # Running the instruction again would ask about another value.
+        return bool(tracer.inputs.concrete(value))
+    raise Fork(var)
+
+
+def condition(tracer: Tracer, value: Value) -> Value:
+    """A bool for an `if` node."""
+    if value.type in _BOOLS:
+        return value
+    result = library.call(tracer.builder, operator.truth, [value], {})
+    if not isinstance(result, Value):
+        result = tracer.builder.emit(Op.PYTHON, (result,), _BOOLS[0], function=bool)
+    return result  # type: ignore[no-any-return]
+
+
+# `np.errstate` marks the nodes inside it. An exit from inside enters it for real.
+
+_ERROR_KINDS = ("divide", "over", "under", "invalid")
+
+
+@rule(np.errstate)
+def _errstate(tracer: Tracer, **modes: Var) -> Var | None:
+    settings = {kind: concrete(tracer, mode) for kind, mode in modes.items()}
+    if not settings.keys() <= {"all", *_ERROR_KINDS} or not set(settings.values()) <= {
+        "ignore",
+        "warn",
+        "raise",
+        None,
+    }:
+        return None
+    return Errstate(settings)
+
+
+def errstate_of(tracer: Tracer) -> tuple[tuple[str, str], ...]:
+    modes = {}
+    for manager in tracer.state.errstates:
+        for kind in _ERROR_KINDS:
+            if mode := manager.settings.get(kind) or manager.settings.get("all"):
+                modes[kind] = mode
+    return tuple(sorted(modes.items()))
+
+
+@rule(np.errstate.__enter__, on=Errstate)
+def _enter_errstate(tracer: Tracer, manager: Errstate) -> Var | None:
+    if manager in tracer.state.errstates:
+        return None
+    tracer.state.errstates += (manager,)
+    return NONE
+
+
+@rule(np.errstate.__exit__, on=Errstate, resolve=1)
+def _exit_errstate(tracer: Tracer, manager: Errstate, *_: Var) -> Var | None:
+    if tracer.state.errstates[-1:] != (manager,):
+        return None
+    tracer.state.errstates = tracer.state.errstates[:-1]
+    return NONE
+
+
+def require(tracer: Tracer, var: Sym) -> None:
+    """Leave the graph unless the value is true."""
+    tracer.builder.node(Op.CHECK, (condition(tracer, var.value),))

@@ -1,0 +1,323 @@
+"""Writes the code that turns a symbolic state into real objects and replays its effects."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tracelab.cpython.resume import FrameState, revive, traceback_entry
+from tracelab.graph.ir import Value
+from tracelab.guards.script import Loader
+from tracelab.tracer import cursors, generators, keys, rebuilt
+from tracelab.tracer.state import Frame, Generator, State, Suspended
+from tracelab.tracer.values import (
+    EMPTY,
+    Cell,
+    Choice,
+    Class,
+    Composite,
+    Const,
+    Cursor,
+    Dict,
+    DictView,
+    Error,
+    Errstate,
+    Function,
+    Identity,
+    List,
+    Members,
+    Method,
+    Object,
+    Opened,
+    Set,
+    Sym,
+    Traceback,
+    Tuple,
+    Twin,
+    Var,
+)
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+# Builtin objects whose fields can be set only by their constructor.
+_CONSTRUCTED: dict[type, tuple[str, ...]] = {
+    property: ("fget", "fset", "fdel", "__doc__"),
+    classmethod: ("__func__",),
+    staticmethod: ("__func__",),
+}
+
+
+class Rebuilder:
+    """`lines` run after the loads of `loader`, with `values` bound to their names in the graph."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self.tracer = tracer
+        self.state: State = tracer.state
+        self.loader = Loader(tracer.exits.constants)
+        self.lines: list[str] = []
+        self.values: dict[Value, None] = {}
+        self.built: dict[int, tuple[Var, str]] = {}
+        # Generators that have been built, or that are running.
+        self.generators: list[Generator] = []
+        self._conditional = 0
+
+    def constant(self, value: Any) -> str:
+        return self.loader.name(value)
+
+    def call(self, function: Callable[..., Any], *arguments: str) -> str:
+        return f"{self.constant(function)}({', '.join(arguments)})"
+
+    def _listing(self, items: Iterable[Var]) -> str:
+        return "".join(f"{self.expression(item)}, " for item in items)
+
+    def _bind(self, var: Var, text: str) -> str:
+        # Building its parts may have built it already, by way of a cycle.
+        if id(var) not in self.built:
+            name = f"o{len(self.built)}"
+            self.built[id(var)] = var, name
+            self.lines.append(f"{name} = {text}")
+        return self.built[id(var)][1]
+
+    def graph_value(self, value: Value) -> str:
+        source = self.tracer.inputs.sources.get(value)
+        if source is not None:
+            return self.loader.name(source)
+        self.values[value] = None
+        return value.name
+
+    def expression(self, var: Var) -> str:
+        if var.source is not None:
+            return self.loader.name(var.source)
+        if isinstance(var, Const):
+            return self.constant(var.value)
+        if isinstance(var, Sym):
+            return self.graph_value(var.value)
+        if id(var) in self.built:
+            return self.built[id(var)][1]
+        if isinstance(var, Choice):
+            return self._choice(var)
+        if isinstance(var, Composite):
+            text = self._composite(var)
+            # The parts of an option that was not chosen are blanks.
+            return text if self._conditional else self._bind(var, text)
+        assert isinstance(var, Twin)
+        return self._twin(var)
+
+    def _choice(self, choice: Choice) -> str:
+        *others, last = self.state.options_of(choice)
+        self._conditional += 1
+        arms = [
+            f"{self.expression(choice.options[n])} if {self.graph_value(choice.flags[n])} else "
+            for n in others
+        ]
+        text = f"({''.join(arms)}{self.expression(choice.options[last])})"
+        self._conditional -= 1
+        return text
+
+    def _composite(self, var: Composite) -> str:
+        parts = [self.expression(part) for part in var.parts]
+        if isinstance(var, Tuple):
+            items = f"({''.join(f'{part}, ' for part in parts)})"
+            return (
+                items
+                if var.detail is None
+                else self.call(tuple.__new__, self.constant(var.detail), items)
+            )
+        if isinstance(var, Method):
+            if var.detail is not None:
+                return self.call(getattr, parts[1], self.constant(var.detail))
+            return self.call(rebuilt.bound, *parts)
+        if isinstance(var, DictView):
+            owner: Any = var.parts[0]
+            return self.call(getattr(owner.base, var.detail), *parts)
+        if isinstance(var, Traceback):
+            code, index = map(self.constant, var.detail)
+            return self.call(traceback_entry, code, parts[0], index, parts[1])
+        return self.call(id if isinstance(var, Identity) else var.python_type, *parts)
+
+    # Objects made by the trace. Each is allocated before its contents, which may refer to it.
+
+    def _twin(self, twin: Twin) -> str:
+        content = self.state.heap.get(twin)
+        if isinstance(content, Opened):
+            return self.expression(content.parts[0])
+        if isinstance(twin, Cursor):
+            return self._bind(twin, self._cursor(twin, packed=False))
+        if isinstance(twin, Generator):
+            return self._generator(twin)
+        if isinstance(twin, Cell):
+            text = self.call(types.CellType)
+        else:
+            assert isinstance(twin, Object)
+            text = self._allocation(twin)
+        if id(twin) in self.built:
+            return self.built[id(twin)][1]
+        name = self._bind(twin, text)
+        if isinstance(twin, Object):
+            self._fill_object(twin, name)
+        self.replay(twin, name)
+        return name
+
+    def _fields(self, twin: Object) -> dict[Any, Var]:
+        return {} if twin.fields is None else self.tracer.read(twin.fields).items  # type: ignore[no-any-return]
+
+    def _field(self, twin: Object, name: str) -> str:
+        return self.expression(self._fields(twin)[vars(twin.base)[name]])
+
+    def _allocation(self, twin: Object) -> str:
+        if isinstance(twin, Dict) and twin.owner is not None:
+            return self.call(object.__getattribute__, self.expression(twin.owner), "'__dict__'")
+        if isinstance(twin, Errstate):
+            return f"{self.constant(np.errstate)}(**{self.constant(twin.settings)})"
+        if isinstance(twin, Function):
+            closure = f"({self._listing(twin.closure)})" if twin.closure else "None"
+            parts = self.constant(twin.code), self.expression(twin.globals), "None", "None", closure
+            return self.call(types.FunctionType, *parts)
+        if isinstance(twin, Class):
+            names = map(self.constant, (twin.name, twin.qualname))
+            return self.call(rebuilt.new_class, *names, f"({self._listing(twin.bases)})")
+        cls, base = self.expression(twin.cls), twin.base
+        if isinstance(twin, Set):
+            return self._set(self.call(set.__new__, cls), self.tracer.read(twin))
+        if isinstance(twin, Error):
+            args = self.expression(self._fields(twin)[vars(BaseException)["args"]])
+            return self.call(rebuilt.new_error, cls, self.constant(base), args)
+        if base in _CONSTRUCTED:
+            return f"{cls}({', '.join(self._field(twin, name) for name in _CONSTRUCTED[base])})"
+        if base is functools.partial:
+            function, args, keywords = (self._field(twin, n) for n in ("func", "args", "keywords"))
+            return self.call(rebuilt.new_partial, cls, function, args, keywords)
+        if isinstance(twin, List) and twin.max_length is not None:
+            return self.call(rebuilt.new_deque, cls, self.constant(twin.max_length))
+        return self.call(base.__new__, cls)
+
+    def _fill_object(self, twin: Object, name: str) -> None:
+        if twin.base not in _CONSTRUCTED and twin.base is not functools.partial and twin.fields:
+            self.replay(twin.fields, name)
+        if isinstance(twin, Class) and twin.attributes:
+            self.replay(twin.attributes, name)
+        elif twin.attributes and self.tracer.read(twin.attributes).items:
+            self.expression(twin.attributes)
+
+    def _set(self, start: str, members: Members) -> str:
+        steps = [
+            f"({self.constant(method)}, ({''.join(f'{self._set_argument(a)}, ' for a in arguments)}))"
+            for method, arguments in members.detail
+        ]
+        return self.call(rebuilt.replay, start, f"[{', '.join(steps)}]")
+
+    def _set_argument(self, argument: Any) -> str:
+        if isinstance(argument, Members):
+            return self._set("set()", argument)
+        if type(argument) is list:
+            return f"[{self._listing(map(keys.var_of, argument))}]"
+        return self.expression(keys.var_of(argument))
+
+    def _cursor(self, cursor: Cursor, *, packed: bool) -> str:
+        at = self.tracer.read(cursor)
+        subject, origin, step, trip, skip = map(self.expression, at.parts)
+        inner = "".join(
+            f"{self._cursor(c, packed=True) if packed else self.expression(c)}, "
+            for c in cursor.inner
+        )
+        real = rebuilt.spent_iterator if at.detail == "spent" else rebuilt.real_iterator
+        position = f"{origin} + ({trip} + {skip}) * {step}"
+        maker = rebuilt.PackedCursor if packed else real
+        return self.call(maker, self.constant(cursor.kind), subject, position, step, f"({inner})")
+
+    def _generator(self, generator: Generator) -> str:
+        self.generators.append(generator)
+        content: Suspended = self.tracer.read(generator)
+        names = [self.constant(generator.name), self.constant(generator.qualname)]
+        if content.frame is None:
+            return self._bind(generator, self.call(rebuilt.spent_generator, *names))
+        if any(other is generator for other in self.generators[:-1]):
+            raise generators.must_be_real(self.tracer, generator, "it refers to itself")
+        frame = content.frame
+        handled = "None" if frame.handled is EMPTY else self.expression(frame.handled)
+        options = f"started={content.detail == 'suspended'}", f"handled={handled}"
+        return self._bind(generator, self.call(revive, self.frame(frame), *names, *options))
+
+    # Effects.
+
+    def replay(self, twin: Twin, name: str) -> None:
+        """Give the real object called `name` the twin's contents."""
+        content = self.state.heap.get(twin)
+        if content is None or isinstance(content, Opened):
+            return
+        if isinstance(twin, Dict):
+            self._replay_dict(twin, name)
+            return
+        if isinstance(twin, Cell):
+            lines = [self.call(rebuilt.set_cell, name, self.expression(content.parts[0]))]
+        elif isinstance(twin, List):
+            items = f"({self._listing(content.parts)})"
+            lines = (
+                [] if content.detail or twin.source is None else [self.call(twin.base.clear, name)]
+            )  # type: ignore[attr-defined]
+            lines.append(self.call(twin.base.extend, name, items))  # type: ignore[attr-defined]
+        else:
+            lines = (
+                [self._set(name, content)] if twin.source and isinstance(content, Members) else []
+            )
+        self.lines += lines
+
+    def _replay_dict(self, twin: Dict, name: str) -> None:
+        entries = self.tracer.read(twin)
+        setter: Any = {"class": rebuilt.set_class_attribute, "fields": rebuilt.set_field}.get(
+            twin.storage
+        )
+        prefix = [name] if setter else [self.constant(twin.base), name]
+        for key, var in entries.items.items():
+            arguments = [*prefix, self.expression(keys.var_of(key))]
+            for value in (EMPTY, var) if key in entries.moved else (var,):
+                text = self.expression(value)
+                self.lines.append(self.call(setter or rebuilt.set_item, *arguments, text))
+
+    def effects(self) -> None:
+        for twin in list(self.state.heap):
+            if twin.source is not None:
+                self.replay(twin, self.loader.name(twin.source))
+        for errstate in self.state.errstates:
+            self.lines.append(self.call(np.errstate.__enter__, self.expression(errstate)))
+
+    # Frames.
+
+    def frames(self, frames: list[Frame]) -> str:
+        """Rebuild a chain of frames, but pack the iterators that only their loops can see."""
+        loose = [
+            [var for var in frame.stack if not (isinstance(var, Cursor) and var.drives_loop)]
+            for frame in frames
+        ]
+        for frame, stack in zip(frames, loose, strict=True):
+            self._listing([*stack, *frame.slots.values()])
+        self.generators += [frame.generator for frame in frames if frame.generator]
+        return f"[{', '.join(self.frame(frame, packs=True) for frame in frames)}]"
+
+    def frame(self, frame: Frame, *, packs: bool = False) -> str:
+        stack = [
+            self._cursor(var, packed=True)
+            if packs and self._is_private(var)
+            else self.expression(var)  # type: ignore[arg-type]
+            for var in frame.stack
+        ]
+        slots = self._listing(frame.slots.get(name, EMPTY) for name in frame.program.slots)
+        parts = self.constant(frame.code), self.expression(frame.globals), str(frame.index)
+        return self.call(FrameState, "None", *parts, f"[{', '.join(stack)}]", f"[{slots}]")
+
+    def _is_private(self, var: Var) -> bool:
+        return (
+            isinstance(var, Cursor)
+            and var.drives_loop
+            and not any(
+                id(member) in self.built
+                or member.kind == "view"
+                or self.tracer.read(member).detail == "spent"
+                for member in cursors.tree(var)
+            )
+        )

@@ -1,0 +1,306 @@
+"""The methods of tuples, lists and deques."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tracelab.tracer import (
+    calls,
+    errors,
+    folding,
+    iteration,
+    lists,
+    numeric,
+    objects,
+    operators,
+    polyfills,
+)
+from tracelab.tracer.outside import check_size
+from tracelab.tracer.rules import Result, methods, rule
+from tracelab.tracer.values import (
+    FALSE,
+    NONE,
+    NOT_IMPLEMENTED,
+    Const,
+    List,
+    Slice,
+    Tuple,
+    Var,
+    boolean,
+    is_none,
+)
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+deque = collections.deque
+_MUTABLE = (list, deque)
+_ALL = (tuple, *_MUTABLE)
+
+
+def _items(tracer: Tracer, sequence: Var) -> list[Var]:
+    if isinstance(sequence, List):
+        return lists.items(tracer, sequence)
+    if not isinstance(sequence, Tuple):
+        raise errors.unmodelled(
+            tracer, f"a sequence method on a `{objects.type_name(tracer, sequence)}`"
+        )
+    return list(sequence.parts)
+
+
+def _layout(sequence: Var) -> Any:
+    return (
+        sequence.base
+        if isinstance(sequence, List)
+        else tuple
+        if isinstance(sequence, Tuple)
+        else None
+    )
+
+
+def _like(tracer: Tracer, sequence: Var, items: Any) -> Var:
+    return Tuple(items) if isinstance(sequence, Tuple) else objects.new_list(tracer, items)
+
+
+def _integer(tracer: Tracer, var: Var) -> int:
+    return numeric.concrete(tracer, operators.index(tracer, tracer.resolve(var)))  # type: ignore[no-any-return]
+
+
+def _subscript(tracer: Tracer, key: Var) -> int | slice:
+    if not isinstance(key, Slice):
+        return _integer(tracer, key)
+    parts = map(tracer.resolve, key.parts)
+    return slice(*[None if is_none(part) else _integer(tracer, part) for part in parts])
+
+
+def _for_real(tracer: Tracer, function: Callable[..., Any], *args: Any) -> Any:
+    """Run a method that moves items without looking at them."""
+    try:
+        return function(*args)
+    except (IndexError, ValueError, TypeError, OverflowError) as error:
+        raise errors.from_real(tracer, error) from None
+
+
+def _max_length(tracer: Tracer, twin: List) -> int | None:
+    if twin.base is list or twin.source is None:
+        return twin.max_length
+    return numeric.concrete(tracer, objects.get_field(tracer, twin, "maxlen"))  # type: ignore[no-any-return]
+
+
+def _edit(tracer: Tracer, twin: List, name: str, *args: Any) -> Any:
+    items: Any = lists.items(tracer, twin)
+    if twin.base is deque:
+        items = deque(items, _max_length(tracer, twin))
+    result = _for_real(tracer, getattr(items, name), *args)
+    lists.replace(tracer, twin, items)
+    return result
+
+
+@rule(*methods(_ALL, "__len__"))
+def _length(tracer: Tracer, sequence: Var, /) -> Var:
+    return (
+        lists.length(tracer, sequence)
+        if isinstance(sequence, List)
+        else Const(len(_items(tracer, sequence)))
+    )
+
+
+@rule(*methods(_ALL, "__getitem__"))
+def _get_item(tracer: Tracer, sequence: Var, key: Var, /) -> Var:
+    if isinstance(sequence, List) and not isinstance(key, Slice):
+        key = operators.index(tracer, key)
+        found = lists.last_of_opened(tracer, sequence, key)
+        if found is None and lists.is_untouched(tracer, sequence):
+            found = lists.outside_item(tracer, sequence, key)
+        if found is not None:
+            return found
+    index = _subscript(tracer, key)
+    result = _for_real(tracer, operator.getitem, _layout(sequence)(_items(tracer, sequence)), index)
+    return _like(tracer, sequence, result) if isinstance(index, slice) else result  # type: ignore[no-any-return]
+
+
+@rule(*methods(_MUTABLE, "__setitem__"), on=List, resolve=2)
+def _set_item(tracer: Tracer, twin: List, key: Var, value: Var, /) -> Var:
+    index = _subscript(tracer, key)
+    _edit(
+        tracer,
+        twin,
+        "__setitem__",
+        index,
+        iteration.items_now(tracer, value) if isinstance(index, slice) else value,
+    )
+    return NONE
+
+
+@rule(*methods(_MUTABLE, "__delitem__"), on=List)
+def _delete_item(tracer: Tracer, twin: List, key: Var, /) -> Var:
+    _edit(tracer, twin, "__delitem__", _subscript(tracer, key))
+    return NONE
+
+
+@rule(*methods(_MUTABLE, "append"), on=List, resolve=1)
+def append(tracer: Tracer, twin: List, item: Var, /) -> Var:
+    if twin.base is deque:
+        _edit(tracer, twin, "append", item)
+    else:
+        lists.extend(tracer, twin, [item])
+    return NONE
+
+
+@rule(*methods(_MUTABLE, "extend"), on=List)
+def extend(tracer: Tracer, twin: List, iterable: Var, /) -> Result:
+    if twin.base is deque:
+        _edit(tracer, twin, "extend", iteration.items_now(tracer, iterable))
+    elif (items := iteration.native_items(tracer, iterable)) is None:
+        return calls.helper(tracer, polyfills.extend, twin, iterable)
+    else:
+        lists.extend(tracer, twin, items)
+    return NONE
+
+
+@rule(*methods(_MUTABLE, "__iadd__"), on=List)
+def _add_in_place(tracer: Tracer, twin: List, iterable: Var, /) -> Var:
+    tracer.now(extend(tracer, twin, iterable))
+    return twin
+
+
+@rule(list.__init__, on=List)
+def _init_list(tracer: Tracer, twin: List, iterable: Var | None = None, /) -> Var:
+    lists.replace(tracer, twin, [] if iterable is None else iteration.items_now(tracer, iterable))
+    return NONE
+
+
+@rule(vars(deque)["__init__"], on=List)
+def _init_deque(
+    tracer: Tracer, twin: List, /, iterable: Var | None = None, maxlen: Var = NONE
+) -> Var | None:
+    if twin.source is not None:
+        return None
+    twin.max_length = numeric.concrete(tracer, maxlen)
+    items = [] if iterable is None else iteration.items_now(tracer, iterable)
+    lists.replace(tracer, twin, _for_real(tracer, deque, items, twin.max_length))
+    return NONE
+
+
+@rule(*methods(_MUTABLE, "insert"), on=List, resolve=2)
+def _insert(tracer: Tracer, twin: List, index: Var, item: Var, /) -> Var:
+    _edit(tracer, twin, "insert", _integer(tracer, index), item)
+    return NONE
+
+
+@rule(deque.appendleft, on=List, resolve=1)
+def _append_left(tracer: Tracer, twin: List, item: Var, /) -> Var:
+    _edit(tracer, twin, "appendleft", item)
+    return NONE
+
+
+def _with_integers(name: str, tracer: Tracer, twin: List, /, *numbers: Var) -> Var:
+    result = _edit(tracer, twin, name, *[_integer(tracer, number) for number in numbers])
+    return twin if name == "__imul__" else result or NONE
+
+
+for _name in ("pop", "popleft", "reverse", "rotate", "clear", "__imul__"):
+    rule(*methods(_MUTABLE, _name), on=List)(functools.partial(_with_integers, _name))
+
+
+@rule(list.copy, on=List)
+def _copy(tracer: Tracer, twin: List, /) -> Var:
+    return objects.new_list(tracer, lists.items(tracer, twin))
+
+
+@rule(list.__add__, tuple.__add__)
+def _concatenate(tracer: Tracer, a: Var, b: Var, /) -> Var:
+    if _layout(a) is not _layout(b):
+        return NOT_IMPLEMENTED
+    return _like(tracer, a, _items(tracer, a) + _items(tracer, b))
+
+
+@rule(*methods((list, tuple), "__mul__", "__rmul__"))
+def _repeat(tracer: Tracer, sequence: Var, times: Var, /) -> Var:
+    if objects.special(tracer, times, "__index__") is None:
+        return NOT_IMPLEMENTED
+    items, count = _items(tracer, sequence), _integer(tracer, times)
+    check_size(len(items) * count, _layout(sequence))
+    return _like(tracer, sequence, items * count)
+
+
+def _compare(function: Any, tracer: Tracer, a: Var, b: Var, /) -> Result:
+    if _layout(a) is not _layout(b):
+        return NOT_IMPLEMENTED
+    first, second = Tuple(_items(tracer, a)), Tuple(_items(tracer, b))
+    if (
+        isinstance(a, List)
+        and function in (operator.eq, operator.ne)
+        and len(first.parts) != len(second.parts)
+    ):
+        return boolean(function is operator.ne)
+    folded = folding.fold(tracer, function, [first, second])
+    return folded or calls.helper(
+        tracer, polyfills.compare_sequences, Const(function), first, second
+    )
+
+
+for _name in ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__"):
+    rule(*methods(_ALL, _name))(functools.partial(_compare, getattr(operator, _name)))
+
+
+@rule(*methods(_ALL, "__contains__"))
+def _contains(tracer: Tracer, sequence: Var, item: Var, /) -> Result:
+    items = Tuple(_items(tracer, sequence))
+    return folding.fold(tracer, operator.contains, [items, item]) or calls.helper(
+        tracer, polyfills.search, items, item
+    )
+
+
+@rule(*methods(_ALL, "count"))
+def _count(tracer: Tracer, sequence: Var, item: Var, /) -> Result:
+    return calls.helper(tracer, polyfills.occurrences, Tuple(_items(tracer, sequence)), item)
+
+
+@rule(*methods(_ALL, "index"))
+def _index(tracer: Tracer, sequence: Var, item: Var, /) -> Var | None:
+    found = tracer.now(
+        calls.helper(tracer, polyfills.position, Tuple(_items(tracer, sequence)), item)
+    )
+    return found if numeric.concrete(tracer, found) >= 0 else None
+
+
+@rule(*methods(_MUTABLE, "remove"), on=List)
+def _remove(tracer: Tracer, twin: List, item: Var, /) -> Var:
+    found = _index(tracer, twin, item)
+    if found is None:
+        raise errors.unmodelled(tracer, "removing an item that is not there")
+    return _delete_item(tracer, twin, found)
+
+
+@rule(list.sort, on=List)
+def _sort(tracer: Tracer, twin: List, /, *, key: Var = NONE, reverse: Var = FALSE) -> Result:
+    items = lists.items(tracer, twin)
+    if not is_none(tracer.resolve(key)):
+        return calls.helper(tracer, polyfills.sort_by, twin, Tuple(items), key, reverse)
+    return _sort_pairs(
+        tracer, twin, objects.new_list(tracer, [Tuple((item, item)) for item in items]), reverse
+    )
+
+
+@rule(polyfills.sort_pairs, on=List)
+def _sort_pairs(tracer: Tracer, twin: List, pairs: List, reverse: Var, /) -> Var:
+    def compare(a: Any, b: Any) -> int:
+        less = tracer.now(operators.binary(tracer, operator.lt, a.parts[0], b.parts[0]))
+        return -1 if operators.truth_now(tracer, less) else 0
+
+    backwards = operators.truth_now(tracer, reverse)
+    ordered: Any = sorted(
+        lists.items(tracer, pairs), key=functools.cmp_to_key(compare), reverse=backwards
+    )
+    lists.replace(tracer, twin, [pair.parts[1] for pair in ordered])
+    return NONE
+
+
+@rule(slice, resolve=0)
+def _slice(tracer: Tracer, first: Var, stop: Var | None = None, step: Var = NONE, /) -> Var:
+    return Slice((NONE, first, step) if stop is None else (first, stop, step))

@@ -1,0 +1,70 @@
+"""Exceptions that steer the tracer. None of them reaches the user."""
+
+# ruff: noqa: N818
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tracelab.breaks import Unsupported
+    from tracelab.tracer.state import Site
+    from tracelab.tracer.values import Choice, Error, Sym, Twin
+
+
+class Raised(Exception):
+    """The traced program raises an exception. With `again`, its traceback has this frame."""
+
+    def __init__(self, error: Error, *, again: bool = False) -> None:
+        self.error = error
+        self.again = again
+
+
+class Fork(Exception):
+    """The instruction needs the truth of a value, or the option of a choice: trace both ways."""
+
+    def __init__(self, subject: Sym | Choice) -> None:
+        self.subject = subject
+
+
+class NeedsCheckpoint(Exception):
+    """The instruction makes a call with an effect, so a checkpoint must come right before it."""
+
+
+class Unmergeable(Exception):
+    """Two paths left things in states that no one state describes."""
+
+    def __init__(self, reason: str, twin: Twin | None = None) -> None:
+        self.reason = reason
+        self.twin = twin
+
+
+class Restart(Exception):
+    """The plan has changed, and what has been traced does not follow it.
+
+    If only the loop at `loop` is affected and it is still open, only that is traced again.
+    """
+
+    def __init__(self, reason: str, loop: Site | None = None) -> None:
+        self.reason = reason
+        self.loop = loop
+
+
+class GiveUp(Exception):
+    """The whole call must run as plain Python."""
+
+    def __init__(self, cause: Unsupported) -> None:
+        self.cause = cause
+
+
+@dataclass
+class Plan:
+    """What earlier attempts at one trace have taught."""
+
+    break_at: dict[Site, Unsupported] = field(default_factory=dict)
+    unroll: dict[Site, str] = field(default_factory=dict)
+    # Loops that can be neither rolled nor unrolled, with the reason.
+    stepwise: dict[Site, str] = field(default_factory=dict)
+    # Labels of the inputs whose numbers or sizes must be constants.
+    static: set[str] = field(default_factory=set)

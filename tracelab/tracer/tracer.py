@@ -1,0 +1,260 @@
+"""The interpreter loop: it runs one instruction at a time, and undoes one that cannot finish."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from tracelab.breaks import Unsupported
+from tracelab.graph.ir import Block
+from tracelab.library import WillRaise
+from tracelab.tracer import branches, errors, hooks, kinds, loops, models  # noqa: F401 - fills tables
+from tracelab.tracer.building import TracingBuilder
+from tracelab.tracer.delivery import After, deliver, finish
+from tracelab.tracer.exits import Exits
+from tracelab.tracer.inputs import History, Inputs
+from tracelab.tracer.outside import Outside
+from tracelab.tracer.rules import HANDLERS, LEFT, Result
+from tracelab.tracer.signals import Fork, GiveUp, NeedsCheckpoint, Plan, Raised
+from tracelab.tracer.state import Frame, Role, State
+from tracelab.tracer.values import EMPTY, Choice, Composite, Content, Lazy, Twin, Var
+
+if TYPE_CHECKING:
+    from tracelab.settings import Options
+    from tracelab.tracer.recording import Recorder
+    from tracelab.tracer.rolling import Roll
+
+MAX_STEPS = 200_000
+MAX_DEPTH = 100
+
+
+class Tracer:
+    """One attempt at tracing from a function's entry, or from frames that a break suspended."""
+
+    def __init__(
+        self, options: Options, plan: Plan, history: History, recorder: Recorder, *, resumed: bool
+    ) -> None:
+        self.options = options
+        self.plan = plan
+        self.recorder = recorder
+        self.is_resumed = resumed
+        self.body = Block()
+        self.state = State(self.body)
+        self.outside = Outside(self)
+        self.inputs = Inputs(self, history)
+        self.builder = TracingBuilder(self)
+        self.exits = Exits(self)
+        # The current path has reached a terminator.
+        self.ended = False
+        self.rolls: list[Roll] = []
+        self.loop_memory: dict[Any, Any] = {}
+        self.open_forks = 0
+        # Conditions on input floats are forks, not guards: too many outcomes have been seen.
+        self.prefers_forks = False
+        self.nesting = 0
+        self.instruction_start = 0
+        self.steps_left = MAX_STEPS
+        self.recursive_calls = 0
+        self.outer_exception: BaseException | None = None
+        self.home = ""  # The package of the compiled function, whose code is always inlined.
+        self._journal: list[tuple[Twin, Content | None]] = []
+
+    @property
+    def frame(self) -> Frame:
+        return self.state.frames[-1]
+
+    # Values and the heap.
+
+    def resolve(self, var: Var) -> Var:
+        """Look at a value: guard one from outside, and fork on one that depends on the path."""
+        if type(var) is Lazy:
+            return var.resolved or self.outside.resolve(var)
+        if type(var) is Choice:
+            return self.resolve(self.choose(var))
+        return var
+
+    def choose(self, var: Var) -> Var:
+        """Settle a choice, without looking at a value from outside."""
+        while type(var) is Choice:
+            possible = self.state.options_of(var)
+            if len(possible) > 1:
+                raise Fork(var)
+            var = var.options[possible[0]]
+        return var
+
+    def is_empty(self, var: Var) -> bool:
+        """Whether a slot is unbound, looking no further than that takes."""
+        if type(var) is Choice and any(var.options[n] is EMPTY for n in self.state.options_of(var)):
+            var = self.choose(var)
+        if type(var) is Lazy and var.optional:
+            return self.outside.is_object(var, EMPTY.value)
+        return var is EMPTY
+
+    def read(self, twin: Twin) -> Any:
+        return self.state.heap.get(twin) or twin.initial
+
+    def write(self, twin: Twin, content: Content) -> None:
+        strict = self.strict_frame()
+        if strict is not None and not twin.is_newer_than(strict.born):
+            raise self.side_effect_error(strict, "a variable or object from outside it")
+        heap = self.state.heap
+        self._journal.append((twin, heap.get(twin)))
+        heap[twin] = content
+        self.recorder.is_stale = True
+        if twin.source is not None:
+            self.outside.sensitive.add(twin)
+
+    def strict_frame(self) -> Frame | None:
+        """The innermost frame of `cond` or `while_loop`."""
+        for frame in reversed(self.state.frames):
+            if frame.strict_since is not None:
+                return frame
+        return None
+
+    @staticmethod
+    def side_effect_error(strict: Frame, what: str) -> Unsupported:
+        why = f"a function passed to `{strict.code.co_name}` has a side effect: it changes {what}"
+        return Unsupported(kinds.CONTROL_FLOW, why=why)
+
+    # Frames.
+
+    def enter(self, frame: Frame) -> None:
+        frames = self.state.frames
+        if len(frames) >= MAX_DEPTH:
+            raise GiveUp(Unsupported(kinds.BUDGET, what=f"{MAX_DEPTH} nested calls"))
+        frames.append(frame)
+        self.recorder.is_stale = True
+
+    def leave(self) -> Frame:
+        frames = self.state.frames
+        frame = frames.pop()
+        if frames and frame.generator is None and frame.handled is not EMPTY:
+            # Only a resumed frame gets here: its `except` block ended, and restored this one.
+            frames[-1].handled = frame.handled
+        self.recorder.is_stale = True
+        return frame
+
+    def give(self, after: After, result: Var) -> None:
+        """Hand the result of a frame that has just left to its caller."""
+        frame = self.frame
+        value: Any = result
+        if after is After.SPREAD:
+            assert isinstance(result, Composite)
+            value = result.parts
+        target = deliver(frame.stack, frame.instruction, after, value, self.outside.constant)
+        if target != frame.index:
+            frame.goto(target)
+
+    def now(self, result: Result) -> Var:
+        """Run a frame to its end inside the current instruction, which fails or forks as a whole."""
+        if not isinstance(result, Frame):
+            return result
+        frames = self.state.frames
+        depth = len(frames)
+        result.after = After.NOW
+        self.nesting += 1
+        try:
+            self.begin(result)
+            while len(frames) > depth:
+                frames[-1].arrival = None
+                self._execute(frames[-1], record=True)
+        except Fork:
+            why = "it lies inside an implicit call"
+            raise Unsupported(kinds.BRANCH, why=why) from None
+        finally:
+            self.nesting -= 1
+        return frames[-1].stack.pop()
+
+    def begin(self, frame: Frame) -> None:
+        """Enter a frame, and raise in it whatever `generator.throw` has left for it."""
+        self.enter(frame)
+        if frame.thrown is not None:
+            error, frame.thrown = frame.thrown, None
+            errors.unwind(self, Raised(error))
+
+    # The loop.
+
+    def run(self, limit: list[float] | None = None) -> None:
+        """Advance until the path ends or reaches a position."""
+        while not self.ended and (limit is None or self.state.position() < limit):
+            self.step()
+
+    def switch(self, state: State) -> None:
+        self.state = state
+        self.ended = False
+        self.recorder.is_stale = True
+
+    def step(self, *, record: bool = True) -> None:
+        state = self.state
+        frame = state.frames[-1]
+        if self.rolls and self.rolls[-1].has_been_left():
+            self.rolls[-1].leave()
+            return
+        if frame.arrival is not None and loops.arrive(self, frame):
+            return
+        if state.needs_checkpoint:
+            self.exits.checkpoint()
+        stack, depth, nodes = frame.stack.copy(), len(state.frames), len(state.block.nodes)
+        errstates = state.errstates
+        self._journal.clear()
+        self.instruction_start = self.builder.now
+        try:
+            self._execute(frame, record=record)
+            return
+        except (Fork, Unsupported, WillRaise, NeedsCheckpoint) as caught:
+            signal = caught.with_traceback(None)
+        for twin, content in reversed(self._journal):
+            if content is None:
+                del state.heap[twin]
+            else:
+                state.heap[twin] = content
+        del state.frames[depth - 1 :], state.block.nodes[nodes:]
+        state.frames.append(frame)
+        frame.stack, state.errstates, state.needs_checkpoint = stack, errstates, False
+        self.recorder.is_stale = True
+        self._recover(signal)
+
+    def _recover(self, signal: Exception) -> None:
+        if isinstance(signal, Fork):
+            branches.fork(self, signal.subject)
+        elif isinstance(signal, Unsupported):
+            self.exits.graph_break(signal)
+        elif isinstance(signal, WillRaise):
+            self.exits.fail_with(str(signal))
+        else:
+            self.exits.checkpoint()
+            self.builder.at_checkpoint = True
+            try:
+                self.step(record=False)
+            finally:
+                self.builder.at_checkpoint = False
+
+    def _execute(self, frame: Frame, *, record: bool) -> None:
+        instruction = frame.program.instructions[frame.index]
+        self.steps_left -= 1
+        if self.steps_left < 0:
+            raise GiveUp(Unsupported(kinds.BUDGET, what=f"{MAX_STEPS:,} steps"))
+        if record and frame.role is not Role.HELPER:
+            self.recorder.step(frame, instruction)
+            for hook in hooks.before_instruction:
+                hook(self, frame, instruction)
+        if self.plan.break_at and (cause := self.plan.break_at.get(frame.site)):
+            raise cause
+        outcome = None
+        try:
+            for op in instruction.ops:
+                outcome = HANDLERS[type(op)](self, frame, op)
+                if isinstance(outcome, Var):
+                    frame.stack.append(outcome)
+                    outcome = None
+        except Raised as raised:
+            if frame.after is After.NOW and self.frame is not frame:
+                # The frame has left, and the handler that waits for it gets the exception.
+                raise
+            errors.unwind(self, raised)
+            return
+        if outcome is None:
+            frame.goto(finish(frame.stack, instruction, self.outside.constant))
+        elif isinstance(outcome, Frame):
+            self.begin(outcome)
+        elif outcome is not LEFT:
+            frame.goto(outcome)
