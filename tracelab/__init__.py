@@ -17,6 +17,7 @@ from tracelab.graph.graph import Graph
 from tracelab.runtime.compiled import jit, reset
 from tracelab.runtime.inspection import capture, explain
 from tracelab.runtime.recording import record
+from tracelab.runtime.timing import benchmark
 from tracelab.settings import config
 from tracelab.timeline import Session, diff, load, merge
 from tracelab.tracer.markers import cond, disable, graph_break, step_unsupported, while_loop
@@ -32,6 +33,7 @@ __all__ = [
     "Session",
     "SessionFormatError",
     "TracelabError",
+    "benchmark",
     "capture",
     "cond",
     "config",

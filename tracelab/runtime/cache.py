@@ -60,6 +60,13 @@ class Unit:
         self.start = Cache(self)
         self.resumptions: dict[Hashable, Cache] = {}
         self.has_warned_of_fault = False
+        self.is_private = False  # Made by tracelab for a measurement, so nobody else hears of it.
+
+    def publish(self, trace: Trace) -> None:
+        if self.is_private:
+            self.session.add(trace)
+        else:
+            recording.publish(trace, self.session)
 
     def clear(self) -> None:
         self.start.clear()
@@ -150,7 +157,7 @@ class Cache:
             problem = self._fault(trace, error)
         source = entry.source if entry else ""
         trace.finish(seconds=time.perf_counter() - began, guard_source=source, entry=bool(entry))
-        recording.publish(trace, self.unit.session)
+        self.unit.publish(trace)
         if isinstance(problem, Warning):
             refusals.warn(problem)
         elif problem is not None:

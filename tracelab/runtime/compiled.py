@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
+import operator
 import pickle
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, MethodType
 from typing import Any, overload
 
@@ -16,7 +18,7 @@ from tracelab.cpython.binding import binder
 from tracelab.cpython.decode import SUPPORTED
 from tracelab.cpython.resume import reraise
 from tracelab.errors import InternalError
-from tracelab.runtime import recording, refusals, trampoline
+from tracelab.runtime import refusals, trampoline
 from tracelab.runtime.cache import Unit
 from tracelab.runtime.entries import MISS, PLAIN, Entry, Stop
 from tracelab.runtime.tracebacks import tidy
@@ -133,7 +135,7 @@ class Compiled(Wrapper):
             cause = Unsupported(kinds.GENERATOR, name=trace.function, why=why)
             error = cache.give_up(trace, refusals.at_start(cause, trace))
             trace.finish(seconds=0.0, guard_source="", entry=False)
-            recording.publish(trace, self.session)
+            self._unit.publish(trace)
             if error is not None:
                 raise error
         return PLAIN
@@ -171,6 +173,20 @@ class Compiled(Wrapper):
 
 
 rule(Compiled.__call__, on=Object, resolve=1)(call_wrapped)
+_CALL = Compiled.__call__
+
+
+@contextlib.contextmanager
+def switched_off() -> Iterator[None]:
+    """Let every compiled function call its plain one, with no Python frame in between.
+
+    A flag would cost each compiled call a test, and would add the wrapper's time to a plain one.
+    """
+    type.__setattr__(Compiled, "__call__", property(operator.attrgetter("__wrapped__")))
+    try:
+        yield
+    finally:
+        type.__setattr__(Compiled, "__call__", _CALL)
 
 
 def _is_cloudpickling() -> bool:

@@ -30,8 +30,13 @@ def record() -> Iterator[Session]:
         _open.remove(session)
 
 
+def audience(session: Session) -> tuple[Session, ...]:
+    """A function's own session, and those being recorded."""
+    return session, *_open
+
+
 def publish(trace: Trace, session: Session) -> None:
-    for each in (session, *_open):
+    for each in audience(session):
         each.name = each.name or trace.function
         each.add(trace)
     _log(trace)

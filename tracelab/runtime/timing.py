@@ -1,0 +1,180 @@
+"""`benchmark`: was compiling worth it, and where does a compiled call spend its time?"""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import random
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from tracelab.graph.describe import label_of
+from tracelab.graph.ir import TERMINATORS, Node, Op
+from tracelab.graph.stopwatch import Stopwatch, stopwatch
+from tracelab.graph.types import ArrayType
+from tracelab.runtime import recording
+from tracelab.runtime.compiled import Compiled, jit, switched_off, unit_of
+from tracelab.runtime.inspection import afresh
+from tracelab.runtime.report import Report
+from tracelab.runtime.scratch import Copier
+from tracelab.runtime.tracebacks import tidy
+from tracelab.timeline.records import BenchmarkPart
+from tracelab.timeline.trace import Trace
+
+# Plain and compiled calls take turns, so that a busy spell of the machine slows both.
+_ROUNDS = 3
+_ROUND_SECONDS, _ROUND_CALLS = 0.1, 40
+_ENOUGH_SECONDS = 3.0
+# Ints and sizes that a call changes turn symbolic, and loops give up stepping, in the first few.
+_MOST_WARM_UPS = 4
+_CONTROL = TERMINATORS | {Op.CHECKPOINT, Op.CHECK, Op.IF, Op.FOR, Op.WHILE}
+
+Place = tuple[str, str, str, int]  # kind, name, file, line
+
+
+class _Trials:
+    """Calls a function on fresh copies of the arguments."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._copies = Copier(args, kwargs)
+        self.count = 0
+
+    def once(self, function: Callable[..., Any]) -> float:
+        args, kwargs = self._copies()
+        self.count += 1
+        began = time.perf_counter()
+        function(*args, **kwargs)
+        return time.perf_counter() - began
+
+    def round(self, function: Callable[..., Any]) -> list[float]:
+        end = time.perf_counter() + _ROUND_SECONDS
+        times = [self.once(function)]
+        while len(times) < _ROUND_CALLS and time.perf_counter() < end:
+            times.append(self.once(function))
+        return times
+
+    def warm_up(self, function: Compiled) -> None:
+        for _ in range(_MOST_WARM_UPS):
+            known = len(function.session.traces)
+            self.once(function)
+            if len(function.session.traces) == known:
+                return
+
+
+class _Nowhere(io.TextIOBase):
+    def write(self, text: str) -> int:
+        return len(text)
+
+
+@contextlib.contextmanager
+def _unnoticed() -> Iterator[None]:
+    """The program goes on with the random numbers and the output that it would have had."""
+    numpy_state, python_state = np.random.get_state(legacy=False), random.getstate()
+    try:
+        with contextlib.redirect_stdout(_Nowhere()):
+            yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+
+
+def benchmark(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
+    """Time a call as plain Python and compiled. The report displays itself.
+
+    `fn` is called repeatedly, on copies of its array arguments. What it prints is hidden, and the
+    global random state is put back. Its other effects are repeated.
+    """
+    if isinstance(fn, MethodType):
+        fn, args = fn.__func__, (fn.__self__, *args)
+    compiled = fn if isinstance(fn, Compiled) else jit(fn)
+    try:
+        with _unnoticed():
+            report = _measure(compiled, _Trials(args, kwargs))
+    except BaseException as error:
+        tidy(error)
+        raise
+    for session in recording.audience(compiled.session):
+        session.set_benchmark(report.as_dict())
+    return report
+
+
+def _measure(compiled: Compiled, trials: _Trials) -> Report:
+    session = compiled.session
+    earlier = {trace: trace.calls for trace in session.traces}
+    trials.warm_up(compiled)
+    plain: list[float] = []
+    native: list[float] = []
+    for _ in range(_ROUNDS):
+        native += trials.round(compiled)
+        with switched_off():
+            plain += trials.round(compiled.__wrapped__)
+        if sum(plain) + sum(native) > _ENOUGH_SECONDS:
+            break
+    # The function may have been compiled long ago. What that took is in the traces that ran.
+    used = [trace for trace in session.traces if trace.calls != earlier.get(trace)]
+    compile_s = sum(t.tracing_s + sum(kernel.compile_s for kernel in t.kernels) for t in used)
+    compiled_s = _typical(native)
+    parts = _parts(compiled, trials, compiled_s)
+    name = unit_of(compiled).name
+    return Report(name, _typical(plain), compiled_s, compile_s, parts, trials.count, session)
+
+
+def _typical(times: list[float]) -> float:
+    """The lower quartile: disturbances only ever add time."""
+    quartile = statistics.median_low(sorted(times)[: (len(times) + 1) // 2])
+    return max(quartile, time.get_clock_info("perf_counter").resolution)
+
+
+def _parts(compiled: Compiled, trials: _Trials, seconds: float) -> tuple[BenchmarkPart, ...]:
+    """Run a twin whose graphs report to a stopwatch. That slows it, so only its shares count."""
+    twin, _ = afresh(compiled)
+    unit_of(twin).is_private = True
+    watch = Stopwatch()
+    token = stopwatch.set(watch)
+    try:
+        trials.warm_up(twin)
+        watch.seconds.clear()
+        before = _in_python(twin.session.traces)
+        total = sum(trials.round(twin))
+    finally:
+        stopwatch.reset(token)
+    spent = _in_python(twin.session.traces)
+    for place, taken in before.items():
+        spent[place] -= taken
+    for node, taken in watch.seconds.items():
+        if node is not None:
+            spent[_place_of(node)] += taken
+    unit = unit_of(twin)
+    has_graph = any(trace.entry for trace in twin.session.traces)
+    rest = "guards, exits and other Python" if has_graph else "the whole function"
+    spent["python", rest, unit.file, unit.line] += max(total - sum(spent.values()), 0)
+    scale = seconds / (sum(spent.values()) or 1)
+    parts = [BenchmarkPart(*place, taken * scale) for place, taken in spent.items() if taken > 0]
+    return tuple(sorted(parts, key=lambda part: -part.seconds))
+
+
+def _in_python(traces: list[Trace]) -> defaultdict[Place, float]:
+    spent: defaultdict[Place, float] = defaultdict(float)
+    for trace in traces:
+        for record, seconds in zip(trace.breaks, trace.seconds, strict=True):
+            place = "python", f"{record.code} {record.title}", record.file, record.line
+            spent[place] += seconds
+    return spent
+
+
+def _place_of(node: Node) -> Place:
+    where = node.origin.file, node.origin.line
+    if node.attrs.get("kernel"):
+        return "kernel", getattr(node.attrs["function"], "name", None) or label_of(node), *where
+    on_arrays = any(
+        isinstance(getattr(value, "type", None), ArrayType) for value in (*node.args, *node.results)
+    )
+    if node.op in _CONTROL or not (on_arrays or node.op in (Op.CALL, Op.UFUNC)):
+        return "python", "control flow and scalars", *where
+    return "library", label_of(node), *where
