@@ -4,12 +4,15 @@ A rule takes a builder and operands, and gives operands. It writes only after al
 """
 
 # These modules fill the table as they are imported.
-from tracelab.library import allowed, elementwise, randomness, scientific  # noqa: F401
+from tracelab.library import allowed, elementwise, randomness, scientific, spectra  # noqa: F401
+from tracelab.library.assignment import set_attribute
 from tracelab.library.dispatch import attribute, call, call_method, knows
+from tracelab.library.examples import grown_list
 from tracelab.library.inputs import detail, input_type, is_constant
-from tracelab.library.operands import Foreign, Method, WillRaise
+from tracelab.library.operands import Either, Foreign, Method, WillRaise
 
 __all__ = [
+    "Either",
     "Foreign",
     "Method",
     "WillRaise",
@@ -17,7 +20,9 @@ __all__ = [
     "call",
     "call_method",
     "detail",
+    "grown_list",
     "input_type",
     "is_constant",
     "knows",
+    "set_attribute",
 ]

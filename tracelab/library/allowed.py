@@ -24,12 +24,12 @@ allow(
     sort_complex tri tril_indices tril_indices_from triu_indices triu_indices_from unpackbits
     unravel_index unwrap vander choose diag_indices_from""",
 )
-allow("numpy", "asfortranarray broadcast_arrays diagonal real_if_close rollaxis rot90", fresh=False)
+allow("numpy", "asfortranarray broadcast_arrays diagonal rollaxis rot90", fresh=False)
 allow("numpy", "asarray_chkfinite dsplit require tile", fresh=False)
 allow(
     "numpy",
     """argwhere bincount compress delete extract flatnonzero histogram_bin_edges insert intersect1d
-    nonzero poly polydiv polymul roots setdiff1d setxor1d union1d unique unique_all unique_counts
+    nonzero poly polydiv polymul setdiff1d setxor1d union1d unique unique_all unique_counts
     unique_inverse unique_values""",
     Kind.DATA,
 )
@@ -42,7 +42,7 @@ allow("ndarray", "compress nonzero", Kind.DATA)
 allow("ndarray", "partition put sort", Kind.EFFECT)
 allow(
     "numpy.linalg",
-    """cholesky cond cross det eig eigh eigvals eigvalsh inv matrix_norm matrix_rank multi_dot
+    """cholesky cond cross det eigh eigvalsh inv matrix_norm matrix_rank multi_dot
     outer pinv qr slogdet solve svd svdvals tensordot tensorinv tensorsolve trace vector_norm""",
 )
 allow("numpy.linalg", "diagonal matrix_power", fresh=False)

@@ -21,7 +21,6 @@ from tracelab.library.operands import (
     is_python_number,
     is_scalar,
     is_sequence,
-    is_static,
     ndim_of,
     require,
     shape_of,
@@ -128,14 +127,13 @@ for _name in ("can_cast", "iscomplexobj", "isrealobj", "isscalar", "iterable", "
 
 @rule("numpy.datetime64", native=False)
 def datetime(builder: Builder, *args: Operand) -> Operand:
-    require(is_static(args))
-    if args and type(args[0]) is str and args[0].strip().lower() in ("now", "today"):
-        return emit_call(builder, "numpy.datetime64", np.datetime64, args, {}, Kind.EFFECT)
-    return fold(np.datetime64, *args)
+    require(args and type(args[0]) is str and args[0].strip().lower() in ("now", "today"))
+    return emit_call(builder, "numpy.datetime64", np.datetime64, args, {}, Kind.EFFECT)
 
 
 allow(
     "numpy",
-    "broadcast_shapes dtype finfo iinfo isdtype issubdtype promote_types timedelta64",
+    "broadcast_shapes dtype finfo iinfo isdtype issubdtype promote_types",
     folds=True,
 )
+allow("numpy", "timedelta64")

@@ -16,8 +16,9 @@ from tracelab.graph.types import ArrayType, Dim, ObjectType, Size, Type
 from tracelab.library import refusals
 from tracelab.library.examples import Examples, Plan, Recipe
 from tracelab.library.inputs import input_type
-from tracelab.library.operands import Foreign, Operand, is_array, leaves
+from tracelab.library.operands import Foreign, Operand, is_array, leaves, shape_of
 from tracelab.library.quiet import quiet
+from tracelab.library.shapes import assume
 from tracelab.library.table import Kind
 
 _NONE = ObjectType(type(None))
@@ -65,18 +66,52 @@ def emit_call(
     parts = list(result) if unpack else [result]
     types = [_type_of(name, part) for part in parts]
     plan = Plan((args, kwargs))
-    if kind is not Kind.SHAPED or plan.has_int_values:
+    if kind is not Kind.SHAPED or plan.has_unknown_lengths:
         types = [_with_shape(type_, dims) for type_ in types]
+    elif plan.has_short_ints and _follows_ints(stand_in, examples, result, args, kwargs):
+        types = [_with_shape(type_, None) for type_ in types]
     elif examples.lengths or not plan.is_exact:
         types = _generalised(
             types, plan, examples, lambda other: _run(stand_in, other, args, kwargs)
         )
     flags = {"unpack": unpack, "effect": kind is Kind.EFFECT, "fresh": fresh and out is None}
     values = append_call(builder, function, args, kwargs, types, **flags)
+    if kind is Kind.SHAPED:
+        _check_sizes(builder, values, (args, kwargs))
     operands = [None if value.type == _NONE else value for value in values]
     if not unpack:
         return operands[0]
     return type(result)(operands) if type(result) in (tuple, list) else type(result)(*operands)
+
+
+def _shapes(result: Any) -> list[tuple[int, ...]]:
+    return list(map(np.shape, result if isinstance(result, tuple | list) else [result]))
+
+
+def _follows_ints(
+    function: Callable[..., Any], first: Examples, result: Any, args: Any, kwargs: Any
+) -> bool:
+    """Whether other contents of the integer arrays give a result of another shape."""
+    try:
+        other = _run(function, Examples(first.lengths, int(first.fill == 0)), args, kwargs)
+    except Exception:
+        return True
+    return _shapes(other) != _shapes(result)
+
+
+def _check_sizes(builder: Builder, results: Sequence[Value], operands: Operand) -> None:
+    """Examples only suggest that a result is as long as an argument, and later nodes rely on it."""
+    axes = {
+        dim: (item, axis)
+        for item in filter(is_array, leaves(operands))
+        for axis, dim in enumerate(shape_of(item))
+        if isinstance(dim, Size)
+    }
+    for result in filter(is_array, results):
+        for axis, dim in enumerate(shape_of(result)):
+            if isinstance(dim, Size) and dim in axes:
+                pair = builder.size(result, axis), builder.size(*axes[dim])
+                assume(builder, operator.eq, *pair)
 
 
 def append_call(
@@ -176,8 +211,7 @@ def _generalised(
     shapes: list[tuple[int, ...]] = []
     if first.lengths == plan.shrunk(0):
         with contextlib.suppress(Exception):
-            result = run(second)
-            shapes = list(map(np.shape, result if isinstance(result, tuple | list) else [result]))
+            shapes = _shapes(run(second))
     if len(shapes) != len(types):
         return [_with_shape(type_, None) for type_ in types]
     meanings = {(n, second.lengths[dim]): dim for dim, n in first.lengths.items()}
@@ -189,7 +223,7 @@ def _generalised(
             return b
         dim = meanings.get((a, b), Size())  # type: ignore[arg-type]
         if isinstance(dim, Size):
-            # Nothing checks a size, and it might be the maximum of itself and a short axis.
+            # A size might be the maximum of itself and a short axis.
             return Size() if plan.has_rival_lengths else dim
         return dim if certain or dim in plan.dims else Size()
 

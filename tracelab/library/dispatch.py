@@ -15,6 +15,7 @@ from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
 from tracelab.library import attributes, jitted, products, reductions, refusals, table, ufuncs
 from tracelab.library.calls import emit_call
+from tracelab.library.examples import is_grown
 from tracelab.library.frames import calls as frames
 from tracelab.library.frames.layout import is_pandas
 from tracelab.library.operands import (
@@ -23,6 +24,7 @@ from tracelab.library.operands import (
     Operand,
     WillRaise,
     class_of,
+    is_array,
     is_static,
     leaves,
     object_class,
@@ -68,6 +70,7 @@ def call(
 ) -> Operand:
     """Emit the nodes for a call of a function that `knows` accepts."""
     entry = table.find(function)
+    _check_lists(function, entry, (args, kwargs))
     if _involves_pandas(entry, args, kwargs):
         if entry is None and not _is_plain_ufunc(function):
             raise Unsupported(
@@ -90,6 +93,20 @@ def call(
         owner_name = class_of(args[0]).__name__ if args else "builtins"
         raise Unsupported(refusals.UNKNOWN_ATTRIBUTE, owner=owner_name, name=function.__name__)
     return _call_entry(builder, entry, function, args, kwargs)
+
+
+def _check_lists(function: Any, entry: Entry | None, operands: Operand) -> None:
+    """A list in the graph may only be read, by a function that takes it for an array."""
+    if not any(map(is_grown, leaves(operands))):
+        return
+    if entry is None:
+        reads = _is_plain_ufunc(function)
+    elif entry.module in ("builtins", "operator"):
+        reads = is_array(next(leaves(operands)))
+    else:
+        reads = entry.kind is not Kind.EFFECT
+    if not reads:
+        raise Unsupported(refusals.PYTHON_OBJECT_ARGUMENT, name=function.__name__, cls="list")
 
 
 def _involves_pandas(entry: Entry | None, args: Operand, kwargs: Operand) -> bool:
@@ -166,6 +183,7 @@ def call_method(
         attribute(builder, value, name)
         raise WillRaise  # It is an attribute that cannot be called.
     function = getattr(class_of(value), name)
+    _check_lists(function, entry, (value, args, kwargs))
     if _involves_pandas(entry, args, kwargs):
         return frames.call(builder, function, (value, *args), kwargs, entry)
     return _call_entry(builder, entry, function, (value, *args), kwargs)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracelab.graph.ir import Op, Value
-from tracelab.graph.types import ArrayType, Dim, ScalarType, Size
+from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
 from tracelab.library.operands import DType, Operand, is_integer, leaves, shape_of
 
 # Lengths and ints up to this keep their value, since they often mean something: axes, 3-vectors.
@@ -22,6 +22,8 @@ SMALL = 4
 EXACT_LIMIT = 1024
 # The length of every axis, for functions that need them equal, and the number of rows of a frame.
 COMMON_LENGTH = 8
+# No larger int ever reaches a function as it is, since it might be a length.
+_LARGEST_KEPT = 10**5
 
 # How to make an example of each class of object, by its qualified name.
 MAKERS: dict[str, Callable[[Any, Examples], object]] = {
@@ -47,6 +49,22 @@ class Recipe(NamedTuple):
     function: Callable[..., Any]
     args: tuple[Operand, ...]
     kwargs: dict[str, Operand]
+
+
+class Grown(NamedTuple):
+    """The note of a list that has grown in a rolled loop. Its items are likely of this type."""
+
+    item: Type
+
+
+def grown_list(value: Value, item: Type) -> Value:
+    """The operand for a list that lives in the graph."""
+    value.note = Grown(item)
+    return value
+
+
+def is_grown(operand: Operand) -> bool:
+    return type(operand) is Value and type(operand.note) is Grown
 
 
 class Examples:
@@ -96,6 +114,9 @@ class Examples:
             if type_.dtype.kind in "fc":
                 return type_.cls(1 - 1 / (rank + 2) if self.fill < 2 else rank + 2.5)
             return type_.cls(_INTEGER_FILLS[self.fill][1] + (rank if self.fill == 0 else 0))
+        if isinstance(value.note, Grown):
+            item = self._make(Value(value.note.item, "item"))
+            return [item] * COMMON_LENGTH
         if isinstance(value.note, Recipe):
             function, args, kwargs = value.note
             return function(*self.of(args), **self.of(kwargs))
@@ -145,10 +166,18 @@ class Plan:
         self._sizes = [dim for dim in self.dims if isinstance(dim, Size)]
         self._big = sorted(n for n in {*self.dims, *numbers} if isinstance(n, int) and n > SMALL)
         # Lengths can follow from the value of any number, as those of `np.arange` do.
-        self.has_int_values = any(
+        self.has_unknown_lengths = any(map(is_grown, values)) or any(
             isinstance(value.type, ScalarType) and value.type.dtype.kind in "biu"
             for value in values
         )
+        # A short array of ints may be a shape, or the widths of margins.
+        self.has_short_ints = any(
+            isinstance(value.type, ArrayType)
+            and value.type.dtype.kind in "iu"
+            and all(isinstance(dim, int) and dim <= SMALL for dim in value.type.shape)
+            for value in values
+        )
+        self._numbers = numbers
         self.has_rival_lengths = len(set(shapes)) > 1 and any(
             isinstance(dim, int) and 1 < dim <= SMALL for dim in self.dims
         )
@@ -178,6 +207,10 @@ class Plan:
             yield self.shrunk(0) | dict.fromkeys(self._sizes, length)
         # Some functions need a length that is related to another, or a minimum length.
         yield {n: min(n, 64) for n in self._big} | dict.fromkeys(self._sizes, 64)
+        # Others need their numbers as they are: a frequency must be under half the sampling rate.
+        if max(self._numbers, default=0) <= _LARGEST_KEPT:
+            longest = EXACT_LIMIT if len(self.dims) == 1 else 64
+            yield {dim: min(dim, longest) if isinstance(dim, int) else longest for dim in self.dims}
 
     def attempts(self, *, writeable: bool) -> Iterator[Examples]:
         for lengths in self.choices():

@@ -42,6 +42,14 @@ class Method:
     name: str
 
 
+@dataclass(frozen=True)
+class Either:
+    """A result whose type depends on the data: the option whose flag is true."""
+
+    flags: tuple[Value, ...]
+    options: tuple[Value, ...]
+
+
 class WillRaise(Exception):  # noqa: N818 - it is control flow, and never reaches users
     """The call is certain to raise at run time, so the tracer leaves it to CPython."""
 

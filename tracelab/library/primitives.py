@@ -14,6 +14,7 @@ import numpy as np
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType, Dim, ScalarType, Size
+from tracelab.library.examples import is_grown
 from tracelab.library.operands import (
     INDEX_DTYPE,
     Decline,
@@ -152,6 +153,8 @@ def as_array(builder: Builder, operand: Operand, dtype: DType | None = None) -> 
     """`np.asarray`. The dtype applies only to what is not an array yet."""
     if is_array(operand):
         return operand
+    if is_grown(operand):
+        return _from_grown(builder, operand, dtype)
     shape = _nested_shape(operand)
     items = list(leaves(operand))
     if dtype is None:
@@ -164,6 +167,15 @@ def as_array(builder: Builder, operand: Operand, dtype: DType | None = None) -> 
         rows = [view(builder, as_dtype(builder, row, dtype), None) for row in items]
         return concatenate(builder, rows, 0)
     return library_call(builder, np.array, (operand, dtype), type_, removable=is_static(operand))
+
+
+def _from_grown(builder: Builder, items: Value, dtype: DType | None) -> Value:
+    """The array of a list that grew in a loop. Its node checks the guess about the items."""
+    item = Value(items.note.item, "item")
+    require(is_numeric(item))
+    shape = (Size(), *(dim if isinstance(dim, int) else Size() for dim in shape_of(item)))
+    type_ = ArrayType(dtype_of(item) if dtype is None else dtype, shape)
+    return library_call(builder, np.array, (items, dtype), type_)
 
 
 def _nested_shape(operand: Operand) -> Shape:
@@ -268,6 +280,10 @@ def transpose(builder: Builder, array: Value, axes: Sequence[int]) -> Value:
 
 
 def reshape(builder: Builder, array: Value, lengths: Sequence[Length]) -> Value:
+    return builder.emit(Op.RESHAPE, (array, tuple(lengths)), reshaped_type(builder, array, lengths))
+
+
+def reshaped_type(builder: Builder, array: Value, lengths: Sequence[Length]) -> ArrayType:
     require(list(lengths).count(-1) <= 1 and not any(type(n) is int and n < -1 for n in lengths))
     # A length that is known only at run time may be -1, so it need not be the extent.
     shape = [n if isinstance(n, int) else _certain_extent(builder, n) for n in lengths]
@@ -282,8 +298,7 @@ def reshape(builder: Builder, array: Value, lengths: Sequence[Length]) -> Value:
         shape[shape.index(-1)] = long_axes[0] if given == 1 and len(long_axes) == 1 else Size()
     elif total is not None and given is not None and total != given:
         raise WillRaise
-    type_ = ArrayType(dtype_of(array), tuple(shape))
-    return builder.emit(Op.RESHAPE, (array, tuple(lengths)), type_)
+    return ArrayType(dtype_of(array), tuple(shape))
 
 
 def _certain_extent(builder: Builder, length: Value) -> Dim:

@@ -56,5 +56,5 @@ def fold(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def _is_literal(value: object) -> bool:
-    literals = (np.dtype, np.finfo, np.iinfo, np.datetime64, np.timedelta64, str, type)
+    literals = (np.dtype, np.finfo, np.iinfo, str, type)
     return value is None or is_number(value) or isinstance(value, literals)
