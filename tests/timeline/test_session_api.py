@@ -54,7 +54,9 @@ def test_line_verdicts_follow_kernels_and_breaks(session):
     assert [found[word] for word in ("def", "for", "u[1:-1]", 'print("hunter2",')] == [
         *("folded", "native", "native", "python")
     ]
-    session.traces[0].add_kernel(KernelRecord("k0", (0,), False, "", 0.0, False, "it was slower"))
+    session.traces[0].add_kernel(
+        KernelRecord("k0", (0, 1, 2, 3), False, "", 0.0, False, "it was slower")
+    )
     assert verdicts(session)["u[1:-1]"] == "library"
     assert session.lines.reason.str.contains("it was slower").any()
     assert session.graphs.native_ops.tolist() == [0, 3]
@@ -112,6 +114,9 @@ class PickyError(OSError):
     "make",
     [
         lambda: KeyError("k"),
+        lambda: KeyError((1, "a", None)),
+        lambda: np.exceptions.AxisError(3, 2),
+        lambda: SyntaxError("bad", ("f.py", 1, 2, "x +")),
         lambda: PickyError(path="a.txt"),
         lambda: UnicodeDecodeError("utf-8", b"\xff", 0, 1, "bad"),
         lambda: ExceptionGroup("two", [ValueError(1), KeyError(2)]),
@@ -135,6 +140,22 @@ def test_the_error_is_a_copy_that_keeps_no_frame_alive(make):
     assert session.error.__traceback__ is None
 
 
+def test_an_error_keeps_no_array_and_runs_no_code_until_it_is_shown():
+    class DataError(Exception):
+        def __str__(self):
+            shown.append(True)
+            return f"bad {self.data}"
+
+    session, array, shown = Session(), np.ones(3), []
+    alive, error = weakref.ref(array), DataError(("at", [array]))
+    error.data, error.code = array, 7
+    session.set_error(error)
+    del array, error
+    assert (alive(), shown) == (None, [])
+    assert (repr(session.error.args), session.error.code) == ("(('at', [float64[3]]),)", 7)
+    assert "DataError: bad float64[3]" in str(session)
+
+
 def test_a_loaded_error_has_its_type_name_and_message(session):
     error = pickle.loads(pickle.dumps(session)).error
     assert (error.type_name, error.message) == ("KeyError", "'right'")
@@ -149,8 +170,8 @@ def test_followers_and_subscribers_see_later_traces(session):
     source.add(session.traces[1])
     stop()
     source.add(session.traces[2])
-    assert calls == [1]
-    assert follower.traces == [session.traces[1]]
+    assert calls == [2]
+    assert follower.traces == session.traces[:2]
 
 
 def test_without_values_nothing_of_the_users_data_is_left(session):
@@ -181,12 +202,12 @@ def test_masking(text, masked):
 
 
 def test_markdown_has_versions_source_and_failing_steps(session):
-    trace = session.traces[1]
-    trace.failure = replace(trace.failure, message="```\n<b>\x1b[2J")
+    session.traces[1].failure = replace(session.traces[1].failure, type="ValueError")
+    session.set_error(ValueError("```\n<b>\x1b[2J"))
     report = session.to_markdown()
     for part in ("python 3.", "def relax(u, rate):", "## Failing steps", "keys: ['left']", "TL001"):
         assert part in report
-    assert "````text\nKeyError: ```" in report
+    assert "````text\nValueError: ```" in report
     assert "\x1b" not in report + str(session)
 
 
@@ -200,7 +221,7 @@ def test_chrome_trace_nests_inlined_frames(session, tmp_path):
 
 def test_dot_is_clustered_and_keeps_text_as_text(session):
     trace = session.traces[0]
-    hostile = replace(trace.nodes[2], label='<a>\\"]; x [URL="&lt;\n', type="")
+    hostile = trace.nodes[2]._replace(label='<a>\\"]; x [URL="&lt;\n', type="")
     trace.set_graph([*trace.nodes[:2], hostile], "")
     dot = session.to_dot(0)
     assert dot.index('"kernel k0"') < dot.index('"for, line') < dot.index("label=curvature")
@@ -211,7 +232,7 @@ def test_dot_is_clustered_and_keeps_text_as_text(session):
 
 def test_a_big_graph_starts_collapsed(session):
     trace = session.traces[0]
-    chain = [replace(trace.nodes[3], id=i, inputs=(i - 1,), parent=-1) for i in range(1, 1001)]
+    chain = [trace.nodes[3]._replace(id=i, inputs=(i - 1,), parent=-1) for i in range(1, 1001)]
     trace.set_graph(chain, "")
     graph = session.document()["views"]["graphs"][0]
     assert graph["collapsed"]

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import enum
+import functools
 import itertools
-import os
 import types
 from typing import Any
 
 import numpy as np
 
 from tracelab.cpython.instructions import NULL
+from tracelab.timeline.environ import secrets
 
-MASK = "<from os.environ>"
-_SHOWN_ITEMS = 6
+SHOWN_ITEMS = 6
+_SEARCHED_CHARACTERS = 10_000
 _SHOWN_CHARACTERS = 120
 _BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
-_PRINTABLE = (bool, float, complex, type(None), type(...), type(NotImplemented), range, np.ufunc)
+_PRINTABLE = (bool, complex, type(None), type(...), type(NotImplemented), range, np.ufunc)
 _FUNCTIONS = (
     types.FunctionType,
     types.BuiltinFunctionType,
     types.MethodDescriptorType,
     types.WrapperDescriptorType,
+    type(np.sum),
 )
 _name_of = type.__dict__["__name__"].__get__
 
@@ -30,17 +32,24 @@ def class_name(cls: type) -> str:
     return str(_name_of(cls))
 
 
+@functools.lru_cache(maxsize=256)  # NumPy takes microseconds to name a dtype.
+def array_text(dtype: np.dtype[Any], shape: tuple[object, ...]) -> str:
+    return f"{dtype}[{','.join(map(str, shape))}]"
+
+
 def type_text(value: Any) -> str:
     """The type, with a shape for arrays. It gives away nothing of the contents."""
     if type(value) is np.ndarray:
-        return f"{value.dtype}[{','.join(map(str, value.shape))}]"
+        return array_text(value.dtype, value.shape)
     return class_name(type(value))
 
 
 def listing(items: list[str], total: int, brackets: str) -> str:
     """Join the texts of the first items of a container."""
-    more = ", …" if total > len(items) else "," if total == 1 and brackets == "()" else ""
-    return brackets[0] + ", ".join(items) + more + brackets[1]
+    if total > len(items):
+        return brackets[0] + ", ".join([*items, "…"]) + brackets[1]
+    comma = "," if total == 1 and brackets == "()" else ""
+    return brackets[0] + ", ".join(items) + comma + brackets[1]
 
 
 def brief(value: Any, depth: int = 2) -> str:
@@ -48,7 +57,10 @@ def brief(value: Any, depth: int = 2) -> str:
     if kind is str or kind is bytes:
         return _text(value)
     if kind is int:
-        return repr(value) if value.bit_length() < 256 else f"<int of {value.bit_length()} bits>"
+        bits = value.bit_length()
+        return secrets.in_number(repr(value)) if bits < 256 else f"<int of {bits} bits>"
+    if kind is float:
+        return secrets.in_number(repr(value))
     if value is NULL:
         return "unbound"
     if type(kind) is type and kind in _BRACKETS:
@@ -76,38 +88,19 @@ def _is_builtin_number(kind: type) -> bool:
 
 
 def _container(value: Any, depth: int) -> str:
-    shown = _SHOWN_ITEMS if depth else 0
+    shown = SHOWN_ITEMS if depth > 0 else 0
     if type(value) is dict:
         pairs = itertools.islice(value.items(), shown)
         items = [f"{brief(key, depth - 1)}: {brief(item, depth - 1)}" for key, item in pairs]
     else:
         items = [brief(item, depth - 1) for item in itertools.islice(value, shown)]
+    if not value and isinstance(value, set | frozenset):
+        return repr(value)
     return listing(items, len(value), _BRACKETS[type(value)])
 
 
-class _Secrets:
-    """The values in the environment. Sessions get shared, so their text must not hold these."""
-
-    def __init__(self) -> None:
-        self.values: list[str] = []
-
-    def refresh(self) -> None:
-        # Very short ones, such as "1", would mask ordinary strings and hide nothing.
-        found = {value for value in os.environ.values() if len(value) >= 4}
-        self.values = sorted(found, key=len, reverse=True)
-
-
-secrets = _Secrets()
-
-
-def mask(text: str) -> str:
-    for secret in secrets.values:
-        if secret == text or (len(secret) >= 8 and secret in text):
-            text = text.replace(secret, MASK)
-    return text
-
-
 def _text(value: str | bytes) -> str:
-    text = mask(value[:10_000] if isinstance(value, str) else value[:10_000].decode("latin-1"))
+    start = value[:_SEARCHED_CHARACTERS]
+    text = secrets.in_string(start if isinstance(start, str) else start.decode("latin-1"))
     prefix = "b" if isinstance(value, bytes) else ""
     return prefix + repr(text[:_SHOWN_CHARACTERS]) + ("…" if len(text) > _SHOWN_CHARACTERS else "")

@@ -64,6 +64,7 @@ class Cell:
     ) -> None:
         self.session = Session(name)
         self.reports: list[Any] = []
+        self.untimed: list[str] = []
         self._namespace = namespace
         self._options = options
         self._bench = bench
@@ -80,8 +81,12 @@ class Cell:
 
     def rewrite(self, body: list[ast.stmt], *, show_all: bool = False) -> list[ast.stmt]:
         """`show_all` is for a shell that displays every expression, not only the last."""
-        compiled = {name for name, value in list(self._namespace.items()) if is_compiled(value)}
-        compiled |= {each.name for each in body if isinstance(each, ast.FunctionDef)}
+        compiled = {each.name for each in body if isinstance(each, ast.FunctionDef)}
+        for name in sorted(set(statements.names_in(body)) - compiled):
+            if is_compiled(function := self._namespace.get(name)):
+                compiled.add(name)
+                # It may have been compiled by an earlier cell, and this one would show nothing.
+                self.compile(function)
         rewritten: list[ast.stmt] = []
         run: list[ast.stmt] = []
         for statement in body:
@@ -114,15 +119,16 @@ class Cell:
 
     def _compiled(self, run: list[ast.stmt], shown: bool) -> Iterator[ast.stmt]:
         self._runs.append(run)
+        if self._bench:
+            yield self._statement(f".time({len(self._runs) - 1})", run[0].lineno)
         yield self._recorded(self._statement(f".run({len(self._runs) - 1})", run[0].lineno))
         if shown:
             yield self._statement(".take()", run[-1].lineno)
 
     def _plain(self, statement: ast.stmt, shown: bool, compiled: set[str]) -> Iterator[ast.stmt]:
-        callee = statements.called_name(statement)
-        if self._bench and callee and callee.id in compiled:
-            call: Any = vars(statement)["value"]
-            call.func = self._through("timed", callee)
+        for call in statements.direct_calls(statement, compiled) if self._bench else ():
+            timed = ast.Call(self._through("timed", call.func), call.args, call.keywords)
+            call.func, call.args, call.keywords = ast.copy_location(timed, call), [], []
         match statement:
             case ast.FunctionDef(decorator_list=decorators):
                 line = (decorators[0] if decorators else statement).lineno
@@ -163,8 +169,6 @@ class Cell:
     def run(self, index: int) -> None:
         file = sys._getframe(1).f_code.co_filename
         function = statements.as_function(self._runs[index], file, self._namespace)
-        if self._bench:
-            self._benchmark_run(self._runs[index], file)
         self.keep(tracelab.jit(function, **self._options)())
 
     def keep(self, value: object) -> None:
@@ -175,15 +179,17 @@ class Cell:
         return value
 
     def timed(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            self.reports.append(tracelab.benchmark(function, *args, **kwargs))
-            return function(*args, **kwargs)
+        """`timed(f)(x)` times `f(x)`, and gives it back to be called from the cell's own frame."""
 
-        return call
+        def prepare(*args: Any, **kwargs: Any) -> Callable[[], Any]:
+            self._benchmark(function, args, kwargs)
+            return functools.partial(function, *args, **kwargs)
 
-    def _benchmark_run(self, run: list[ast.stmt], file: str) -> None:
+        return prepare
+
+    def time(self, index: int) -> None:
         """Time a twin that takes its variables as arguments, so that every call starts alike."""
+        run, file = self._runs[index], sys._getframe(1).f_code.co_filename
         inputs = {
             name: _copy_of(value)
             for name in statements.names_in(run)
@@ -191,7 +197,19 @@ class Cell:
             and not isinstance(value := self._namespace[name], ModuleType | FunctionType | type)
         }
         twin = statements.as_function(run, file, self._namespace, list(inputs))
-        self.reports.append(tracelab.benchmark(tracelab.jit(twin, **self._options), **inputs))
+        self._benchmark(tracelab.jit(twin, **self._options), (), inputs)
+
+    def _benchmark(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        """A failure is left for the real run to raise, with its own traceback."""
+        try:
+            report = tracelab.benchmark(function, *args, **kwargs)
+        except Exception as error:
+            name = getattr(function, "__name__", "a call")
+            self.untimed.append(f"--bench could not time {name}: it raised {type(error).__name__}.")
+        else:
+            self.reports.append(report)
+            slowest = max(self.reports, key=lambda each: each.plain_s)
+            self.session.set_benchmark(slowest.as_dict())
 
 
 def _copy_of(value: object) -> object:

@@ -28,6 +28,7 @@ Compile this cell with tracelab, and show the explorer below it.
 Each top-level `def` becomes a `tracelab.jit` function, and stays one for later cells. Top-level
 loops and array statements are compiled too. In all else the cell behaves like any other.
 """
+_NOTHING_TIMED = "--bench found nothing to time: call a function, or loop, in this cell."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -138,8 +139,8 @@ class JitMagic(ast.NodeTransformer):
                 cell.session.set_error(error)
             for report in cell.reports:
                 display(report)
-            if flags.bench and not cell.reports and error is None:
-                print("--bench found nothing to time: call a function, or loop, in this cell.")
+            if flags.bench and error is None and (cell.untimed or not cell.reports):
+                print("\n".join(cell.untimed) or _NOTHING_TIMED)
             if not flags.quiet:
                 display(cell.session)
 

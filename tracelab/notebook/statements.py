@@ -17,6 +17,7 @@ _MODULE_ONLY = (
 )
 _READS_ITS_FRAME = frozenset({"locals", "vars", "dir", "eval", "exec", "breakpoint", "get_ipython"})
 _LOOPS = (ast.For, ast.While, ast.comprehension)
+_SCOPES = (ast.Lambda, ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
 _ARITHMETIC = (ast.BinOp, ast.AugAssign, ast.Compare)
 _NUMPY = frozenset({"np", "numpy"})
 _OUTPUT = frozenset({"print", "display"})
@@ -40,13 +41,27 @@ def _returns(node: ast.AST) -> bool:
     return isinstance(node, ast.Return) or any(map(_returns, ast.iter_child_nodes(node)))
 
 
-def called_name(statement: ast.stmt) -> ast.Name | None:
+def _called_name(statement: ast.stmt) -> ast.Name | None:
     """`f`, if the statement is `f(...)` or assigns that."""
     if isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign):
         call = statement.value
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
             return call.func
     return None
+
+
+def direct_calls(statement: ast.stmt, names: Collection[str]) -> list[ast.Call]:
+    """The calls of these functions that a simple statement makes itself, and not later."""
+    if not isinstance(statement, ast.Expr | ast.Assign | ast.AnnAssign | ast.Assert):
+        return []
+    nodes = list(ast.walk(statement))
+    later = {inner for node in nodes if isinstance(node, _SCOPES) for inner in ast.walk(node)}
+    return [
+        node
+        for node in nodes
+        if isinstance(node, ast.Call) and node not in later
+        if isinstance(node.func, ast.Name) and node.func.id in names
+    ]
 
 
 def _is_work(node: ast.AST, namespace: Mapping[str, Any], compiled: Collection[str]) -> bool:
@@ -69,7 +84,7 @@ def gains(statement: ast.stmt, namespace: Mapping[str, Any], compiled: Collectio
     """
     if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef):
         return False
-    callee = called_name(statement)
+    callee = _called_name(statement)
     if callee and (callee.id in compiled or callee.id in _OUTPUT):
         return False
     nodes = list(ast.walk(statement))

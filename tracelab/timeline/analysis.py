@@ -72,10 +72,14 @@ def break_groups(snapshot: Snapshot) -> list[BreakGroup]:
         for placed in reversed(snapshot.placed)
         if placed.trace.resumes
     }
-    groups: dict[tuple[str, str, int, str], BreakGroup] = {}
+    groups: dict[tuple[str, str, int, int | str], BreakGroup] = {}
     for placed in snapshot.placed:
         for index, record in enumerate(placed.trace.breaks):
-            key = (record.code, record.file, record.line, record.reason)
+            # The reason may quote a value that differs from one trace to the next.
+            instructions = placed.trace.step_instruction
+            is_kept = 0 <= record.step < len(instructions)
+            cause = instructions[record.step] if is_kept else record.reason
+            key = (record.code, record.file, record.line, cause)
             group = groups.setdefault(key, BreakGroup(record))
             group.occurrences.append((placed, index))
             group.resumed = group.resumed or continuations.get((placed.trace.id, index))
@@ -114,7 +118,7 @@ def _notices(snapshot: Snapshot) -> list[str]:
             elif note.kind == "plain" and not trace.entry:
                 notices.append(f"{trace.function} ran as plain Python: {note.text}")
         if trace.failure and trace.failure.internal:
-            notices.append(f"{trace.function}: tracelab failed with {trace.failure.type}")
+            notices.append(f"tracelab failed with {trace.failure.type} in {trace.function}")
     if dropped := sum(trace.dropped_steps for trace in snapshot.traces):
         notices.append(
             f"The recording reached its cap, and dropped the oldest {plural(dropped, 'step')}."
@@ -138,8 +142,11 @@ def summary(snapshot: Snapshot) -> Summary:
     parts.append(f"compiled in {duration(seconds)}")
     if any(loaded):
         parts.append(f"{plural(sum(loaded), 'kernel')} from the disk cache")
-    if not any(trace.entry or trace.step_count or trace.dropped_steps for trace in traces):
-        parts = ["not compiled" if traces else "nothing compiled yet"]
+    if not any(trace.entry for trace in traces):
+        found = [plural(breaks, "break")] if breaks else []
+        parts = ["not compiled", *found] if traces else ["nothing compiled yet"]
+    if any(trace.failure and trace.failure.internal for trace in traces):
+        parts.append("internal error")
     if snapshot.error:
         parts.append(f"raised {snapshot.error.type}")
     return Summary(

@@ -121,15 +121,14 @@ def _read_outcome(trace: Trace, reader: Reader) -> None:
         raise damaged(reader.path("breaks"), "and their counts are of unequal length")
     trace.notes = reader.get("notes", tuple[NoteRecord, ...])
     trace.kernels = reader.get("kernels", tuple[KernelRecord, ...])
-    trace.set_graph(reader.get("nodes", tuple[NodeRecord, ...]), reader.get("graph_source", str))
+    trace.nodes = reader.get("nodes", tuple[NodeRecord, ...])
+    trace.graph_source = reader.get("graph_source", str)
     trace.failure = reader.get("failure", FailureRecord | None)
     trace.reproducer = reader.get("reproducer", str)
     trace.calls = reader.get("calls", int)
-    trace.finish(
-        seconds=reader.get("seconds", float),
-        guard_source=reader.get("guard_source", str),
-        entry=reader.get("entry", bool),
-    )
+    trace.tracing_s = reader.get("seconds", float)
+    trace.guard_source = reader.get("guard_source", str)
+    trace.entry = reader.get("entry", bool)
 
 
 def _stand_in(reference: Reader) -> Trace:
@@ -142,13 +141,13 @@ def _stand_in(reference: Reader) -> Trace:
 def _trace(reader: Reader, codes: Sequence[CodeRecord]) -> Trace:
     place = (reader.get("function", str), reader.get("file", str), reader.get("line", int))
     trace = Trace(*place, reader.get("options", dict[str, str]))
-    trace.id = reader.get("id", str)
+    trace.id, trace.process = reader.get("id", str), reader.get("process", str)
     if reader.raw("resumes") is not None:
         resumes = reader.child("resumes")
         trace.resumes = (_stand_in(resumes), resumes.get("break", int))
     for row in reader.children("recompiles"):
         texts = [row.get(name, str) for name in ("source", "check", "expected", "actual")]
-        trace.add_recompile(RecompileRecord(row.get("function", str), _stand_in(row), *texts))
+        trace.recompiles.append(RecompileRecord(row.get("function", str), _stand_in(row), *texts))
     _read_history(trace, reader, codes)
     _read_outcome(trace, reader)
     _require_among((node.kind for node in trace.nodes), _NODE_KINDS, reader.path("nodes.kind"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 from tracelab.timeline.history import Binding, Cell, Frame
@@ -22,7 +22,7 @@ def _columns(names: Sequence[str], rows: Sequence[Sequence[object]]) -> Json:
 
 
 def _objects(records: Iterable[Any]) -> list[Json]:
-    # `asdict` copies deeply, which is several times slower on a graph's many nodes.
+    # `asdict` copies deeply, which is slow, and would follow a recompile to its trace.
     return [{name: getattr(record, name) for name in record.__slots__} for record in records]
 
 
@@ -40,10 +40,7 @@ def _history(placed: Placed, codes: dict[CodeRecord, int]) -> Json:
         "stacks": {"below": trace.stack_below.tolist(), "value": trace.stack_value.tolist()},
         "events": {**events, "kind": list(map(int, events["kind"]))},
         "names": list(trace.names),
-        "values": {
-            column.name: [getattr(value, column.name) for value in trace.values]
-            for column in fields(ValueRecord)
-        },
+        "values": _columns(ValueRecord._fields, trace.values),
         "frames": _columns(Frame._fields, [f._replace(code=shared[f.code]) for f in trace.frames]),
         "cells": _columns(Cell._fields, trace.cells),
         "bindings": _columns(Binding._fields, trace.bindings),
@@ -61,6 +58,7 @@ def _trace(snapshot: Snapshot, placed: Placed, codes: dict[CodeRecord, int]) -> 
         row.update(id=row["entry"].id, entry=snapshot.number_of(row["entry"]))
     return {
         "id": trace.id,
+        "process": trace.process,
         "function": trace.function,
         "file": trace.file,
         "line": trace.line,
@@ -78,7 +76,7 @@ def _trace(snapshot: Snapshot, placed: Placed, codes: dict[CodeRecord, int]) -> 
         "hits": list(trace.hits),
         "break_seconds": list(trace.seconds),
         "notes": _objects(trace.notes),
-        "nodes": _objects(trace.nodes),
+        "nodes": [node._asdict() for node in trace.nodes],
         "kernels": _objects(trace.kernels),
         "graph_source": trace.graph_source,
         "guard_source": trace.guard_source,

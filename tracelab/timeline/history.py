@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tracelab.timeline.environ import secrets
 from tracelab.timeline.records import CodeRecord, ValueRecord
 
 MAX_TEXT = 200
@@ -52,6 +53,7 @@ class Mark(NamedTuple):
     cells: int
     bindings: int
     standing: dict[int, tuple[int, int]]
+    notes: int = 0
 
 
 def shorten(text: str, limit: int = MAX_TEXT) -> str:
@@ -120,7 +122,7 @@ class History:
 
     def code(self, record: CodeRecord) -> int:
         rows = tuple(
-            (offset, opname, shorten(argrepr), line or 0)
+            (offset, opname, shorten(secrets.in_code(argrepr)), line or 0)
             for offset, opname, argrepr, line in record.instructions
         )
         record = replace(record, instructions=rows)
@@ -128,8 +130,9 @@ class History:
         return len(self.codes) - 1
 
     def value(self, record: ValueRecord) -> int:
-        if len(record.text) > MAX_TEXT or len(record.source) > MAX_TEXT:
-            record = replace(record, text=shorten(record.text), source=shorten(record.source))
+        if record.source or len(record.text) > MAX_TEXT:
+            source = shorten(secrets.in_code(record.source))
+            record = record._replace(text=shorten(record.text), source=source)
         index = self._value_ids.setdefault(record, len(self.values))
         if index == len(self.values):
             self.values.append(record)

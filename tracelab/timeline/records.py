@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from tracelab.timeline.trace import Trace
@@ -21,10 +21,12 @@ class CodeRecord:
     first_line: int
     instructions: Sequence[tuple[int, str, str, int]]  # offset, opname, argrepr, line
     source: tuple[str, ...] = ()  # The lines from `first_line` on. The recorder fills them in.
+    user: bool = True  # False for code that was inlined from the standard library.
+    # For each instruction: line, column, end line, end column, as CPython gives them; else zeros.
+    columns: Sequence[tuple[int, int, int, int]] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class ValueRecord:
+class ValueRecord(NamedTuple):
     """A value as the tracer knew it."""
 
     # constant, array, number, object, container, function, cell, iterator, exception, choice,
@@ -32,11 +34,11 @@ class ValueRecord:
     kind: str
     type: str  # "float64[400,3]", "dict". It holds no user data.
     text: str = ""  # "28.0", "{'a': 1}", "curvature".
-    source: str = ""  # Where it came from: "cfg.k", "rho (closure of lorenz)".
+    source: str = ""  # Where it came from: "cfg.k", "rho".
     node: int = -1  # The graph node that made it.
     name: str = ""  # Its name in the graph.
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         if self.kind in ("array", "number"):
             return " ".join(filter(None, (self.type, self.text, self.name)))
         if self.kind == "function" and self.text:
@@ -52,6 +54,7 @@ class GuardRecord:
     step: int
     file: str
     line: int
+    routine: bool = False  # It is about code and names rather than data, and hardly ever fails.
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +73,7 @@ class BreakRecord:
     stack: tuple[tuple[str, str, int], ...]  # function, file, line; outermost first.
     value: str = ""  # The value to blame.
     resume_code: str = ""
+    lines: tuple[int, ...] = ()  # Further lines of the file that CPython runs because of it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,8 +88,7 @@ class RecompileRecord:
     actual: str
 
 
-@dataclass(frozen=True, slots=True)
-class NodeRecord:
+class NodeRecord(NamedTuple):
     id: int  # Inputs of the graph count down from -2.
     op: str
     label: str
@@ -128,6 +131,7 @@ class NoteRecord:
     file: str
     line: int
     count: int = 1
+    lines: tuple[int, ...] = ()  # Further lines of the file that it applies to.
 
 
 @dataclass(frozen=True, slots=True)

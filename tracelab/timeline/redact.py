@@ -50,7 +50,7 @@ def _mask_observed(source: str, text: str) -> str:
 def _code(code: CodeRecord) -> CodeRecord:
     rows = tuple((at, name, mask(argument), line) for at, name, argument, line in code.instructions)
     source = tuple(mask("\n".join(code.source)).split("\n")) if code.source else ()
-    return replace(code, instructions=rows, source=source)
+    return replace(code, instructions=rows, source=source, columns=())
 
 
 def _break(record: BreakRecord) -> BreakRecord:
@@ -62,7 +62,7 @@ def _break(record: BreakRecord) -> BreakRecord:
 def _trace(original: Trace) -> Trace:
     trace = copy.copy(original)
     trace.codes = [_code(code) for code in trace.codes]
-    trace.values = [replace(value, text="", source=mask(value.source)) for value in trace.values]
+    trace.values = [value._replace(text="", source=mask(value.source)) for value in trace.values]
     trace.guards = [
         replace(guard, source=mask(guard.source), check=guard.redacted_check)
         for guard in trace.guards
@@ -85,7 +85,7 @@ def _trace(original: Trace) -> Trace:
         )
         for note in trace.notes
     ]
-    trace.nodes = [replace(n, label=mask(n.label), text=mask(n.text)) for n in trace.nodes]
+    trace.nodes = [n._replace(label=mask(n.label), text=mask(n.text)) for n in trace.nodes]
     trace.kernels = [
         replace(k, source=mask(k.source), reason=mask(k.reason)) for k in trace.kernels
     ]

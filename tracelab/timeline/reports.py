@@ -42,18 +42,17 @@ def _benchmark_line(report: BenchmarkRecord) -> str:
 
 
 def _failure_lines(snapshot: Snapshot) -> Iterator[str]:
-    placed = snapshot.failed
-    failure = placed.trace.failure if placed else None
-    if not (placed and failure):
+    failure = snapshot.failure
+    if not failure:
         if snapshot.error:
             yield ": ".join(filter(None, snapshot.error))
         return
     prefix = "internal error, " if failure.internal else ""
     yield prefix + ": ".join(filter(None, (failure.type, failure.message)))
-    if (step := placed.step(failure.step)) >= 0:
-        frames = snapshot.state(step).frames
-        chain = " > ".join(frame.function for frame in frames)
-        yield f"  at step {step}: {chain} ({_place(frames[-1].file, frames[-1].line)})"
+    if failure.step >= 0:
+        state = snapshot.state(failure.step)
+        inner = state.frames[-1]
+        yield f"  at step {failure.step}: {state.chain} ({_place(inner.file, inner.line)})"
     for name, text in failure.details.items():
         yield f"  {name}: {text}"
 
@@ -73,7 +72,7 @@ def to_text(snapshot: Snapshot) -> str:
     if snapshot.benchmark:
         lines.append(_benchmark_line(snapshot.benchmark))
     advice = [
-        f"{b.code or b.title.lower()} at {_place(b.file, b.line)} in {b.function}: {b.reason}"
+        f"{b.code or b.kind} at {_place(b.file, b.line)} in {b.function}: {b.reason}"
         + (f"\n    {b.hint}" if b.kind == "break" else "")
         for b in blockers(snapshot)
         if b.kind != "recompile"
@@ -93,16 +92,13 @@ def _section(title: str, lines: Iterable[str], language: str = "text") -> str:
 
 
 def _failing_steps(snapshot: Snapshot) -> Iterator[str]:
-    placed = snapshot.failed
-    if not (placed and placed.trace.failure):
-        return
-    last = placed.step(placed.trace.failure.step)
-    if last < 0:
+    placed, last = snapshot.failed, snapshot.failure.step if snapshot.failure else -1
+    if not placed or last < 0:
         return
     for step in range(max(placed.first_step, last - _STEPS_BEFORE_FAILURE), last + 1):
         frame = snapshot.state(step).frames[-1]
         stack = ", ".join(map(str, frame.stack))
-        yield f"{step:>6} {frame.function}:{frame.line} {frame.opname} [{stack}]"
+        yield f"{step:>6} {frame.name}:{frame.line} {frame.opname} [{stack}]"
     for frame in snapshot.state(last).frames[-_MAX_REPORT_ITEMS:]:
         yield f"\n{frame}"
         yield from (f"  {name} = {value}" for name, value in frame.locals.items())
@@ -130,7 +126,7 @@ def _source(snapshot: Snapshot) -> list[str]:
 
 def to_markdown(snapshot: Snapshot) -> str:
     facts = summary(snapshot)
-    failure = snapshot.failed.trace.failure if snapshot.failed else None
+    failure = snapshot.failure
     timing = [_benchmark_line(snapshot.benchmark)] if snapshot.benchmark else []
     sections = [
         "# tracelab report\n",

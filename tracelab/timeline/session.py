@@ -21,11 +21,11 @@ from tracelab.settings import config
 from tracelab.timeline import files, reports
 from tracelab.timeline.decode import decode
 from tracelab.timeline.encode import encode
-from tracelab.timeline.exceptions import RecordedError, describe, detached
+from tracelab.timeline.exceptions import KeptError, RecordedError
 from tracelab.timeline.files import StrPath
 from tracelab.timeline.records import BenchmarkPart, BenchmarkRecord
 from tracelab.timeline.redact import without_values
-from tracelab.timeline.snapshot import ErrorText, Snapshot
+from tracelab.timeline.snapshot import Snapshot
 from tracelab.timeline.state import State
 from tracelab.timeline.trace import Trace
 
@@ -64,8 +64,7 @@ class Session:
         self.name = name
         self._traces: dict[str, Trace] = {}
         self._steps = 0
-        self._error: BaseException | None = None
-        self._error_text: ErrorText | None = None
+        self._error: KeptError | None = None
         self._benchmark: BenchmarkRecord | None = None
         self._environment: dict[str, str] | None = None  # That of the file, after `load`.
         self._values = True
@@ -79,9 +78,9 @@ class Session:
         self._take([trace])
 
     def follow(self, other: Session) -> Callable[[], None]:
-        """Take the traces that `other` gets from now on, until the returned function is called."""
-        known = len(other.traces)
-        return other.subscribe(lambda: self._take(other.traces[known:]))
+        """Take the traces that `other` has and gets, until the returned function is called."""
+        self._take(other.traces)
+        return other.subscribe(lambda: self._take(other.traces))
 
     def _take(self, traces: Iterable[Trace]) -> None:
         with self._lock:
@@ -94,7 +93,7 @@ class Session:
         self.notify()
 
     def set_error(self, exception: BaseException) -> None:
-        self._error, self._error_text = detached(exception), describe(exception)
+        self._error = KeptError(exception)
         self.notify()
 
     def set_benchmark(self, report: Mapping[str, Any]) -> None:
@@ -144,12 +143,13 @@ class Session:
     @property
     def error(self) -> BaseException | None:
         """What the recorded code raised, without its traceback."""
-        return self._error
+        return self._error.error if self._error else None
 
     def snapshot(self, values: bool = True) -> Snapshot:
         environment = _environment() if self._environment is None else self._environment
+        error = self._error.text if self._error else None
         snapshot = Snapshot(
-            self.name, self.traces, environment, self._error_text, self._benchmark, self._values
+            self.name, self.traces, environment, error, self._benchmark, self._values
         )
         return snapshot if values else without_values(snapshot)
 
@@ -282,8 +282,7 @@ def _restore(snapshot: Snapshot) -> Session:
     session._environment = snapshot.environment
     session._benchmark = snapshot.benchmark
     session._values = snapshot.values
-    session._error_text = snapshot.error
-    session._error = RecordedError(*snapshot.error) if snapshot.error else None
+    session._error = KeptError(RecordedError(*snapshot.error)) if snapshot.error else None
     return session
 
 
@@ -329,8 +328,7 @@ def merge(sessions: Iterable[Session]) -> Session:
         )
     )
     for part in parts:
-        if part._error_text:
-            merged._error, merged._error_text = part._error, part._error_text
+        merged._error = part._error or merged._error
     return merged
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
 from tracelab.timeline.history import Binding, Change
-from tracelab.timeline.records import BenchmarkRecord, KernelRecord
+from tracelab.timeline.records import BenchmarkRecord, FailureRecord, KernelRecord
 from tracelab.timeline.state import Replay, State
 from tracelab.timeline.trace import Trace
 
@@ -49,12 +49,15 @@ class Placed(NamedTuple):
 
 
 def kernels_by_node(trace: Trace) -> dict[int, KernelRecord]:
-    """Where each node runs. A native loop takes its whole body with it."""
+    """Where each node runs. A native loop takes its whole body with it.
+
+    A kernel is built when it is first reached, so nodes that have never run may be missing.
+    """
     ranked = sorted(trace.kernels, key=lambda kernel: kernel.native)
     homes = {node: kernel for kernel in ranked for node in kernel.nodes}
     for node in trace.nodes:
         outer = homes.get(node.parent)
-        if outer and (outer.native or node.id not in homes):
+        if outer and outer.native:
             homes[node.id] = outer
     return homes
 
@@ -125,6 +128,15 @@ class Snapshot:
         if self.error:
             failures = [(p, f) for p, f in failures if f.type == self.error.type or f.internal]
         return failures[-1][0] if failures else None
+
+    @cached_property
+    def failure(self) -> FailureRecord | None:
+        """That of `failed`, at a session step. The tracer can only guess at a message."""
+        placed = self.failed
+        if not (placed and (failure := placed.trace.failure)):
+            return None
+        message = self.error.message if self.error and not failure.internal else failure.message
+        return replace(failure, step=placed.step(failure.step), message=message)
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from tracelab.timeline.history import Binding, Change, Event, History
 from tracelab.timeline.records import ValueRecord
 
 EMPTY_CELL = ValueRecord("null", "empty")
+_CHAIN_ENDS = 5
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,12 @@ class FrameState:
     locals: dict[str, ValueRecord]
     cells: dict[str, ValueRecord]
 
-    def __str__(self) -> str:
+    @property
+    def name(self) -> str:
+        """The function's name without those of the functions around it."""
+        return self.function.rpartition(".<locals>.")[2]
+
+    def __repr__(self) -> str:
         return f"{self.function} ({self.file}:{self.line})"
 
 
@@ -53,15 +59,21 @@ class State:
     def cells(self) -> dict[str, ValueRecord]:
         return self.frames[-1].cells
 
+    @property
+    def chain(self) -> str:
+        names = [frame.name for frame in self.frames]
+        if len(names) > 2 * _CHAIN_ENDS + 1:
+            names[_CHAIN_ENDS:-_CHAIN_ENDS] = [f"… {len(names) - 2 * _CHAIN_ENDS} more"]
+        return " > ".join(names)
+
     def __repr__(self) -> str:
         inner = self.frames[-1]
-        chain = " > ".join(frame.function for frame in self.frames)
         rows = {
             "stack": [str(value) for value in inner.stack],
             "locals": [f"{name} = {value}" for name, value in inner.locals.items()],
             "cells": [f"{name} = {value}" for name, value in inner.cells.items()],
         }
-        lines = [f"step {self.step}: {chain}, line {inner.line}, before {inner.opname}"]
+        lines = [f"step {self.step}: {self.chain}, line {inner.line}, before {inner.opname}"]
         lines += [f"  {title:<7}{', '.join(items)}" for title, items in rows.items() if items]
         return "\n".join(lines)
 
@@ -104,6 +116,13 @@ class Replay:
         """The live chain, with frames numbered from `first_frame`."""
         chain = list(self._outwards(self._history.step_frame[step], step))
         return [self._frame(frame, step, first_frame) for frame in reversed(chain)]
+
+    def callers(self, frame: int, step: int) -> Iterator[tuple[int, int, int]]:
+        """The frames around a live one, outwards: each with its line and the frame it called."""
+        for callee, caller in pairwise(self._outwards(frame, step)):
+            instruction, _ = self._standing(caller, step)
+            if instruction >= 0:
+                yield caller, self._history.code_of(caller).instructions[instruction][3], callee
 
     def spans(self) -> list[Span]:
         spans: list[Span] = []

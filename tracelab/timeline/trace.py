@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from tracelab.timeline.history import History, shorten
+from tracelab.timeline.environ import MASK, secrets
+from tracelab.timeline.history import History, Mark, shorten
 from tracelab.timeline.records import (
     BreakRecord,
     FailureRecord,
@@ -21,7 +22,7 @@ from tracelab.timeline.records import (
 MAX_MESSAGE = 2_000
 MAX_NOTES = 1_000
 
-_AtStep = TypeVar("_AtStep", BreakRecord, FailureRecord, GuardRecord, NodeRecord)
+_AtStep = TypeVar("_AtStep", BreakRecord, FailureRecord, GuardRecord)
 
 
 def _option_text(value: object) -> str:
@@ -29,6 +30,10 @@ def _option_text(value: object) -> str:
     if value is None or isinstance(value, str | int):
         return str(value)
     return str(getattr(value, "__qualname__", type(value).__qualname__))
+
+
+def message_text(text: str) -> str:
+    return shorten(secrets.in_message(text), MAX_MESSAGE)
 
 
 def _shifted(record: _AtStep, count: int) -> _AtStep:
@@ -48,6 +53,7 @@ class Trace(History):
     ) -> None:
         super().__init__()
         self.id = os.urandom(8).hex()
+        self.process = f"pid {os.getpid()}"
         self.function = function
         self.file = file
         self.line = line
@@ -75,9 +81,7 @@ class Trace(History):
 
     @notes.setter
     def notes(self, notes: Sequence[NoteRecord]) -> None:
-        self._notes = {}
-        for note in notes:
-            self.note(note.kind, note.text, note.file, note.line, note.count)
+        self._notes = {(note.kind, note.text, note.file, note.line): note for note in notes}
 
     @property
     def kernels(self) -> list[KernelRecord]:
@@ -87,31 +91,52 @@ class Trace(History):
     def kernels(self, kernels: Sequence[KernelRecord]) -> None:
         self._kernels = {kernel.name: kernel for kernel in kernels}
 
-    def note(self, kind: str, text: str, file: str, line: int, count: int = 1) -> None:
+    def note(self, kind: str, text: str, file: str, line: int, lines: Iterable[int] = ()) -> None:
         """Repeats are counted. Texts can quote run-time values, so their number is capped."""
-        key = (kind, shorten(text, MAX_MESSAGE), file, line or 0)
+        key = (kind, message_text(text), file, line or 0)
         if key not in self._notes and len(self._notes) >= MAX_NOTES:
             key = ("limit", f"notes after the first {MAX_NOTES:,} were dropped", "", 0)
         earlier = self._notes.get(key)
-        self._notes[key] = NoteRecord(*key, count + (earlier.count if earlier else 0))
+        count = earlier.count + 1 if earlier else 1
+        self._notes[key] = NoteRecord(*key, count, tuple(sorted(set(lines))) if key[2] else ())
+
+    def mark(self) -> Mark:
+        return super().mark()._replace(notes=len(self._notes))
+
+    def rewind(self, mark: Mark) -> None:
+        """What was noted about an abandoned attempt is no longer true, but why it was is."""
+        super().rewind(mark)
+        for key in list(self._notes)[mark.notes :]:
+            if key[0] != "restart":
+                del self._notes[key]
 
     def add_guard(self, record: GuardRecord) -> None:
-        self.guards.append(record)
+        source = secrets.in_code(record.source)
+        self.guards.append(record if source == record.source else replace(record, source=source))
 
     def add_recompile(self, record: RecompileRecord) -> None:
+        secrets.refresh()
+        texts = record.source, record.check, record.expected, record.actual
+        source, check, expected, actual = (shorten(secrets.in_code(text)) for text in texts)
+        # The old value may have left the environment since, and the new one has taken its place.
+        for guard in record.entry.guards:
+            if MASK in guard.check and guard.source == source:
+                check, expected, actual = guard.check, MASK, f"another {MASK}"
         self.recompiles.append(
-            replace(record, expected=shorten(record.expected), actual=shorten(record.actual))
+            replace(record, source=source, check=check, expected=expected, actual=actual)
         )
 
     def add_break(self, record: BreakRecord) -> int:
         self.hits.append(0)
         self.seconds.append(0.0)
-        self.breaks.append(record)
+        self.breaks.append(replace(record, reason=secrets.in_code(record.reason)))
         return len(self.breaks) - 1
 
     def set_graph(self, nodes: Sequence[NodeRecord], source: str) -> None:
         self.nodes = tuple(nodes)
-        self.graph_source = source
+        self.graph_source = secrets.in_code(source)
+        if self.graph_source != source:
+            self.nodes = tuple(node._replace(text=secrets.in_code(node.text)) for node in nodes)
 
     def add_kernel(self, record: KernelRecord) -> None:
         """A record replaces an earlier one of the same name."""
@@ -127,14 +152,16 @@ class Trace(History):
         details: Mapping[str, str],
         traceback: str = "",
     ) -> None:
-        facts = {name: shorten(text, MAX_MESSAGE) for name, text in details.items()}
+        facts = {
+            name: shorten(secrets.in_code(text), MAX_MESSAGE) for name, text in details.items()
+        }
         self.failure = FailureRecord(
-            type_name, shorten(message, MAX_MESSAGE), step, internal, facts, traceback
+            type_name, message_text(message), step, internal, facts, secrets.in_code(traceback)
         )
 
     def finish(self, *, seconds: float, guard_source: str, entry: bool) -> None:
         self.tracing_s = seconds
-        self.guard_source = guard_source
+        self.guard_source = secrets.in_code(guard_source)
         self.entry = entry
         self._reset_recorder()
 
@@ -142,5 +169,5 @@ class Trace(History):
         super().drop_steps(count)
         self.guards = [_shifted(guard, count) for guard in self.guards]
         self.breaks = [_shifted(record, count) for record in self.breaks]
-        self.nodes = [_shifted(node, count) for node in self.nodes]
+        self.nodes = [node._replace(step=max(node.step - count, -1)) for node in self.nodes]
         self.failure = self.failure and _shifted(self.failure, count)

@@ -14,7 +14,11 @@ from tracelab.timeline.trace import Trace
 _RANK = {"folded": 0, "native": 1, "library": 2, "python": 3}
 # These touch no more than one element, so they do not decide a line on which a kernel runs.
 _BOOKKEEPING = frozenset({"dim", "view", "load", "transpose", "reshape", "python", "check"})
-_FOLDED = "worked out while tracing; nothing runs"
+# Nor do the calls that take an array out of a pandas object, and put one back.
+_PANDAS_GLUE = frozenset({"column_values", "make_series"})
+_CONTROL = {"for": "the loop", "while": "the loop", "if": "the branch"}
+_FOLDED = "worked out while tracing; nothing is left to run"
+_RAISES = "if this raises, CPython takes over and raises the exception itself"
 
 Place = tuple[str, int]
 
@@ -35,52 +39,101 @@ class _Fate(NamedTuple):
     verdict: str
     reason: str
     code: str = ""
+    # A weak fate gives way to any that is not: it is about the line's fringe, or a guess.
+    is_weak: bool = False
+
+    @property
+    def weight(self) -> tuple[bool, int]:
+        return not self.is_weak, _RANK[self.verdict]
+
+
+def uses_kernels(trace: Trace) -> bool:
+    return trace.options.get("backend", "numba") == "numba"
 
 
 def why_not_native(trace: Trace, node: NodeRecord, kernel: KernelRecord | None) -> str:
-    if kernel and kernel.reason:
-        return f"{node.label} runs in NumPy: {kernel.reason}"
-    if node.kind == "library":
-        return f"{node.label} is called as it is"
-    backend = trace.options.get("backend", "numba")
-    if backend != "numba":
-        return f"{node.label} is run by the {backend} back end"
-    return f"{node.label} runs in NumPy, outside any kernel"
+    subject = _CONTROL.get(node.op, f"`{node.label}`")
+    if node.label in _PANDAS_GLUE:
+        return "pandas hands over or wraps an array, with no copy"
+    if not uses_kernels(trace):
+        return f"{subject} is run by the {trace.options['backend']} back end"
+    if not (kernel and kernel.reason):
+        return f"{subject} is a library call"
+    if kernel.reason.startswith("`"):  # It names its own subject.
+        return kernel.reason
+    return f"{subject} is not in a kernel: {kernel.reason}"
 
 
 def is_bookkeeping(node: NodeRecord) -> bool:
-    return node.op in _BOOKKEEPING
+    return node.op in _BOOKKEEPING or node.label in _PANDAS_GLUE or node.label == "list"
 
 
-def _node_fates(trace: Trace) -> Iterator[_Fate]:
+def is_work(node: NodeRecord) -> bool:
+    return node.computes or node.op in _CONTROL
+
+
+def _node_fate(trace: Trace, node: NodeRecord, kernel: KernelRecord | None) -> _Fate:
+    place = node.file, node.line
+    if kernel and kernel.native:
+        return _Fate(place, "native", f"runs in {kernel.name}")
+    if kernel or node.kind == "library" or not uses_kernels(trace):
+        reason = why_not_native(trace, node, kernel)
+        return _Fate(place, "library", reason, is_weak=is_bookkeeping(node) or node.op == "if")
+    return _Fate(place, "native", "its kernel is built once this line is reached", is_weak=True)
+
+
+def _graph_fates(placed: Placed) -> Iterator[_Fate]:
+    trace = placed.trace
     homes = kernels_by_node(trace)
-    by_line: dict[Place, list[NodeRecord]] = defaultdict(list)
-    for node in trace.nodes:
-        if node.computes or node.op in ("for", "while", "if"):
-            by_line[node.file, node.line].append(node)
-    for place, nodes in by_line.items():
-        native = [homes[n.id] for n in nodes if n.id in homes and homes[n.id].native]
-        others = [n for n in nodes if not (n.id in homes and homes[n.id].native)]
-        heavy = [n for n in others if n.computes and not is_bookkeeping(n)]
-        if native and not heavy:
-            yield _Fate(place, "native", f"runs in kernel {native[0].name}")
-        else:
-            node = min(heavy or others, key=lambda n: n.kind != "library")
-            yield _Fate(place, "library", why_not_native(trace, node, homes.get(node.id)))
+    by_frame: dict[int, list[tuple[_Fate, int]]] = defaultdict(list)
+    # Of equal fates the first wins. A loop or a library call says more than the work around it.
+    for node in sorted(trace.nodes, key=lambda n: (n.kind != "control", n.kind != "library")):
+        if is_work(node):
+            fate = _node_fate(trace, node, homes.get(node.id))
+            by_frame[node.frame].append((fate, node.step))
+            yield fate
+        elif node.op == "fail":
+            yield _Fate((node.file, node.line), "python", _RAISES, is_weak=True)
+    # A line that only calls an inlined function is not folded: it shares that function's fate.
+    for frame, fates in by_frame.items():
+        fate, step = max(fates, key=lambda pair: pair[0].weight)
+        if 0 <= frame < len(trace.frames) and trace.frames[frame].parent >= 0:
+            for caller, line, callee in placed.replay().callers(frame, max(step, 0)):
+                place = trace.code_of(caller).file, line
+                reason = f"`{trace.code_of(callee).name}` is inlined; {fate.reason}"
+                yield _Fate(place, fate.verdict, reason, is_weak=True)
 
 
-def _fates(trace: Trace) -> Iterator[_Fate]:
+def _refusal(trace: Trace) -> str:
+    """Why the trace gave no compiled code, if it did not."""
+    if trace.entry:
+        return ""
+    if trace.failure and trace.failure.internal:
+        return f"not compiled: tracelab failed with {trace.failure.type}"
+    reasons = [note.text for note in trace.notes if note.kind in ("plain", "limit")]
+    reasons += [record.reason for record in trace.breaks]
+    return f"not compiled: {reasons[0]}" if reasons else ""
+
+
+def _python_fates(trace: Trace) -> Iterator[_Fate]:
     for record in trace.breaks:
         reason = f"{record.code}: {record.reason}"
         yield _Fate((record.file, record.line), "python", reason, record.code)
+        for line in record.lines:
+            yield _Fate((record.file, line), "python", f"{reason} (line {record.line})")
     for note in trace.notes:
         if note.kind == "plain":
-            yield _Fate((note.file, note.line), "python", note.text)
-    yield from _node_fates(trace)
+            for line in (note.line, *note.lines):
+                yield _Fate((note.file, line), "python", note.text)
+    if reason := _refusal(trace):
+        # Where a resumed frame stood, its earlier lines had been compiled.
+        for code in (code for code in trace.codes if code.user and not trace.resumes):
+            for line in {row[3] for row in code.instructions}:
+                yield _Fate((code.file, line), "python", reason)
 
 
 def _visits(placed: Placed) -> dict[Place, tuple[str, int]]:
-    """The function and first session step of each line that the tracer passed."""
+    """The function and first session step of each line of the user's that the tracer passed."""
     trace = placed.trace
     codes = [frame.code for frame in trace.frames]
     first: dict[tuple[int, int], int] = {}
@@ -91,14 +144,15 @@ def _visits(placed: Placed) -> dict[Place, tuple[str, int]]:
     visits: dict[Place, tuple[str, int]] = {}
     for (index, instruction), step in first.items():
         code = trace.codes[index]
-        place = (code.file, code.instructions[instruction][3])
-        visits.setdefault(place, (code.qualname, placed.first_step + step))
+        if code.user:
+            place = (code.file, code.instructions[instruction][3])
+            visits.setdefault(place, (code.qualname, placed.first_step + step))
     return visits
 
 
 def source_lines(snapshot: Snapshot) -> dict[Place, tuple[str, str]]:
     """The text of each recorded line, and the innermost function that holds it."""
-    codes = [code for trace in snapshot.traces for code in trace.codes]
+    codes = [code for trace in snapshot.traces for code in trace.codes if code.user]
     return {
         (code.file, number): (text, code.qualname)
         for code in sorted(codes, key=lambda code: -len(code.source))
@@ -110,22 +164,24 @@ def lines(snapshot: Snapshot) -> list[Line]:
     visits: dict[Place, tuple[str, int]] = {}
     for placed in reversed(snapshot.placed):
         visits.update(_visits(placed))
-    fates = {place: _Fate(place, "folded", _FOLDED) for place in visits}
-    loops: dict[Place, str] = {}
-    for trace in snapshot.traces:
-        loops.update({(n.file, n.line): n.text for n in trace.notes if n.kind == "loop"})
-        for fate in _fates(trace):
+    fates = {place: _Fate(place, "folded", _FOLDED, is_weak=True) for place in visits}
+    loops: dict[Place, dict[str, None]] = defaultdict(dict)
+    for placed in snapshot.placed:
+        for note in placed.trace.notes:
+            if note.kind == "loop":
+                loops[note.file, note.line][note.text] = None
+        for fate in (*_python_fates(placed.trace), *_graph_fates(placed)):
             known = fates.get(fate.place)
-            if known is None or _RANK[fate.verdict] > _RANK[known.verdict]:
+            if known is None or fate.weight > known.weight:
                 fates[fate.place] = fate
     source = source_lines(snapshot)
     rows = []
-    for place, (_, verdict, reason, code) in sorted(fates.items()):
+    for place, fate in sorted(fates.items()):
         if place[1] <= 0:
             continue
-        if place in loops:
-            reason = loops[place] if verdict == "folded" else f"{reason}; {loops[place]}"
+        is_explained = fate.verdict == "folded" and place in loops
+        reason = "; ".join([*([] if is_explained else [fate.reason]), *loops.get(place, ())])
         text, holder = source.get(place, ("", ""))
         function, step = visits.get(place, (holder, -1))
-        rows.append(Line(*place, verdict, reason, function, text, step, code))
+        rows.append(Line(*place, fate.verdict, reason, function, text, step, fate.code))
     return rows

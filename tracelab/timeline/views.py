@@ -9,21 +9,20 @@ from tracelab.timeline import analysis, dot
 from tracelab.timeline.blockers import Blocker, blockers
 from tracelab.timeline.reports import to_markdown
 from tracelab.timeline.snapshot import GraphFacts, Snapshot
-from tracelab.timeline.verdicts import lines
+from tracelab.timeline.verdicts import Place, lines
 
 Json = dict[str, Any]
 
 
 def _failure(snapshot: Snapshot) -> Json | None:
-    placed = snapshot.failed
-    if not (placed and placed.trace.failure):
-        return None
-    failure = placed.trace.failure
-    return {**asdict(failure), "trace": placed.number, "step": placed.step(failure.step)}
+    placed, failure = snapshot.failed, snapshot.failure
+    return {**asdict(failure), "trace": placed.number} if placed and failure else None
 
 
-def _blocker(blocker: Blocker) -> Json:
+def _blocker(blocker: Blocker, steps: dict[Place, int]) -> Json:
     fields = blocker._asdict()
+    if blocker.step < 0:
+        fields["step"] = steps.get((blocker.file, blocker.line), -1)
     fields["count"] = fields.pop("times")
     return fields
 
@@ -108,11 +107,13 @@ def _graph(snapshot: Snapshot, facts: GraphFacts) -> Json:
 
 
 def views(snapshot: Snapshot) -> Json:
+    rows = lines(snapshot)
+    steps = {(row.file, row.line): row.step for row in rows}
     return {
         "summary": analysis.summary(snapshot)._asdict(),
         "failure": _failure(snapshot),
-        "lines": [line._asdict() for line in lines(snapshot)],
-        "blockers": [_blocker(blocker) for blocker in blockers(snapshot)],
+        "lines": [row._asdict() for row in rows],
+        "blockers": [_blocker(blocker, steps) for blocker in blockers(snapshot)],
         "breaks": [_break(snapshot, group) for group in analysis.break_groups(snapshot)],
         "recompiles": [_recompile(snapshot, each) for each in analysis.recompiles(snapshot)],
         "cells": _cells(snapshot),

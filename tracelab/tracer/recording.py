@@ -2,44 +2,73 @@
 
 from __future__ import annotations
 
+import linecache
 import logging
-from types import CodeType
-from typing import TYPE_CHECKING, Any
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 from tracelab.breaks import Unsupported
-from tracelab.cpython.instructions import DeleteCell, Instruction, LoadCell, StoreCell
+from tracelab.cpython.instructions import NULL, DeleteCell, Instruction, LoadCell, StoreCell
 from tracelab.cpython.resume import listing
 from tracelab.graph.ir import Origin
+from tracelab.guards import checks
 from tracelab.guards.checks import Guard
-from tracelab.guards.wording import mask
 from tracelab.logs import level_for
+from tracelab.timeline.environ import secrets
 from tracelab.timeline.records import BreakRecord, CodeRecord, GuardRecord, ValueRecord
 from tracelab.timeline.trace import Trace
 from tracelab.tracer import cells
-from tracelab.tracer.descriptions import describe
+from tracelab.tracer.descriptions import Description, describe, resolved, scope_of
 from tracelab.tracer.state import Frame, Role
-from tracelab.tracer.values import EMPTY, Cell, Const, Lazy, Sym, Var
+from tracelab.tracer.values import EMPTY, Cell, Lazy, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
 _steps_log = logging.getLogger("tracelab.steps")
+_PLUMBING = re.compile(r"__\w+__( exists)?$| exists$|^different ")
+
+
+class _Code(NamedTuple):
+    code: CodeType  # Keeping it keeps its id in use.
+    number: int
+    cells: frozenset[str]
+    touched: frozenset[str]  # The cells that it reads or writes.
+
+
+@dataclass
+class _Shown:
+    """A frame's slots as the timeline last heard of them."""
+
+    cells: frozenset[str]
+    slots: dict[str, Var] = field(default_factory=dict)
+    # Those whose description can change without an assignment. It is a dict for its order.
+    mutable: dict[str, None] = field(default_factory=dict)
 
 
 class Recorder:
     tracer: Tracer
 
     def __init__(self, trace: Trace) -> None:
+        secrets.refresh(forget=trace.resumes is None)
         self.trace = trace
         self.origin = Origin(trace.file, trace.line)
         # Something besides the innermost frame's stack and `stored` locals may have changed.
         self.is_stale = True
         self.stored: list[str] = []
         self.guards: list[GuardRecord] = []
-        self._codes: dict[int, tuple[CodeType, int]] = {}
+        self._codes: dict[int, _Code] = {}
         self._cells: dict[Cell, int] = {}
         self._frames: dict[int, int] = {}  # By birth.
         self._bound: dict[tuple[int, str, int], None] = {}
+        self._shown: dict[int, _Shown] = {}  # By the frame's number.
+        self._changing: dict[int, tuple[Var, Description, int]] = {}  # By the value's id.
+        self._unread: set[Lazy] = set()
+        # Shared constants outlive the trace, so they remember this instead of the recorder.
+        self._token = object()
         self._logs = level_for(_steps_log)
 
     def mark(self) -> Any:
@@ -52,6 +81,7 @@ class Recorder:
         for table, size in zip(tables, sizes, strict=True):
             while len(table) > size:
                 table.popitem()
+        self._shown.clear()
         self.is_stale = True
 
     def note(self, kind: str, text: str, frame: Frame) -> None:
@@ -64,80 +94,133 @@ class Recorder:
 
     def guard(self, guard: Guard) -> None:
         file, line, step, _ = self.origin
-        record = GuardRecord(
-            guard.source.label, guard.text, guard.redacted_text, max(step, 0), file, line
-        )
-        self.guards.append(record)
+        texts = guard.source.label, guard.text, guard.redacted_text
+        self.guards.append(GuardRecord(*texts, max(step, 0), file, line, _is_routine(guard)))
 
     def value(self, var: Var) -> int:
-        if type(var) is Lazy and var.resolved is not None:
-            var = var.resolved
-        if var.description >= 0 and var.described_in is self:
+        """The number of the value's description as of now."""
+        var = resolved(var)
+        if var.described_in is self._token:
             return var.description
-        number = self.trace.value(describe(self.tracer, var))
-        if type(var) is Sym or (type(var) in (Const, Lazy) and var.source is not None):
-            var.description, var.described_in = number, self
+        known = self._changing.get(id(var))
+        if known is not None and known[1].still_holds():
+            return known[2]
+        description = Description(self.tracer, var)
+        number = self.trace.value(description.record)
+        if description.is_final and type(var) is not Lazy:
+            var.description, var.described_in = number, self._token
+        else:
+            self._changing[id(var)] = var, description, number
         return number
 
-    def _code(self, frame: Frame) -> int:
-        code = frame.code
+    def _code(self, frame: Frame) -> _Code:
+        code, program = frame.code, frame.program
         if id(code) not in self._codes:
-            instructions = [
-                (i.offset, i.opname, mask(i.argrepr), i.line) for i in frame.program.instructions
-            ]
-            record = CodeRecord(
-                code.co_name, code.co_qualname, code.co_filename, code.co_firstlineno, instructions
+            rows = [(i.offset, i.opname, i.argrepr, i.line) for i in program.instructions]
+            place = code.co_name, code.co_qualname, code.co_filename, code.co_firstlineno
+            is_user = frame.role is Role.USER
+            columns = _columns(frame) if is_user and linecache.getlines(code.co_filename) else ()
+            number = self.trace.code(CodeRecord(*place, rows, (), is_user, columns))
+            touched = frozenset(
+                op.name
+                for instruction in (program.instructions if program.free else ())
+                for op in instruction.ops
+                if isinstance(op, LoadCell | StoreCell | DeleteCell)
             )
-            self._codes[id(code)] = code, self.trace.code(record)
-        return self._codes[id(code)][1]
+            names = frozenset((*code.co_cellvars, *program.free))
+            self._codes[id(code)] = _Code(code, number, names, touched)
+        return self._codes[id(code)]
 
     def _refresh(self) -> None:
         """Bring every live frame up to date."""
         parent = -1
         frames = self.tracer.state.frames
+        self._unread.clear()
         for frame in frames:
             if frame.role is Role.HELPER:
                 continue
             number = self._frames.get(frame.born)
             if number is None:
-                number = self._frames[frame.born] = self.trace.frame(self._code(frame), parent)
+                number = self.trace.frame(self._code(frame).number, parent)
+                self._frames[frame.born] = number
             elif frame.generator is not None:
                 self.trace.reparent(number, parent)
             frame.record = parent = number
-            for name in frame.program.slots:
+            for name in self._doubtful(frame):
                 self._slot(frame, name)
             if frame is not frames[-1]:
+                self._unread.update(var for var in frame.stack if _is_unread(var))
                 self.trace.set_stack(number, [self.value(var) for var in frame.stack], frame.index)
         self.is_stale = False
 
+    def _doubtful(self, frame: Frame) -> Collection[str]:
+        """The slots whose record may be out of date."""
+        shown = self._shown.get(frame.record)
+        if shown is None:
+            self._shown[frame.record] = _Shown(self._code(frame).cells)
+            return frame.program.slots
+        if shown.slots == frame.slots:
+            return list(shown.mutable)
+        return [
+            name
+            for name in frame.program.slots
+            if name in shown.mutable or shown.slots.get(name) is not frame.slots.get(name)
+        ]
+
     def _slot(self, frame: Frame, name: str) -> None:
-        var = frame.slots.get(name, EMPTY)
-        if type(var) is Lazy and var.optional and var.value is EMPTY.value:
-            var = EMPTY
-        cell = var.resolved if type(var) is Lazy else var
-        is_free = name in frame.program.free
-        if not (isinstance(cell, Cell) and (is_free or name in frame.code.co_cellvars)):
-            self.trace.set_local(frame.record, name, -1 if var is EMPTY else self.value(var))
+        shown = self._shown[frame.record]
+        if name in frame.slots:
+            shown.slots[name] = frame.slots[name]
+        else:
+            shown.slots.pop(name, None)
+        var = resolved(frame.slots.get(name, EMPTY))
+        if name in shown.cells and isinstance(var, Cell):
+            self.trace.set_local(frame.record, name, -1)
+            self.trace.set_cell(
+                self._bind(frame, name, var), self._held(cells.peek(self.tracer, var))
+            )
+            shown.mutable[name] = None
             return
-        self.trace.set_local(frame.record, name, -1)
+        self.trace.set_local(frame.record, name, self._held(var))
+        if var is EMPTY or var.described_in is self._token:
+            shown.mutable.pop(name, None)
+        else:
+            shown.mutable[name] = None
+
+    def _held(self, var: Var) -> int:
+        """The description of what a variable holds; -1 if it is unbound."""
+        if var is EMPTY or (type(var) is Lazy and var.value is EMPTY.value):
+            return -1
+        if _is_unread(var):
+            self._unread.add(var)
+        return self.value(var)
+
+    def _bind(self, frame: Frame, name: str, cell: Cell) -> int:
         number = self._cells.get(cell)
         if number is None:
-            number = self._cells[cell] = self.trace.cell(name, cell.scope)
+            number = self._cells[cell] = self.trace.cell(name, scope_of(cell, name, frame))
         if (frame.record, name, number) not in self._bound:
             self._bound[frame.record, name, number] = None
-            role = "owns" if not is_free else "uses" if _touches(frame, name) else "passes"
-            self.trace.bind_cell(frame.record, name, number, role)
-        held = cells.peek(self.tracer, cell)
-        self.trace.set_cell(number, -1 if held is EMPTY else self.value(held))
+            role = "uses" if name in self._code(frame).touched else "passes"
+            is_own = name not in frame.program.free
+            self.trace.bind_cell(frame.record, name, number, "owns" if is_own else role)
+        return number
 
     def step(self, frame: Frame, instruction: Instruction) -> None:
+        for lazy in self._unread:
+            if lazy.resolved is not None:
+                self.is_stale = True
         if self.is_stale:
             self._refresh()
         else:
             for name in self.stored:
                 self._slot(frame, name)
         self.stored.clear()
-        step = self.trace.step(frame.record, frame.index, [self.value(var) for var in frame.stack])
+        token = self._token
+        stack = [
+            var.description if var.described_in is token else self.value(var) for var in frame.stack
+        ]
+        step = self.trace.step(frame.record, frame.index, stack)
         if frame.role is Role.USER:
             self.origin = Origin(frame.code.co_filename, instruction.line, step, frame.record)
         else:
@@ -153,16 +236,21 @@ class Recorder:
     def described(self, var: Var) -> ValueRecord:
         return describe(self.tracer, var)
 
-    def describe_break(self, cause: Unsupported) -> BreakRecord:
+    def describe_break(
+        self, cause: Unsupported, region: Collection[int] | None = ()
+    ) -> BreakRecord:
+        """CPython runs the instructions in `region` next; with None, the rest of the frame."""
         frames = self.tracer.state.frames
         shown = [frame for frame in frames if frame.role is not Role.HELPER] or frames
         stack = tuple((f.code.co_qualname, f.code.co_filename, f.instruction.line) for f in shown)
         frame, kind = frames[-1], cause.kind
         function, file, line = stack[-1]
+        # The reason of a call names the function, and its last argument is not to blame.
+        is_call = "CALL" in frame.instruction.opname
         return BreakRecord(
             code=kind.code,
             title=kind.title,
-            reason=mask(cause.reason),
+            reason=cause.reason,
             hint=kind.hint,
             before=kind.before,
             after=kind.after,
@@ -172,14 +260,36 @@ class Recorder:
             step=max(self.origin.step, 0),
             depth=len(shown) - 1,
             stack=stack,
-            value=str(self.described(frame.stack[-1])) if frame.stack else "",
+            value=str(self.described(frame.stack[-1])) if frame.stack and not is_call else "",
             resume_code=listing(frame.code, frame.index, len(frame.stack)),
+            lines=_lines_of(frame, region) if frame is shown[-1] else (),
         )
 
 
-def _touches(frame: Frame, name: str) -> bool:
-    return any(
-        isinstance(op, LoadCell | StoreCell | DeleteCell) and op.name == name
-        for instruction in frame.program.instructions
-        for op in instruction.ops
+def _is_routine(guard: Guard) -> bool:
+    label, expected = guard.source.label, guard.expected
+    if guard.check is checks.EXISTS or _PLUMBING.search(label):
+        return True
+    if guard.check is checks.TYPE:
+        return any(expected is kind for kind in (FunctionType, BuiltinFunctionType, CellType))
+    return expected is NULL or callable(expected) or type(expected) is ModuleType
+
+
+def _columns(frame: Frame) -> tuple[tuple[int, int, int, int], ...]:
+    positions = list(frame.code.co_positions())  # One for every two bytes.
+    own = [positions[instruction.offset // 2] for instruction in frame.program.instructions]
+    return tuple([(line or 0, start or 0, last or 0, end or 0) for line, last, start, end in own])
+
+
+def _is_unread(var: Var) -> TypeGuard[Lazy]:
+    return type(var) is Lazy and var.resolved is None
+
+
+def _lines_of(frame: Frame, region: Collection[int] | None) -> tuple[int, ...]:
+    instructions = frame.program.instructions
+    if region is None:
+        around = [loop.body for loop in frame.loops.values() if frame.index in loop.body]
+        region = set(range(frame.index, len(instructions))).union(*around)
+    return tuple(
+        sorted({instructions[index].line for index in region} - {0, frame.instruction.line})
     )

@@ -1,0 +1,105 @@
+"""Sessions get shared: what must not be in their files."""
+
+import contextlib
+import gzip
+import os
+
+import numpy as np
+import pytest
+
+import tracelab
+
+GAIN = 424242.5
+SECRETS = ["sekret", "424242", "313131", "171717", "555444", "7777AB", "7829419", "987654"]
+SECRETS += ["987_654", "2.718281", "123123", "37.7373", "64646", "64647", "808080"]
+
+
+class Settings:
+    def __init__(self):
+        self.offset, self.name = 313131, "sekret attribute"
+
+
+def make(table):
+    return lambda x: x * table["sekret key"] + table[171717]
+
+
+def work(x, cfg, scale, mode, items, n, **options):
+    """A sekret docstring."""
+    y = scale(x) * GAIN + cfg.offset  # A sekret comment.
+    if mode == "s sekret mode" and 555444 in items and "sekret tag" in options["tags"]:
+        y = y + 0x7777AB + 987_654
+    for i in range(n):
+        y[i % 3] += 2.718281
+    if cfg.name.startswith("sekret a") and GAIN > 123123:
+        print(f"sekret total {y.sum():.3f}", b"sekret bytes")
+    raise ValueError(f"sekret error {cfg.name} {n} {np.percentile(y, 37.7373)}")
+
+
+def saved(session, path, **options):
+    session.save(path / "s.tracelab", **options)
+    return gzip.decompress((path / "s.tracelab").read_bytes()).decode()
+
+
+def strings_in(value):
+    """Timings and random ids could hold any digits."""
+    if isinstance(value, dict):
+        return [text for key, item in value.items() if key != "id" for text in strings_in(item)]
+    if isinstance(value, list | tuple):
+        return [text for item in value for text in strings_in(item)]
+    return [] if isinstance(value, float) and 0 <= value < 1000 else [str(value)]
+
+
+@pytest.mark.parametrize("backend", ["eager", "numba"])
+def test_without_values_no_string_or_number_is_left(backend, tmp_path):
+    compiled = tracelab.jit(work, backend=backend)
+    for n, mode in ((64646, "s sekret mode"), (64647, "sekret other")):
+        scale = make({"sekret key": 808080.5, 171717: 2})
+        with contextlib.suppress(ValueError):
+            compiled(np.ones(3), Settings(), scale, mode, [555444], n, tags={"sekret tag"})
+    whole = "\n".join(strings_in(compiled.session.document()))
+    assert [secret for secret in SECRETS if secret not in whole] == []
+
+    assert "sekret" not in saved(compiled.session, tmp_path, values=False)
+    loaded = tracelab.load(tmp_path / "s.tracelab")
+    bare = "\n".join(strings_in(loaded.document()))
+    assert [secret for secret in SECRETS if secret in bare] == []
+    assert str(loaded.state(1).locals["x"]).startswith("float64[3]")
+    assert len(loaded.recompiles) == len(compiled.session.recompiles) > 0
+
+
+def read_environment(x):
+    token, pin, short = os.environ["T_TOKEN"], os.environ.get("T_PIN"), os.getenv("T_SHORT")
+    headers = {"Authorization": "Bearer " + token, token: short}
+    derived = token.upper(), token[3:], f"{token} {(x + int(pin)).sum():.2f}"
+    return headers[derived[1]]
+
+
+def test_values_from_the_environment_are_masked(monkeypatch, tmp_path):
+    for name, value in {"T_TOKEN": "sk-hunter2\\it's", "T_PIN": "918273", "T_SHORT": "zq"}.items():
+        monkeypatch.setenv(name, value)
+    session = tracelab.explain(tracelab.jit(read_environment, backend="eager"), np.ones(3))
+    assert "hunter2" in str(session.error)
+    text = "\n".join(strings_in(session.document())).lower()
+    assert [secret for secret in ("hunter2", "918273", "'zq'") if secret in text] == []
+    assert str(session.state(-1).locals["token"]) == "'<from os.environ>'"
+
+
+def test_a_variable_that_changes_is_masked_in_the_recompile(monkeypatch, tmp_path):
+    @tracelab.jit(backend="eager")
+    def check(x, token):
+        return x * len(token)
+
+    for value in ("hunter2-old", "hunter2-newer"):
+        monkeypatch.setenv("T_TOKEN", value)
+        check(np.ones(2), os.environ["T_TOKEN"])
+    assert check.session.recompiles.source.tolist() == ["token"]
+    assert "hunter2" not in saved(check.session, tmp_path)
+
+
+def test_a_name_that_equals_a_variables_value_is_kept(monkeypatch):
+    def shift(amplitude):
+        return amplitude + 1
+
+    monkeypatch.setenv("T_PROJECT", "amplitude")
+    session = tracelab.explain(tracelab.jit(shift, backend="eager"), np.ones(2))
+    assert "amplitude" in set(session.steps.argrepr) & set(session.guards.source)

@@ -1,0 +1,231 @@
+"""What was recorded is what the tracer held, at every step of real traces."""
+
+import contextlib
+import dis
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import tracelab
+from tracelab.tracer import cells, hooks
+from tracelab.tracer.descriptions import describe, resolved
+from tracelab.tracer.state import Role
+from tracelab.tracer.values import EMPTY, Cell, Lazy
+
+
+def closures(x, table):
+    count = 0
+
+    def middle(scale):
+        def inner():
+            nonlocal count
+            count += 1
+            return x * scale + table["bias"]
+
+        return inner() + inner()
+
+    y = middle(2.0)
+    del count
+    return y
+
+
+def containers(x, table):
+    items, nested = [], {"inner": [1], "table": table}
+    pair = (items, nested)
+    for name in ("a", "b"):
+        items.append(name)
+        nested["inner"].append(x + 1)
+        table[name] = len(items)
+    seen = {1}
+    seen.add(2)
+    del table["a"]
+    return pair, seen
+
+
+def loops(x, table):
+    total = 0
+    for i in range(100):
+        for j in range(3):
+            total = total + x[j] * i
+        if total > 50:
+            total = total / 2
+    while total > 1:
+        total -= 1
+    return total
+
+
+def generators(x, table):
+    def scaled(n):
+        for k in range(n):
+            yield x * k
+
+    def take(source):
+        return next(source)
+
+    source = scaled(3)
+    return [take(source), next(source), sum(v for v in (1, 2))], sorted(table, key=lambda k: k)
+
+
+def exceptions(x, table):
+    def find(key):
+        try:
+            return table[key]
+        except KeyError as error:
+            raise ValueError(key) from error
+        finally:
+            table["visited"] = key
+
+    with contextlib.suppress(ValueError):
+        find("absent")
+    return x + find("gone")
+
+
+def breaks(x, table):
+    kept = [x]
+
+    def inner(y):
+        tracelab.graph_break()
+        kept.append(y)
+        return y + x
+
+    return x * 2 + inner(x + 1), kept
+
+
+@dataclass
+class Point:
+    x: object
+
+    def __add__(self, other):
+        return Point(self.x + other.x)
+
+
+def objects(x, table):
+    class Local:
+        scale = 3
+
+    return (Point(x) + Point(x * Local.scale)).x, [lambda: k for k in (1, 2)][0]()  # noqa: B023
+
+
+def held_by(tracer, frame):
+    """Worked out afresh, with none of the recorder's caches or deltas."""
+    variables, closed = {}, {}
+    for name, var in frame.slots.items():
+        var = resolved(var)
+        if isinstance(var, Cell) and name in (*frame.code.co_cellvars, *frame.program.free):
+            content = cells.peek(tracer, var)
+            closed[name] = "empty" if content is EMPTY else str(describe(tracer, content))
+        elif var is not EMPTY and not (type(var) is Lazy and var.value is EMPTY.value):
+            variables[name] = describe(tracer, var)
+    stack = [describe(tracer, var) for var in frame.stack]
+    return frame.code.co_qualname, frame.instruction.offset, stack, variables, closed
+
+
+def shown_by(frame):
+    closed = {name: str(value) for name, value in frame.cells.items()}
+    return frame.function, frame.offset, frame.stack, frame.locals, closed
+
+
+@pytest.mark.parametrize(
+    "function", [closures, containers, loops, generators, exceptions, breaks, objects]
+)
+def test_every_step_shows_what_the_tracer_held(function, monkeypatch, tmp_path):
+    held = {}
+
+    def watch(tracer, frame, instruction):
+        # An abandoned attempt's steps are recorded again under the same numbers.
+        trace = tracer.recorder.trace
+        frames = [each for each in tracer.state.frames if each.role is not Role.HELPER]
+        held[trace, trace.step_count - 1] = [held_by(tracer, each) for each in frames]
+
+    monkeypatch.setattr(hooks, "before_instruction", [watch])
+    session = tracelab.explain(tracelab.jit(function, backend="eager"), np.ones(3), {"bias": 1.5})
+    assert (session.error is not None) == (function is exceptions)
+    expected = [held[trace, step] for trace in session.traces for step in range(trace.step_count)]
+    assert len(expected) > 30
+
+    session.save(tmp_path / "s.tracelab")
+    for each in (session, tracelab.load(tmp_path / "s.tracelab")):
+        assert len(each.steps) == len(expected)
+        for step, frames in enumerate(expected):
+            assert [shown_by(frame) for frame in each.state(step).frames] == frames, step
+
+
+def traced(function):
+    return tracelab.explain(tracelab.jit(function, backend="eager"), np.ones(3), {"bias": 1.5})
+
+
+def test_steps_are_the_instructions_as_dis_names_them():
+    steps = traced(closures).steps.query("depth == 0")
+    listed = [(each.offset, each.opname) for each in dis.get_instructions(closures)]
+    assert list(zip(steps.offset, steps.opname, strict=True)) == listed
+
+
+def test_values_read_as_the_user_would_write_them():
+    state = traced(containers).state(-1)
+    assert {name: str(value) for name, value in state.locals.items() if name != "x"} == {
+        "table": "{'bias': 1.5, 'b': 2}",
+        "items": "['a', 'b']",
+        "nested": "{'inner': [1, float64[3], float64[3]], 'table': {'bias': 1.5, 'b': 2}}",
+        "pair": "(['a', 'b'], {'inner': […], 'table': {…}})",
+        "name": "'b'",
+        "seen": "{1, 2}",
+    }
+    assert str(state.locals["x"]).startswith("float64[3]")
+
+
+def test_cells_have_roles_and_counts():
+    table = traced(closures).cells
+    rows = {
+        (row.function.rpartition(".")[2], row.name): (row.role, row.reads, row.writes)
+        for row in table.itertuples()
+    }
+    assert rows["closures", "count"][0] == "owns"
+    assert rows["middle", "count"] == rows["middle", "table"] == ("passes", 0, 0)
+    assert rows["middle", "scale"] == ("owns", 0, 0)
+    assert rows["inner", "count"] == ("uses", 1, 1)
+    assert table.groupby("name").cell.nunique().eq(1).all()
+
+
+def make_model(params):
+    def layer():
+        def activate(v):
+            def shifted():
+                return v + params["bias"]
+
+            return shifted()
+
+        return activate
+
+    return layer()
+
+
+def test_a_key_error_shows_the_keys_and_the_scope_that_made_the_cell():
+    session = tracelab.explain(make_model({"biases": 0.1}), np.ones(2))
+    assert repr(session.error) == "KeyError('bias')"
+    assert [frame.name for frame in session.state(-1).frames] == ["activate", "shifted"]
+    assert set(session.cells.query("name == 'params'").scope) == {"make_model"}
+    for fact in ("key: 'bias'", "keys: 'biases'", "source: params (closure of make_model)"):
+        assert fact in str(session)
+
+
+def test_describing_runs_none_of_the_users_code():
+    ran = []
+
+    class Nosy:
+        def __repr__(self):
+            ran.append("repr")
+
+        __str__ = __repr__
+
+        def __getattribute__(self, name):
+            ran.append(name)
+
+    def keep(x, *others):
+        return x + 1, [others]
+
+    cycle = [Nosy()]
+    cycle.append(cycle)
+    session = tracelab.explain(tracelab.jit(keep, backend="eager"), np.ones(2), Nosy(), cycle)
+    assert str(session.state(-1).locals["others"]) == "(<Nosy>, [<Nosy>, […]])"
+    assert ran == []
