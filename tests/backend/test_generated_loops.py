@@ -182,4 +182,5 @@ def test_results_do_not_depend_on_threads(native):
 def test_the_source_names_the_users_lines(native):
     compiled = native(masked_update)
     compiled.check(rng.random(9), rng.random(9))
-    assert f"# line {masked_update.__code__.co_firstlineno + 2}" in compiled.source
+    first = masked_update.__code__.co_firstlineno
+    assert f"# line {first + 1}, {first + 2}" in compiled.source

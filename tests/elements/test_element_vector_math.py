@@ -8,7 +8,9 @@ from tracelab.backend.machine import host
 
 WIDTHS = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 UNARY = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arctan arcsin arccos"
-FUNCTIONS = pytest.mark.parametrize("name", [*UNARY.split(), "arctan2", "hypot", "power"])
+FUNCTIONS = pytest.mark.parametrize(
+    "name", [*UNARY.split(), "arcsinh", "arccosh", "arctanh", "arctan2", "hypot", "power"]
+)
 REPORTED = elements.DIVIDE | elements.OVERFLOW | elements.INVALID
 
 
@@ -135,3 +137,15 @@ def test_scipy_functions_keep_relative_accuracy(name, ulps, dtype, loop, edges, 
 )
 def test_plain_arithmetic_vectorises(ufunc, dtype, instruction, loop):
     assert re.search(instruction, loop.of_ufunc(ufunc, *[dtype] * ufunc.nin).code.assembly())
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_complex_exponentials_and_whole_powers(dtype, loop, edges, assert_same):
+    z = np.empty(88000, dtype)
+    z.real, z.imag = samples(z.real.dtype.type, 0), samples(z.real.dtype.type, 1)[::-1]
+    z = np.concatenate([z, *edges(dtype)])
+    with np.errstate(all="ignore"):
+        assert_same(loop.of_ufunc(np.exp, dtype)(z).values, np.exp(z), [z], ulps=4)
+        for exponent in (3, 4, 7):
+            values = loop.of_ufunc(np.power, dtype, exponent)(z).values
+            assert_same(values, np.power(z, exponent), [z], ulps=4 * host.IS_ARM)

@@ -3,9 +3,10 @@ import pytest
 
 from tracelab.backend import routines
 from tracelab.backend.routines import counting, filtering, searching
+from tracelab.backend.routines.writing import Caller
 from tracelab.settings import Options
 
-OPTIONS = Options(cache=False)
+CALLER = Caller(Options(cache=False), set())
 rng = np.random.default_rng(5)
 NOISE = rng.normal(size=70_001)
 # Many of these lie exactly on the edge of a bin.
@@ -29,7 +30,7 @@ def assert_identical(actual, expected):
     ],
 )
 def test_histogram(values, options):
-    actual = counting.histogram(OPTIONS, values, **options)
+    actual = counting.histogram(CALLER, values, **options)
     for mine, numpys in zip(actual, np.histogram(values, **options), strict=True):
         assert_identical(mine, numpys)
 
@@ -38,17 +39,17 @@ def test_histogram(values, options):
 @pytest.mark.parametrize("length", [2, 3, 64, 1001])
 def test_searches(side, length):
     table = np.sort(GRID[:length])
-    actual = searching.searchsorted(OPTIONS, table, AWKWARD, side)
+    actual = searching.searchsorted(CALLER, table, AWKWARD, side)
     assert_identical(actual, np.searchsorted(table, AWKWARD, side))
     whole, keys, right = (table * 50).astype(int), (GRID * 60).astype(int), side == "right"
     assert_identical(
-        searching.digitize(OPTIONS, keys, whole, right), np.digitize(keys, whole, right)
+        searching.digitize(CALLER, keys, whole, right), np.digitize(keys, whole, right)
     )
 
 
 def test_interp():
     args = AWKWARD, np.unique(GRID)[20:-20:3], NOISE[:87]
-    np.testing.assert_allclose(searching.interp(OPTIONS, *args), np.interp(*args), atol=1e-15)
+    np.testing.assert_allclose(searching.interp(CALLER, *args), np.interp(*args), atol=1e-15)
 
 
 @pytest.mark.parametrize("mode", ["valid", "same", "full"])
@@ -57,7 +58,7 @@ def test_interp():
 def test_filters(name, taps, mode):
     signal = np.rint(NOISE * 9).astype("f4" if taps == 7 else "f8")
     args = signal, signal[:taps], mode
-    assert_identical(getattr(filtering, name)(OPTIONS, *args), getattr(np, name)(*args))
+    assert_identical(getattr(filtering, name)(CALLER, *args), getattr(np, name)(*args))
 
 
 def test_other_arguments_go_to_numpy():
@@ -65,6 +66,6 @@ def test_other_arguments_go_to_numpy():
     for table in (NOISE[:50], np.sort(NOISE[:50]), [0, 1], np.arange(3)):
         assert_identical(search(table, v=GRID), np.searchsorted(table, GRID))
     with pytest.raises(ValueError, match="not finite") as caught:
-        routines.stand_in(np.histogram, OPTIONS)(AWKWARD)
+        routines.stand_in(np.histogram, CALLER.options)(AWKWARD)
     assert caught.value.__context__ is None
-    assert routines.stand_in(np.sort, OPTIONS) is None
+    assert routines.stand_in(np.sort, CALLER.options) is None

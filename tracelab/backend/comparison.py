@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -65,13 +66,13 @@ def compare(graph: Graph, native: Runner, inputs: Sequence[Any]) -> Difference |
         return Difference("NumPy raises an error, but the kernel goes on")
     if expected.exit != actual.exit:
         return Difference("the kernel takes another path than NumPy")
-    noise = _noise(graph, inputs)
+    noise = functools.partial(_noise, graph, inputs)
     pairs = zip((*expected.values, *expected.inputs), (*actual.values, *actual.inputs), strict=True)
     return next(filter(None, (_difference(wanted, got, noise) for wanted, got in pairs)), None)
 
 
-def _noise(graph: Graph, inputs: Sequence[Any]) -> float:
-    """The error that rounding alone can leave in a result whose terms cancel."""
+def _noise(graph: Graph, inputs: Sequence[Any], size: int) -> float:
+    """The error that rounding alone can leave in a result of this size whose terms cancel."""
     sums = any(node.op in _SUMS for node in graph.body.walk())
     noise = 0.0
     for array in inputs:
@@ -79,7 +80,8 @@ def _noise(graph: Graph, inputs: Sequence[Any]) -> float:
             sizes = np.abs(array[np.isfinite(array)])
             # A typical size, so that one huge element does not excuse every other.
             typical = float(np.median(sizes)) if sizes.size else 0.0
-            terms = math.sqrt(array.size) if sums else 1
+            # Errors mostly average out, but that of a mean is the same in every term.
+            terms = max(math.sqrt(array.size), array.size / max(size, 1) / 8) if sums else 1
             noise = max(noise, 8 * float(np.finfo(array.dtype).eps) * terms * typical)
     return noise
 
@@ -90,7 +92,7 @@ def _kind(value: Any) -> str:
     return type(value).__name__
 
 
-def _difference(wanted: Any, got: Any, noise: float) -> Difference | None:
+def _difference(wanted: Any, got: Any, noise: Callable[[int], float]) -> Difference | None:
     if _kind(wanted) != _kind(got):
         return Difference(f"NumPy gives {_kind(wanted)}, the kernel {_kind(got)}")
     if not (type(wanted) is np.ndarray or is_number(wanted)):
@@ -99,7 +101,9 @@ def _difference(wanted: Any, got: Any, noise: float) -> Difference | None:
     with np.errstate(all="ignore"):
         if wanted.dtype.kind in "fc":
             largest = np.abs(wanted[np.isfinite(wanted)]).max(initial=0)
-            allowed = _TOLERANCES[min(np.finfo(wanted.dtype).bits, 64)] * largest + noise
+            allowed = _TOLERANCES[min(np.finfo(wanted.dtype).bits, 64)] * largest + noise(
+                wanted.size
+            )
             same = np.isclose(got, wanted, rtol=0, atol=allowed, equal_nan=True)
         else:
             same = (wanted == got) | (wanted != wanted)  # NaT is not equal to itself.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,9 +18,11 @@ from tracelab.backend.layout import Layout, UnfitError, observe
 from tracelab.backend.loops.statements import Way
 from tracelab.backend.lower import RefusedError, Tuning
 from tracelab.backend.lower.plan import Aliases
+from tracelab.backend.machine.code import lock
 from tracelab.backend.native_calls import Draws
-from tracelab.backend.nodes import EXITS, walk
-from tracelab.backend.variant import Outcome, Variant
+from tracelab.backend.nodes import EXITS
+from tracelab.backend.shelf import Shelf
+from tracelab.backend.variant import Outcome, Specification, Variant
 from tracelab.errors import InternalError
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import UNDEFINED, Block, Failure, Node, Op, SideExit, values_of
@@ -48,6 +49,7 @@ class Host:
     report: Callable[[KernelRecord], None]
     # Compiles nodes again, with one of them left to NumPy for the given reason.
     without: Callable[[Graph, Node, str], Runner]
+    shelf: Shelf
     diagnoses: bool  # False for the kernels that a diagnosis itself tries out.
 
 
@@ -68,10 +70,10 @@ class Kernel:
         self._draws = Draws(nodes, body.params)
         self._has_effects = bool(self._written) or self._draws.any
         self._floating = Floating(nodes)
-        self._choice = autotune.Choice(None, "", ())
+        self._nodes = {node.id: node for node in nodes if node.op is not Op.RETURN}
+        self._history = host.shelf.history(tuple(self._nodes))
         self._native: Callable[..., Any] = _unbuilt
         self._instead: Runner | None = None  # Set once it will not be compiled again.
-        self._lock = threading.RLock()
         self._calls = self._failures = 0
         self._seconds = 0.0
         self._state: object = None  # The `np.errstate` under which it is known to need no care.
@@ -151,18 +153,49 @@ class Kernel:
                 if (result := variant.run(*args)) is not None:
                     self._native = variant.run
                     return result
-            with self._lock:
+            if self._instead is not None:
+                return None
+            with lock:
                 if tried < len(self.variants):
                     continue
-                if self._instead is not None or not self._compile(args):
+                if self._instead is not None:
+                    return None
+                if self._restore():
+                    continue
+                if not self._compile(args):
                     return None
             if (result := self.variants[tried].run(*args)) is not None:
                 self._native = self.variants[tried].run
             return result
 
+    def _restore(self) -> bool:
+        """Repeat what the kernel did in the process that it was saved from, if it was."""
+        history = self._history
+        if self.variants or not (history.variants or history.closed):
+            return False
+        self.variants = [self._variant(specification) for specification in history.variants]
+        if self.variants:
+            self._record()
+        if history.closed:
+            reason, node = history.closed
+            self._close(reason, None if node is None else self._nodes[node])
+        return True
+
+    def _close(self, reason: str, node: Node | None = None) -> None:
+        """Compile no more variants. Other calls run in NumPy, or only `node` does."""
+        self._history.closed = reason, node and node.id
+        if node is None:
+            self._instead = self.graph
+            if not self.variants:
+                self._record(reason)
+            return
+        if not self.variants:
+            self._host.report(KernelRecord(self.name, (), False, "", 0.0, False, reason))
+        self._instead = self._host.without(self.graph, node, reason)
+
     def _compile(self, args: Results) -> bool:
         if len(self.variants) >= _MOST_VARIANTS:
-            self._instead = self.graph
+            self._close("it has met too many layouts")
             return False
         try:
             variant = self._best_variant(args)
@@ -171,10 +204,7 @@ class Kernel:
                 self._record(str(unfit))
             return False
         except RefusedError as refusal:
-            assert refusal.node is not None
-            if not self.variants:
-                self._host.report(KernelRecord(self.name, (), False, "", 0.0, False, str(refusal)))
-            self._instead = self._host.without(self.graph, refusal.node, str(refusal))
+            self._close(str(refusal), refusal.node)
             return False
         except Exception as error:
             self._instead = self.graph
@@ -183,21 +213,24 @@ class Kernel:
             if config.suppress_errors:
                 return False
             raise InternalError(f"`{self.name}` could not be compiled: {error!r}") from error
+        if variant is None:
+            self._close("autotuning found NumPy faster")
+            return False
         self.variants.append(variant)
+        self._history.variants.append(variant.specification)
+        self._host.shelf.keys.add(variant.key)
         self._record()
         return True
 
-    def _best_variant(self, args: Results) -> Variant:
+    def _best_variant(self, args: Results) -> Variant | None:
         options = self._host.options
         # Trial runs would use up random numbers.
         if not options.autotune or self._draws.any:
             return self.build(args, Tuning(threads=options.parallel))
         build = functools.partial(self.build, args)
-        self._choice = autotune.tune(self.graph, build, args, bool(self._written), options)
-        if self._choice.variant is None:
-            self._instead = self.graph
-            raise UnfitError("autotuning found NumPy faster")
-        return self._choice.variant
+        choice = autotune.tune(self.graph, build, args, bool(self._written), options)
+        self._history.chosen, self._history.timings = choice.name, choice.timings
+        return choice.variant
 
     def build(self, args: Results, tuning: Tuning) -> Variant:
         """Compile for arguments like these."""
@@ -212,8 +245,11 @@ class Kernel:
                 raise UnfitError("a number is not of the type that was traced")
             if type(number) is int and not -(2**63) <= number < 2**63:
                 raise UnfitError("an integer does not fit in 64 bits")
+        return self._variant(Specification(layouts, numbers, tuning))
+
+    def _variant(self, specification: Specification) -> Variant:
         cache = self._host.options.cache
-        variant = Variant(self.name, body, layouts, numbers, self._written, tuning, cache)
+        variant = Variant(self.name, self.graph.body, specification, self._written, cache)
         variant.run = self._draws.guarded(variant.run)
         self._seconds += variant.seconds
         return variant
@@ -229,9 +265,10 @@ class Kernel:
 
     def retire(self, reason: str) -> None:
         """From now on, run in NumPy."""
-        with self._lock:
+        with lock:
             self._record(reason)
             self._instead, self._native, self.variants = self.graph, _unbuilt, []
+            self._history.variants, self._history.closed = [], (reason, None)
 
     def _record_fault(self, args: Results, found: Difference) -> str:
         """Report the kernel as faulty, with a script that shows it. Gives the reason."""
@@ -242,11 +279,11 @@ class Kernel:
         return reason
 
     def _record(self, reason: str = "", reproducer: str = "") -> None:
-        nodes = tuple(node.id for node in walk(self.graph.body.nodes) if node.op is not Op.RETURN)
+        nodes = tuple(self._nodes)
         source = "\n\n".join(variant.source for variant in self.variants)
         cached = bool(self.variants) and all(variant.code.cached for variant in self.variants)
         record = KernelRecord(self.name, nodes, not reason, source, self._seconds, cached, reason)
-        _, chosen, timings = self._choice
+        chosen, timings = self._history.chosen, self._history.timings
         self._host.report(replace(record, timings=timings, chosen=chosen, reproducer=reproducer))
 
 

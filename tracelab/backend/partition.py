@@ -20,6 +20,7 @@ from tracelab.backend.nodes import (
     walk,
 )
 from tracelab.backend.routines import stand_in
+from tracelab.backend.shelf import Shelf
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, has_effect, values_of
 from tracelab.settings import Options
@@ -35,10 +36,15 @@ _IN_BLAS = "NumPy gives a product of large matrices to BLAS"
 
 class Partition:
     def __init__(
-        self, options: Options, report: Callable[[KernelRecord], None], *, always: bool = False
+        self,
+        options: Options,
+        report: Callable[[KernelRecord], None],
+        shelf: Shelf,
+        *,
+        always: bool = False,
     ) -> None:
         """With `always`, even a single light node becomes a kernel."""
-        self._host = Host(options, report, self._without, diagnoses=not always)
+        self._host = Host(options, report, self._without, shelf, diagnoses=not always)
         self._always = always or options.check
         self._numbers = itertools.count()
         self._refused: dict[Node, str] = {}
@@ -91,7 +97,8 @@ class Partition:
     def _on_host(self, node: Node, reason: str, uses: Counter[Value]) -> Node:
         if node.op not in _BOOKKEEPING:
             self._left[reason].append(node.id)
-        if node.op is Op.CALL and (own := stand_in(node.attrs["function"], self._host.options)):
+        options, keys = self._host.options, self._host.shelf.keys
+        if node.op is Op.CALL and (own := stand_in(node.attrs["function"], options, keys)):
             return dataclasses.replace(node, attrs={**node.attrs, "function": own, "kernel": True})
         if not node.blocks:
             return node

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
@@ -14,11 +13,16 @@ from tracelab.backend.loops.digest import digest
 from tracelab.backend.loops.statements import Exit
 from tracelab.backend.loops.text import text_of
 from tracelab.backend.lower import Tuning, lower
-from tracelab.backend.machine import compile_module
+from tracelab.backend.machine.code import compile_module, lock
 from tracelab.graph.ir import UNDEFINED, Block
 
-# Expressions are interned in one table.
-_lowering = threading.RLock()
+
+class Specification(NamedTuple):
+    """All that a variant takes from the arguments that it is built for."""
+
+    layouts: Sequence[Layout | None]
+    numbers: dict[int, Any]
+    tuning: Tuning
 
 
 class Outcome(NamedTuple):
@@ -37,18 +41,17 @@ class Variant:
         self,
         name: str,
         body: Block,
-        layouts: Sequence[Layout | None],
-        numbers: dict[int, Any],
+        specification: Specification,
         written: Collection[int],
-        tuning: Tuning,
         use_disk_cache: bool,
     ) -> None:
         start = time.perf_counter()
+        self.specification = layouts, numbers, tuning = specification
         parameters = ", ".join(
             f"{param.name}: {param.type.dtype}{layout}" if layout else f"{param.name}: {param.type}"  # type: ignore[union-attr]
             for param, layout in zip(body.params, layouts, strict=True)
         )
-        with _lowering:
+        with lock:
             program = lower(body, layouts, numbers, written, tuning)
             self.source = text_of(program, f"def {name}({parameters}):")
             self.key = digest(program, tuning.threads)

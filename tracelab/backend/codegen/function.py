@@ -80,6 +80,7 @@ class Function:
         self, var: Var, start: Any, stop: Any, body: Body, trips: Expr, independent: bool
     ) -> None:
         builder, values = self.builder, self.values
+        first = len(builder.function.blocks)
         head, latch, after = (builder.append_basic_block() for _ in range(3))
         before = builder.block
         builder.cbranch(builder.icmp_signed("<", start, stop), head, after)
@@ -97,9 +98,8 @@ class Function:
         following = builder.add(index, i64(1), flags=["nsw"])
         index.add_incoming(following, latch)
         again = builder.cbranch(builder.icmp_signed("<", following, stop), head, after)
-        again.set_metadata(
-            "llvm.loop", values.hints.loop(body, trips, values.group if independent else None)
-        )
+        group, code = values.group if independent else None, builder.function.blocks[first:]
+        again.set_metadata("llvm.loop", values.hints.loop(body, trips, group, code))
         values.group = outer
         builder.position_at_end(after)
 

@@ -56,28 +56,28 @@ class Hints:
         """A mark for the accesses of a loop whose trips are independent."""
         return _Distinct(self._module, [], name=str(len(self._module.metadata)))
 
-    def loop(self, body: Body, trips: Expr, group: ir.MDValue | None) -> ir.MDValue:
+    def loop(
+        self, body: Body, trips: Expr, group: ir.MDValue | None, code: list[ir.Block]
+    ) -> ir.MDValue:
         options: list[list[object]] = [["llvm.loop.parallel_accesses", group]] if group else []
         if highest(trips) > _UNROLLED or trips.value is None:
             options.append(["llvm.loop.unroll.disable"])
-            options += _vector_options(body, guess(trips), independent=group is not None)
+            options += _vector_options(body, code, guess(trips), independent=group is not None)
         node = self.group()
         node.operands = (node, *map(self._module.add_metadata, options))
         return node
 
 
-def _vector_options(body: Body, trips: int, *, independent: bool) -> list[list[object]]:
+def _vector_options(
+    body: Body, code: list[ir.Block], trips: int, *, independent: bool
+) -> list[list[object]]:
     if any(isinstance(each, For | While | Spread) for each in statements(body)):
         return []
     parts = list(walk(operand for each in statements(body) for operand in each.operands()))
     calls = [part for part in parts if part.kind is Kind.ELEMENT and weight(part) >= _VECTOR_CALL]
-    if independent and calls and all(part.type.dtype.kind == "f" for part in calls):
-        lanes = elements.best_lanes(8 * max(part.type.dtype.itemsize for part in calls))
-        if trips >= 4 * lanes:
-            return [
-                ["llvm.loop.vectorize.width", i32(lanes)],
-                ["llvm.loop.vectorize.enable", I1(1)],
-            ]
+    lanes = elements.best_lanes(code) if independent and calls else None
+    if lanes and trips >= 4 * lanes:
+        return [["llvm.loop.vectorize.width", i32(lanes)], ["llvm.loop.vectorize.enable", I1(1)]]
     cost = sum(map(weight, parts))
     totals = sum(isinstance(each, Let) and each.var.volatile for each in body)
     copies = 1

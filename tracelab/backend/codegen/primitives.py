@@ -10,6 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from tracelab.backend import elements
+from tracelab.backend.elements.terms import Term
 from tracelab.backend.loops.expr import LONGEST
 from tracelab.backend.machine.emitting import F64, I64, byte_offset, call, i64, symbol
 from tracelab.graph.ir import Op
@@ -76,17 +77,20 @@ def _is_allocatable(_: str, builder: ir.IRBuilder, type: ScalarType, *lengths: A
     return builder.fcmp_ordered("<=", functools.reduce(builder.fmul, sizes), F64(LONGEST))
 
 
-@_primitive("opaque")
-def _opaque(_: str, builder: ir.IRBuilder, type: ScalarType, one: Any) -> ir.Value:
-    """A constant that LLVM cannot see through, and so cannot move an operation past."""
-    name = f"opaque_{type.dtype.char}"
+@_primitive("one_unless")
+def _one_unless(_: str, builder: ir.IRBuilder, type: ScalarType, chosen: Any, x: Any) -> ir.Value:
+    """LLVM would drop a plain selection that another one repeats, so it is hidden in a mask."""
+    number = Term(builder, x)
+    bits, one = number.bits(), number.like(1).bits()
+    name = f"all_ones_{bits.width}"
     variable = builder.module.globals.get(name)
     if variable is None:
-        variable = ir.GlobalVariable(builder.module, one.type, name)
-        variable.initializer, variable.linkage = one, "weak"
-    value = builder.load(variable, typ=one.type)
-    value.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return value
+        variable = ir.GlobalVariable(builder.module, bits.element, name)
+        variable.initializer, variable.linkage = bits.element(-1), "weak"
+    ones = builder.load(variable, typ=bits.element)
+    ones.set_metadata("invariant.load", builder.module.add_metadata([]))
+    mask = bits.wrap(builder.sext(chosen, bits.element)) & bits.wrap(ones)
+    return (((bits ^ one) & mask) ^ one).as_float().value
 
 
 @_primitive("add", "add_unordered", "multiply", "multiply_unordered")

@@ -230,6 +230,23 @@ def _log10(x: Term) -> Term:
     return k.fma(two_high, f.fma(high, _log_tail(f).fma(high, f.fma(low, k * two_low))))
 
 
+@formula("asinh", lambda x: x.reaches(2.0**60))
+def _asinh(x: Term) -> Term:
+    return _log1p(abs(x) + x * x / (1 + x.fma(x, 1).sqrt())).with_sign_of(x)
+
+
+@formula("acosh", lambda x: x.reaches(2.0**60) | (x.bits() < x.like(1).bits()))
+def _acosh(x: Term) -> Term:
+    t = x - 1
+    return _log1p(t + t.fma(t, t + t).sqrt())
+
+
+@formula("atanh", lambda x: x.reaches(1))
+def _atanh(x: Term) -> Term:
+    twice = abs(x) + abs(x)
+    return (0.5 * _log1p(twice + twice * abs(x) / (1 - abs(x)))).with_sign_of(x)
+
+
 # Powers.
 
 
@@ -369,6 +386,20 @@ def _tan(x: Term) -> Term:
     sine, cosine, quadrant = _quadrant(x)
     even = (quadrant & 1).eq(0)
     return _flipped(even.pick(sine, -cosine) / even.pick(cosine, sine), _sign_bit(x))
+
+
+def _rare_cexp(x: Term, y: Term) -> Term:
+    return x.reaches(600) | _large_angle(y)
+
+
+@formula("cexp_real", _rare_cexp)
+def _cexp_real(x: Term, y: Term) -> Term:
+    return _exp(x) * _cos(y)
+
+
+@formula("cexp_imag", _rare_cexp)
+def _cexp_imag(x: Term, y: Term) -> Term:
+    return _exp(x) * _sin(y)
 
 
 def _arctangent_remainder(z: Decimal) -> Decimal:

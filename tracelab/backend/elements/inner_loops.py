@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from llvmlite import ir
 
 from tracelab.backend.elements.terms import Complex, NoRuleError, Number
 from tracelab.backend.elements.values import llvm_type, load, memory_type, number_of, store
-from tracelab.backend.elements.vector_calls import PURE
+from tracelab.backend.elements.vector_calls import PURE, lane_counts, with_variants
 from tracelab.backend.machine import capi, flags, symbols
 from tracelab.backend.machine.emitting import (
     I64,
@@ -63,30 +64,41 @@ def call_loop(
     function = builder.module.globals.get(name)
     if function is None:
         has_data = bool(_entry(ufunc, codes, "data"))
-        function = _wrapper(builder.module, name, [*inputs, output], has_data)
+        wrapper = functools.partial(_wrapper, builder.module, name, [*inputs, output], has_data)
+        function = wrapper(1)
+        # Each call has a high fixed cost, so a vectorised loop makes one for all its lanes.
+        if set(codes) in ({"f"}, {"d"}):
+            counts = lane_counts(8 * output.dtype.itemsize)
+            with_variants(function, {lanes: wrapper(lanes) for lanes in counts})
     return number_of(builder, builder.call(function, [arg.value for arg in args]), output)
 
 
 def _wrapper(
-    module: ir.Module, name: str, types: Sequence[ScalarType], has_data: bool
+    module: ir.Module, name: str, types: Sequence[ScalarType], has_data: bool, lanes: int
 ) -> ir.Function:
-    *inputs, output = map(llvm_type, types)
-    function = ir.Function(module, ir.FunctionType(output, inputs), name)
+    *inputs, output = (
+        llvm_type(type) if lanes == 1 else ir.VectorType(llvm_type(type), lanes) for type in types
+    )
+    function = ir.Function(
+        module, ir.FunctionType(output, inputs), name + f".{lanes}" * (lanes > 1)
+    )
     function.linkage = "internal"
     add_attributes(function, "noinline", *PURE)
     builder = ir.IRBuilder(function.append_basic_block())
-    slots = [stack_slot(builder, memory_type(type)) for type in types]
+    slots = [stack_slot(builder, memory_type(type) if lanes == 1 else output) for type in types]
     for value, slot, type in zip(function.args, slots, types, strict=False):
         store(builder, value, slot, type)
     pointers = stack_array(builder, PTR, slots)
-    count = stack_array(builder, I64, [i64(1)])
+    count = stack_array(builder, I64, [i64(lanes)])
     steps = stack_array(builder, I64, [i64(type.dtype.itemsize) for type in types])
     data = symbol(builder, f"{name}.data") if has_data else PTR(None)
     # Some loops clear the flags, which here belong to the whole kernel.
     status = flags.read_status(builder)
     call(builder, f"{name}.loop", VOID, pointers, count, steps, data)
     flags.raise_again(builder, status)
-    builder.ret(load(builder, slots[-1], types[-1]))
+    builder.ret(
+        load(builder, slots[-1], types[-1]) if lanes == 1 else builder.load(slots[-1], typ=output)
+    )
     return function
 
 

@@ -27,7 +27,7 @@ _COSTS = {
         (4, "divide truediv reciprocal sqrt"),
         (8, "floor_divide floordiv remainder mod fmod hypot"),
         (12, "exp exp2 expm1 log log2 log10 log1p sin cos expit"),
-        (20, "tan tanh sinh cosh arctan arctan2 arcsin arccos"),
+        (20, "tan tanh sinh cosh arctan arctan2 arcsin arccos arcsinh arccosh arctanh"),
         (36, "power float_power pow erf erfc ndtr"),
         (
             1,

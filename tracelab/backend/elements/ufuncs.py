@@ -15,6 +15,7 @@ from tracelab.backend.elements import arithmetic, inner_loops
 from tracelab.backend.elements.terms import Complex, NoRuleError, Number, Term, nonzero, pick
 from tracelab.backend.elements.values import Refuse, cast
 from tracelab.backend.elements.vector_calls import from_libm, vectorised
+from tracelab.backend.machine import host
 from tracelab.backend.machine.emitting import F64, I8, I64
 from tracelab.graph.types import ScalarType
 
@@ -309,12 +310,26 @@ def _complex_divide(use: Use, a: Complex, b: Complex) -> Number:
 
 @rule("power", "c")
 def _complex_power(use: Use, base: Complex, exponent: Complex) -> Number | None:
-    if (exponent.real.known, exponent.imag.known) != (2, 0):
+    """NumPy multiplies out small whole powers, in this order."""
+    count, times = exponent.real.known, arithmetic.complex_product
+    if exponent.imag.known != 0 or count not in range(2, 100):
         return None
-    if use.by_operator and not use.scalar:
+    if count == 2 and use.by_operator and not use.scalar:
         return _complex_multiply(use, base, base)
     zero = base.real.like(0)
-    return pick(nonzero(base), arithmetic.complex_product(base, base), Complex(zero, zero))
+    if count <= 3:
+        power = times(base, base if count == 2 else times(base, base))
+    else:
+        power = arithmetic.by_squaring(base, int(count), times, Complex(zero.like(1), zero))
+    return pick(nonzero(base), power, Complex(zero, zero))
+
+
+@rule("exp", "c")
+def _complex_exp(use: Use, z: Complex) -> Number | None:
+    if use.scalar or host.IS_WINDOWS or not host.has_fma():
+        return None
+    x, y = (part.to(F64) for part in z)
+    return Complex(*[vectorised(f"cexp_{name}", x, y).to(z.real.element) for name in z._fields])
 
 
 # SciPy computes these in double precision, whatever the loop.

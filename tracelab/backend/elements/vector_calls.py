@@ -9,6 +9,8 @@ special values and raises the right flags.
 from __future__ import annotations
 
 import functools
+import re
+from collections.abc import Iterable
 
 from llvmlite import ir
 
@@ -16,11 +18,13 @@ from tracelab.backend.elements.formulas import FORMULAS, Formula
 from tracelab.backend.elements.terms import Term
 from tracelab.backend.machine import host, symbols
 from tracelab.backend.machine.code import shared_module
-from tracelab.backend.machine.emitting import F32, F64, I32, PTR, add_attributes, declare, i32
+from tracelab.backend.machine.emitting import F32, F64, I32, PTR, add_attributes, call, declare, i32
 
 # Not `speculatable`: a call under a condition must not raise flags when that is false.
 PURE = ("nounwind", "willreturn", "nosync", "memory(none)")
 _KEPT = "llvm.compiler.used"
+_VARIANTS = "vector-function-abi-variant"
+_LANEWISE = re.compile(r"llvm\.(fma|sqrt|fabs|floor|ceil|trunc|rint|copysign|[su]m(in|ax))\.")
 
 
 def from_libm(name: str, *args: Term) -> Term:
@@ -42,24 +46,32 @@ def vectorised(name: str, *args: Term) -> Term:
     return first.wrap(first.builder.call(function, [arg.value for arg in args]))
 
 
-def best_lanes(width: int) -> int:
-    """The vector length to ask for in a long loop with these calls, whose widest float is `width`.
+def best_lanes(blocks: Iterable[ir.Block]) -> int | None:
+    """The vector length to ask for in a long loop, if it makes such calls and no others.
 
     A formula is a long chain of dependent steps, so two registers side by side are a third faster.
+    LLVM prints a warning if it is asked for what it cannot do.
     """
-    return _widest() // width
+    widths = []
+    for block in blocks:
+        for callee in (each.callee for each in block.instructions if each.opname == "call"):
+            if any(_VARIANTS in attribute for attribute in callee.attributes):
+                widths.append(32 if callee.ftype.return_type == F32 else 64)
+            elif not _LANEWISE.match(callee.name):
+                return None
+    return _widest() // max(widths) if widths else None
 
 
 def _widest() -> int:
     return min(2 * host.vector_bits(), 512)
 
 
-def _lane_counts(width: int) -> list[int]:
+def lane_counts(width: int) -> list[int]:
     """Half-filled vectors are needed too, as in a loop that mixes both widths."""
     return [bits // width for bits in (128, 256, 512) if bits <= _widest()]
 
 
-def _type(width: int, lanes: int) -> ir.Type:
+def type_of(width: int, lanes: int) -> ir.Type:
     real = F32 if width == 32 else F64
     return real if lanes == 1 else ir.VectorType(real, lanes)
 
@@ -68,17 +80,21 @@ def _declaration(module: ir.Module, name: str, width: int, arity: int) -> ir.Fun
     if (known := module.globals.get(f"vector.{name}.{width}.1")) is not None:
         return known
     forms = {}
-    for lanes in (1, *_lane_counts(width)):
-        type = _type(width, lanes)
+    for lanes in (1, *lane_counts(width)):
+        type = type_of(width, lanes)
         forms[lanes] = declare(module, f"vector.{name}.{width}.{lanes}", type, [type] * arity)
         add_attributes(forms[lanes], *PURE)
-    scalar = forms.pop(1)
+    return with_variants(forms.pop(1), forms)
+
+
+def with_variants(scalar: ir.Function, forms: dict[int, ir.Function]) -> ir.Function:
+    """Tell LLVM what to call instead of a function, for each number of lanes."""
     variants = ",".join(
-        f"_ZGV_LLVM_N{lanes}{'v' * arity}_{scalar.name}({form.name})"
+        f"_ZGV_LLVM_N{lanes}{'v' * len(scalar.args)}_{scalar.name}({form.name})"
         for lanes, form in forms.items()
     )
-    add_attributes(scalar, f'"vector-function-abi-variant"="{variants}"')
-    _keep(module, list(forms.values()))
+    add_attributes(scalar, f'"{_VARIANTS}"="{variants}"')
+    _keep(scalar.module, list(forms.values()))
     return scalar
 
 
@@ -103,8 +119,8 @@ def _resolve(rest: str, use_disk_cache: bool) -> int:
 
 def _module(name: str, width: int) -> ir.Module:
     module, formula = ir.Module(), FORMULAS[name]
-    for lanes in (1, *_lane_counts(width)):
-        _define(module, name, formula, _type(width, lanes), lanes)
+    for lanes in (1, *lane_counts(width)):
+        _define(module, name, formula, type_of(width, lanes), lanes)
     return module
 
 
@@ -118,8 +134,17 @@ def _define(module: ir.Module, name: str, formula: Formula, type: ir.Type, lanes
         mask = builder.bitcast(rare, ir.IntType(lanes))
         rare = builder.icmp_unsigned("!=", mask, mask.type(0))
     with builder.if_then(rare, likely=False):
-        builder.ret(from_libm(name, *args).value if lanes == 1 else _by_parts(builder, lanes))
+        builder.ret(_exactly(name, *args).value if lanes == 1 else _by_parts(builder, lanes))
     builder.ret(formula.compute(*args).value)
+
+
+def _exactly(name: str, *args: Term) -> Term:
+    if not name.startswith("cexp"):
+        return from_libm(name, *args)
+    # Outside Windows, a complex double is passed and returned as its two parts.
+    x, y = args
+    pair = call(x.builder, "cexp", ir.LiteralStructType([F64] * 2), x.value, y.value)
+    return x.wrap(x.builder.extract_value(pair, int(name == "cexp_imag")))
 
 
 def _by_parts(builder: ir.IRBuilder, lanes: int) -> ir.Value:

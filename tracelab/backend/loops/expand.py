@@ -19,9 +19,12 @@ from tracelab.backend.loops.expr import (
     all_of,
     const,
     make,
+    offset,
     primitive,
+    reads,
     rebuild,
     select,
+    slope,
     substitute,
     walk,
 )
@@ -45,6 +48,7 @@ from tracelab.backend.loops.tiles import swept
 # Vector lanes add this many bytes of a sum before the total is carried on without loss. With
 # four 32-byte accumulators, each lane adds 16 numbers in a row, as each of NumPy's does.
 _BLOCK_BYTES = 2048
+_IN_A_ROW = 16
 _MOST_FOLDS = 4  # In one loop: each needs registers for its totals.
 
 Known = dict[Expr, Expr]  # The variables that hold what has been computed.
@@ -281,6 +285,10 @@ def _in_blocks(
 ) -> tuple[list[Var], list[Expr], list[Expr]] | None:
     """Long folds as folds of short blocks, whose totals can be added with a running correction."""
     length = _BLOCK_BYTES // min(max(item.type.dtype.itemsize, 4) for item in items)
+    if any(
+        (slope(offset(read), variables[-1]) or variables[-1]).value is None for read in reads(items)
+    ):
+        length = _IN_A_ROW  # With a stride that is not known, there may be only one lane.
     split, size = len(variables), 1
     while split and size * highest(extents[split - 1]) <= length:
         split -= 1

@@ -66,22 +66,26 @@ class _Printer:
 
     def block(self, body: Body, depth: int) -> None:
         start = len(self.lines)
+        sources: dict[int, None] = {}  # The user's lines that the next statement comes from.
         for statement in body:
-            if text := self.statement(statement):
+            if isinstance(statement, Line):
+                sources[statement.number] = None
+            elif text := self.statement(statement):
+                if numbers := ", ".join(map(str, filter(None, sources))):
+                    self.lines.append("    " * depth + f"# line {numbers}")
+                sources.clear()
                 self.lines.append("    " * depth + text)
             for place, block in enumerate(statement.blocks()):
                 if place and block:
                     self.lines.append("    " * depth + "else:")
                 if block or not place:
                     self.block(block, depth + 1)
-        if all(line.lstrip().startswith("#") for line in self.lines[start:]):
+        if len(self.lines) == start:
             self.lines.append("    " * depth + "pass")
 
     def statement(self, statement: Statement) -> str:
         text = self.text
         match statement:
-            case Line(number):
-                return f"# line {number}" if number else ""
             case Let(var, value):
                 return f"{self.name(var)} = {text(value)}"
             case Write(target, value):

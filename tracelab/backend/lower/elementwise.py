@@ -18,7 +18,6 @@ from tracelab.backend.loops.expr import (
     TRUE,
     Expr,
     Kind,
-    const,
     negate,
     primitive,
     select,
@@ -134,7 +133,7 @@ def _harmless(arg: Expr, mask: Expr) -> Expr:
     """Elements that are not selected are computed too, and must not raise a flag."""
     if arg.type.dtype.kind != "f" or not arg.volatile or mask is TRUE:
         return arg
-    return select(mask, arg, primitive("opaque", arg.type, const(arg.type.cls(1), arg.type)))
+    return primitive("one_unless", arg.type, mask, arg)
 
 
 def _narrowed(lowering: Lowering, node: Node, args: list[Expr]) -> list[Expr]:

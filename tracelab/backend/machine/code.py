@@ -12,7 +12,7 @@ import threading
 import time
 import weakref
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
 import llvmlite.binding as llvm
@@ -24,11 +24,12 @@ from tracelab.timeline.activity import compiling
 
 Source: TypeAlias = ir.Module | str
 
-# LLVM's objects are not thread-safe, and a child must not inherit one that is half changed.
-_lock = threading.RLock()
+# Held for all compiling. Neither LLVM's objects nor the table of expressions are thread-safe, and a
+# child must not inherit either half changed.
+lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
     )
 
 _loaded: dict[str, Code] = {}
@@ -89,11 +90,11 @@ class Code:
         return function
 
     def assembly(self) -> str:
-        with _lock:
+        with lock:
             return compiler.assembly(self._unpacked()[-1])
 
     def optimised_ir(self) -> str:
-        with _lock:
+        with lock:
             return str(compiler.optimise(self._unpacked()[-1]))
 
     def _unpacked(self) -> tuple[bytes, list[str], list[str], str]:
@@ -106,7 +107,7 @@ def compile_module(
 ) -> Code:
     """The code for `key`, which must determine the module. `source` is only built on a miss."""
     disk_key = f"{host.fingerprint()} {key}"
-    with _lock:
+    with lock:
         code = _loaded.get(key)
         if code is not None:
             if use_disk_cache:
@@ -128,7 +129,7 @@ def compile_module(
 
 def shared_module(build: Callable[[], Source], key: str, use_disk_cache: bool) -> Code:
     """For resolvers: a module that others link to. It is loaded once, and stays."""
-    with _lock:
+    with lock:
         if key not in _shared:
             _shared[key] = compile_module(build, key, use_disk_cache)
         elif use_disk_cache:
@@ -140,16 +141,18 @@ def shared_module(build: Callable[[], Source], key: str, use_disk_cache: bool) -
 
 def forget_code() -> None:
     """Empty the in-process cache. Code that is in use stays valid."""
-    with _lock:
+    with lock:
         _loaded.clear()
         _imported.clear()
 
 
-def export_code(keys: Iterable[str]) -> bytes:
+def export_code(keys: Collection[str]) -> bytes:
     """The object code of loaded modules and of all that they link to, for `import_code`."""
     entries = {}
-    with _lock:
-        pending = [_alive[key] for key in keys]
+    with lock:
+        pending = [_alive[key] for key in keys if key in _alive]
+        if any(key not in _alive for key in keys):
+            entries.update(_imported)  # What has not been linked yet does not know what it needs.
     while pending:
         code = pending.pop()
         entries[code.key] = code.entry
@@ -165,7 +168,7 @@ def import_code(package: bytes) -> None:
     fingerprint, entries = marshal.loads(data)
     if fingerprint != host.fingerprint():
         raise PackageError("the package was compiled for another processor or other versions")
-    with _lock:
+    with lock:
         _imported.update(entries)
 
 

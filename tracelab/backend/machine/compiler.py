@@ -56,8 +56,21 @@ def _run_passes(text: str, slp: bool) -> llvm.ModuleRef:
     module.data_layout = generator._data_layout
     module.verify()
     passes = generator._pass_builder(opt=3, loop_vectorize=True, slp_vectorize=slp)
-    passes.getModulePassManager().run(module, passes)
+    with _loads_not_carried():
+        passes.getModulePassManager().run(module, passes)
     return module
+
+
+@contextlib.contextmanager
+def _loads_not_carried() -> Iterator[None]:
+    """LLVM would keep a stencil's `a[i + 1]` for the next trip. In vectors that takes shuffles,
+    which cost more than the load. The option is global, and numba's users keep its default.
+    """
+    llvm.set_option("tracelab", "-enable-load-in-loop-pre=false")
+    try:
+        yield
+    finally:
+        llvm.set_option("tracelab", "-enable-load-in-loop-pre=true")
 
 
 @functools.cache

@@ -38,8 +38,11 @@ def read_flags(builder: ir.IRBuilder) -> ir.Value:
 
 def raise_again(builder: ir.IRBuilder, status: ir.Value) -> None:
     """Add the flags of an earlier `read_status`, perhaps another thread's, to the present ones."""
-    flags = builder.and_(status, i32(_HARDWARE_MASK))
-    write_status(builder, builder.or_(read_status(builder), flags))
+    present = read_status(builder)
+    wanted = builder.or_(present, builder.and_(status, i32(_HARDWARE_MASK)))
+    # Writing the register is far slower than reading it.
+    with builder.if_then(builder.icmp_unsigned("!=", wanted, present), likely=False):
+        write_status(builder, wanted)
 
 
 def keep(builder: ir.IRBuilder, value: ir.Value) -> None:

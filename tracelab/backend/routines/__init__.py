@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend.routines import counting, filtering, searching
-from tracelab.backend.routines.writing import DeclinedError
+from tracelab.backend.routines.writing import Caller, DeclinedError
 from tracelab.settings import Options
 
 _ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {
@@ -26,15 +26,20 @@ _ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {
 }
 
 
-def stand_in(function: Callable[..., Any], options: Options) -> Callable[..., Any] | None:
+def stand_in(
+    function: Callable[..., Any], options: Options, keys: set[str] | None = None
+) -> Callable[..., Any] | None:
+    """The keys of the machine code that it comes to use are added to `keys`."""
     routine = next((own for known, own in _ROUTINES.items() if known is function), None)
     if routine is None:
         return None
 
+    caller = Caller(options, set() if keys is None else keys)
+
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            return routine(options, *args, **kwargs)
+            return routine(caller, *args, **kwargs)
         except DeclinedError:
             pass
         return function(*args, **kwargs)

@@ -10,6 +10,7 @@ from tracelab.backend.machine.emitting import F64, I64
 from tracelab.backend.routines.writing import (
     SMALLEST,
     Array,
+    Caller,
     Cell,
     Chunk,
     DeclinedError,
@@ -22,11 +23,10 @@ from tracelab.backend.routines.writing import (
     run,
     when,
 )
-from tracelab.settings import Options
 
 
 def histogram(
-    options: Options,
+    caller: Caller,
     a: Any,
     bins: Any = 10,
     range: Any = None,
@@ -50,7 +50,7 @@ def histogram(
     chunks = min(chunks_for(values.size), values.size // (8 * bins))
     # The padding keeps the tables of different threads on different cache lines.
     tables = np.zeros((chunks, bins + 16), np.float64 if weighted else np.intp)
-    run(_tally, options, chunks, values, edges, tables.ravel(), *weighted)
+    run(_tally, caller, chunks, values, edges, tables.ravel(), *weighted)
     totals = tables[:, :bins].sum(axis=0)
     if density:
         return totals / np.diff(edges).astype(float) / totals.sum(), edges

@@ -9,6 +9,7 @@ import numpy as np
 from tracelab.backend.routines.writing import (
     SMALLEST,
     Array,
+    Caller,
     Cell,
     Chunk,
     Memory,
@@ -19,19 +20,18 @@ from tracelab.backend.routines.writing import (
     run,
     spread,
 )
-from tracelab.settings import Options
 
 # Each output is one running sum, which over more taps would lose accuracy against BLAS.
 _MOST_TAPS = 256
 _BLOCK = 32  # Neighbouring outputs that are computed together.
 
 
-def convolve(options: Options, a: Any, v: Any, mode: Any = "full") -> Array:
+def convolve(caller: Caller, a: Any, v: Any, mode: Any = "full") -> Array:
     require(type(v) is np.ndarray and v.ndim == 1)
-    return correlate(options, a, v[::-1], mode)
+    return correlate(caller, a, v[::-1], mode)
 
 
-def correlate(options: Options, a: Any, v: Any, mode: Any = "valid") -> Array:
+def correlate(caller: Caller, a: Any, v: Any, mode: Any = "valid") -> Array:
     signal = flat(a, "fd", SMALLEST)
     taps = flat(v, signal.dtype.char, 2)
     count = taps.size
@@ -42,7 +42,7 @@ def correlate(options: Options, a: Any, v: Any, mode: Any = "valid") -> Array:
     inner = signal.size - count + 1
     result = np.empty(before + inner + after, signal.dtype)
     chunks = chunks_for(inner * count // 16)
-    run(_slide, options, chunks, signal, taps, result[before : before + inner])
+    run(_slide, caller, chunks, signal, taps, result[before : before + inner])
     if before:
         result[:before] = np.correlate(signal[:count], taps, mode)[:before]
     if after:

@@ -11,6 +11,7 @@ from tracelab.backend.elements.terms import Term
 from tracelab.backend.routines.writing import (
     SMALLEST,
     Array,
+    Caller,
     Cell,
     Chunk,
     Memory,
@@ -21,29 +22,28 @@ from tracelab.backend.routines.writing import (
     require,
     run,
 )
-from tracelab.settings import Options
 
 # A search waits for memory at each step. Others can run meanwhile.
 _TOGETHER = 6
 _WORK_PER_KEY = 4
 
 
-def searchsorted(options: Options, a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Array:
+def searchsorted(caller: Caller, a: Any, v: Any, side: Any = "left", sorter: Any = None) -> Array:
     require(sorter is None and type(side) is str and side in ("left", "right"))
     keys = flat(v, "fdilq", SMALLEST)
     places = np.empty(v.shape, np.intp)
     chunks = chunks_for(keys.size * _WORK_PER_KEY)
-    run(_places, options, chunks, _table(a, keys), keys, places.ravel(), right=side == "right")
+    run(_places, caller, chunks, _table(a, keys), keys, places.ravel(), right=side == "right")
     return places
 
 
-def digitize(options: Options, x: Any, bins: Any, right: Any = False) -> Array:
+def digitize(caller: Caller, x: Any, bins: Any, right: Any = False) -> Array:
     require(type(right) is bool)
-    return searchsorted(options, bins, x, "left" if right else "right")
+    return searchsorted(caller, bins, x, "left" if right else "right")
 
 
 def interp(
-    options: Options,
+    caller: Caller,
     x: Any,
     xp: Any,
     fp: Any,
@@ -63,7 +63,7 @@ def interp(
     require(np.isfinite(slopes).all() and np.isfinite(table[[0, -1]]).all())
     result = np.empty(x.shape)
     chunks = chunks_for(keys.size * _WORK_PER_KEY)
-    run(_interpolate, options, chunks, table, keys, heights, slopes, result.ravel())
+    run(_interpolate, caller, chunks, table, keys, heights, slopes, result.ravel())
     return result
 
 

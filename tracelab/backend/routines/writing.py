@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -22,11 +22,16 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 SMALLEST = 4096
 _CHUNK, _MOST_CHUNKS = 16384, 16
 
-_compiled: dict[tuple[Any, ...], Callable[..., Any]] = {}
+_compiled: dict[tuple[Any, ...], tuple[str, Callable[..., Any]]] = {}
 
 
 class DeclinedError(Exception):
     """The original function should handle these arguments."""
+
+
+class Caller(NamedTuple):
+    options: Options
+    keys: set[str]  # Of the machine code that has run for it.
 
 
 def require(condition: object) -> None:
@@ -132,18 +137,20 @@ def when(condition: Term, likely: bool | None = None) -> Iterator[None]:
 
 
 def run(
-    body: Callable[..., None], options: Options, chunks: int, *arrays: Array, **constants: Any
+    body: Callable[..., None], caller: Caller, chunks: int, *arrays: Array, **constants: Any
 ) -> None:
     """Run the code that `body(chunk, *memories, **constants)` emits, once for each chunk."""
-    dtypes = tuple(array.dtype for array in arrays)
+    options, dtypes = caller.options, tuple(array.dtype for array in arrays)
     key = (body, dtypes, *constants.values(), options.parallel, options.cache)
     if key not in _compiled:
         name = f"routine {body.__name__} {dtypes} {constants} {options.parallel}"
         code = machine.compile_module(
             lambda: _module(body, dtypes, constants, options.parallel), name, options.cache
         )
-        _compiled[key] = code.builtin("routine")
-    _compiled[key](chunks, *arrays)
+        _compiled[key] = name, code.builtin("routine")
+    name, routine = _compiled[key]
+    caller.keys.add(name)
+    routine(chunks, *arrays)
 
 
 def _module(
