@@ -16,6 +16,7 @@ from tracelab.errors import (
 from tracelab.graph.graph import Graph
 from tracelab.runtime.compiled import jit, reset
 from tracelab.runtime.inspection import capture, explain
+from tracelab.runtime.packages import load_compiled, save_compiled
 from tracelab.runtime.recording import record
 from tracelab.runtime.timing import benchmark
 from tracelab.settings import config
@@ -43,9 +44,11 @@ __all__ = [
     "graph_break",
     "jit",
     "load",
+    "load_compiled",
     "merge",
     "record",
     "reset",
+    "save_compiled",
     "step_unsupported",
     "while_loop",
 ]

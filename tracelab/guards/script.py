@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
+from types import CodeType
 from typing import Any
 
 from tracelab.guards import probes
-from tracelab.guards.checks import Guard
+from tracelab.guards.checks import IS, Guard
 from tracelab.guards.sources import Source
 
 # Frames of generated code carry this file name, by which tracebacks drop them.
 GENERATED_FILE = "<tracelab>"
+
+
+def _same_code(a: object, b: CodeType) -> bool:
+    is_alike = type(a) is CodeType and (a.co_filename, a.co_qualname) == (
+        b.co_filename,
+        b.co_qualname,
+    )
+    return a is b or (is_alike and a == b)
+
 
 # What templates may name besides builtins.
 HELPERS: dict[str, Any] = {
@@ -19,6 +29,7 @@ HELPERS: dict[str, Any] = {
     "handled_exception": sys.exception,
     "is_empty": probes.is_empty,
     "is_set": probes.is_set,
+    "same_code": _same_code,
     "same_dtype": probes.same_dtype,
     "same_value": probes.same_value,
 }
@@ -27,9 +38,9 @@ HELPERS: dict[str, Any] = {
 class Constants:
     """The objects that the generated code of one cache entry refers to by name."""
 
-    def __init__(self) -> None:
-        self.objects: dict[str, Any] = {}
-        self._names: dict[int, str] = {}
+    def __init__(self, objects: dict[str, Any] | None = None) -> None:
+        self.objects = objects or {}
+        self._names = {id(value): name for name, value in self.objects.items()}
 
     def name(self, value: Any) -> str:
         if value is None or type(value) is bool or (type(value) is int and -5 <= value <= 256):
@@ -61,7 +72,9 @@ class Loader:
         return [f"{name} = {text}" for name, text in self.loads.items() if name not in done]
 
 
-def guard_lines(guards: Iterable[Guard], inputs: Iterable[Source], loader: Loader) -> list[str]:
+def guard_lines(
+    guards: Iterable[Guard], inputs: Iterable[Source], loader: Loader, *, equal_code: bool = False
+) -> list[str]:
     """Statements that return MISS unless every guard holds, and then load the inputs."""
     lines: list[str] = []
     written: set[str] = set()
@@ -76,7 +89,9 @@ def guard_lines(guards: Iterable[Guard], inputs: Iterable[Source], loader: Loade
         return name
 
     for guard in guards:
-        if test := guard.check.test.format(load(guard.source), load(guard.expected)):
+        is_on_code = guard.check is IS and type(guard.expected) is CodeType
+        template = "same_code({0}, {1})" if equal_code and is_on_code else guard.check.test
+        if test := template.format(load(guard.source), load(guard.expected)):
             lines.append(f"if not ({test}): return MISS")
     for source in inputs:
         load(source)

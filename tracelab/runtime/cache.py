@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
+import re
 import sys
 import threading
 import time
@@ -18,6 +19,7 @@ from tracelab.graph.describe import describe
 from tracelab.guards.failures import failures
 from tracelab.runtime import recording, refusals
 from tracelab.runtime.entries import MISS, PLAIN, Door, Entry, Stop
+from tracelab.runtime.frames import enclosing_loops
 from tracelab.runtime.tracebacks import tidy
 from tracelab.settings import Options, config
 from tracelab.timeline import Session
@@ -35,6 +37,8 @@ _OVERALL_LIMIT = 64
 _MANY_ENTRIES = 4
 # The tracer's own calls need about this much of the recursion limit.
 _HEADROOM = 300
+# A function whose calls have lost this many microseconds runs as plain Python for so many seconds.
+_MOST_LOSS, _REST_SECONDS = 5000.0, 0.25
 
 _lock = threading.RLock()
 
@@ -48,6 +52,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_lock)
 
 
+def compiler_lock() -> threading.RLock:
+    """Whoever holds it sees no entry being added."""
+    return _lock
+
+
 class Unit:
     """All that has been compiled for one function."""
 
@@ -57,10 +66,17 @@ class Unit:
         self.home = home
         self.options = options
         self.session = Session(name)
-        self.start = Cache(self)
-        self.resumptions: dict[Hashable, Cache] = {}
-        self.has_warned_of_fault = False
+        self.token = os.urandom(16).hex()  # By it, another process knows copies of the function.
+        self.is_for_copies = False  # Each of them has its own, equal code objects.
         self.is_private = False  # Made by tracelab for a measurement, so nobody else hears of it.
+        self.start = Cache(self)
+        self.clear()
+
+    def clear(self) -> None:
+        self.start.clear()
+        self.resumptions: dict[Hashable, Cache] = {}
+        self.warned_of: set[str] = set()
+        self._loss = 0.0
 
     def publish(self, trace: Trace) -> None:
         if self.is_private:
@@ -68,56 +84,88 @@ class Unit:
         else:
             recording.publish(trace, self.session)
 
-    def clear(self) -> None:
-        self.start.clear()
-        self.resumptions = {}
-        self.has_warned_of_fault = False
+    def warning(self, topic: str, text: str) -> UserWarning | None:
+        """The warning to give, unless there has been one on this topic."""
+        if topic in self.warned_of or self.is_private:
+            return None
+        self.warned_of.add(topic)
+        return UserWarning(text)
 
-    def cache_at(self, suspension: Suspension, door: Door | None) -> Cache:
+    def cache_at(self, suspension: Suspension, door: Door) -> Cache:
         """The cache for the place where these frames stand."""
         frames = suspension.frames
-        key = (*[(id(f.code), f.index, len(f.stack)) for f in frames], *suspension.afters)
-        cache = Cache(self, tuple(frame.code for frame in frames), door)
-        return self.resumptions.setdefault(key, cache)
+        place = (*[(frame.index, len(frame.stack)) for frame in frames], *suspension.afters)
+        cache = self.cache_for(tuple(frame.code for frame in frames), place)
+        if cache.door is None:
+            cache.door, cache.is_in_loop = door, bool(enclosing_loops(suspension))
+        return cache
+
+    def cache_for(self, codes: tuple[CodeType, ...], place: Hashable) -> Cache:
+        return self.resumptions.setdefault((*map(id, codes), place), Cache(self, codes, place))
 
     def count_entries(self) -> int:
         return sum(len(cache.entries) for cache in (self.start, *self.resumptions.values()))
 
+    def account(self, loss: float) -> None:
+        """A call has lost about this many microseconds to its breaks, or gained if negative."""
+        self._loss = max(self._loss + loss, 0.0)
+        # A back end of the user's own is there to see the graphs run.
+        if self._loss > _MOST_LOSS and self.start.entries and not callable(self.options.backend):
+            self._loss = 0.0
+            self.start.rest()
+
 
 class Cache:
-    """`runs` are the entries' functions, the latest first."""
+    """`entries` are the latest first. A call from the start tries the functions in `runs`."""
 
-    def __init__(
-        self, unit: Unit, codes: tuple[CodeType, ...] = (), door: Door | None = None
-    ) -> None:
+    def __init__(self, unit: Unit, codes: tuple[CodeType, ...] = (), place: Hashable = ()) -> None:
         self.unit = unit
         self.codes = codes  # Of the frames to resume. Keeping them keeps their ids in use.
-        self.door = door
-        self.runs: tuple[Callable[[Any, Any], Any], ...] = ()
+        self.place = place
+        self.door: Door | None = None  # The first that led here.
+        self.is_in_loop = False
         self.clear()
 
     def clear(self) -> None:
-        self.entries: list[Entry] = []
-        self.runs = ()
+        self.entries: tuple[Entry, ...] = ()
+        self.runs: tuple[Callable[[Any, Any], Any], ...] = ()
         self.history = History()
         self.is_closed = False
         self._limit_reached: int | None = None
+        self._wakes_at = 0.0
 
     def add(self, entry: Entry) -> None:
-        self.entries.append(entry)
-        self.runs = (entry.run, *self.runs)
+        self.entries = (entry, *self.entries)
+        self._wake()
 
-    def call(self, function: FunctionType, arguments: Any, missed: object = None) -> Any:
+    def _wake(self) -> None:
+        self.runs = tuple([entry.run for entry in self.entries])
+
+    def rest(self) -> None:
+        """Let calls run as plain Python, but only for a while: later ones may have more to do."""
+        self._wakes_at = time.perf_counter() + _REST_SECONDS
+        self.runs = (self._resting,)
+        trace = self.entries[0].trace
+        text = "many of its calls run as plain Python: its graphs save less than its breaks cost"
+        trace.note("plain", text, trace.file, trace.line)
+
+    def _resting(self, function: Any, arguments: Any) -> Stop:
+        if time.perf_counter() < self._wakes_at:
+            return PLAIN
+        self._wake()
+        return MISS
+
+    def call(self, function: FunctionType, arguments: Any) -> Any:
         """Run the entry that fits, compiling one if need be. Gives a result or a `Stop`."""
         while True:
-            runs = self.runs
-            for run in runs:
-                if run is not missed and (outcome := run(function, arguments)) is not MISS:
+            entries = self.entries
+            for each in entries:
+                if (outcome := each.run(function, arguments)) is not MISS:
                     return outcome
             if self.is_closed or self._limit_reached == config.recompile_limit:
                 return PLAIN
             with _lock:
-                if self.runs is not runs:
+                if self.entries is not entries:
                     continue
                 try:
                     entry = None if self.is_closed else self.compile(function, arguments)
@@ -145,7 +193,7 @@ class Cache:
                 with compiling(f"tracing {self.unit.name}"):
                     entry = self._trace(trace, function, arguments, handled)
             else:
-                problem = self._reach_limit(trace)
+                problem = self._reach_limit(trace, function)
         except GaveUp as stop:
             problem = self.give_up(trace, stop.record)
         except RecursionError:
@@ -158,6 +206,8 @@ class Cache:
         source = entry.source if entry else ""
         trace.finish(seconds=time.perf_counter() - began, guard_source=source, entry=bool(entry))
         self.unit.publish(trace)
+        if entry is not None:
+            self.add(entry)
         if isinstance(problem, Warning):
             refusals.warn(problem)
         elif problem is not None:
@@ -172,13 +222,13 @@ class Cache:
         return Trace(unit.name, unit.file, unit.line, options, resumes)
 
     def _explain_misses(self, trace: Trace, function: FunctionType, arguments: Any) -> None:
-        for entry in self.entries:
+        for entry in reversed(self.entries):
             for failure in failures(entry.capture.guards, function, arguments):
                 trace.add_recompile(RecompileRecord(trace.function, entry.trace, *failure))
 
-    def _reach_limit(self, trace: Trace) -> Exception | None:
+    def _reach_limit(self, trace: Trace, function: FunctionType) -> Exception | None:
         text = f"`{self.unit.name}` reached recompile_limit ({config.recompile_limit})"
-        last = [each for each in trace.recompiles if each.entry is self.entries[-1].trace]
+        last = [each for each in trace.recompiles if each.entry is self.entries[0].trace]
         if reasons := [f"{each.source}: {each.expected} → {each.actual}" for each in last[:3]]:
             text += f"; the last reason was {'; '.join(reasons)}"
         if self.unit.options.fullgraph:
@@ -187,7 +237,12 @@ class Cache:
         trace.note("limit", text, trace.file, trace.line)
         self._limit_reached = config.recompile_limit
         # After a break, what Python handed over may differ each time, through no fault of the user.
-        return None if self.codes else UserWarning(text)
+        code = function.__code__
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        blames_caller = any(re.split(r"\W", each.source)[0] in parameters for each in last)
+        if self.codes and (self.is_in_loop or not blames_caller):
+            return None
+        return self.unit.warning("limit", text)
 
     def _trace(
         self, trace: Trace, function: FunctionType, arguments: Any, handled: BaseException | None
@@ -201,9 +256,7 @@ class Cache:
             if exit.record is not None and (exit.is_fatal or unit.options.fullgraph):
                 trace.add_break(exit.record)
                 raise refusals.graph_break_error(exit.record)
-        entry = Entry(found, trace, unit.options)
-        self.add(entry)
-        return entry
+        return Entry(found, trace, unit.options, equal_code=unit.is_for_copies)
 
     def give_up(self, trace: Trace, record: BreakRecord) -> TracelabError | None:
         """Record why nothing can be captured from here. Gives the error to raise, if any."""
@@ -224,15 +277,13 @@ class Cache:
             fault.__cause__ = error
             return fault
         self.is_closed = True
-        if unit.has_warned_of_fault:
-            return None
-        unit.has_warned_of_fault = True
-        return UserWarning(f"{text}. It runs as plain Python; its `session` shows the step.")
+        text += ". It runs as plain Python; its `session` shows the step."
+        return unit.warning("fault", text)
 
 
 def describe_capture(found: Capture, trace: Trace) -> None:
     graph = found.graph
-    trace.set_graph([NodeRecord(*view) for view in describe(graph.body, graph.labels)], str(graph))
+    trace.set_graph(list(map(NodeRecord._make, describe(graph.body, graph.labels))), str(graph))
     for failure, is_certain in found.failures:
         if is_certain and failure.type:
             trace.fail(failure.type, failure.message, failure.step, False, failure.details)
@@ -240,7 +291,7 @@ def describe_capture(found: Capture, trace: Trace) -> None:
 
 def _is_stack_deep() -> bool:
     try:
-        sys._getframe(max(sys.getrecursionlimit() - _HEADROOM, _HEADROOM))
+        sys._getframe(max(sys.getrecursionlimit() - _HEADROOM, 0))
     except ValueError:
         return False
     return True

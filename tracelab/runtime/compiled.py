@@ -6,21 +6,27 @@ import contextlib
 import functools
 import inspect
 import operator
-import pickle
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from types import CodeType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any, overload
 
 from tracelab.breaks import Unsupported
-from tracelab.cpython.binding import binder
 from tracelab.cpython.decode import SUPPORTED
 from tracelab.cpython.resume import reraise
-from tracelab.errors import InternalError
-from tracelab.runtime import refusals, trampoline
+from tracelab.runtime import pickling, refusals, trampoline
+from tracelab.runtime.binding import Callee
 from tracelab.runtime.cache import Unit
-from tracelab.runtime.entries import MISS, PLAIN, Entry, Stop
+from tracelab.runtime.entries import MISS, PLAIN, Stop
+from tracelab.runtime.recursion import (
+    MOST_FRAMES,
+    PLAIN_FRAMES,
+    RESUMED_FRAMES,
+    STEP,
+    depth,
+    move_limit,
+)
 from tracelab.runtime.tracebacks import tidy
 from tracelab.settings import Options
 from tracelab.timeline import Session
@@ -32,122 +38,75 @@ from tracelab.tracer.standard_library import call_wrapped
 from tracelab.tracer.values import Object
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+# These come back with the wrapped function, and may hold what cannot be pickled.
+_NOT_PICKLED = ("__wrapped__", "__annotations__", "__annotate__", "__type_params__")
 
-_units: weakref.WeakSet[Unit] = weakref.WeakSet()
+_functions: weakref.WeakValueDictionary[int, Compiled] = weakref.WeakValueDictionary()
+
+
+def _forwarded(name: str) -> property:
+    """An attribute that decides what a call does, so that setting it must reach the function."""
+    return property(
+        operator.attrgetter(f"__wrapped__.{name}"),
+        lambda self, value: setattr(self.__wrapped__, name, value),
+    )
 
 
 class Compiled(Wrapper):
     """A function under `tracelab.jit`. `session` has all that was recorded for it."""
 
-    # In slots, so that `functools.wraps` on another decorator's wrapper does not copy them.
-    __slots__ = ("_arity", "_binder", "_cache", "_code", "_root", "_unit")
+    # In a slot, so that `functools.wraps` on another decorator's wrapper does not copy it.
+    __slots__ = ("_callee",)
 
-    def __init__(self, function: Callable[..., Any], options: Options) -> None:
+    __code__ = _forwarded("__code__")
+    __defaults__ = _forwarded("__defaults__")
+    __kwdefaults__ = _forwarded("__kwdefaults__")
+
+    def __init__(
+        self, function: Callable[..., Any], options: Options, token: str | None = None
+    ) -> None:
+        """`token` is that of the function in another process of which this is a copy."""
         super().__init__(function)
-        target = _python_function(function)
-        name = getattr(function, "__qualname__", None) if target is function else None
-        code = (target or polyfills.call).__code__
-        name = name or (code.co_qualname if target else type(function).__qualname__)
-        self._unit = Unit(code, name, package_of(target.__globals__) if target else "", options)
-        self._cache = self._unit.start
-        # The outermost frame of every trace.
-        self._root: Any = function if type(function) is FunctionType else polyfills.call
-        self._code: CodeType | None = None
-        self._arity = -1  # A call with this many positional arguments needs no binding.
-        _units.add(self._unit)
+        new = functools.partial(_new_unit, function, options)
+        self._callee = Callee(function, new() if token is None else pickling.unit_for(token, new))
+        _functions[id(self)] = self
 
     @property
     def session(self) -> Session:
-        return self._unit.session
+        return self._callee.unit.session
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        callee = self._callee
         try:
-            arguments = self.bind(args, kwargs) if kwargs or len(args) != self._arity else args
-            runs = self._cache.runs
-            outcome = runs[0](self._root, arguments) if runs and arguments is not None else MISS
-            if type(outcome) is not Stop:
-                return outcome
-            if outcome is MISS:
-                outcome = self._search(args, kwargs, arguments, runs)
+            is_bound = len(args) == callee.arity and not kwargs
+            arguments = args if is_bound else callee.arguments(args, kwargs)
+            for run in callee.cache.runs if arguments is not None else ():
+                outcome = run(callee.root, arguments)
                 if type(outcome) is not Stop:
                     return outcome
-            if outcome.suspension is not None:
-                return trampoline.resume(self._unit, self._root, outcome)
-            if outcome.door is None:
-                return self.__wrapped__(*args, **kwargs)
-            return self._start_over(outcome, args, kwargs)
+                if outcome is not MISS:
+                    break
+            else:
+                outcome = PLAIN if callee.cache.is_closed else _compile(callee, args, kwargs)
+                if type(outcome) is not Stop:
+                    return outcome
+
+            frames = PLAIN_FRAMES if outcome.suspension is None else RESUMED_FRAMES
+            depth.frames = total = depth.frames + frames
+            if is_deep := total % STEP < frames and total < MOST_FRAMES:
+                move_limit(STEP)
+            try:
+                if outcome.suspension is not None:
+                    return trampoline.resume(callee.unit, callee.root, outcome)
+                if outcome.door is None:
+                    return callee.function(*args, **kwargs)
+                return _start_over(callee, outcome, args, kwargs)
+            finally:
+                depth.frames = total - frames
+                if is_deep:
+                    move_limit(-STEP)
         except BaseException as error:
             tidy(error)
-            raise
-
-    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
-        """The values of the outermost frame's parameters, or None if the call does not fit."""
-        root = self._root
-        if root is not self.__wrapped__:
-            return self.__wrapped__, args, kwargs
-        if root.__code__ is not self._code:
-            if not SUPPORTED:
-                return None
-            code = root.__code__
-            self._binder = FunctionType(binder(code), {})
-            is_simple = not (code.co_flags & _STARRED or code.co_kwonlyargcount)
-            self._code, self._arity = code, code.co_argcount if is_simple else -1
-        bind = self._binder
-        if bind.__defaults__ is not root.__defaults__:
-            bind.__defaults__ = root.__defaults__
-        if bind.__kwdefaults__ is not root.__kwdefaults__:
-            bind.__kwdefaults__ = root.__kwdefaults__
-        try:
-            return bind(*args, **kwargs)  # type: ignore[no-any-return]
-        except TypeError:
-            return None
-
-    def _search(self, args: Any, kwargs: Any, arguments: Any, runs: tuple[Any, ...]) -> Any:
-        if self._root.__code__ is not self._code:
-            arguments = self.bind(args, kwargs)
-        if not SUPPORTED:
-            _warn_of_version()
-            return PLAIN
-        if arguments is None:
-            return PLAIN
-        if self._root.__code__.co_flags & _SUSPENDS:
-            return self._refuse_generator()
-        return self._cache.call(self._root, arguments, runs[0] if runs else None)
-
-    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
-        """Compile a call without running it."""
-        arguments = self.bind(args, kwargs)
-        if arguments is None and SUPPORTED:
-            self._binder(*args, **kwargs)
-        if self._root.__code__.co_flags & _SUSPENDS:
-            self._refuse_generator()
-        entry = self._cache.compile(self._root, arguments) if SUPPORTED else None
-        if entry is None:
-            raise InternalError(f"`{self._unit.name}` could not be captured")
-        return entry
-
-    def _refuse_generator(self) -> Stop:
-        cache = self._cache
-        if not cache.is_closed:
-            trace = cache.new_trace()
-            why = "its caller is not compiled, and needs a real one"
-            cause = Unsupported(kinds.GENERATOR, name=trace.function, why=why)
-            error = cache.give_up(trace, refusals.at_start(cause, trace))
-            trace.finish(seconds=0.0, guard_source="", entry=False)
-            self._unit.publish(trace)
-            if error is not None:
-                raise error
-        return PLAIN
-
-    def _start_over(self, stop: Stop, args: Any, kwargs: Any) -> Any:
-        """The graph failed before it had changed anything."""
-        assert stop.door is not None
-        thrown, stop.error = [stop.error] if stop.error is not None else [], None
-        try:
-            return reraise(thrown.pop()) if thrown else self.__wrapped__(*args, **kwargs)
-        except Exception as error:
-            trampoline.record_failure(self._unit, stop.door, error)
             raise
 
     def __repr__(self) -> str:
@@ -155,15 +114,15 @@ class Compiled(Wrapper):
 
     def __reduce__(self) -> Any:
         """By reference where its name leads to it, as a function is pickled; else by value."""
-        name = self.__dict__.get("__qualname__", "")
-        module = self.__dict__.get("__module__", "")
-        found = functools.reduce(
-            lambda owner, part: getattr(owner, part, None), name.split("."), sys.modules.get(module)
-        )
-        # cloudpickle sends what `__main__` defines by value, since a worker has another `__main__`.
-        if found is self and not (module == "__main__" and _is_cloudpickling()):
+        attributes, unit = vars(self), self._callee.unit
+        name, module = attributes.get("__qualname__", ""), attributes.get("__module__") or ""
+        if pickling.goes_by_name(self, module, name, sys._getframe(1)):
             return name
-        return Compiled, (self.__wrapped__, self._unit.options)
+        state = {key: value for key, value in attributes.items() if key not in _NOT_PICKLED}
+        return Compiled, (self.__wrapped__, unit.options, unit.token), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
 
     def __copy__(self) -> Compiled:
         return self
@@ -189,16 +148,58 @@ def switched_off() -> Iterator[None]:
         type.__setattr__(Compiled, "__call__", _CALL)
 
 
-def _is_cloudpickling() -> bool:
-    pickler = sys._getframe(2).f_locals.get("self")
-    return isinstance(pickler, pickle.Pickler) and hasattr(pickler, "globals_ref")
+def _new_unit(function: Callable[..., Any], options: Options) -> Unit:
+    target = python_function(function)
+    if target is None:
+        name = getattr(function, "__qualname__", type(function).__qualname__)
+        return Unit(polyfills.call.__code__, str(name), "", options)
+    return Unit(target.__code__, target.__qualname__, package_of(target.__globals__), options)
 
 
-def _python_function(function: Any) -> FunctionType | None:
+def _compile(callee: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """No entry fits the call. Gives its result or a `Stop`."""
+    # They are bound again, since the function may have been given other code.
+    arguments = callee.arguments(args, kwargs)
+    if not SUPPORTED:
+        _warn_of_version()
+    if arguments is None or refuses_generator(callee):
+        return PLAIN
+    return callee.cache.call(callee.root, arguments)
+
+
+def refuses_generator(callee: Callee) -> bool:
+    """Record that a generator or coroutine function stays as it is, if it is one."""
+    if not callee.root.__code__.co_flags & _SUSPENDS:
+        return False
+    trace = callee.cache.new_trace()
+    why = "its caller is not compiled, and needs a real one"
+    cause = Unsupported(kinds.GENERATOR, name=trace.function, why=why)
+    error = callee.cache.give_up(trace, refusals.at_start(cause, trace))
+    trace.finish(seconds=0.0, guard_source="", entry=False)
+    callee.unit.publish(trace)
+    if error is not None:
+        raise error
+    return True
+
+
+def _start_over(callee: Callee, stop: Stop, args: Any, kwargs: Any) -> Any:
+    """The graph failed before it had changed anything."""
+    assert stop.door is not None
+    thrown, stop.error = [stop.error] if stop.error is not None else [], None
+    try:
+        return reraise(thrown.pop()) if thrown else callee.function(*args, **kwargs)
+    except Exception as error:
+        trampoline.record_failure(callee.unit, stop.door, error)
+        raise
+
+
+def python_function(function: Any) -> FunctionType | None:
     """The function behind a method, a partial or a callable object."""
     while isinstance(function, MethodType | functools.partial | Wrapper):
-        name = {MethodType: "__func__", functools.partial: "func"}.get(type(function))
-        function = getattr(function, name or "__wrapped__", None)
+        if isinstance(function, functools.partial):
+            function = function.func
+        else:
+            function = function.__func__ if type(function) is MethodType else function.__wrapped__
     if type(function) is not FunctionType:
         function = inspect.getattr_static(type(function), "__call__", None)
     return function if type(function) is FunctionType else None
@@ -210,12 +211,17 @@ def _warn_of_version() -> None:
     refusals.warn(UserWarning(f"tracelab does not know {version}, so code runs as plain Python"))
 
 
+def callee_of(function: Compiled) -> Callee:
+    return function._callee
+
+
 def unit_of(function: Compiled) -> Unit:
-    return function._unit
+    return function._callee.unit
 
 
-def root_of(function: Compiled) -> FunctionType:
-    return function._root  # type: ignore[no-any-return]
+def compiled_functions() -> list[Compiled]:
+    # `valuerefs` is a copy, so another thread may go on adding to the table.
+    return [each for reference in _functions.valuerefs() if (each := reference()) is not None]
 
 
 @overload
@@ -255,5 +261,9 @@ def jit(  # type: ignore[misc]
 
 def reset() -> None:
     """Forget the entries of every compiled function. Sessions and the disk cache stay."""
-    for unit in list(_units):
-        unit.clear()
+    for function in compiled_functions():
+        unit_of(function).clear()
+    pickling.forget_received()
+    # Without LLVM loaded, there is no machine code to forget.
+    if machine := sys.modules.get("tracelab.backend.machine.code"):
+        machine.forget_code()

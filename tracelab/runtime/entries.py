@@ -2,42 +2,41 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from tracelab.backend import compile_graph
+from tracelab.backend import Shelf, compile_graph
 from tracelab.errors import InternalError
 from tracelab.graph.graph import Graph
-from tracelab.graph.ir import LOOPS, Op, SideExit
-from tracelab.graph.types import ArrayType
+from tracelab.graph.ir import Op, SideExit
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
+from tracelab.runtime import costs
 from tracelab.settings import Options
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.capture import Capture
+from tracelab.tracer.exits import Exit
 from tracelab.tracer.rebuilt import Suspension
 
 if TYPE_CHECKING:
     from tracelab.runtime.cache import Cache
 
-# Roughly what a graph saves, in microseconds, for each operation and each element that it makes.
-_SAVED_BY_NODE, _SAVED_BY_ELEMENT, _SAVED_BY_STEP = 0.4, 0.0005, 0.01
 _BOOKKEEPING = (Op.RETURN, Op.EXIT, Op.CHECKPOINT, Op.FAIL)
 
 
 class Door:
     """An exit as the trampoline knows it. Without a `number`, it is a checkpoint."""
 
-    def __init__(
-        self, entry: Entry, number: int | None = None, region: frozenset[int] | None = None
-    ) -> None:
+    __slots__ = ("entry", "is_open", "next", "number", "region", "toll")
+
+    def __init__(self, entry: Entry, exit: Exit | None = None) -> None:
+        record = exit.record if exit else None
         self.entry = entry
-        self.number = number  # Of the break, in its trace.
-        self.region = region
+        self.number = None if record is None else entry.trace.add_break(record)
+        self.region = exit.region if exit else None
+        self.is_open = self.region == frozenset()  # CPython has nothing to run here.
+        self.toll = costs.toll(len(record.stack) - 1) if record else 0.0
         # The caches of the places where tracing has resumed after it.
         self.next: dict[Hashable, Cache] = {}
-        # How many of the loops around it run as plain Python, since stepping them gained nothing.
-        self.plain_loops = 0
 
 
 class Stop:
@@ -62,15 +61,24 @@ PLAIN = Stop(None, None)
 class Entry:
     """`run(function, arguments)` gives the function's result or a `Stop`."""
 
-    def __init__(self, capture: Capture, trace: Trace, options: Options) -> None:
+    def __init__(
+        self,
+        capture: Capture,
+        trace: Trace,
+        options: Options,
+        *,
+        equal_code: bool = False,
+        steps: int | None = None,
+        shelf: Shelf | None = None,
+    ) -> None:
+        """With `equal_code`, guards on code objects also accept copies of them."""
         self.capture = capture
         self.trace = trace
-        self.saving = _saving(capture.graph, trace.step_count)
-        self.doors = {0: Door(self)} | {
-            index: Door(self, exit.record and trace.add_break(exit.record), exit.region)
-            for index, exit in capture.exits.items()
-        }
-        self.has_failed = False
+        self.shelf = shelf or Shelf()
+        self.steps = trace.step_count if steps is None else steps
+        self.gain = costs.gain(capture, self.steps)
+        self.doors = {0: Door(self)} | {n: Door(self, exit) for n, exit in capture.exits.items()}
+        self.raised: set[str] = set()  # The kinds of exception that have left through its doors.
         self._ways_out: dict[int, Callable[..., Any]] = {}
         self._namespace = {
             **HELPERS,
@@ -78,22 +86,22 @@ class Entry:
             "SideExit": SideExit,
             "Stop": Stop,
             "doors": self.doors,
-            "graph": _runner(capture.graph, trace, options),
+            "graph": _runner(capture.graph, trace, options, self.shelf),
             "leave": self._leave,
             "rebuilding_failed": _rebuilding_failed,
             "trace": trace,
         }
-        self.source = self._entry_source()
+        self.source = self._entry_source(equal_code)
         self.run: Callable[[Any, Any], Any] = self._define(self.source, "entry")
 
     def _define(self, text: str, name: str) -> Any:
         self._namespace.update(self.capture.constants.objects)
         return define(text, name, self._namespace)
 
-    def _entry_source(self) -> str:
+    def _entry_source(self, equal_code: bool) -> str:
         capture = self.capture
         loader = Loader(capture.constants)
-        checks = guard_lines(capture.guards, capture.inputs, loader)
+        checks = guard_lines(capture.guards, capture.inputs, loader, equal_code=equal_code)
         lines = ["try:", *_indented(checks), "except Exception:", "    return MISS"]
         lines.append("trace.calls += 1")
         ending = [] if capture.final is None else self._exit_lines(capture.final, loader)
@@ -155,24 +163,12 @@ def _rebuilding_failed(error: Exception) -> NoReturn:
     ) from error
 
 
-def _runner(graph: Graph, trace: Trace, options: Options) -> Callable[..., Any]:
+def _runner(graph: Graph, trace: Trace, options: Options, shelf: Shelf) -> Callable[..., Any]:
     if options.backend == "eager" or all(node.op in _BOOKKEEPING for node in graph.body.nodes):
         return graph.evaluator()
     if not callable(options.backend):
-        return compile_graph(graph, options, trace.add_kernel)
+        return compile_graph(graph, options, trace.add_kernel, shelf=shelf)
     compiled = options.backend(graph)
     if not callable(compiled):
         raise TypeError(f"a back end must return a callable, not {type(compiled).__name__}")
     return compiled  # type: ignore[no-any-return]
-
-
-def _saving(graph: Graph, steps: int) -> float:
-    total = steps * _SAVED_BY_STEP
-    for node in graph.body.walk():
-        if node.op in LOOPS:
-            return math.inf
-        for value in node.results:
-            if isinstance(value.type, ArrayType) and node.op is not Op.CALL:
-                size = math.prod(dim if isinstance(dim, int) else 1000 for dim in value.type.shape)
-                total += _SAVED_BY_NODE + size * _SAVED_BY_ELEMENT * (node.op is not Op.VIEW)
-    return total

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import traceback
 from typing import Any
 
 from tracelab.cpython.decode import decode
@@ -23,7 +24,7 @@ def advance(
     """Run the innermost frame while it stays in `region`. Gives PAUSED or the call's result.
 
     With `keep`, all frames beyond that many run to their end first, and `region` is for the last
-    one kept. `thrown` holds an exception to raise first, if any; it is a list so that it can let go.
+    one kept. `thrown` holds an exception to raise first, if any, in a list that can let go of it.
     """
     frames = suspension.frames
     keep = len(frames) if keep is None else keep
@@ -32,11 +33,16 @@ def advance(
         span = None if len(frames) > keep else region
         if thrown and span is not None:
             span |= {frame.index}
-        callers = [each for each in frames[:-1] if not is_our_code(each.code)] if frames[1:] else ()
+        callers = [f for f in frames[:-1] if not is_our_code(f.code)] if len(frames) > 1 else ()
         packed = _unpack(frame) if span is None or len(span) > 1 else ()
+        # A longer stretch may drop what is on the stack now, which then has to die on time.
+        index, lasting = frame.index, _under_handler(frame) if span and len(span) == 1 else None
         try:
             result = run(frame, span, callers, thrown.pop() if thrown else None)
         except BaseException as error:
+            if not (lasting is None or isinstance(error, Exception) or _has_left(error, frame)):
+                frame.index, frame.stack = index, lasting
+                raise
             # Its callers get their entries as it is raised in each of them.
             tidy(error, 2 + len(callers))
             thrown.append(error)
@@ -46,7 +52,7 @@ def advance(
                     if position < len(frame.stack) and frame.stack[position] is iterator:
                         frame.stack[position] = cursor
                 return PAUSED
-        frames.pop()
+        del frames[-1], lasting
         after, suspension.afters = suspension.afters[-1], suspension.afters[:-1]
         if not frames:
             return reraise(thrown.pop()) if thrown else result
@@ -63,6 +69,28 @@ def advance(
             return PAUSED
 
 
+def interrupt(suspension: Suspension, thrown: list[BaseException]) -> Any:
+    """Raise in frames that were at rest, or were just being started or paused."""
+    frame = suspension.frames[-1]
+    frame.stack = _under_handler(frame)
+    suspension.afters = suspension.afters[: len(suspension.frames)]
+    BaseException.with_traceback(thrown[0], None)
+    return advance(suspension, None, thrown, keep=0)
+
+
+def _under_handler(frame: FrameState) -> list[Any]:
+    """The part of the stack that an exception at this instruction would leave."""
+    handler = decode(frame.code).instructions[frame.index].handler
+    return frame.stack[: handler.depth] if handler else []
+
+
+def _has_left(error: BaseException, frame: FrameState) -> bool:
+    """Whether it came out of the frame, rather than out of our code around it."""
+    name = frame.code.co_filename, frame.code.co_qualname
+    passed = traceback.walk_tb(error.__traceback__)
+    return any((each.f_code.co_filename, each.f_code.co_qualname) == name for each, _ in passed)
+
+
 def _unpack(frame: FrameState) -> list[tuple[int, Any, PackedCursor]]:
     """Give loops their real iterators. Those that outlast the region have not moved in it."""
     packed = []
@@ -74,7 +102,7 @@ def _unpack(frame: FrameState) -> list[tuple[int, Any, PackedCursor]]:
 
 
 def enclosing_loops(suspension: Suspension) -> list[tuple[int, frozenset[int]]]:
-    """The loops that the frames stand in, innermost first: how many frames to keep, and the body."""
+    """The loops around the frames, innermost first: how many frames to keep, and the body."""
     found = []
     for count, frame in enumerate(suspension.frames, 1):
         loops = decode(frame.code).flow.loops.values()

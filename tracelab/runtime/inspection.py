@@ -7,10 +7,12 @@ from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
-from tracelab.errors import TracelabError
+from tracelab.cpython.decode import SUPPORTED
+from tracelab.errors import InternalError, TracelabError
 from tracelab.graph.graph import Graph
 from tracelab.guards.failures import failures
-from tracelab.runtime.compiled import Compiled, root_of, unit_of
+from tracelab.runtime.cache import compiler_lock
+from tracelab.runtime.compiled import Compiled, callee_of, refuses_generator, unit_of
 from tracelab.runtime.entries import Entry
 from tracelab.runtime.recording import record
 from tracelab.runtime.tracebacks import tidy
@@ -20,13 +22,14 @@ from tracelab.timeline import Session
 
 def afresh(fn: Callable[..., Any], **changes: Any) -> tuple[Compiled, tuple[Any, ...]]:
     """A twin with empty caches, and the receiver to put before a call's arguments, if any."""
+    function: Any = fn
     receiver: tuple[Any, ...] = ()
-    if isinstance(fn, MethodType):
-        fn, receiver = fn.__func__, (fn.__self__,)
+    if isinstance(function, MethodType):
+        function, receiver = function.__func__, (function.__self__,)
     options = Options()
-    if isinstance(fn, Compiled):
-        fn, options = fn.__wrapped__, unit_of(fn).options
-    return Compiled(fn, dataclasses.replace(options, **changes)), receiver
+    if isinstance(function, Compiled):
+        function, options = function.__wrapped__, unit_of(function).options
+    return Compiled(function, dataclasses.replace(options, **changes)), receiver
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Session:
@@ -52,21 +55,38 @@ class WholeGraph(Graph):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         args = (*self._receiver, *args)
-        arguments = self._compiled.bind(args, kwargs)
+        callee = callee_of(self._compiled)
+        arguments = callee.arguments(args, kwargs)
         if arguments is not None:
-            failed = list(failures(self._guards, root_of(self._compiled), arguments))
+            failed = list(failures(self._guards, callee.root, arguments))
             if failed:
                 reasons = "; ".join(map(str, failed))
                 raise TracelabError(f"the graph of `{self.name}` does not fit this call: {reasons}")
         return self._compiled(*args, **kwargs)
 
 
+def _prepare(compiled: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Entry:
+    callee = callee_of(compiled)
+    arguments = callee.arguments(args, kwargs)
+    if not SUPPORTED:
+        raise TracelabError("tracelab does not know this version of Python")
+    if arguments is None:
+        # The call does not fit, so this raises Python's own error before anything runs.
+        callee.function(*args, **kwargs)
+    refuses_generator(callee)
+    with compiler_lock():
+        entry = callee.cache.compile(callee.root, arguments)
+    if entry is None:
+        raise InternalError(f"`{callee.unit.name}` could not be captured")
+    return entry
+
+
 def capture(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     """Trace one call as one graph, without running it. A break raises `GraphBreakError`."""
     compiled, receiver = afresh(fn, fullgraph=True, backend="eager")
     try:
-        entry = compiled.prepare((*receiver, *args), kwargs)
-    except TracelabError as error:
+        entry = _prepare(compiled, (*receiver, *args), kwargs)
+    except (TracelabError, TypeError) as error:
         tidy(error)
         raise
     return WholeGraph(compiled, receiver, entry)

@@ -21,7 +21,7 @@ _CELL = '<td style="text-align:{};padding:1px 8px">{}</td>'
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Seconds for one call, plain and compiled, and the `parts` of a compiled one, largest first."""
+    """Seconds for a plain and a compiled call, and the `parts` of the latter, largest first."""
 
     function: str
     plain_s: float

@@ -91,7 +91,7 @@ def benchmark(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     global random state is put back. Its other effects are repeated.
     """
     if isinstance(fn, MethodType):
-        fn, args = fn.__func__, (fn.__self__, *args)
+        return benchmark(fn.__func__, fn.__self__, *args, **kwargs)
     compiled = fn if isinstance(fn, Compiled) else jit(fn)
     try:
         with _unnoticed():

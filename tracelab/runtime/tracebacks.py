@@ -9,6 +9,9 @@ from tracelab.guards.script import GENERATED_FILE
 from tracelab.settings import config
 
 _OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, GENERATED_FILE)
+# Compiled calls further in have tidied their own part. In a deep recursion, going over all of it
+# again at each level would take seconds.
+_TIDIED = 50
 
 
 def is_our_code(code: CodeType) -> bool:
@@ -23,10 +26,11 @@ def tidy(error: BaseException, skip: int = 0) -> None:
     ):
         first, skip = first.tb_next, skip - 1
     entry = None if config.verbose else first
-    while entry is not None:
+    kept = 0
+    while entry is not None and kept < _TIDIED:
         following = entry.tb_next
         if following is not None and is_our_code(following.tb_frame.f_code):
             entry.tb_next = following.tb_next
         else:
-            entry = following
+            entry, kept = following, kept + 1
     BaseException.with_traceback(error, first)

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import time
 import traceback
+from time import perf_counter
 from types import FunctionType
 from typing import Any
 
+from tracelab.cpython.decode import decode
 from tracelab.cpython.instructions import NULL
 from tracelab.cpython.resume import PAUSED, reraise, swap_handled
 from tracelab.runtime.cache import Unit
-from tracelab.runtime.entries import Door, Stop
-from tracelab.runtime.frames import advance, enclosing_loops
+from tracelab.runtime.entries import MISS, Door, Stop
+from tracelab.runtime.frames import advance, enclosing_loops, interrupt
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.rebuilt import Suspension
 
-# What passing through a break costs, in the microseconds of `Entry.saving`.
-_TOLL = 8.0
-# A loop runs as plain Python once its breaks have cost this much more than its graphs saved.
-_PATIENCE = 100 * _TOLL
+# A loop goes on as plain Python once its breaks have cost this many microseconds more than its
+# graphs saved, provided that the clock agrees: the loss must be this share of the time that passed.
+_PATIENCE = 400.0
+_NOTICEABLE = 0.1
 
 
 def resume(unit: Unit, function: FunctionType, stop: Stop) -> Any:
@@ -36,69 +37,93 @@ def resume(unit: Unit, function: FunctionType, stop: Stop) -> Any:
 
 
 def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
-    debt = 0.0
-    while True:
-        door, suspension = stop.door, stop.suspension
-        assert door is not None and suspension is not None
-        thrown = [] if stop.error is None else [stop.error]
-        stop.suspension = stop.error = None
-        if suspension.handled is not NULL:
-            swap_handled(suspension.handled)
-            suspension.handled = NULL
-        try:
-            if door.number is None:
-                return advance(suspension, None, thrown, keep=0)
-            debt = max(0.0, debt + _TOLL - door.entry.saving)
-            if debt > _PATIENCE:
-                debt = 0.0
-                _stop_stepping(door, suspension)
-            result = _pass_break(door, door.number, suspension)
-        except Exception as error:
-            record_failure(unit, door, error)
-            raise
-        if result is not PAUSED:
-            return result
-
-        frame = suspension.frames[-1]
-        place = len(suspension.frames), frame.index, len(frame.stack)
-        cache = door.next.get(place) or door.next.setdefault(place, unit.cache_at(suspension, door))
-        outcome = cache.call(function, suspension)
-        if type(outcome) is not Stop:
-            return outcome
-        stop = outcome
-        if stop.suspension is None:
-            stop = Stop((stop.door or door).entry.doors[0], suspension, stop.error)
-        del outcome, frame
-
-
-def _pass_break(door: Door, number: int, suspension: Suspension) -> Any:
-    trace, began = door.entry.trace, time.perf_counter()
-    trace.hits[number] += 1
+    began = since = perf_counter()
+    loss = debt = 0.0
+    plain_loops: dict[Door, int] = {}  # How many of the loops around a break are not stepped.
+    door, suspension = stop.door, stop.suspension
+    assert door is not None and suspension is not None
     try:
-        if door.plain_loops:
-            keep, body = enclosing_loops(suspension)[door.plain_loops - 1]
-            return advance(suspension, body, [], keep=keep)
-        return PAUSED if door.region == frozenset() else advance(suspension, door.region, [])
+        while True:
+            stop.suspension = None
+            if suspension.handled is not NULL:
+                swap_handled(suspension.handled)
+                suspension.handled = NULL
+            cost = door.toll - door.entry.gain
+            loss += cost
+            number = door.number
+            if number is None:
+                thrown, stop.error = [] if stop.error is None else [stop.error], None
+                return advance(suspension, None, thrown, keep=0)
+
+            now = perf_counter()
+            if (debt := debt + cost) <= 0:
+                debt, since = 0.0, now
+            elif debt > _PATIENCE:
+                if debt > (now - since) * 1e6 * _NOTICEABLE:
+                    _stop_stepping(door, suspension, plain_loops)
+                debt, since = 0.0, now
+            trace = door.entry.trace
+            trace.hits[number] += 1
+            try:
+                if door in plain_loops:
+                    keep, body = enclosing_loops(suspension)[plain_loops[door] - 1]
+                    result = advance(suspension, body, [], keep=keep)
+                else:
+                    result = PAUSED if door.is_open else advance(suspension, door.region, [])
+            finally:
+                trace.seconds[number] += perf_counter() - now
+            if result is not PAUSED:
+                return result
+
+            frames = suspension.frames
+            place = len(frames), frames[-1].index, len(frames[-1].stack)
+            cache = door.next.get(place)
+            if cache is None:
+                cache = door.next[place] = unit.cache_at(suspension, door)
+            for entry in cache.entries:
+                if (outcome := entry.run(function, suspension)) is not MISS:
+                    break
+            else:
+                outcome = cache.call(function, suspension)
+                entry = door.entry
+            if type(outcome) is not Stop:
+                loss -= entry.gain
+                return outcome
+            stop, door = outcome, outcome.door or door.entry.doors[0]
+            suspension = stop.suspension or suspension
+            del frames
+    except Exception as error:
+        record_failure(unit, door, error)
+        raise
+    except BaseException as error:
+        if not suspension.frames:
+            raise
+        thrown = [error]
     finally:
-        trace.seconds[number] += time.perf_counter() - began
+        unit.account(loss if loss > (perf_counter() - began) * 1e6 * _NOTICEABLE else min(loss, 0))
+    # Ctrl-C arrived while none of the frames ran. Their `with` and `try` blocks must still see it.
+    return interrupt(suspension, thrown)
 
 
-def _stop_stepping(door: Door, suspension: Suspension) -> None:
-    if door.plain_loops < len(enclosing_loops(suspension)) and door.number is not None:
-        door.plain_loops += 1
-        trace = door.entry.trace
-        record = trace.breaks[door.number]
-        text = "the loop around this break runs as plain Python: its graphs save less than it costs"
-        trace.note("plain", text, record.file, record.line)
+def _stop_stepping(door: Door, suspension: Suspension, plain_loops: dict[Door, int]) -> None:
+    loops, count = enclosing_loops(suspension), plain_loops.get(door, 0)
+    if count < len(loops):
+        plain_loops[door] = count + 1
+        keep, body = loops[count]
+        code = suspension.frames[keep - 1].code
+        instructions = decode(code).instructions
+        lines = {instructions[index].line for index in body}
+        text = "this loop runs as plain Python: its graphs save less than its breaks cost"
+        door.entry.trace.note("plain", text, code.co_filename, min(lines), lines)
 
 
 def record_failure(unit: Unit, door: Door, error: Exception) -> None:
-    """Let the explorer open where an exception came from, the first time that it escapes."""
-    entry = door.entry
-    if entry.has_failed:
+    """Let the explorer open where an exception came from, the first time that its kind escapes."""
+    entry, name = door.entry, type(error).__name__
+    if name in entry.raised:
         return
-    entry.has_failed = True
-    trace, name = entry.trace, type(error).__name__
+    entry.raised.add(name)
+    trace = entry.trace
     if trace.failure is None:
         known = [each for each, _ in entry.capture.failures if each.type in (name, "")]
         if known:

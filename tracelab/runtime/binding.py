@@ -1,0 +1,54 @@
+"""Turns a call's arguments into the values of the outermost frame's parameters."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import CodeType, FunctionType
+from typing import Any
+
+from tracelab.cpython.binding import binder
+from tracelab.cpython.decode import SUPPORTED
+from tracelab.runtime.cache import Unit
+from tracelab.tracer import polyfills
+
+_STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+
+
+class Callee:
+    """What each call needs. It is kept off the compiled function, whose attributes are slow to
+    read since it has a `__getattr__`.
+    """
+
+    __slots__ = ("_bind", "arity", "cache", "code", "function", "root", "unit")
+
+    def __init__(self, function: Callable[..., Any], unit: Unit) -> None:
+        self.function = function
+        self.unit = unit
+        self.cache = unit.start
+        # The outermost frame of every trace.
+        self.root: Any = function if type(function) is FunctionType else polyfills.call
+        self.code: CodeType | None = None
+        self.arity = -1  # A call with this many positional arguments needs no binding.
+
+    def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
+        """None if the call does not fit, for which the plain function has the true error."""
+        root = self.root
+        if not SUPPORTED:
+            return None
+        if root is not self.function:
+            return self.function, args, kwargs
+        code = root.__code__
+        if code is not self.code:
+            self._bind: Any = FunctionType(binder(code), {})
+            is_simple = not (code.co_flags & _STARRED or code.co_kwonlyargcount)
+            self.code, self.arity = code, code.co_argcount if is_simple else -1
+        bind = self._bind
+        if bind.__defaults__ is not root.__defaults__:
+            bind.__defaults__ = root.__defaults__
+        if code.co_kwonlyargcount and bind.__kwdefaults__ is not root.__kwdefaults__:
+            bind.__kwdefaults__ = root.__kwdefaults__
+        try:
+            return bind(*args, **kwargs)  # type: ignore[no-any-return]
+        except TypeError:
+            return None

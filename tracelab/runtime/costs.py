@@ -1,0 +1,54 @@
+"""Rough prices, in microseconds, by which the trampoline sees that breaks cost more than they gain.
+
+They only ever choose between two ways of running the same program.
+"""
+
+from __future__ import annotations
+
+from tracelab.graph.ir import LOOPS, Block, Node, Op
+from tracelab.graph.types import ArrayType
+from tracelab.tracer.capture import Capture
+
+_BREAK, _GUARD = 8.0, 0.06
+_STEP, _SCALAR, _ARRAY, _ELEMENT = 0.01, 0.04, 0.4, 0.0005
+# Guesses for what is known only at run time.
+_LENGTH, _TRIPS = 1000, 1000
+
+
+def gain(capture: Capture, steps: int) -> float:
+    """What one run of an entry saves, less what its guards cost."""
+    return steps * _STEP + _saving(capture.graph.body) - len(capture.guards) * _GUARD
+
+
+def toll(depth: int) -> float:
+    """What it costs to pass a break that lies in this many inlined frames."""
+    return _BREAK * (1 + depth / 2)
+
+
+def _saving(block: Block) -> float:
+    total = 0.0
+    for node in block.nodes:
+        if node.blocks:
+            total += max(map(_saving, node.blocks)) * (_trips(node) if node.op in LOOPS else 1)
+        elif node.op is not Op.CALL:
+            total += _saved_by(node)
+    return total
+
+
+def _trips(loop: Node) -> int:
+    if loop.op is not Op.FOR or any(type(bound) is not int for bound in loop.args[:3]):
+        return _TRIPS
+    start, stop, step = loop.args[:3]
+    return int(min(max((stop - start) // (step or 1), 0), 1 << 62))
+
+
+def _saved_by(node: Node) -> float:
+    made = node.results[0].type if node.results else None
+    if node.op in (Op.REDUCE, Op.STORE):
+        made = getattr(node.args[0], "type", None)
+    if not isinstance(made, ArrayType):
+        return _SCALAR * bool(node.results)
+    elements = 0.0 if node.op is Op.VIEW else 1.0
+    for dim in made.shape:
+        elements *= dim if isinstance(dim, int) else _LENGTH
+    return _ARRAY + elements * _ELEMENT
