@@ -2,6 +2,7 @@
 // prebuilt JupyterLab extension into build/labextension.
 import { execFileSync } from "node:child_process";
 import { copyFileSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
 
 const STATIC = "../tracelab/notebook/static";
@@ -17,13 +18,14 @@ const define = { STYLES: JSON.stringify(await bundle("src/style/index.css")) };
 
 mkdirSync(STATIC, { recursive: true });
 writeFileSync(`${STATIC}/widget.js`, await bundle("src/entries/widget.ts", { define }));
-writeFileSync(`${STATIC}/graphviz.js`, await bundle("@viz-js/viz"));
+const graphviz = gzipSync(await bundle("@viz-js/viz"), { level: 9 });
+writeFileSync(`${STATIC}/graphviz.js.gz`, graphviz);
 
-// The script is in base64 because HTML gives "<!--" and "<script" a meaning even inside scripts,
-// and Graphviz's object code may hold any bytes.
+// The script is in base64 because HTML gives "<!--" and "<script" a meaning even inside scripts.
 const script = Buffer.from(await bundle("src/entries/page.ts", { define })).toString("base64");
 const page = readFileSync("src/entries/page.html", "utf8")
   .replace("@NOTICE@", () => notice)
+  .replace("@GRAPHVIZ@", () => graphviz.toString("base64"))
   .replace("@SCRIPT@", () => script);
 writeFileSync(`${STATIC}/page.html`, page);
 

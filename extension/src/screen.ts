@@ -2,7 +2,7 @@
 import type { Context, Host, Selection, View, ViewName } from "./context";
 import { exportItems } from "./export/menu";
 import type { Bytes } from "./session/decode";
-import type { Recording } from "./session/recording";
+import { type Recording, shortName } from "./session/recording";
 import { button, type Child, fill, h, onKeys, set, uniqueId } from "./ui/dom";
 import { number, placeName } from "./ui/format";
 import { icon } from "./ui/icons";
@@ -100,7 +100,7 @@ export class Screen {
       h(
         "div",
         "flow grow",
-        h("strong", "title mono", summary.title),
+        set(h("strong", "title mono", shortName(summary.title)), { title: summary.title }),
         h("span", "headline", summary.headline),
       ),
       shell.badge,
@@ -224,7 +224,7 @@ export class Screen {
     const parts = [
       `step ${step}`,
       `${position.code.name}, ${placeName(position)}`,
-      `${opname} ${argrepr}`,
+      `${opname} ${argrepr}`.trim(),
     ];
     return [...parts, `trace ${this.recording.traceLabel(position.trace)}`].join(" · ");
   }

@@ -11,9 +11,9 @@ _STATIC = Path(__file__).with_name("static")
 
 
 @cache
-def asset(name: str) -> str:
+def asset(name: str) -> bytes:
     try:
-        return (_STATIC / name).read_text(encoding="utf-8")
+        return (_STATIC / name).read_bytes()
     except FileNotFoundError:
         raise TracelabError(
             f"the explorer has not been built ({name} is missing): run `pip install -e .` in the"

@@ -20,7 +20,7 @@ _MARKS = {"native": "●", "library": "◐", "folded": "·", "python": "○"}
 def to_html(session: Session) -> str:
     """One page that works offline. The session is in base64, so none of its text is markup."""
     file = base64.b64encode(session.to_bytes()).decode()
-    return asset("page.html").replace(_SESSION_SLOT, file)
+    return asset("page.html").decode().replace(_SESSION_SLOT, file)
 
 
 def _row(tag: str, cells: Iterable[object]) -> str:

@@ -24,8 +24,8 @@ MAX_EMBEDDED_BYTES = 2**20
 _MAX_RECOUNTED_STEPS = 50_000
 
 _FILES: dict[str, Callable[[Session], bytes]] = {
-    "graphviz": lambda _: asset("graphviz.js").encode(),
-    "page": lambda _: asset("page.html").encode(),
+    "graphviz": lambda _: asset("graphviz.js.gz"),
+    "page": lambda _: asset("page.html"),
     "redacted": lambda session: session.to_bytes(values=False),
 }
 
@@ -55,7 +55,7 @@ class Explorer(anywidget.AnyWidget):
     snapshot = traitlets.Dict().tag(sync=True)
 
     def __init__(self, session: Session, view: str | None = None) -> None:
-        self._esm = asset("widget.js")
+        self._esm = asset("widget.js").decode()
         self._detach: list[Callable[[], None]] = []
         self.session = session
         self.set_trait("view", view)

@@ -1,13 +1,11 @@
 /** The anywidget. It is sent with every widget, so Graphviz is not part of it. */
 import type { Viz } from "@viz-js/viz";
 import { Explorer } from "../explorer";
+import { startGraphviz } from "../graphviz";
 import { follow, type Model, page, request } from "../kernel";
 
 async function graphvizFromKernel(model: Model): Promise<Viz> {
-  const source = new Blob([await request(model, "graphviz")], { type: "text/javascript" });
-  const url = URL.createObjectURL(source);
-  const viz: Viz = await (await import(url)).instance();
-  URL.revokeObjectURL(url);
+  const viz = await startGraphviz(await request(model, "graphviz"));
   page.graphviz = async () => viz;
   return viz;
 }

@@ -33,19 +33,18 @@ async function unpack(bytes: Bytes): Promise<string> {
   const packed = new Blob([bytes]).stream();
   const stream = isGzip(bytes) ? packed.pipeThrough(new DecompressionStream("gzip")) : packed;
   const reader = stream.getReader();
-  const decoder = new TextDecoder(); // It drops a byte-order mark.
-  let text = "";
+  const chunks: Bytes[] = [];
   for (let size = 0; ;) {
     const { done, value } = await reader.read().catch(() => {
       throw new SessionFormatError("the file is cut off, or its gzip data is damaged");
     });
-    if (done) return text + decoder.decode();
+    if (done) return new Blob(chunks).text(); // It drops a byte-order mark.
     size += value.length;
     if (size > MAX_MEBIBYTES * 2 ** 20) {
       await reader.cancel();
       throw new SessionFormatError(`the file is larger than ${MAX_MEBIBYTES} MiB unpacked`);
     }
-    text += decoder.decode(value, { stream: true });
+    chunks.push(value);
   }
 }
 

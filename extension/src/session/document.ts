@@ -27,6 +27,9 @@ export interface Code {
   first_line: number;
   source: string[];
   instructions: Instruction[];
+  /** False for a helper from the standard library. */
+  user: boolean;
+  columns: [line: number, column: number, endLine: number, endColumn: number][];
 }
 
 export interface Benchmark {
@@ -63,6 +66,7 @@ export const EventKind = { local: 0, cell: 1, stack: 2, parent: 3, read: 4, writ
 export interface Trace extends Place {
   id: string;
   function: string;
+  process: string;
   first_step: number;
   resumes: { trace: number; break: number } | null;
   entry: boolean;
@@ -89,6 +93,7 @@ export interface Guard extends Place {
   source: string;
   check: string;
   step: number;
+  routine: boolean;
 }
 
 export interface Note extends Place {

@@ -13,6 +13,8 @@ export interface Held {
   value: Value | undefined;
   id: number;
   since: number;
+  /** What it held before that. */
+  earlier(): Held;
 }
 
 export interface Access {
@@ -109,11 +111,8 @@ export class History {
   private held(rows: number[] | undefined, step: number): Held {
     const row = this.inForce(rows, step);
     const id = row === undefined ? -1 : this.trace.events.value[row];
-    return {
-      id,
-      value: this.value(id),
-      since: row === undefined ? 0 : this.trace.events.step[row],
-    };
+    const since = row === undefined ? 0 : this.trace.events.step[row];
+    return { id, value: this.value(id), since, earlier: () => this.held(rows, since - 1) };
   }
 
   value(id: number): Value | undefined {
@@ -121,6 +120,12 @@ export class History {
     if (kind[id] === undefined) return undefined;
     const description = { kind: kind[id], type: type[id], text: text[id] };
     return { ...description, source: source[id], node: node[id], name: name[id] };
+  }
+
+  /** The node that made a value, or the input that it is. */
+  nodeOf({ node, source }: Value): GraphNode | undefined {
+    const isInput = ({ kind, label }: GraphNode) => kind === "input" && label === source;
+    return this.nodes.get(node) ?? (source ? this.trace.nodes.find(isInput) : undefined);
   }
 
   steps(frame: number): number[] {

@@ -1,5 +1,5 @@
 /** A debugger's ways to move. Each gives the step to go to, or -1 if there is none. */
-import type { Direction, Position, Recording } from "./recording";
+import { type Direction, isHelper, type Position, type Recording } from "./recording";
 
 export type Motion = (recording: Recording, from: number, direction: Direction) => number;
 
@@ -26,10 +26,15 @@ export const end: Motion = (recording, from, direction) => {
   return step === from ? -1 : step;
 };
 
-/** To the next line, or into the call that comes first. */
+/** To the next line, or into the call that comes first, unless that is a library's helper. */
 export const into: Motion = (recording, from, direction) => {
   const here = recording.at(from);
-  return recording.seek(from, direction, (to) => !sameFrame(to, here) || to.line !== here.line);
+  const folded = (to: Position) => isHelper(to.code) && !isHelper(here.code);
+  return recording.seek(
+    from,
+    direction,
+    (to) => !folded(to) && (!sameFrame(to, here) || to.line !== here.line),
+  );
 };
 
 /** To the next line of this frame or of a caller. */

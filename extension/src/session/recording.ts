@@ -17,6 +17,7 @@ export type Direction = 1 | -1;
 export type StepTest = (position: Position) => boolean;
 
 export const samePlace = (a: Place, b: Place) => a.line === b.line && a.file === b.file;
+export const isHelper = ({ user }: Code) => !user;
 export const placeKey = ({ file, line }: Place) => `${line}:${file}`;
 
 export class Recording {
@@ -25,6 +26,9 @@ export class Recording {
   readonly length: number;
   private readonly histories = new Map<number, History>();
   private readonly lines: Map<string, Line>;
+  private readonly widestFirst: Code[];
+  /** Whether the session was merged from those of several processes. */
+  private readonly merged: boolean;
 
   constructor(readonly document: SessionDocument) {
     this.views = document.views;
@@ -32,6 +36,8 @@ export class Recording {
     const last = this.traces.at(-1);
     this.length = last ? last.first_step + last.steps.frame.length : 0;
     this.lines = new Map(this.views.lines.map((line) => [placeKey(line), line]));
+    this.widestFirst = document.codes.toSorted((a, b) => b.source.length - a.source.length);
+    this.merged = this.traces.some(({ process }) => process !== last?.process);
   }
 
   history(trace: number): History {
@@ -96,17 +102,21 @@ export class Recording {
     const start = { file: code.file, line: code.first_line };
     const encloses = (outer: Code) =>
       covers(outer, start) && outer.source[start.line - outer.first_line] === code.source[0];
-    return this.document.codes
-      .filter(encloses)
-      .reduce(
-        (widest, outer) => (outer.source.length > widest.source.length ? outer : widest),
-        code,
-      );
+    return this.widestFirst.find(encloses) ?? code;
+  }
+
+  /** The widest recorded function whose text holds a line. */
+  outermost(line: Line): Code | undefined {
+    return this.widestFirst.find(
+      (code) => covers(code, line) && code.source[line.line - code.first_line] === line.text,
+    );
   }
 
   traceLabel(index: number): string {
     const trace = this.traces[index];
-    return `#${index} ${shortName(trace.function)}${trace.resumes ? " (resumed)" : ""}`;
+    const remarks = [trace.resumes && "resumed", this.merged && trace.process].filter(Boolean);
+    const label = `#${index} ${shortName(trace.function)}`;
+    return remarks.length ? `${label} (${remarks.join(", ")})` : label;
   }
 }
 

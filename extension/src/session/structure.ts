@@ -55,7 +55,7 @@ function checkTrace(trace: Trace, { codes }: SessionDocument): number {
 export function checkStructure(document: SessionDocument): void {
   expect(Number.isInteger(document.version), "it has no version");
   expectLists(document, ["codes", "traces"]);
-  for (const code of document.codes) expectLists(code, ["source", "instructions"]);
+  for (const code of document.codes) expectLists(code, ["source", "instructions", "columns"]);
   let steps = 0;
   for (const trace of document.traces) {
     expect(trace?.first_step === steps, "its steps are not numbered in order");

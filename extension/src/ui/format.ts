@@ -19,3 +19,8 @@ export function fileName(file: string): string {
 }
 
 export const placeName = ({ file, line }: Place) => fileName(file) + (line ? `:${line}` : "");
+
+const HUES = 6;
+
+/** One of the `data-hue` values that theme.css has a colour for. */
+export const hueOf = (index: number) => index % HUES;

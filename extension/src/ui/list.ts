@@ -29,6 +29,7 @@ export class VirtualList<Item> {
   /** Where the keyboard is. It differs from `current` on rows that cannot be selected. */
   private cursor = -1;
   private hidden = true;
+  private related?: (item: Item) => boolean;
 
   constructor(private readonly options: ListOptions<Item>) {
     this.rowHeight = options.rowHeight ?? ROW_HEIGHT;
@@ -66,6 +67,16 @@ export class VirtualList<Item> {
     this.draw();
   }
 
+  /** The next `show` makes its rows anew. */
+  invalidate(): void {
+    this.drawn.clear();
+  }
+
+  /** From the next `show` on, tints the rows that belong with the selection. */
+  relate(test: (item: Item) => boolean): void {
+    this.related = test;
+  }
+
   private pick(wanted: number): void {
     if (!this.items.length) return;
     const index = clamp(wanted, 0, this.items.length - 1);
@@ -93,6 +104,7 @@ export class VirtualList<Item> {
     for (let index = first; index < end; index++) {
       const row = this.drawn.get(index) ?? this.makeRow(index);
       row.classList.toggle("tl-cursor", index === this.cursor);
+      row.classList.toggle("tl-related", this.related?.(this.items[index]) ?? false);
       rows.set(index, set(row, { "aria-selected": index === this.current }));
     }
     const { children } = this.rows;

@@ -88,22 +88,29 @@ export function rewrite({ before, after }: Advice): Child {
   return (
     before &&
     after &&
-    h("div", "rewrite", side("− Instead of", "before", before), side("+ Write", "after", after))
+    h(
+      "div",
+      "rewrite",
+      side("− For example, instead of", "before", before),
+      side("+ write", "after", after),
+    )
   );
 }
 
 export interface Bar {
   label: Child;
+  title?: string;
   seconds: number;
   tone: string;
 }
 
 export function bars(rows: Bar[]): HTMLElement {
   const longest = Math.max(...rows.map(({ seconds }) => seconds)) || 1;
-  const row = ({ label, seconds, tone }: Bar) => {
+  const row = ({ label, title, seconds, tone }: Bar) => {
     const bar = h("span", `bar ${tone}`);
     bar.style.width = `${clamp((seconds / longest) * 100, 0, 100)}%`;
-    return [h("span", "clip", label), h("span", "", bar), h("span", "figure", duration(seconds))];
+    const name = set(h("span", "clip", label), { title });
+    return [name, h("span", "", bar), h("span", "figure", duration(seconds))];
   };
   return h("div", "bars", rows.map(row));
 }

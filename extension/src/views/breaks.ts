@@ -2,6 +2,7 @@
 import { type Context, selectedPlace, type Selection, type View } from "../context";
 import type { BreakGroup } from "../session/document";
 import { samePlace, shortName } from "../session/recording";
+import { columns } from "../ui/columns";
 import { button, type Child, fill, h, set } from "../ui/dom";
 import { count, duration, number, placeName } from "../ui/format";
 import { highlight } from "../ui/highlight";
@@ -22,8 +23,9 @@ function groupRow(group: BreakGroup): HTMLElement {
   const where = `${shortName(group.function)}, ${placeName(group)}`;
   return h(
     "div",
-    "two-lines",
+    "stacked",
     h("div", "", badge(group.code, "python"), h("strong", "clip", prose(group.title))),
+    h("div", "dim", h("span", "clip", group.reason.replaceAll("`", ""))),
     h("div", "dim", h("span", "clip grow", where), h("span", "figure", `${number(group.hits)}×`)),
   );
 }
@@ -100,7 +102,7 @@ export function breaks(context: Context): View {
   if (!groups.length) return { element: withoutBreaks(context), update() {} };
   const list = new VirtualList<BreakGroup>({
     label: "Breaks",
-    rowHeight: 46,
+    rowHeight: 64,
     row: groupRow,
     pick: ({ step }, group) => context.select({ step, group }),
     open: ({ step }) => context.select({ step }, "steps"),
@@ -122,9 +124,8 @@ export function breaks(context: Context): View {
   }
 
   return {
-    element: h(
-      "div",
-      "split master",
+    element: columns(
+      "master",
       pane(count(groups.length, "cause"), "", null, list.element),
       details,
     ),

@@ -8,7 +8,7 @@ import { badge, codeBlock, stepLink } from "../ui/parts";
 const DETAIL_LABELS = new Map([
   ["key", "missing key"],
   ["keys", "keys present"],
-  ["source", "dict from"],
+  ["source", "dict"],
 ]);
 
 function whereabouts(context: Context, { step }: Failure): Child {

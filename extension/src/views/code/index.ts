@@ -1,20 +1,13 @@
-/** What runs: the graph as NumPy source, kernels, the guard function and resume bytecode. */
+/** What runs, beside the source that it came from: graph, kernels, guards and resume bytecode. */
 import { type Context, selectedPlace, type Selection, type View } from "../../context";
-import { samePlace } from "../../session/recording";
-import { type Child, fill, h, set } from "../../ui/dom";
-import { placeName } from "../../ui/format";
+import { placeKey, samePlace } from "../../session/recording";
+import { columns } from "../../ui/columns";
+import { button, type Child, fill, h, set } from "../../ui/dom";
 import { highlight } from "../../ui/highlight";
-import { VirtualList } from "../../ui/list";
-import {
-  autotuning,
-  empty,
-  kernelStatus,
-  pane,
-  prose,
-  stepLink,
-  traceChooser,
-} from "../../ui/parts";
-import { type CodeLine, type Listing, listingsOf, type Origin } from "./listings";
+import { paged, VirtualList } from "../../ui/list";
+import { autotuning, empty, kernelStatus, pane, prose, traceChooser } from "../../ui/parts";
+import { lineOf, rowAt, type SourceRow, sourceRow, sourceRows } from "../source";
+import { type CodeLine, type Listing, listingsOf } from "./listings";
 
 function kernelFacts({ kernel }: Listing): Child {
   return (
@@ -22,12 +15,17 @@ function kernelFacts({ kernel }: Listing): Child {
   );
 }
 
-function sourceOf(context: Context, trace: number, origin: Origin | undefined): Child {
-  if (!origin?.line) return h("span", "dim", "The numbers on the right are lines of your source.");
-  return [
-    stepLink(context, context.recording.sessionStep(trace, origin.step), placeName(origin)),
-    h("span", "mono clip grow", highlight(context.recording.textAt(origin).trim())),
-  ];
+/** The source of the functions that a trace ran. */
+function sourceOf({ recording }: Context, trace: number): SourceRow[] {
+  const codes = [...new Set(recording.traces[trace].frames.code)];
+  const places = new Set(
+    codes.flatMap((index) => {
+      const { file, instructions } = recording.document.codes[index];
+      return instructions.map(([, , , line]) => placeKey({ file, line }));
+    }),
+  );
+  const lines = recording.views.lines.filter((line) => places.has(placeKey(line)));
+  return sourceRows(recording, lines);
 }
 
 export function code(context: Context): View {
@@ -35,31 +33,37 @@ export function code(context: Context): View {
   let trace = -1;
   let listings: Listing[] = [];
   let listing: Listing | undefined;
+  let rows: SourceRow[] = [];
   /** Many lines share an origin, so the selection alone cannot tell which one was clicked. */
   let clicked: CodeLine | undefined;
 
-  const pickLine = ({ origin }: CodeLine, view?: "steps") => {
+  const pickLine = ({ origins: [origin] }: CodeLine, view?: "steps") => {
     const step = origin && recording.sessionStep(trace, origin.step);
     context.select({ trace, step, node: origin?.node, guard: origin?.guard, place: origin }, view);
   };
-  const index = new VirtualList<Listing>({
-    label: "Listings",
-    rowHeight: 42,
-    row: ({ title, remark }) =>
-      h("div", "two-lines", h("strong", "clip", title), h("span", "dim clip", remark)),
-    pick: ({ key }) => context.select({ ...context.selection(), listing: key }),
+  const pickSource = (row: SourceRow, view?: "steps") => {
+    const place = lineOf(row);
+    if (!place) return;
+    // Stay in this trace, although the line's first step may be in another.
+    const first = recording.traces[trace].first_step;
+    const step = recording.seek(first - 1, 1, (at) => at.trace !== trace || samePlace(at, place));
+    context.select({ trace, place, step: recording.traceAt(step) === trace ? step : -1 }, view);
+  };
+  const source = new VirtualList<SourceRow>({
+    label: "Your source",
+    classes: "mono",
+    row: (row) => sourceRow(row),
+    pick: (row) => pickSource(row),
+    open: (row) => pickSource(row, "steps"),
   });
   const lines = new VirtualList<CodeLine>({
     label: "Generated code",
     classes: "mono wide-rows",
-    row: ({ text, origin }, at) =>
-      h(
-        "div",
-        "line",
-        h("span", "lineno", at + 1),
-        h("span", "grow", highlight(text)),
-        origin?.line ? h("span", "from", `line ${origin.line}`) : null,
-      ),
+    row({ text, origins }, at) {
+      const from = [...new Set(origins.map(({ line }) => line).filter(Boolean))].join(", ");
+      const numbered = [h("span", "lineno", at + 1), h("span", "grow", highlight(text))];
+      return h("div", "line", numbered, from && h("span", "from", `line ${from}`));
+    },
     pick(line) {
       clicked = line;
       pickLine(line);
@@ -67,42 +71,64 @@ export function code(context: Context): View {
     open: (line) => pickLine(line, "steps"),
   });
   const chooser = traceChooser(context, "Trace", [...recording.traces.keys()]);
+  const index = set(h("span", "choices grow"), { role: "group", "aria-label": "Listings" });
+  const remark = h("span", "dim clip");
   const facts = h("div", "kernel");
-  const strip = set(h("div", "strip flow"), { role: "group", "aria-label": "Source line" });
   const none = empty("No generated code", "This trace ended before any was made.");
+
+  function choice({ key, title }: Listing): HTMLElement {
+    const pick = () => context.select({ ...context.selection(), listing: key });
+    return set(button("choice", pick, title), { "data-key": key });
+  }
 
   function selectedLine(selection: Selection, all: CodeLine[]): number {
     if (selection.initial) return -1;
+    if (clicked && clicked.origins[0] === selection.place && all.includes(clicked)) {
+      return all.indexOf(clicked);
+    }
     const place = selectedPlace(recording, selection);
-    const tests: ((line: CodeLine) => unknown)[] = [
-      (line) => line === clicked && line.origin === selection.place,
-      ({ origin }) => selection.node !== undefined && origin?.node === selection.node,
-      ({ origin }) => origin && recording.sessionStep(trace, origin.step) === selection.step,
-      ({ origin }) => origin && place && samePlace(origin, place),
+    const tests: ((origin: CodeLine["origins"][number]) => unknown)[] = [
+      ({ node }) => node !== undefined && node === selection.node,
+      ({ guard }) => guard !== undefined && guard === selection.guard,
+      ({ step }) => recording.sessionStep(trace, step) === selection.step,
+      (origin) => place && samePlace(origin, place),
     ];
-    return tests.map((test) => all.findIndex(test)).find((at) => at >= 0) ?? -1;
+    const found = tests.map((test) => all.findIndex(({ origins }) => origins.some(test)));
+    return found.find((at) => at >= 0) ?? -1;
   }
 
   return {
     element: h(
       "div",
-      "split master narrow-master",
-      pane("Trace", "", chooser.element, index.element),
-      h("div", "column", none, facts, lines.element, strip),
+      "column",
+      h("div", "toolbar ruled", chooser.element, index),
+      columns(
+        "code",
+        pane("Your source", "", null, source.element),
+        pane("What runs", "", remark, none, facts, lines.element),
+      ),
     ),
     update(selection) {
-      if (selection.trace !== trace) listings = listingsOf(recording.history(selection.trace));
-      trace = selection.trace;
+      if (selection.trace !== trace) {
+        trace = selection.trace;
+        listings = listingsOf(recording.history(trace));
+        rows = sourceOf(context, trace);
+        fill(index, paged(listings, choice));
+      }
       const wanted = selection.listing ?? listing?.key;
       listing = listings.find(({ key }) => key === wanted) ?? listings.at(0);
+      for (const each of index.querySelectorAll<HTMLElement>("[data-key]")) {
+        set(each, { "aria-pressed": each.dataset.key === listing?.key });
+      }
       const all = listing?.lines ?? [];
-      const line = selectedLine(selection, all);
+      const place = selection.initial ? undefined : selectedPlace(recording, selection);
       chooser.update(trace);
       none.hidden = listing !== undefined;
-      index.show(listings, listing ? listings.indexOf(listing) : -1);
-      lines.show(all, line);
+      source.show(rows, rowAt(rows, place));
+      lines.relate(({ origins }) => origins.some((origin) => place && samePlace(origin, place)));
+      lines.show(all, selectedLine(selection, all));
+      fill(remark, listing?.remark);
       fill(facts, listing && kernelFacts(listing));
-      fill(strip, sourceOf(context, trace, all[line]?.origin));
     },
   };
 }

@@ -11,7 +11,8 @@ export interface Origin extends Place {
 
 export interface CodeLine {
   text: string;
-  origin?: Origin;
+  /** The first is where a click leads. */
+  origins: Origin[];
 }
 
 export interface Listing {
@@ -30,33 +31,56 @@ const originOf = ({ file, line, step, id }: GraphNode): Origin => ({ file, line,
 function statementKey(text: string): string | undefined {
   const statement = text.trim();
   const keyword = /^(for \w+|while|if|return|break)\b/.exec(statement);
+  if (/^(exit \d|return leave\()/.test(statement)) return "exit";
   if (keyword) return keyword[1];
+  const called = /^[\w.]+\(/.exec(statement);
+  if (called) return called[0];
   const assigned = /^(\w+)(, \w+)* = /.exec(statement);
   return assigned?.[1] ?? (/^[\w.]+(\[.*\])? \S{0,2}= /.test(statement) ? "store" : undefined);
 }
 
-/** Statements come in the order of their nodes, though short expressions are nested in others. */
-function graphLines({ graph_source, nodes }: Trace): CodeLine[] {
+/** Statements come in the order of their nodes, and hold the unprinted nodes before them. */
+function nodesOfLines(lines: string[], nodes: GraphNode[]): GraphNode[][] {
   const waiting = new Map<string | undefined, GraphNode[]>();
-  for (const node of nodes.toReversed()) {
-    if (node.line > 0) append(waiting, statementKey(node.text), node);
-  }
+  for (const node of nodes.toReversed()) append(waiting, statementKey(node.text), node);
   waiting.delete(undefined);
-  return split(graph_source).map((text) => {
-    const node = waiting.get(statementKey(text))?.pop();
-    return { text, origin: node && originOf(node) };
-  });
+  const heads = lines.map((text) => waiting.get(statementKey(text))?.pop());
+  const held = new Map(heads.flatMap((head) => (head ? [[head, [head]]] : [])));
+  let nested: GraphNode[] = [];
+  for (const node of nodes) {
+    if (held.has(node)) {
+      held.set(node, [node, ...nested]);
+      nested = [];
+    } else if (node.kind === "op" || node.kind === "library") nested.push(node);
+  }
+  return heads.map((head) => (head ? held.get(head)! : []));
 }
 
-/** A kernel names the line that each part comes from in a comment: "# line 12". */
+function graphLines(trace: Trace): CodeLine[] {
+  const lines = split(trace.graph_source);
+  const printed = nodesOfLines(lines, trace.nodes);
+  return lines.map((text, at) => ({
+    text,
+    origins: printed[at].filter(({ line }) => line > 0).map(originOf),
+  }));
+}
+
+/** Comments name the lines that the statements after or before them come from: "# line 12, 7". */
 function kernelLines({ trace, kernels }: History, kernel: Kernel): CodeLine[] {
   const placed = trace.nodes.filter(({ id, line }) => kernels.get(id) === kernel && line > 0);
-  const byLine = new Map(placed.map((node) => [node.line, node]));
-  let node = placed.at(0);
-  return split(kernel.source).map((text) => {
-    node = byLine.get(Number(/#.*\bline (\d+)/.exec(text)?.[1])) ?? node;
-    return { text, origin: node && text.trim() ? originOf(node) : undefined };
-  });
+  const byLine = new Map(placed.map((node) => [node.line, originOf(node)]));
+  const lines: CodeLine[] = [];
+  let origins: Origin[] = [];
+  let pending: Origin[] = [];
+  for (const whole of split(kernel.source)) {
+    const comment = /\s*# lines? ([\d, ]+)$/.exec(whole);
+    const text = comment ? whole.slice(0, comment.index) : whole;
+    pending.push(...(comment?.[1].split(",") ?? []).flatMap((at) => byLine.get(Number(at)) ?? []));
+    if (comment && !text) continue;
+    if (pending.length) [origins, pending] = [[...new Set(pending)], []];
+    lines.push({ text, origins: text.trim() ? origins : [] });
+  }
+  return lines;
 }
 
 /** A load names its source in a comment, and a test begins with the name that was loaded. */
@@ -71,37 +95,43 @@ function guardLines({ guard_source, guards }: Trace): CodeLine[] {
     const loaded = load && bySource.get(load[2]);
     if (loaded) byName.set(load[1], loaded);
     const names = load ? [load[1]] : (text.match(/\w+/g) ?? []);
-    return { text, origin: names.map((name) => byName.get(name)).find(Boolean) };
+    return { text, origins: names.flatMap((name) => byName.get(name) ?? []).slice(0, 1) };
   });
 }
 
 function resumeLines({ resume_code, file, line, step }: Break): CodeLine[] {
-  return split(resume_code).map((text) => ({ text, origin: { file, line, step } }));
+  return split(resume_code).map((text) => ({ text, origins: [{ file, line, step }] }));
 }
 
 export function listingsOf(history: History): Listing[] {
   const { trace } = history;
-  const kernels = trace.kernels.map((kernel) => ({
+  const built = trace.kernels.filter(({ source, timings }) => source || timings.length);
+  const kernels = built.map((kernel) => ({
     key: `kernel ${kernel.name}`,
-    title: `Kernel ${kernel.name}`,
-    remark: !kernel.native ? "runs in NumPy" : kernel.cached ? "native, from the cache" : "native",
+    title: kernel.name,
+    remark: kernel.native ? "a fused native kernel" : "a kernel that NumPy runs instead",
     lines: kernelLines(history, kernel),
     kernel,
   }));
   const resumes = trace.breaks.map((record, index) => ({
     key: `resume ${index}`,
     title: "Resume bytecode",
-    remark: `at ${record.code}, line ${record.line}`,
+    remark: `how Python goes on at ${record.code}, line ${record.line}`,
     lines: resumeLines(record),
   }));
-  const reproducer = split(trace.reproducer).map((text) => ({ text }));
+  const reproducer = split(trace.reproducer).map((text) => ({ text, origins: [] }));
   const listings: Listing[] = [
-    { key: "graph", title: "Graph", remark: "as NumPy source", lines: graphLines(trace) },
+    {
+      key: "graph",
+      title: "Graph",
+      remark: "the graph as NumPy source",
+      lines: graphLines(trace),
+    },
     ...kernels,
     {
       key: "guards",
       title: "Guard function",
-      remark: "runs before each call",
+      remark: "the guards, checked before each call",
       lines: guardLines(trace),
     },
     ...resumes,

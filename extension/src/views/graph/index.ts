@@ -1,6 +1,7 @@
 /** What was captured, growing with the current step. */
 import { type Context, type Selection, selectNode, type View } from "../../context";
 import type { Cluster, GraphNode } from "../../session/document";
+import { columns } from "../../ui/columns";
 import { button, fill, h, onKeys, set } from "../../ui/dom";
 import { empty, scroller, traceChooser } from "../../ui/parts";
 import { describeGraph, describeNode } from "./inspector";
@@ -14,6 +15,16 @@ const GROUPINGS: [label: string, kinds: Cluster["kind"][]][] = [
   ["kernels", ["kernel"]],
 ];
 
+const DETAILS = "Show checkpoints, and the values that each exit hands to Python";
+
+/** An edge longer than this, in points, is drawn faintly unless it is the selected node's. */
+const LONG_EDGE = 200;
+
+function isLong(edge: SVGGElement): boolean {
+  const { width, height } = edge.getBBox();
+  return Math.hypot(width, height) > LONG_EDGE;
+}
+
 class GraphView implements View {
   readonly element: HTMLElement;
   private readonly viewport = new Viewport((target) => this.click(target));
@@ -26,6 +37,7 @@ class GraphView implements View {
     () => this.change((each) => each.expandAll()),
     "Expand",
   );
+  private readonly detailed = set(h("input"), { type: "checkbox" });
   private readonly switches = new Map<HTMLInputElement, Cluster["kind"][]>();
   private readonly outlines = new Map<number, Outline>();
   private readonly chooser;
@@ -49,8 +61,9 @@ class GraphView implements View {
       h(
         "span",
         "flow grow",
-        h("span", "dim wide", "Group by"),
+        h("span", "dim wide", "Show"),
         GROUPINGS.map((each) => this.grouping(...each)),
+        set(h("label", "check", this.detailed, "exits"), { title: DETAILS }),
       ),
       h(
         "span",
@@ -64,7 +77,10 @@ class GraphView implements View {
       "div",
       "column",
       toolbar,
-      h("div", "split graph", this.viewport.element, this.inspector),
+      columns("graph", this.viewport.element, this.inspector),
+    );
+    this.detailed.addEventListener("change", () =>
+      this.change((outline) => (outline.detailed = this.detailed.checked)),
     );
     onKeys(this.viewport.element, {
       ArrowDown: () => this.walk(1),
@@ -89,7 +105,7 @@ class GraphView implements View {
     const { traces, views } = this.context.recording;
     const graph = views.graphs.findLast(({ trace }) => trace <= selection.trace) ?? views.graphs[0];
     if (!this.outlines.has(graph.trace)) {
-      this.outlines.set(graph.trace, new Outline(graph, traces[graph.trace].nodes));
+      this.outlines.set(graph.trace, new Outline(graph, traces[graph.trace]));
     }
     return this.outlines.get(graph.trace)!;
   }
@@ -115,6 +131,7 @@ class GraphView implements View {
     const generation = ++this.generation;
     // Opening all of a large graph at once would freeze the page while it is laid out.
     this.expandAll.disabled = outline.large;
+    this.detailed.checked = outline.detailed;
     for (const [input, [kind]] of this.switches) {
       input.checked = !outline.dissolved.has(kind);
       input.disabled = outline.large;
@@ -128,6 +145,8 @@ class GraphView implements View {
       this.drawing = drawing;
       this.adopt(picture, drawing);
       this.viewport.show(picture, keepPosition);
+      const edges = [...picture.querySelectorAll<SVGGElement>(".tl-edge")];
+      for (const edge of edges.filter(isLong)) edge.classList.add("tl-long");
       this.paint();
     } catch (error) {
       this.viewport.say(empty("The graph could not be laid out", String(error)));
@@ -164,7 +183,7 @@ class GraphView implements View {
     const { nodes, first_step } = this.context.recording.traces[trace];
     return nodes.find((each) =>
       node === undefined
-        ? each.kind !== "input" && each.step === step - first_step
+        ? each.kind !== "input" && each.op !== "checkpoint" && each.step === step - first_step
         : each.id === node,
     );
   }
@@ -176,11 +195,11 @@ class GraphView implements View {
   }
 
   private paint(): void {
-    const { graph } = this.outline!;
+    const { graph, names } = this.outline!;
     const node = this.currentNode();
     fill(
       this.inspector,
-      node ? describeNode(this.context, graph.trace, node) : describeGraph(graph),
+      node ? describeNode(this.context, graph.trace, node, names) : describeGraph(graph),
     );
     if (!this.drawing) return;
     const { step, initial } = this.context.selection();
@@ -199,7 +218,11 @@ class GraphView implements View {
       const element = this.elements.get(id);
       if (element) set(element, { "data-future": future.has(target), "data-near": near });
     }
-    if (current) this.viewport.reveal(this.elements.get(current.id)!);
+    // Most steps make no node: then the drawing follows the newest.
+    const made = [...this.drawing.boxes.values()].filter(({ id }) => !future.has(id));
+    const newest =
+      current ?? (initial ? undefined : made.findLast(({ nodes }) => nodes[0].step >= 0));
+    if (newest) this.viewport.reveal(this.elements.get(newest.id)!);
   }
 
   private click(target: Element): void {
@@ -227,7 +250,7 @@ class GraphView implements View {
 
   private walk(by: number): void {
     const { trace } = this.outline!.graph;
-    const { nodes } = this.context.recording.traces[trace];
+    const nodes = [...(this.drawing?.boxes.values() ?? [])].flatMap((box) => box.nodes);
     const next = nodes[nodes.indexOf(this.currentNode()!) + by];
     if (next) selectNode(this.context, trace, next.id);
   }

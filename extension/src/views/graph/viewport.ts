@@ -1,9 +1,10 @@
 /** Pans and zooms a drawing. */
 import { type Child, clamp, fill, h, onDrag, onKeys, onResize, set } from "../../ui/dom";
 import { iconButton } from "../../ui/icons";
+import { Minimap } from "./minimap";
 
 /** Below this scale the labels cannot be read. */
-const LEGIBLE = 0.75;
+const LEGIBLE = 0.85;
 const LARGEST_FIT = 1.15;
 const MARGIN = 12;
 /** A press that moves less than this many pixels is a click. */
@@ -16,6 +17,10 @@ export class Viewport {
     "aria-label": "Graph",
   });
   readonly tools: HTMLElement;
+  private readonly minimap = new Minimap((x, y) => {
+    const { clientWidth, clientHeight } = this.element;
+    this.moveTo(clientWidth / 2 - x * this.scale, clientHeight / 2 - y * this.scale);
+  });
   private drawing?: SVGSVGElement;
   private x = 0;
   private y = 0;
@@ -63,7 +68,8 @@ export class Viewport {
   show(drawing: SVGSVGElement, keepPosition: boolean): void {
     const { width, height } = drawing.viewBox.baseVal;
     this.drawing = set(drawing, { width, height });
-    fill(this.element, drawing);
+    fill(this.element, drawing, this.minimap.element);
+    this.minimap.draw(drawing);
     if (keepPosition && this.moved) this.moveTo(this.x, this.y);
     else this.fit(LEGIBLE);
   }
@@ -101,7 +107,13 @@ export class Viewport {
     );
     this.scale = clamp(whole, smallest, LARGEST_FIT);
     const top = Math.max(MARGIN, (clientHeight - height * this.scale) / 2);
-    this.moveTo((clientWidth - width * this.scale) / 2, top);
+    // A drawing that is too wide is shown where it begins.
+    const start = this.drawing
+      .querySelector<SVGGElement>(".tl-node:not([data-tone=input])")
+      ?.getBBox();
+    const spare = clientWidth - width * this.scale;
+    const left = clientWidth / 2 - (start ? start.x + start.width / 2 : width / 2) * this.scale;
+    this.moveTo(spare >= 0 ? spare / 2 : clamp(left, spare, 0), top);
     this.moved = smallest < LEGIBLE;
   }
 
@@ -124,5 +136,8 @@ export class Viewport {
     this.y = clamp(y, clientHeight / 3 - height * this.scale, (2 * clientHeight) / 3);
     this.moved = true;
     this.drawing.style.transform = `translate(${this.x}px, ${this.y}px) scale(${this.scale})`;
+    const { x: left, y: top, scale } = this;
+    const sight = { width: clientWidth / scale, height: clientHeight / scale };
+    this.minimap.show({ x: -left / scale, y: -top / scale, ...sight });
   }
 }

@@ -2,33 +2,19 @@
 import type { Context, Selection, View } from "../../context";
 import type { Code, Instruction } from "../../session/document";
 import type { LiveFrame } from "../../session/history";
-import { samePlace, type StepTest } from "../../session/recording";
+import { isHelper, samePlace, type StepTest } from "../../session/recording";
+import { columns } from "../../ui/columns";
 import { button, fill, h, set } from "../../ui/dom";
 import { fileName } from "../../ui/format";
-import { dedent, highlight, insideStrings } from "../../ui/highlight";
+import { highlight } from "../../ui/highlight";
 import { VirtualList } from "../../ui/list";
-import { badge, empty, pane, verdictMark } from "../../ui/parts";
+import { empty, pane } from "../../ui/parts";
 import { failureBanner } from "../failure";
+import { type Annotations, annotations, type SourceLine, sourceLines, sourceRow } from "./source";
 import { statePane } from "./state";
 
-interface SourceLine {
-  file: string;
-  line: number;
-  text: string;
-  quoted: boolean;
-}
-
 const MOST_CRUMBS = 12;
-
-function sourceLines({ file, first_line, source }: Code): SourceLine[] {
-  const quoted = insideStrings(source);
-  return dedent(source).map((text, at) => ({
-    file,
-    line: first_line + at,
-    text,
-    quoted: quoted[at],
-  }));
-}
+const MARGIN = 16;
 
 /** Goes to the first step that passes the test: in the shown frame if it has one, else the next. */
 function goTo(context: Context, frame: number, test: StepTest): void {
@@ -54,7 +40,12 @@ function crumbs(
     const line = code.instructions[instruction]?.[3];
     const pick = () =>
       context.select({ step, frame, place: line ? { file: code.file, line } : undefined });
-    const element = button("crumb", pick, code.name, line ? h("span", "dim", `:${line}`) : "");
+    const element = button(
+      isHelper(code) ? "crumb dim" : "crumb",
+      pick,
+      code.name,
+      line ? h("span", "dim", `:${line}`) : "",
+    );
     return set(element, { "aria-current": frame === shown.frame, title: code.qualname });
   };
   // A deep recursion shows the frames around the chosen one.
@@ -64,25 +55,23 @@ function crumbs(
   return [more(start), chain.slice(start, end).map(crumb), more(chain.length - end)];
 }
 
+/** Scrolls a long line sideways, to its start if that shows the marked expression. */
+function revealExpression(list: HTMLElement): void {
+  const mark = list.querySelector(".tl-expression")?.getBoundingClientRect();
+  const origin = list.getBoundingClientRect().left - list.scrollLeft;
+  const needed = mark ? Math.min(mark.right + MARGIN - list.clientWidth, mark.left - MARGIN) : 0;
+  list.scrollLeft = Math.max(0, needed - origin);
+}
+
 export function steps(context: Context): View {
   const { recording } = context;
   let shown: { frame: number; code: Code; lines: SourceLine[] } | undefined;
+  let notes: Annotations = { values: new Map() };
 
   const source = new VirtualList<SourceLine>({
     label: "Source",
     classes: "mono wide-rows",
-    row(line) {
-      const verdict = recording.verdictAt(line);
-      const row = h(
-        "div",
-        "line",
-        verdictMark(verdict?.verdict),
-        h("span", "lineno", line.line),
-        h("span", "", line.quoted ? h("span", "string", line.text) : highlight(line.text)),
-        verdict?.code && badge(verdict.code, "python"),
-      );
-      return set(row, { title: verdict?.reason || undefined });
-    },
+    row: (line) => sourceRow(recording, line, notes),
     pick: (line) => goTo(context, shown!.frame, (position) => samePlace(position, line)),
   });
   const bytecode = new VirtualList<Instruction>({
@@ -102,28 +91,19 @@ export function steps(context: Context): View {
   });
   const state = statePane(context);
   const callStack = set(h("nav", "crumbs grow"), { "aria-label": "Call stack" });
-  const file = h("span", "dim");
+  const file = h("span", "dim wide");
   const missing = empty("No source", "Python could not find the text of this function.");
+  const head = h("div", "pane-head", callStack, file);
+  const sourcePane = set(h("section", "pane source", head, missing, source.element), {
+    "aria-label": "Source",
+  });
   const element = h(
     "div",
     "steps",
     failureBanner(context),
-    h(
-      "div",
+    columns(
       "panes",
-      set(
-        h(
-          "section",
-          "pane source",
-          h("div", "pane-head", callStack, file),
-          missing,
-          source.element,
-        ),
-        {
-          "aria-label": "Source",
-        },
-      ),
-      pane("Bytecode", "bytecode", null, bytecode.element),
+      columns("program", sourcePane, pane("Bytecode", "bytecode", null, bytecode.element)),
       pane("State", "", h("span", "dim", "before this step"), state.element),
     ),
   );
@@ -141,8 +121,12 @@ export function steps(context: Context): View {
       element.classList.toggle("tl-failed", selection.step === recording.views.failure?.step);
       missing.hidden = lines.length > 0;
       fill(callStack, crumbs(context, selection, chain, live));
+      if (live === chain.at(-1)) callStack.scrollLeft = callStack.scrollWidth;
       fill(set(file, { title: code.file }), fileName(code.file));
+      notes = annotations(recording.history(trace), code, live, local);
+      source.invalidate();
       source.show(lines, lines.length ? line - lines[0].line : -1);
+      revealExpression(source.element);
       bytecode.show(code.instructions, live.instruction);
       state.update({ ...selection, trace }, live);
     },

@@ -62,8 +62,10 @@ function entries(history: History, live: LiveFrame, step: number, earlier: numbe
 function provenance(context: Context, trace: number, entry: Entry): HTMLElement {
   const { recording } = context;
   const { value, was, cell } = entry;
-  const node = value && recording.history(trace).nodes.get(value.node);
-  const guard = recording.traces[trace].guards.findIndex(({ source }) => source === value?.source);
+  const node = value && recording.history(trace).nodeOf(value);
+  const guard = recording.traces[trace].guards.findLastIndex(
+    ({ source }) => source === value?.source,
+  );
   const placed = recording.sessionStep(trace, entry.placed());
   const at = (step: number) =>
     step >= 0 && stepLink(context, step, `line ${recording.at(step).line}, step ${step}`);
@@ -110,13 +112,14 @@ export function statePane(context: Context) {
       fill(origin, opened && provenance(context, trace, entry));
       set(head, { "aria-expanded": opened === key });
     };
-    const remark = entry.remark ?? (value?.source === name ? "" : value?.source);
+    const remark =
+      entry.remark ?? ([name, value?.text].includes(value?.source) ? "" : value?.source);
     const head = button(
       was === undefined ? "variable" : "variable changed",
       toggle,
       h("span", "name", name),
       value ? valueText(value) : h("span", "value dim", "empty"),
-      value?.name && value.name !== name && h("span", "chip", value.name),
+      !remark && value?.name && value.name !== name && h("span", "chip", value.name),
       remark && h("span", "remark", remark),
       was !== undefined && badge(was ? "changed" : "new", "fresh"),
     );

@@ -1,7 +1,8 @@
 /** The inlining timeline: one row for each depth, with breaks and the failure marked above. */
 import type { Context, View } from "../../context";
+import { isHelper } from "../../session/recording";
 import { clamp, fill, h, onDrag, onKeys, onResize, set } from "../../ui/dom";
-import { count } from "../../ui/format";
+import { count, hueOf } from "../../ui/format";
 import { iconButton } from "../../ui/icons";
 
 const LANE = 17;
@@ -9,7 +10,6 @@ const MARKER_LANE = 13;
 /** Spans narrower than this many pixels are drawn together. */
 const NARROWEST = 4;
 const FEWEST_STEPS = 8;
-const HUES = 6;
 
 interface Block {
   first: number;
@@ -77,9 +77,11 @@ export function timeline(context: Context): View {
     element.title = "Several short calls: zoom in";
     if (span >= 0) {
       const [trace, frame] = [spans.trace[span], spans.frame[span]];
-      const { name } = recording.codeOf(trace, frame);
-      element.append(name);
-      element.dataset.hue = String(recording.traces[trace].frames.code[frame] % HUES);
+      const code = recording.codeOf(trace, frame);
+      const { name } = code;
+      element.classList.toggle("tl-helper", isHelper(code));
+      element.append(depth === 0 && recording.traces.length > 1 ? `#${trace} ${name}` : name);
+      element.dataset.hue = String(hueOf(recording.traces[trace].frames.code[frame]));
       element.title = `${name}: ${count(last + 1 - first, "step")} of ${recording.traceLabel(trace)}`;
     }
     element.addEventListener("dblclick", () => frame(first, last + 1 - first));

@@ -1,14 +1,15 @@
 /** Frames as nested scopes, the cells beside them, and an arrow for each use of a cell. */
-import type { Context, Selection, View } from "../context";
-import type { Binding, Value } from "../session/document";
-import { type Access, append, type History } from "../session/history";
-import { shortName } from "../session/recording";
-import { button, type Child, fill, h, onResize, set, svg } from "../ui/dom";
-import { count } from "../ui/format";
-import { paged } from "../ui/list";
-import { badge, empty, scroller, stepLink, valueText } from "../ui/parts";
+import type { Context, Selection, View } from "../../context";
+import type { Binding, Value } from "../../session/document";
+import { type Access, append, type History } from "../../session/history";
+import { shortName } from "../../session/recording";
+import { button, type Child, fill, h, onResize, set, svg } from "../../ui/dom";
+import { count, hueOf } from "../../ui/format";
+import { paged, ROW_HEIGHT } from "../../ui/list";
+import { badge, empty, scroller, stepLink, valueText } from "../../ui/parts";
 
 const MOST_SCOPES = 40;
+const BEND = 6;
 const ROLES = { owns: "owns", uses: "uses", passes: "only passes on" };
 
 interface Scope {
@@ -64,8 +65,8 @@ function scopesAt(history: History, callees: Map<number, number[]>, step: number
 
 function contentKind(history: History, value: Value | undefined): string {
   if (!value) return "empty";
-  const node = history.nodes.get(value.node);
-  if (value.node < -1 || node?.kind === "input") return "graph input";
+  const node = history.nodeOf(value);
+  if (node?.kind === "input") return "graph input";
   if (node || value.kind === "array" || value.kind === "number") return "graph value";
   return value.kind === "unread" ? "not read yet" : value.kind;
 }
@@ -138,12 +139,12 @@ class Diagram {
       () => this.pick(cell, frame),
       h("span", `role ${role}`, ROLES[role]),
       " ",
-      h("span", "mono grow", name),
+      h("span", "mono grow name", name),
       " ",
       h("span", "dim wide", usage(accesses)),
     );
     this.uses.push({ binding, row });
-    return set(row, { "aria-pressed": cell === this.selection.cell });
+    return set(row, { "aria-pressed": cell === this.selection.cell, "data-hue": hueOf(cell) });
   }
 
   private card(cell: number): HTMLElement {
@@ -158,6 +159,7 @@ class Diagram {
     this.cards.set(cell, card);
     return set(card, {
       "aria-pressed": cell === this.selection.cell,
+      "data-hue": hueOf(cell),
       title: value?.text || undefined,
     });
   }
@@ -176,20 +178,31 @@ class Diagram {
     this.context.select({ step: target, frame, cell });
   }
 
+  /** Each cell has a lane of its own in the gap, so that arrows cross only at right angles. */
   drawArrows(): void {
     const origin = this.element.getBoundingClientRect();
+    const middle = ({ top, height }: DOMRect) => Math.round(top + height / 2 - origin.top) + 0.5;
     const gap = this.element.firstElementChild!.getBoundingClientRect().right - origin.left;
-    const arrows = this.uses.map(({ binding, row }) => {
+    const cells = [...this.cards.keys()];
+    const arrows = this.uses.map(({ binding: { cell, role }, row }) => {
       const from = row.getBoundingClientRect();
-      const to = this.cards.get(binding.cell)!.getBoundingClientRect();
-      const [x1, y1] = [from.right - origin.left, from.top + from.height / 2 - origin.top];
-      const [x2, y2] = [to.left - origin.left - 1, to.top + to.height / 2 - origin.top];
-      const middle = (gap + x2) / 2;
-      const picked = binding.cell === this.selection.cell ? " tl-picked" : "";
+      const to = this.cards.get(cell)!.getBoundingClientRect();
+      const [x1, y1, x2, y2] = [
+        from.right - origin.left,
+        middle(from),
+        to.left - origin.left - 1,
+        middle(to),
+      ];
+      const lane = gap + ((x2 - 8 - gap) * (cells.indexOf(cell) + 1)) / (cells.length + 1);
+      const bend = Math.min(BEND, Math.abs(y2 - y1) / 2);
+      const drop = Math.sign(y2 - y1) * bend;
+      const branch = `M${x1} ${y1}H${lane - bend}q${bend} 0 ${bend} ${drop}`;
+      const trunk = `M${lane} ${y1 + drop}V${y2 - drop}q0 ${drop} ${bend} ${drop}H${x2 - 6}`;
       return svg(
         "g",
-        { class: `tl-${binding.role}${picked}` },
-        svg("path", { d: `M${x1} ${y1}H${gap}C${middle} ${y1} ${middle} ${y2} ${x2 - 6} ${y2}` }),
+        { class: cell === this.selection.cell ? "tl-picked" : "", "data-hue": hueOf(cell) },
+        svg("path", { d: branch, class: `tl-${role}` }),
+        svg("path", { d: trunk }),
         svg("polygon", { points: `${x2},${y2} ${x2 - 7},${y2 - 3.5} ${x2 - 7},${y2 + 3.5}` }),
       );
     });
@@ -231,6 +244,15 @@ function withoutCells(context: Context): HTMLElement {
     : empty("No closures", "No traced function shares a variable with another.");
 }
 
+/** Scrolls only the canvas: `scrollIntoView` would move the notebook too. */
+function revealRunning(canvas: HTMLElement): void {
+  if (canvas.contains(document.activeElement)) return; // The user is clicking in it.
+  const box = canvas.querySelector(".tl-running")?.getBoundingClientRect();
+  const { top, bottom } = canvas.getBoundingClientRect();
+  if (box && (box.top < top || box.top + ROW_HEIGHT > bottom))
+    canvas.scrollTop += box.top - top - ROW_HEIGHT;
+}
+
 export function closures(context: Context): View {
   const { recording } = context;
   const canvas = scroller("padded");
@@ -250,6 +272,7 @@ export function closures(context: Context): View {
       fill(strip, accessList(context, selection));
       strip.hidden = !diagram;
       diagram?.drawArrows();
+      revealRunning(canvas);
     },
   };
 }

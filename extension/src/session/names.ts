@@ -1,0 +1,35 @@
+/** The user's names for the values that a graph calls v1, v2 and so on. */
+import { EventKind, type GraphNode, type Trace } from "./document";
+
+const GRAPH_NAME = /\bv\d+\b/g;
+const INDEXES = new Set(["view", "load", "gather", "store", "scatter"]);
+
+export class Names {
+  private readonly known = new Map<string, string>();
+
+  constructor({ nodes, events, values, names, cells }: Trace) {
+    for (const { kind, text, label } of nodes) if (kind === "input") this.known.set(text, label);
+    events.kind.forEach((kind, row) => {
+      if (kind !== EventKind.local && kind !== EventKind.cell) return;
+      const name = values.name[events.value[row]];
+      const variable = (kind === EventKind.local ? names : cells.name)[events.key[row]];
+      if (name && variable && !this.known.has(name)) this.known.set(name, variable);
+    });
+  }
+
+  /** The first variable that held the node's result. */
+  variable({ text }: GraphNode): string | undefined {
+    return this.known.get(/^(v\d+) = /.exec(text)?.[1] ?? "");
+  }
+
+  /** A few words for a node: `d = sum`, or `u[2:]` rather than one more `view`. */
+  caption(node: GraphNode): string {
+    if (node.op === "exit" || node.op === "fail") return "to Python";
+    const index = INDEXES.has(node.op) && /\bv\d+\[.*?\](?= = |$)/.exec(node.text)?.[0];
+    const shown = index && index.replace(GRAPH_NAME, (name) => this.known.get(name) ?? "·");
+    const write = shown && shown !== "·[:]" ? `${node.label} ${shown}` : node.label;
+    const what = shown && node.type ? shown : write;
+    const variable = this.variable(node);
+    return variable ? `${variable} = ${what}` : what;
+  }
+}

@@ -1,0 +1,170 @@
+/** Was compiling worth it, what should change first, and what happened to each line. */
+import { type Context, selectedPlace, type View } from "../../context";
+import type { Blocker, Line, Verdict } from "../../session/document";
+import { shortName } from "../../session/recording";
+import { columns } from "../../ui/columns";
+import { button, type Child, fill, h, set } from "../../ui/dom";
+import { duration, number, placeName } from "../../ui/format";
+import { highlight } from "../../ui/highlight";
+import { icon } from "../../ui/icons";
+import { paged, VirtualList } from "../../ui/list";
+import * as parts from "../../ui/parts";
+import { badge, prose, section, stepLink, VERDICTS, verdictMark } from "../../ui/parts";
+import { failureBanner } from "../failure";
+import { lineOf, rowAt, type SourceRow, sourceRow, sourceRows } from "../source";
+import { kernels, timeSpent, worth } from "./costs";
+
+function blockerCard(context: Context, blocker: Blocker, rank: number): HTMLElement {
+  const { step, kind } = blocker;
+  const cost = [
+    blocker.count > 1 && `${number(blocker.count)}×`,
+    blocker.seconds > 0 && duration(blocker.seconds),
+  ];
+  const view = kind === "break" ? "breaks" : kind === "recompile" ? "guards" : undefined;
+  const show = (where?: typeof view) => context.select({ step, place: blocker }, where);
+  const text = context.recording.textAt(blocker).trim();
+  const summary = h(
+    "summary",
+    "",
+    h("span", "rank", rank + 1),
+    h("strong", "", prose(blocker.title)),
+    h("span", "figure dim", cost.filter(Boolean).join(" · ")),
+    h(
+      "span",
+      "excerpt",
+      text && h("span", "mono clip grow", h("span", "lineno", blocker.line), highlight(text)),
+      blocker.code && badge(blocker.code, "python"),
+    ),
+  );
+  summary.addEventListener("click", () => show());
+  const example = parts.rewrite(blocker);
+  const card = h(
+    "details",
+    "card",
+    summary,
+    h("p", "", prose(blocker.reason)),
+    blocker.hint && h("p", "hint", prose(blocker.hint)),
+    // Folded where it would push the other blockers out of sight.
+    example && context.recording.views.blockers.length > 1
+      ? h("details", "example", h("summary", "", "A rewrite that works"), example)
+      : example,
+    h(
+      "div",
+      "flow",
+      stepLink(context, step, `${shortName(blocker.function)}, ${placeName(blocker)}`),
+      view &&
+        button("link", () => show(view), kind === "break" ? "Why it broke" : "Why it recompiled"),
+    ),
+  );
+  card.open = rank === 0;
+  return card;
+}
+
+function advice(context: Context): HTMLElement {
+  const { document, views } = context.recording;
+  const { blockers, summary, failure } = views;
+  const failed = failure ?? document.error;
+  const whole = summary.graphs > 0 && !failed && summary.notices.length === 0;
+  const verdict = whole
+    ? h("div", "all-clear native", icon("check"), "Nothing: no break, fallback or recompile.")
+    : h("div", "dim", failed ? "The failure above." : "No advice was recorded.");
+  return section(
+    "What to change first",
+    blockers.length
+      ? paged(blockers, (each, rank) => blockerCard(context, each, rank), 6)
+      : verdict,
+  );
+}
+
+function notes({ recording }: Context): Child {
+  const told = recording.traces
+    .flatMap((trace) => trace.notes)
+    .filter(({ kind }) => kind === "loop" || kind === "restart");
+  const distinct = [...new Map(told.map((note) => [placeName(note) + note.text, note])).values()];
+  const entry = (note: (typeof told)[number]) =>
+    h("div", "entry", h("span", "dim", `${placeName(note)} · `), prose(note.text));
+  return distinct.length > 0 && section("Loops and restarts", paged(distinct, entry, 5));
+}
+
+function legend(lines: Line[]): HTMLElement {
+  const entry = (verdict: Verdict) => {
+    const amount = lines.filter((line) => line.verdict === verdict).length;
+    const { name, meaning } = VERDICTS[verdict];
+    const mark = set(verdictMark(verdict), { "aria-hidden": true });
+    return amount > 0 && set(h("span", "", mark, `${number(amount)} ${name}`), { title: meaning });
+  };
+  return h("span", "legend", (["native", "python", "library", "folded"] as const).map(entry));
+}
+
+function verdictLabel({ code, verdict }: Line): Child {
+  return code ? badge(code, "python") : h("span", "verdict", VERDICTS[verdict].name);
+}
+
+function explanation(context: Context, line: Line | undefined): Child {
+  if (!line) return h("span", "dim", "Pick a line to see why.");
+  const { name, meaning } = VERDICTS[line.verdict];
+  const target = { step: line.step, place: line };
+  const captured = line.verdict === "native" || line.verdict === "library";
+  return [
+    h(
+      "span",
+      "grow",
+      h("strong", "", `Line ${line.line}, ${name}. `),
+      prose(line.reason || meaning),
+    ),
+    line.code && button("link", () => context.select(target, "breaks"), "Why it broke"),
+    captured && button("link", () => context.select(target, "code"), "What runs"),
+    context.recording.has(line.step) && stepLink(context, line.step, "Step here"),
+  ];
+}
+
+export function overview(context: Context): View {
+  const { recording } = context;
+  const { lines, summary } = recording.views;
+  const rows = sourceRows(recording, lines);
+  const pick = (row: SourceRow, view?: "steps") => {
+    const line = lineOf(row);
+    if (line) context.select({ step: line.step, place: line }, view);
+  };
+  const list = new VirtualList<SourceRow>({
+    label: "Lines",
+    classes: "mono",
+    row: (row) => sourceRow(row, verdictLabel),
+    pick: (row) => pick(row),
+    open: (row) => pick(row, "steps"),
+  });
+  const why = set(h("div", "strip flow"), { role: "group", "aria-label": "Why" });
+  const element = h(
+    "div",
+    "overview",
+    failureBanner(context),
+    summary.notices.length > 0 &&
+      h(
+        "div",
+        "notices",
+        paged(summary.notices, (text) => h("div", "", prose(text)), 3),
+      ),
+    columns(
+      "",
+      parts.pane("What happened to each line", "", legend(lines), list.element, why),
+      parts.scroller(
+        "padded",
+        recording.document.benchmark
+          ? [worth(context), advice(context)]
+          : [advice(context), worth(context)],
+        timeSpent(context),
+        kernels(context),
+        notes(context),
+      ),
+    ),
+  );
+  return {
+    element,
+    update(selection) {
+      const place = selection.initial ? undefined : selectedPlace(recording, selection);
+      const index = rowAt(rows, place);
+      list.show(rows, index);
+      fill(why, explanation(context, lineOf(rows[index])));
+    },
+  };
+}
