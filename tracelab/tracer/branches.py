@@ -16,7 +16,7 @@ from tracelab.tracer import kinds, numeric
 from tracelab.tracer.joins import Join
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.state import State
-from tracelab.tracer.templates import is_uniform
+from tracelab.tracer.templates import BOOL, is_uniform, leaders
 from tracelab.tracer.values import Choice, Sym, clock
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def fork(tracer: Tracer, subject: Sym | Choice) -> None:
             path = state.copy(block)
             path.facts[asked] = answer
             if isinstance(subject, Sym):
-                path.last_fork = next(clock)
+                path.last_fork, path.last_question = next(clock), asked
             tracer.switch(path)
             tracer.step(record=False)
             if not isinstance(asked.type, ScalarType):
@@ -109,12 +109,19 @@ def branch(tracer: Tracer, before: State, condition: Value, arms: Sequence[Arm])
     if is_cond and not all(map(is_uniform, join.templates.values())):
         why = "the branches of `cond` return values of different structure, dtype or shape"
         raise Unsupported(kinds.CONTROL_FLOW, why=why)
-    for path in paths:
-        _end_arm(tracer, path, join.operands(path))
-    node.results = tuple(tracer.builder.value(found, node) for found in join.types())
-    merged = join.instantiate(node.results, outer)
+    rows, types = [join.operands(path) for path in paths], join.types()
+    for path, row in zip(paths, rows, strict=True):
+        _end_arm(tracer, path, row)
+    node.results = tuple(tracer.builder.value(found, node) for found in types)
+    values = [
+        condition
+        if condition.type == types[n] == BOOL and rows[0][n] is True and rows[1][n] is False
+        else node.results[n]
+        for n in leaders(types, *rows)
+    ]
+    merged = join.instantiate(values, outer)
     merged.facts = {v: fact for v, fact in merged.facts.items() if second.facts.get(v) is fact}
-    merged.last_fork = before.last_fork
+    merged.last_fork, merged.last_question = before.last_fork, before.last_question
     merged.needs_checkpoint |= second.needs_checkpoint or tracer.exits.count > checkpoints
     tracer.switch(merged)
 

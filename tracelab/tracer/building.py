@@ -10,7 +10,7 @@ from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Block, Node, Op, Value
 from tracelab.graph.types import ArrayType, Type
 from tracelab.tracer import calls, kinds, numeric
-from tracelab.tracer.signals import NeedsCheckpoint
+from tracelab.tracer.signals import NeedsCheckpoint, Restart
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -63,16 +63,19 @@ class TracingBuilder(Builder):
 
     def _before_effect(self, op: Op, args: Sequence[Any]) -> None:
         tracer = self.tracer
-        if op is not Op.CALL and self.is_newer(_root(args[0]), tracer.instruction_start):
+        target = None if op is Op.CALL else _root(args[0])
+        is_fresh = target is not None and target.node is not None and target.node.op in _FRESH
+        if target is not None and is_fresh and self.is_newer(target, tracer.instruction_start):
             # Nothing that a checkpoint knows of is written, and undoing the instruction drops it.
-            if (made := _root(args[0]).node) is not None and made.op in _FRESH:
-                return
+            return
+        if (drained := tracer.draining()) is not None:
+            tracer.plan.undrained.add(drained.code)
+            raise Restart("a generator expression has an effect, so its loop cannot be rolled")
         if tracer.nesting:
             raise Unsupported(kinds.OPERATION, what="a write to an array inside this implicit call")
         strict = tracer.strict_frame()
-        if strict is not None and strict.strict_since is not None:
-            if op is Op.CALL or not self.is_newer(_root(args[0]), strict.strict_since):
-                raise tracer.side_effect_error(strict, "an array or generator from outside it")
+        if strict and (target is None or not self.is_newer(target, strict.strict_since or 0)):
+            raise tracer.side_effect_error(strict, "an array or generator from outside it")
         if op is Op.CALL and not self.at_checkpoint:
             raise NeedsCheckpoint
         tracer.state.needs_checkpoint = True

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import builtins
 import contextlib
+import functools
 import inspect
 import os
-import sys
 import sysconfig
 import types
 from collections.abc import Callable, Sequence
@@ -18,17 +18,18 @@ from tracelab.cpython.binding import binder
 from tracelab.guards.wording import brief
 from tracelab.tracer import (
     attributes,
-    classes,
     dicts,
     errors,
     folding,
+    instances,
     kinds,
+    lazy_polyfills,
     markers,
     numeric,
     objects,
     polyfills,
 )
-from tracelab.tracer.rules import RULES, Result
+from tracelab.tracer.rules import RULES, Result, rule
 from tracelab.tracer.signals import GiveUp
 from tracelab.tracer.state import Frame, Role
 from tracelab.tracer.values import Const, Dict, Function, Method, Sym, Tuple, Var
@@ -45,10 +46,11 @@ _INLINED = frozenset(
 )
 _OUTPUT_PACKAGES = frozenset(("logging", "tqdm", "pprint", "IPython", "matplotlib"))
 _OUTPUT = (print, input, open)
-_FRAME_READERS = (locals, vars, dir, eval, exec, breakpoint, sys._getframe)
+_FRAME_READERS = (locals, vars, dir, eval, exec, breakpoint)
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
-_HELPER_FILES = (polyfills.__file__, markers.__file__)
+_HELPER_FILES = (polyfills.__file__, lazy_polyfills.__file__, markers.__file__)
+_DISPATCH = functools.singledispatch(len).dispatch.__code__
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
 
@@ -88,6 +90,8 @@ def call(
             return numeric.call_method(tracer, tracer.resolve(receiver), name, args, kwargs)  # type: ignore[arg-type]
         return call(tracer, function, [receiver, *args], kwargs)
     if isinstance(callee, Function):
+        if callee.code is _DISPATCH and (found := _dispatch(tracer, callee, args)):
+            return found
         return inline(tracer, callee, args, kwargs)
     if isinstance(callee, Const) and (result := _call_constant(tracer, callee.value, args, kwargs)):
         return result
@@ -99,6 +103,15 @@ def call(
     if objects.is_builtin(method) and id(method.value) not in RULES:  # type: ignore[attr-defined]
         raise _refusal(tracer, callee)
     return call_special(tracer, method, callee, *args, **kwargs)
+
+
+def _dispatch(tracer: Tracer, dispatch: Function, args: Sequence[Var]) -> Var | None:
+    """`functools.singledispatch` picks by class alone, so a guard can ask it."""
+    cls = tracer.resolve(args[0]) if len(args) == 1 else None
+    if dispatch.source is None or not isinstance(cls, Const) or not objects.is_class(cls):
+        return None
+    label, found = f"the implementation for {brief(cls.value)}", dispatch.real(cls.value)
+    return tracer.outside.read("{0}({1})", dispatch.source, cls.value, label=label, value=found)
 
 
 def call_special(
@@ -115,15 +128,23 @@ def helper(tracer: Tracer, function: Callable[..., Any], /, *args: Var, **kwargs
     return inline(tracer, twin, args, kwargs)
 
 
+def replace(function: Any, stand_in: Callable[..., Any]) -> None:
+    """Register a helper to be inlined in place of a builtin, for the calls that it accepts."""
+
+    @rule(function, resolve=0)
+    def inline_instead(tracer: Tracer, /, *args: Var, **kwargs: Var) -> Frame | None:
+        fits = polyfills.accepts(stand_in, args, kwargs)
+        return helper(tracer, stand_in, *args, **kwargs) if fits else None
+
+
 def _method_name(tracer: Tracer, function: Var, receiver: Var) -> str | None:
     """The name of a method that was bound to an array or library object before the trace began."""
     real = getattr(function, "value", None)
-    if real is None or library.input_type(getattr(receiver, "value", None)) is None:
+    owner = getattr(receiver, "value", None)
+    if real is None or library.input_type(owner) is None:
         return None
     name = getattr(real, "__name__", "")
-    if getattr(type(receiver.value), name, None) is real and isinstance(
-        tracer.resolve(receiver), Sym
-    ):  # type: ignore[attr-defined]
+    if getattr(type(owner), name, None) is real and isinstance(tracer.resolve(receiver), Sym):
         tracer.resolve(function)
         return name
     return None
@@ -135,7 +156,7 @@ def _call_constant(
     if (result := _apply_rule(tracer, function, args, kwargs)) is not None:
         return result
     if isinstance(function, types.BuiltinMethodType) and function.__name__ == "__new__":
-        return classes.builtin_new(tracer, function.__self__, args, kwargs)
+        return instances.builtin_new(tracer, function.__self__, args, kwargs)
     is_pure = folding.is_pure(function)
     if is_pure and (result := folding.fold(tracer, function, args, kwargs)) is not None:
         return result
@@ -151,15 +172,15 @@ def _call_constant(
 def _apply_rule(
     tracer: Tracer, function: Any, args: Sequence[Var], kwargs: dict[str, Var]
 ) -> Result | None:
-    rule = RULES.get(id(function))
-    if rule is None:
+    found = RULES.get(id(function))
+    if found is None:
         return None
-    count = len(args) if rule.resolve is None else rule.resolve
+    count = len(args) if found.resolve is None else found.resolve
     args = [*map(tracer.resolve, args[:count]), *args[count:]]
-    if rule.on is not None and not (args and isinstance(args[0], rule.on)):
+    if found.on is not None and not (args and isinstance(args[0], found.on)):
         return None
     try:
-        return rule.apply(tracer, *args, **kwargs)
+        return found.apply(tracer, *args, **kwargs)
     except TypeError as error:
         # Only a failure to bind the arguments has no frame below this one.
         if error.__traceback__ is None or error.__traceback__.tb_next is not None:
@@ -215,6 +236,8 @@ def _check_recursion(tracer: Tracer, code: types.CodeType) -> None:
     if depth is None:
         return
     if tracer.state.last_fork > frames[depth].born:
+        assert tracer.state.last_question is not None
+        tracer.inputs.specialise(tracer.state.last_question)
         # Data decides whether it goes on, so nothing that the tracer knows would end it.
         raise Unsupported(kinds.RECURSION, name=code.co_qualname)
     tracer.recursive_calls += 1

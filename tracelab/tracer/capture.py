@@ -15,8 +15,8 @@ from tracelab.graph.verify import verify
 from tracelab.guards.checks import Guard
 from tracelab.guards.script import Constants
 from tracelab.guards.sources import Source
-from tracelab.guards.wording import secrets
 from tracelab.settings import Options
+from tracelab.timeline.environ import secrets
 from tracelab.timeline.records import BreakRecord, FailureRecord
 from tracelab.timeline.trace import Trace
 

@@ -49,12 +49,9 @@ def _convert(function: Any, tracer: Tracer, subject: Var, /, *args: Var) -> Resu
     if kind is not str:
         return None
     if (
-        (isinstance(subject, Object)
-        and not objects.is_exactly(subject.cls, subject.base))
-        or (isinstance(subject, Object)
-        and issubclass(subject.base, BaseException))
-        or (isinstance(subject, Tuple)
-        and subject.detail)
+        (isinstance(subject, Object) and not objects.is_exactly(subject.cls, subject.base))
+        or (isinstance(subject, Object) and issubclass(subject.base, BaseException))
+        or (isinstance(subject, Tuple) and subject.detail)
     ):
         return calls.call_special(tracer, method, subject, *args)
     return _as_text(tracer, function, subject, *args)
@@ -93,7 +90,13 @@ rule(str.format)(
         lambda tracer, /, *args, **kwargs: _as_text(tracer, str.format, *args, **kwargs)
     )
 )
-rule(str.__mod__)(lambda tracer, text, values, /: _as_text(tracer, operator.mod, text, values))
+
+
+@rule(str.__mod__)
+def _interpolate(tracer: Tracer, text: Var, values: Var, /) -> Var | None:
+    return _as_text(
+        tracer, operator.mod, text, Tuple(values.parts) if isinstance(values, Tuple) else values
+    )
 
 
 @rule(str.join)

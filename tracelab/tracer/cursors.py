@@ -32,7 +32,8 @@ if TYPE_CHECKING:
     from tracelab.tracer.state import State
     from tracelab.tracer.tracer import Tracer
 
-ZERO, ONE = Const(0), Const(1)
+ZERO: Const = Const(0)
+ONE: Const = Const(1)
 _RANGE_ITERATOR = type(iter(range(0)))
 
 
@@ -57,7 +58,7 @@ def over(tracer: Tracer, iterable: Var) -> Cursor | None:
         return make(tracer, "range", _RANGE_ITERATOR, stop, start, step)
     if isinstance(iterable, DictView | Set):
         if isinstance(iterable, Set):
-            keys, cls = sets.items(tracer, iterable), type(iter(set()))
+            keys, cls = sets.items(tracer, iterable), type(iter({0}))
         else:
             keys, cls = (
                 dicts.key_vars(tracer, iterable.parts[0]),
@@ -241,7 +242,9 @@ def _sequence_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
     index = numeric.concrete(tracer, position)
     if isinstance(sequence, Const):
         return Const(sequence.value[index])
-    return (sequence.parts if isinstance(sequence, Tuple) else lists.items(tracer, sequence))[index]
+    assert isinstance(sequence, Tuple | List)
+    items = sequence.parts if isinstance(sequence, Tuple) else lists.items(tracer, sequence)
+    return items[int(index)]
 
 
 def _view_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:

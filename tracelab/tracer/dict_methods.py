@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import operator
+import types
 from typing import TYPE_CHECKING, Any
 
 from tracelab.tracer import (
@@ -28,6 +29,7 @@ from tracelab.tracer.values import (
     Const,
     Dict,
     DictView,
+    Proxy,
     Set,
     Tuple,
     Var,
@@ -114,8 +116,13 @@ def _length(tracer: Tracer, twin: Dict, /) -> Var:
 @rule(*methods(_DICTS, "popitem"), on=Dict)
 def _pop_item(tracer: Tracer, twin: Dict, /, last: Var = TRUE) -> Var | None:
     order = dicts.key_vars(tracer, twin)
-    if not order or (last is not TRUE and twin.base is not OrderedDict):
+    if last is not TRUE and twin.base is not OrderedDict:
         return None
+    if not order:
+        try:
+            twin.base().popitem()
+        except KeyError as error:
+            raise errors.from_real(tracer, error) from None
     key = order[-1 if operators.truth_now(tracer, last) else 0]
     return Tuple((key, _pop(tracer, twin, key)))
 
@@ -153,7 +160,7 @@ def update(tracer: Tracer, twin: Dict, source: Var | None = None, /, **named: Va
     elif source is not None:
         tracer.now(
             calls.helper(tracer, polyfills.update, twin, source, Const(twin.base.__setitem__))
-        )  # type: ignore[attr-defined]
+        )
     dicts.put_all(tracer, twin, named)
     return NONE
 
@@ -181,6 +188,14 @@ def _copy(tracer: Tracer, twin: Dict, /) -> Var:
     return objects.new_dict(tracer, dicts.items(tracer, twin))
 
 
+@rule(OrderedDict.copy, defaultdict.copy, on=Dict)
+def _copy_with_class(tracer: Tracer, twin: Dict, /) -> Result:
+    factory = (
+        [objects.get_field(tracer, twin, "default_factory")] if twin.base is defaultdict else []
+    )
+    return calls.call(tracer, twin.cls, [*factory, twin])
+
+
 @rule(dict.__or__, on=Dict)
 def _union(tracer: Tracer, a: Dict, b: Var, /) -> Var:
     return (
@@ -195,13 +210,14 @@ def _union_in_place(tracer: Tracer, twin: Dict, other: Var, /) -> Var | None:
     return update(tracer, twin, other) and twin
 
 
-@rule(vars(dict)["fromkeys"], resolve=2)
+@rule(*methods(_DICTS, "fromkeys"), resolve=2)
 def _from_keys(tracer: Tracer, cls: Var, iterable: Var, value: Var = NONE, /) -> Var | None:
-    if not objects.is_exactly(cls, dict):
+    if not any(objects.is_exactly(cls, plain) for plain in _DICTS):
         return None
-    return objects.new_dict(
-        tracer, {keys.key_of(tracer, key): value for key in iteration.items_now(tracer, iterable)}
-    )
+    twin: Any = objects.allocate(tracer, cls)
+    found = iteration.items_now(tracer, iterable)
+    dicts.put_all(tracer, twin, {keys.key_of(tracer, key): value for key in found})
+    return twin  # type: ignore[no-any-return]
 
 
 def _compare(equal: bool, tracer: Tracer, a: Dict, b: Var, /) -> Result:
@@ -284,3 +300,19 @@ for _name in (
 @rule(vars(collections)["_count_elements"], resolve=0)
 def _count_elements(tracer: Tracer, mapping: Var, iterable: Var, /) -> Result:
     return calls.helper(tracer, polyfills.count_elements, mapping, iterable)
+
+
+# A mapping proxy hands everything on to its dict.
+
+
+@rule(types.MappingProxyType, on=Dict)
+def _proxy(tracer: Tracer, twin: Dict, /) -> Var | None:
+    return Proxy((twin,)) if objects.is_exactly(twin.cls, dict) else None
+
+
+def _through_proxy(name: str, tracer: Tracer, proxy: Proxy, /, *args: Var) -> Result:
+    return calls.call(tracer, Const(vars(dict)[name]), [*proxy.parts, *args])
+
+
+for _name in ("__getitem__", "__contains__", "__len__", "get", "keys", "values", "items", "copy"):
+    rule(vars(types.MappingProxyType)[_name], on=Proxy)(functools.partial(_through_proxy, _name))

@@ -66,7 +66,7 @@ def _value_by_position(tracer: Tracer, twin: Dict, key: Key) -> Var:
     assert twin.source is not None
     for index, other in enumerate(_outside_keys(tracer, twin)):
         if other is key or (hash(other) == hash(key) and key == other):
-            values = list(twin.base.values(twin.real))  # type: ignore[attr-defined]
+            values = list(twin.base.values(twin.real))
             listing = tracer.outside.sources.get(
                 "list({1}.values({0}))",
                 twin.source,
@@ -119,8 +119,11 @@ def _outside_keys(tracer: Tracer, twin: Dict) -> list[Any]:
     if twin.source is None:
         return []
     base: Any = twin.base
-    check_size(dict.__len__(twin.real), base)
     label = f"list({twin.source.label})"
+    if twin.storage == "class":
+        names = tracer.outside.sources.get("list({0}.__dict__)", twin.source, label=label)
+        return keys.from_outside(tracer, names, list(vars(twin.real)))
+    check_size(dict.__len__(twin.real), base)
     listing: Source = tracer.outside.sources.get(
         "list({1}.keys({0}))", twin.source, base, label=label
     )
@@ -142,6 +145,8 @@ def items(tracer: Tracer, twin: Dict) -> dict[Any, Var]:
 
 
 def length(tracer: Tracer, twin: Any) -> int:
+    if twin.storage == "class":
+        return len(all_keys(tracer, twin))
     total = 0
     if twin.source is not None:
         size = tracer.outside.length(twin.source, twin.real, dict)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from tracelab.breaks import Unsupported
 from tracelab.library import WillRaise
@@ -28,10 +31,14 @@ if TYPE_CHECKING:
 
 # What entering a frame's outermost `except` block saves, to be restored at its end.
 CALLERS_EXCEPTION = Const(None)
+_HAVE_EXAMPLES = (
+    *(object, type(None), bool, int, float, complex, str, bytes, tuple, list, dict, set, frozenset),
+    *(np.bool_, np.int32, np.int64, np.float32, np.float64),
+)
 
 
 def new(tracer: Tracer, cls: Var, args: list[Var], **fields: Var) -> Error:
-    # Setting `__cause__` also sets `__suppress_context__`, so an exit must replay them in this order.
+    # Setting `__cause__` also sets `__suppress_context__`, so an exit replays them in this order.
     initial = {
         "args": Tuple(args),
         "__cause__": NONE,
@@ -79,6 +86,29 @@ def from_real(tracer: Tracer, error: Exception, memo: dict[int, Any] | None = No
         return unmodelled(tracer, f"a `{type(error).__name__}` from a builtin")
     return raised(
         tracer, type(error), *[folding.fresh(tracer, arg, memo or {}) for arg in error.args]
+    )
+
+
+def by_example(
+    tracer: Tracer, what: str, function: Callable[..., Any], *operands: Var
+) -> Exception:
+    """The signal for a TypeError that depends on classes alone. CPython words it, on stand-ins."""
+    classes = [objects.type_of(tracer, operand) for operand in operands]
+    if not all(objects.layout_of(cls) in _HAVE_EXAMPLES for cls in classes):
+        return unmodelled(tracer, what)
+    try:
+        function(*map(_stand_in, classes))
+    except TypeError as error:
+        return from_real(tracer, error)
+    except Exception:
+        pass
+    return unmodelled(tracer, what)
+
+
+def _stand_in(cls: Var) -> Any:
+    layout = objects.layout_of(cls)
+    return (
+        layout() if objects.is_exactly(cls, layout) else type(objects.name_of(cls), (layout,), {})()
     )
 
 
@@ -132,7 +162,7 @@ def unwind(tracer: Tracer, signal: Raised) -> None:
         generators.close_frame(tracer, frame)
         tracer.leave()
         if is_a(tracer, error, StopIteration):
-            if frame.generator is not None:
+            if frame.generator is not None or frame.sink is not None:
                 error = _escaped_stop(tracer, error)
             elif frame.after is After.ITERATE:
                 caller = tracer.frame

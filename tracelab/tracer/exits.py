@@ -93,6 +93,10 @@ class Exits:
 
     def checkpoint(self) -> None:
         tracer = self.tracer
+        if tracer.draining() is not None:
+            # Nothing is written in there, so the checkpoint before it still holds.
+            tracer.state.needs_checkpoint = False
+            return
         frames = [frame.copy() for frame in tracer.state.frames]
         for frame in frames:
             # Keeping a dead array for the checkpoint's sake would keep it from being fused away.
@@ -122,7 +126,7 @@ class Exits:
             region = frozenset((frame.index,))
         index, exit = self._suspend([each.copy() for each in tracer.state.frames], exact=True)
         exit.record, exit.region, exit.is_fatal = (
-            tracer.recorder.describe_break(cause),
+            tracer.recorder.describe_break(cause, region),
             region,
             is_fatal,
         )
@@ -151,5 +155,4 @@ class Exits:
 
     def fail_with(self, message: str) -> None:
         recorder = self.tracer.recorder
-        recorder.note("plain", "this operation raises, so Python takes over", self.tracer.frame)
         self.fail(FailureRecord("", message, recorder.origin.step, internal=False))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import builtins
 import enum
 import math
@@ -31,20 +32,30 @@ from tracelab.tracer.values import (
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
-_PURE_BUILTINS = """abs all any ascii bin bool bytes callable chr complex divmod float format frozenset
-    hash hex int len max min oct ord pow repr round sorted str sum""".split()  # noqa: SIM905
+_PURE_BUILTINS = """abs all any ascii bin bool bytes callable chr complex divmod float format
+    frozenset hash hex int len max min oct ord pow repr round sorted str sum""".split()  # noqa: SIM905
 _PURE_FUNCTIONS = {
     id(function)
     for function in (
         *(getattr(builtins, name) for name in _PURE_BUILTINS),
         *(item for item in vars(math).values() if isinstance(item, types.BuiltinFunctionType)),
+        *(bisect.bisect_left, bisect.bisect_right),
         operator.index,
         str.maketrans,
         bytes.maketrans,
     )
 }
 _IMMUTABLE = (str, bytes, int, float, complex, bool, frozenset, range, slice, tuple, type(None))
-_MUTABLE = (list, dict, set, object, type, type({}.keys()), type({}.values()), type({}.items()))
+_MUTABLE: tuple[type, ...] = (
+    list,
+    dict,
+    set,
+    object,
+    type,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
 _READING = frozenset(
     """__repr__ __str__ __format__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__ __contains__ __or__
     __ror__ __and__ __rand__ __sub__ __rsub__ __xor__ __rxor__ __class_getitem__ count index

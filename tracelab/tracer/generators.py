@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import ConvertStopIteration, StartGenerator, Yield
-from tracelab.tracer import calls, errors, kinds, numeric, objects, polyfills
+from tracelab.tracer import calls, cursors, errors, kinds, numeric, objects, polyfills
 from tracelab.tracer.delivery import After, exhaust
 from tracelab.tracer.rules import LEFT, Left, Result, handles, rule
 from tracelab.tracer.signals import Raised, Restart
-from tracelab.tracer.state import Frame, Generator, Role, Suspended
-from tracelab.tracer.values import NONE, Const, Content, Error, Var, is_none
+from tracelab.tracer.state import GENERATOR_CLASS, Frame, Generator, Role, Suspended
+from tracelab.tracer.values import NONE, Const, Content, Cursor, Error, Range, Var, is_none
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -37,9 +37,11 @@ def _start(tracer: Tracer, frame: Frame, op: StartGenerator) -> Left:
 
 
 @handles(Yield)
-def _yield(tracer: Tracer, frame: Frame, op: Yield) -> Left:
-    assert frame.generator is not None
+def _yield(tracer: Tracer, frame: Frame, op: Yield) -> Result | Left:
     item = frame.stack.pop()
+    if frame.sink is not None:
+        return calls.call(tracer, frame.sink, [item])
+    assert frame.generator is not None
     tracer.write(frame.generator, Suspended(frame.copy(), "suspended"))
     tracer.leave()
     tracer.give(frame.after, item)
@@ -75,9 +77,38 @@ def resume(
     if thrown is None:
         frame.stack.append(sent)
         frame.goto(frame.index + 1)
-    elif any(isinstance(op, Yield) and op.delegating for op in frame.instruction.ops):
-        raise must_be_real(tracer, generator, "it is interrupted inside `yield from`")
+    elif _delegates(frame):
+        # `yield from` has a handler of its own since 3.12; the next instruction has the user's.
+        frame.index += 1
     tracer.write(generator, _RUNNING)
+    return frame
+
+
+def _delegates(frame: Frame) -> bool:
+    return any(isinstance(op, Yield) and op.delegating for op in frame.instruction.ops)
+
+
+def can_drain(tracer: Tracer, iterable: Var) -> bool:
+    """Whether it is a new generator expression whose loop could be rolled, but for its `yield`."""
+    if not isinstance(iterable, Generator) or iterable.code.co_name != "<genexpr>":
+        return False
+    content: Suspended = tracer.read(iterable)
+    if content.detail != "new" or content.frame is None or iterable.code in tracer.plan.undrained:
+        return False
+    source = content.frame.slots[".0"]
+    if isinstance(source, Cursor):
+        return cursors.can_roll(tracer, source)
+    return isinstance(source, Range) or cursors.is_array(source)
+
+
+@rule(polyfills.drain, on=Generator)
+def _drain(tracer: Tracer, generator: Generator, sink: Var, /) -> Frame:
+    """Run it as a plain call. No exit can lie inside, since its frame cannot be rebuilt."""
+    frame = resume(tracer, generator)
+    if frame is None:
+        raise errors.unmodelled(tracer, "a spent generator")
+    frame.generator, frame.sink = None, sink
+    tracer.write(generator, _DONE)
     return frame
 
 
@@ -112,8 +143,7 @@ def needs_closing(content: Content) -> bool:
     if not isinstance(content, Suspended) or content.frame is None or content.detail == "new":
         return False
     frame = content.frame.copy()
-    # `yield from` has a handler of its own since 3.12; the next instruction shows the user's.
-    frame.index += any(isinstance(op, Yield) and op.delegating for op in frame.instruction.ops)
+    frame.index += _delegates(frame)
     return frame.role is not Role.HELPER and has_handler(frame)
 
 
@@ -144,11 +174,52 @@ def _throw(tracer: Tracer, generator: Generator, error: Var, /, *rest: Var) -> R
         error = tracer.now(calls.call(tracer, error, []))
     if not isinstance(error, Error):
         return None
+    suspended = tracer.read(generator).frame
+    if suspended is not None and _delegates(suspended):
+        outcome = _throw_into_delegate(tracer, generator, suspended, error)
+        if not isinstance(outcome, Raised):
+            return outcome
+        error = outcome.error
     frame = resume(tracer, generator, thrown=error)
     if frame is None:
         raise Raised(error)
     if isinstance(frame.handled, Error) and frame.handled is not error:
         objects.set_field(tracer, error, "__context__", frame.handled)
+    return frame
+
+
+def _throw_into_delegate(
+    tracer: Tracer, generator: Generator, suspended: Frame, error: Error
+) -> Result | Raised:
+    """What `throw` gives, or else the exception to raise at the `yield from`."""
+    inner = tracer.resolve(suspended.stack[-1])
+    if isinstance(inner, Cursor) or (
+        isinstance(inner, Generator) and inner.cls is not GENERATOR_CLASS
+    ):
+        return Raised(error)
+    if not isinstance(inner, Generator):
+        raise must_be_real(tracer, generator, "it is interrupted inside `yield from`")
+    content = tracer.read(generator)
+    is_closing = errors.is_a(tracer, error, GeneratorExit)
+    tracer.write(generator, _RUNNING)
+    try:
+        call = _close(tracer, inner) if is_closing else _throw(tracer, inner, error)
+        item = tracer.now(call or NONE)
+    except Raised as raised:
+        stop = raised
+    else:
+        stop = Raised(error)
+        if not is_closing:
+            return item
+    finally:
+        tracer.write(generator, content)
+    if is_closing or not errors.is_a(tracer, stop.error, StopIteration):
+        return stop
+    frame = resume(tracer, generator)
+    assert frame is not None
+    frame.stack.pop()
+    sending = frame.program.instructions[suspended.index - 1]
+    frame.goto(exhaust(frame.stack, sending, errors.stop_value(tracer, stop.error)))
     return frame
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracelab import library
 from tracelab.breaks import Unsupported
-from tracelab.graph.ir import Node, Op, Value, values_in
+from tracelab.graph.ir import LOOPS, Node, Op, Value, values_in
 from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType, Size, Type
 from tracelab.guards import checks
 from tracelab.guards.sources import Source
@@ -154,12 +154,15 @@ class Inputs:
         depth = 0
         for argument in node.args:
             if not isinstance(argument, Value):
-                parts.append(argument), numbers.append(argument), labels.append(brief(argument))
+                parts.append(argument)
+                numbers.append(argument)
+                labels.append(brief(argument))
                 continue
             known = self.known(argument, budget)
             if known is None or known.depth >= _MAX_EXPRESSION_DEPTH:
                 return None
-            parts.append(known.source), numbers.append(known.value)
+            parts.append(known.source)
+            numbers.append(known.value)
             labels.append(f"({known.source.label})" if known.depth else known.source.label)
             subjects.update(known.subjects)
             depth = max(depth, known.depth)
@@ -179,11 +182,18 @@ class Inputs:
             source = sources.get(template, function, *parts, label=label)
         return Known(source, result, tuple(subjects.items()), depth + 1)
 
+    def has_identity(self, value: Value) -> bool:
+        """Whether it is an input or a new array, and so cannot turn out to be another value."""
+        if isinstance(value.type, ScalarType):
+            return False
+        node = value.node
+        return value in self.sources or not (node is None or node.op in (Op.CALL, Op.IF, *LOOPS))
+
     def identity(self, value: Value) -> Value:
         """The first input that is the same object as this value, or else the value itself."""
+        if not self.has_identity(value):
+            raise Unsupported(kinds.DATA_DEPENDENT, what="object's identity")
         if value not in self.sources:
-            if value.node is None or value.node.op in (Op.IF, Op.FOR, Op.WHILE, Op.CALL):
-                raise Unsupported(kinds.DATA_DEPENDENT, what="object's identity")
             return value
         for other in self._identified:
             if other is value:
@@ -205,7 +215,7 @@ class Inputs:
         return bool(known.value)
 
     def concrete(self, value: Value) -> Any:
-        """The number behind a value. The trace is specialised to it, if that is possible at all."""
+        """The number behind a value. The trace is specialised to it, if that is possible."""
         known = self.known(value)
         if known is not None:
             self.tracer.outside.guard(
@@ -216,7 +226,7 @@ class Inputs:
         raise Unsupported(kinds.DATA_DEPENDENT, what=value.type)
 
     def specialise(self, value: Value) -> None:
-        """Restart with the loops unrolled or the inputs fixed that keep a value from being known."""
+        """The number behind a value. The trace is specialised to it, if that is possible."""
         causes = self._causes(value)
         if causes is None:
             return

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracelab.graph.ir import Block, Value
@@ -11,7 +11,16 @@ from tracelab.graph.types import Type
 from tracelab.tracer import cells, dicts, generators, keys, lists
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.state import Frame, Generator, State
-from tracelab.tracer.templates import Generaliser, OneOf, Same, Template, blanks, fill, hole_types
+from tracelab.tracer.templates import (
+    Generaliser,
+    OneOf,
+    Parts,
+    Same,
+    Template,
+    blanks,
+    fill,
+    hole_types,
+)
 from tracelab.tracer.values import (
     EMPTY,
     Cell,
@@ -22,6 +31,9 @@ from tracelab.tracer.values import (
     Dict,
     Entries,
     List,
+    Method,
+    Position,
+    Range,
     Twin,
     Var,
     same,
@@ -37,7 +49,7 @@ class Place(NamedTuple):
 
     kind: str
     owner: Any
-    key: Hashable = None
+    key: Any = None
 
 
 def _frame_places(depth: int, frame: Frame) -> Iterator[tuple[Place, Var]]:
@@ -59,6 +71,7 @@ def reachable(state: State) -> set[Twin]:
             frame.handled,
             frame.generator,
             frame.namespace,
+            frame.sink,
         )
     found: set[Twin] = set()
     while pending:
@@ -107,15 +120,15 @@ class Join:
         if kind == "entry":
             return dicts.peek(tracer, owner, key)
         if kind != "content":
-            frame = tracer.state.frames[owner]
+            frame: Frame = tracer.state.frames[owner]
             if kind == "slot":
-                return frame.slots.get(key, EMPTY)  # type: ignore[arg-type]
-            return frame.stack[key] if kind == "stack" else frame.handled  # type: ignore[call-overload]
+                return frame.slots.get(key, EMPTY)
+            return frame.stack[int(key)] if kind == "stack" else frame.handled
         if owner.source is None:
             return tracer.state.heap.get(owner)
         if isinstance(owner, Cell):
             return cells.content(tracer, owner)
-        return lists.whole(tracer, owner) if isinstance(owner, List) else tracer.read(owner)  # type: ignore[no-any-return]
+        return lists.whole(tracer, owner) if isinstance(owner, List) else tracer.read(owner)
 
     def cover(self, place: Place, state: State, var: Var | None = None) -> bool:
         """Widen a place to cover a state's value, or `var`. Return whether that changed it."""
@@ -135,6 +148,8 @@ class Join:
             else:
                 widened = self.generaliser.widen(template, var)
         _check(place, widened)
+        if (var is None or template is None) and _is_fragile(widened):
+            raise Unmergeable("the paths use different iterators")
         self.templates[place] = widened
         return widened is not (before or template)
 
@@ -154,7 +169,7 @@ class Join:
                 if same(var, other):
                     continue
                 if place.kind == "slot" and place.key not in first.live():
-                    first.slots[place.key] = second.slots[place.key] = EMPTY  # type: ignore[index]
+                    first.slots[place.key] = second.slots[place.key] = EMPTY
                 else:
                     places.append(place)
         return places + self._heap_differences(a, b)
@@ -218,7 +233,7 @@ class Join:
                 state.frames[owner].handled = var
             else:
                 frame = state.frames[owner]
-                (frame.slots if kind == "slot" else frame.stack)[key] = var  # type: ignore[index]
+                (frame.slots if kind == "slot" else frame.stack)[key] = var
         for twin, changes in entries.items():
             old: Any = state.heap.get(twin) or twin.initial
             state.heap[twin] = Entries(old.items | changes, old.moved)
@@ -245,8 +260,9 @@ class Join:
         with join._within(state):
             for place in places:
                 # A dict or list from outside is exported as it stands, without reading it.
-                var = state.heap[place.owner] if place.kind == "content" else join._read(place)
-                assert var is not None
+                found = state.heap[place.owner] if place.kind == "content" else join._read(place)
+                assert found is not None
+                var = found
                 template = join.generaliser.of(var)
                 if not (isinstance(template, Same) and template.var is var):
                     join.templates[place] = template
@@ -263,3 +279,14 @@ def _check(place: Place, template: Template) -> None:
         # An exit builds the objects of every option, and these cannot be built from blanks.
         if isinstance(option, Same) and isinstance(option.var, Cursor | Generator):
             raise Unmergeable("the paths use different iterators")
+
+
+def _is_fragile(template: Template) -> bool:
+    """Whether building it fails where its holes are blanks, as for a path that never made it."""
+    if isinstance(template, OneOf):
+        return any(map(_is_fragile, template.options))
+    if not isinstance(template, Parts):
+        return False
+    return isinstance(template.example, Position | Range | Method) or any(
+        map(_is_fragile, template.parts)
+    )

@@ -77,8 +77,21 @@ def key_of(tracer: Tracer, var: Var) -> Any:
 
 
 def unhashable(tracer: Tracer, var: Var) -> Exception:
-    # The wording changes from version to version.
-    return errors.unmodelled(tracer, f"hashing a `{objects.type_name(tracer, var)}`")
+    what = f"hashing a `{objects.type_name(tracer, var)}`"
+    return errors.by_example(tracer, what, _hash_as_key, var)
+
+
+def _hash_as_key(value: Any) -> None:
+    """Raise the error of an unhashable value, unless its wording depends on where it is used."""
+    messages = set()
+    uses: tuple[Any, ...] = hash, dict[Any, Any]().get, set[Any]().add
+    for use in uses:
+        try:
+            use(value)
+        except TypeError as error:
+            messages.add(str(error))
+    if len(messages) == 1:
+        hash(value)
 
 
 def var_of(key: Any) -> Var:

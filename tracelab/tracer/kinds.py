@@ -64,8 +64,8 @@ DATA_DEPENDENT = BreakKind(
     code="TL020",
     title="Python needs a computed value",
     reason="Python needs the value of this {what}, which is computed from array data",
-    hint="Keep the data in arrays: index an array rather than a list, tuple or dict.",
-    before="def f(x):\n    return x * [0.5, 2.0][int(x.sum() > 0)]\n",
+    hint="Keep the data in arrays: index an array rather than a dict or a list of objects.",
+    before="def f(x):\n    return x * {0: 0.5, 1: 2.0}[int(x.sum() > 0)]\n",
     after="def f(x):\n    return x * np.array([0.5, 2.0])[int(x.sum() > 0)]\n",
 )
 BRANCH = BreakKind(
@@ -77,7 +77,9 @@ BRANCH = BreakKind(
         "def f(x):\n    kept = []\n    if x.sum() > 0:\n        kept.append(x)\n"
         "    return sum(kept, x)\n"
     ),
-    after="def f(x):\n    total = x\n    if x.sum() > 0:\n        total = x + x\n    return total\n",
+    after=(
+        "def f(x):\n    total = x\n    if x.sum() > 0:\n        total = x + x\n    return total\n"
+    ),
 )
 LOOP = BreakKind(
     code="TL022",
@@ -95,7 +97,9 @@ ITERATOR = BreakKind(
     title="Iterator from outside",
     reason="the state of this `{name}` cannot be seen from outside",
     hint="Pass a list, a range or an array instead of an iterator.",
-    before="import itertools\nGAIN = itertools.repeat(2.0)\n\ndef f(x):\n    return x * next(GAIN)\n",
+    before=(
+        "import itertools\nGAIN = itertools.repeat(2.0)\n\ndef f(x):\n    return x * next(GAIN)\n"
+    ),
     after="GAINS = [2.0]\n\ndef f(x):\n    return x * GAINS[0]\n",
 )
 LARGE_CONTAINER = BreakKind(
@@ -172,7 +176,10 @@ BUDGET = BreakKind(
     title="Trace too long or too deep",
     reason="tracing stopped after {what}, so the call runs as plain Python",
     hint="Turn deep recursion into a loop, which is traced once however often it runs.",
-    before="def g(x, n):\n    return g(x + 1.0, n - 1) if n else x\n\ndef f(x):\n    return g(x, 300)\n",
+    before=(
+        "def g(x, n):\n    return g(x + 1.0, n - 1) if n else x\n\n"
+        "def f(x):\n    return g(x, 300)\n"
+    ),
     after="def f(x):\n    for _ in range(300):\n        x = x + 1.0\n    return x\n",
 )
 RECURSION = BreakKind(
@@ -187,7 +194,7 @@ CONTROL_FLOW = BreakKind(
     code="TL042",
     title="Misuse of `cond` or `while_loop`",
     reason="{why}",
-    hint="Let the functions return values of the same structure, dtype and shape, and change nothing.",
+    hint="Let the functions return the same structure, dtype and shape, and change nothing.",
     before="def f(x):\n    return tracelab.cond(x.sum() > 0, lambda: x, lambda: (x, x))\n",
     after="def f(x):\n    return tracelab.cond(x.sum() > 0, lambda: x, lambda: -x)\n",
 )

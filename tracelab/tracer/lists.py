@@ -110,7 +110,7 @@ def _note_type(twin: List, added: list[Var]) -> None:
 
 
 def _operands(tracer: Tracer, values: Iterable[Var]) -> tuple[Any, ...] | None:
-    operands = []
+    operands: list[Any] = []
     for var in map(tracer.resolve, values):
         if isinstance(var, Tuple) and var.detail is None:
             operand = _operands(tracer, var.parts)

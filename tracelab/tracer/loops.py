@@ -72,13 +72,15 @@ def _try_rolling(tracer: Tracer, frame: Frame) -> str | None:
     """Roll the loop, or return why not. The reason is empty for one that is not meant to roll."""
     instructions = frame.program.instructions
     loop = frame.loops[frame.index]
-    if any(isinstance(op, Yield) for index in loop.body for op in instructions[index].ops):
+    yields = any(isinstance(op, Yield) for index in loop.body for op in instructions[index].ops)
+    if yields and frame.sink is None:
         return "it yields"
     cursor = None
     if any(isinstance(op, ForIter) for op in frame.instruction.ops):
-        cursor = frame.stack[-1]
-        if not (isinstance(cursor, Cursor) and cursors.can_roll(tracer, cursor)):
+        iterator = frame.stack[-1]
+        if not (isinstance(iterator, Cursor) and cursors.can_roll(tracer, iterator)):
             return ""
+        cursor = iterator
     elif frame.role is not Role.USER and frame.strict_since is None:
         return ""
     state, mark = tracer.state, tracer.recorder.mark()

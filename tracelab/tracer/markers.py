@@ -27,7 +27,8 @@ def cond(
     Under `jit` this is one node of the graph. The branches must have no side effects, need no
     graph break, and return values of the same structure, dtype and shape.
     """
-    if pred:
+    # One `return`, so that the arms meet inside this frame, where they must match.
+    if pred:  # noqa: SIM108 - CPython would copy the `return` into the arms of an expression
         result = if_true(*operands)
     else:
         result = if_false(*operands)

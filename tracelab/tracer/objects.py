@@ -44,7 +44,7 @@ C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 C_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _INERT = (*C_METHODS, *C_FIELDS, types.ClassMethodDescriptorType, types.BuiltinFunctionType)
 # The layouts that the tracer can allocate, besides those of exceptions.
-LAYOUTS = (
+LAYOUTS: tuple[Any, ...] = (
     object,
     list,
     dict,
@@ -77,7 +77,7 @@ def _builtin_type(var: Var) -> type:
         found = var.value.type
         return np.ndarray if isinstance(found, ArrayType) else found.cls
     if isinstance(var, Tuple):
-        return var.detail or tuple  # type: ignore[no-any-return]
+        return var.detail or tuple
     if isinstance(var, DictView):
         return type(getattr(var.parts[0].base(), var.detail)())  # type: ignore[attr-defined]
     if isinstance(var, Method):

@@ -1,4 +1,4 @@
-"""Operators, truth, identity and subscripts, dispatched as CPython does."""
+"""Operators, truth and subscripts, dispatched as CPython does."""
 
 from __future__ import annotations
 
@@ -6,10 +6,22 @@ import functools
 import operator
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tracelab import library
 from tracelab.breaks import Unsupported
 from tracelab.graph.types import ScalarType, is_number
-from tracelab.tracer import attributes, calls, errors, folding, kinds, numeric, objects, polyfills
+from tracelab.tracer import (
+    attributes,
+    calls,
+    errors,
+    folding,
+    identity,
+    kinds,
+    numeric,
+    objects,
+    polyfills,
+)
 from tracelab.tracer.rules import Result, rule
 from tracelab.tracer.state import Frame, Role
 from tracelab.tracer.templates import BOOL
@@ -18,16 +30,11 @@ from tracelab.tracer.values import (
     NONE,
     NOT_IMPLEMENTED,
     TRUE,
-    Choice,
-    Composite,
     Const,
     Identity,
-    Lazy,
     List,
-    Method,
     Sym,
     Tuple,
-    Twin,
     Var,
     boolean,
     is_none,
@@ -53,7 +60,6 @@ _UNARY = {
     abs: "__abs__",
     operator.abs: "__abs__",
 }
-_SINGLETONS = (None, True, False, ..., NotImplemented)
 
 
 def _is_array_like(var: Var) -> bool:
@@ -103,9 +109,9 @@ def binary(tracer: Tracer, function: Any, a: Var, b: Var) -> Result:
         isinstance(a, Const)
         and isinstance(b, Const)
         and not (_has_own_operators(tracer, a) or _has_own_operators(tracer, b))
+        and (result := folding.fold(tracer, function, [a, b])) is not None
     ):
-        if (result := folding.fold(tracer, function, [a, b])) is not None:
-            return result
+        return result
     if (
         isinstance(a, Identity)
         and isinstance(b, Identity)
@@ -167,11 +173,12 @@ def _dispatch(tracer: Tracer, name: str, a: Var, b: Var) -> Result:
         return calls.helper(tracer, polyfills.try_operators, options, Const(symbol), a, b)
     if name in ("eq", "ne"):
         return (
-            _negated(tracer, identical(tracer, a, b)) if name == "ne" else identical(tracer, a, b)
+            negated(tracer, identity.identical(tracer, a, b))
+            if name == "ne"
+            else identity.identical(tracer, a, b)
         )
-    raise errors.unmodelled(
-        tracer, f"`{objects.type_name(tracer, a)} {symbol} {objects.type_name(tracer, b)}`"
-    )
+    what = f"`{objects.type_name(tracer, a)} {symbol} {objects.type_name(tracer, b)}`"
+    raise errors.by_example(tracer, what, getattr(operator, f"__{name}__"), a, b)
 
 
 def _builtin_operator(tracer: Tracer, method: Any, x: Var, y: Var) -> Result:
@@ -202,7 +209,7 @@ def _is_plain_word(var: Var) -> bool:
     return isinstance(var, Const) and (var.value is None or type(var.value) is str)
 
 
-def _negated(tracer: Tracer, var: Var) -> Var:
+def negated(tracer: Tracer, var: Var) -> Var:
     return (
         boolean(not var.value)
         if isinstance(var, Const)
@@ -219,13 +226,13 @@ for _name in (*_ARITHMETIC, *_COMPARISONS, *(f"i{name}" for name in _ARITHMETIC)
 
 @rule(object.__eq__)
 def _object_equal(tracer: Tracer, a: Var, b: Var, /) -> Var:
-    return TRUE if same(identical(tracer, a, b), TRUE) else NOT_IMPLEMENTED
+    return TRUE if same(identity.identical(tracer, a, b), TRUE) else NOT_IMPLEMENTED
 
 
 @rule(object.__ne__)
 def _object_unequal(tracer: Tracer, a: Var, b: Var, /) -> Result:
     if objects.is_exactly(objects.special(tracer, a, "__eq__"), object.__eq__):
-        return FALSE if same(identical(tracer, a, b), TRUE) else NOT_IMPLEMENTED
+        return FALSE if same(identity.identical(tracer, a, b), TRUE) else NOT_IMPLEMENTED
     return tracer.now(calls.helper(tracer, polyfills.not_equal, a, b))
 
 
@@ -240,14 +247,13 @@ def _unary(function: Any, tracer: Tracer, subject: Var, /) -> Result | None:
     method = objects.special(tracer, subject, _UNARY[function])
     if (
         objects.is_builtin(method)
-        and _is_scalar(subject)
-        and type(subject.value).__module__ == "numpy"
-    ):  # type: ignore[attr-defined]
+        and isinstance(subject, Const)
+        and isinstance(subject.value, np.number | np.bool_)
+    ):
         return numeric.call(tracer, function, [subject])
     if method is None:
-        raise errors.unmodelled(
-            tracer, f"`{function.__name__}` of a `{objects.type_name(tracer, subject)}`"
-        )
+        what = f"`{function.__name__}` of a `{objects.type_name(tracer, subject)}`"
+        raise errors.by_example(tracer, what, function, subject)
     return calls.call_special(tracer, method, subject)
 
 
@@ -304,85 +310,7 @@ def _not(tracer: Tracer, subject: Var, /) -> Result:
     return (
         calls.helper(tracer, polyfills.negate, subject)
         if isinstance(answer, Frame)
-        else _negated(tracer, answer)
-    )
-
-
-# Identity.
-
-
-@rule(operator.is_, resolve=0)
-def identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
-    if a is b and not isinstance(a, Choice):
-        return TRUE
-    a, b = tracer.choose(a), tracer.choose(b)
-    if isinstance(b, Lazy) and not isinstance(a, Lazy):
-        a, b = b, a
-    if isinstance(a, Lazy) and isinstance(b, Const) and any(b.value is one for one in _SINGLETONS):
-        return boolean(tracer.outside.is_object(a, b.value))
-    if (
-        a.source is not None
-        and b.source is not None
-        and not (isinstance(a, Const) and isinstance(b, Const))
-    ):
-        return _identical_outside(tracer, a, b)
-    a, b = tracer.resolve(a), tracer.resolve(b)
-    if not same(objects.type_of(tracer, a), objects.type_of(tracer, b)):
-        return FALSE
-    if isinstance(a, Const) and isinstance(b, Const):
-        if (
-            a.source is not None
-            and a.value == b.value
-            and type(a.value) in (int, str, bytes, float)
-        ):
-            return _identical_outside(tracer, a, b)
-        return boolean(a.value is b.value)
-    if isinstance(a, Sym | Const) and isinstance(b, Sym | Const):
-        if a.value is b.value:
-            return TRUE
-        if objects.type_of(tracer, a).value.__name__ == "bool":  # type: ignore[attr-defined]
-            return numeric.call(tracer, bool, [numeric.call(tracer, operator.eq, [a, b])])
-        return numeric.opaque(tracer, operator.is_, [a.value, b.value], BOOL)
-    if (
-        isinstance(a, Composite)
-        and a is not b
-        and (same(a, b) or not a.parts)
-        and not isinstance(a, Method)
-    ):
-        # CPython may or may not have shared it.
-        raise Unsupported(
-            kinds.OPERATION, what=f"the identity of equal `{objects.type_name(tracer, a)}` objects"
-        )
-    return boolean(a is b)
-
-
-def _identical_outside(tracer: Tracer, a: Var, b: Var) -> Var:
-    parts = [var.source or var.value for var in (a, b)]  # type: ignore[attr-defined]
-    first, second = (tracer.outside.real(var) for var in (a, b))
-    label = " is ".join(getattr(part, "label", "a constant") for part in parts)
-    return boolean(tracer.outside.measure("{0} is {1}", *parts, label=label, value=first is second))
-
-
-@rule(operator.is_not, resolve=0)
-def _not_identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
-    return _negated(tracer, identical(tracer, a, b))
-
-
-@rule(id)
-def _id(tracer: Tracer, subject: Var, /) -> Var | None:
-    if isinstance(subject, Twin):
-        tracer.outside.sensitive.add(subject)
-        return Identity((subject,), subject)
-    if isinstance(subject, Sym) and not isinstance(subject.value.type, ScalarType):
-        return Identity((subject,), tracer.inputs.identity(subject.value))
-    if isinstance(subject, Const) and (
-        objects.is_class(subject) or any(subject.value is one for one in _SINGLETONS)
-    ):
-        return Identity((subject,), subject.value)
-    return (
-        Identity((subject,), subject)
-        if isinstance(subject, Tuple) and subject.parts and subject.source is None
-        else None
+        else negated(tracer, answer)
     )
 
 
@@ -390,16 +318,16 @@ def _id(tracer: Tracer, subject: Var, /) -> Var | None:
 
 
 def _by_special(tracer: Tracer, name: str, function: Any, subject: Var, *args: Var) -> Result:
-    if _is_array_like(subject) or numeric.is_number(subject):
+    if _is_array_like(subject) or (numeric.is_number(subject) and function is not len):
         return numeric.call(tracer, function, [subject, *args])
     method = objects.special(tracer, subject, name)
-    if method is None and name == "__getitem__" and objects.is_class(subject):
-        if objects.lookup(tracer, subject, "__class_getitem__") is not None:
-            return calls.call(
-                tracer, tracer.now(attributes.get(tracer, subject, "__class_getitem__")), args
-            )
+    is_generic = method is None and name == "__getitem__" and objects.is_class(subject)
+    if is_generic and objects.lookup(tracer, subject, "__class_getitem__") is not None:
+        subscript = tracer.now(attributes.get(tracer, subject, "__class_getitem__"))
+        return calls.call(tracer, subscript, args)
     if method is None or is_none(method):
-        raise errors.unmodelled(tracer, f"`{name}` on a `{objects.type_name(tracer, subject)}`")
+        what = f"`{name}` on a `{objects.type_name(tracer, subject)}`"
+        raise errors.by_example(tracer, what, function, subject, *args)
     return calls.call_special(tracer, method, subject, *args)
 
 
@@ -450,7 +378,8 @@ def index(tracer: Tracer, subject: Var, /) -> Var:
     method = objects.special(tracer, subject, "__index__")
     result = method and tracer.resolve(tracer.now(calls.call_special(tracer, method, subject)))
     if result is None or not objects.is_exactly(objects.type_of(tracer, result), int):
-        raise errors.unmodelled(
-            tracer, f"a `{objects.type_name(tracer, subject)}` used as an index"
-        )
+        what = f"a `{objects.type_name(tracer, subject)}` used as an index"
+        if method is None:
+            raise errors.by_example(tracer, what, operator.index, subject)
+        raise errors.unmodelled(tracer, what)
     return result

@@ -1,9 +1,10 @@
-"""Values from outside the trace. Each is read through a source, and guarded as far as it is used."""
+"""Values from outside the trace. Each is read through a source, and guarded as it is used."""
 
 from __future__ import annotations
 
 import collections
 import enum
+import gc
 import re
 import types
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,7 @@ from tracelab.tracer.values import (
     List,
     Method,
     Object,
+    Proxy,
     Range,
     Set,
     Slice,
@@ -106,6 +108,10 @@ def is_literal(value: Any) -> bool:
     return kind is str or kind is bytes or is_number(value) or value is None
 
 
+def _behind(proxy: Any) -> Any:
+    return gc.get_referents(proxy)[0]
+
+
 class Outside:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
@@ -114,10 +120,12 @@ class Outside:
         self._lazies: dict[Source, Lazy] = {}
         self._reals: dict[Source | None, Any] = {}
         self._twins: dict[tuple[int, str], Twin] = {}
+        self._identified: list[Var] = []
         # Twins that the trace changed or told apart by identity.
         self.sensitive: set[Twin] = set()
 
     def guard(self, source: Source, check: Check, expected: Any = None, **more: Any) -> None:
+        key: tuple[Source, int, Any]
         key = source, id(check), expected if type(expected) is int else id(expected)
         if source.fixed or key in self.guards:
             return
@@ -182,6 +190,18 @@ class Outside:
             return var.value
         return var.real if isinstance(var, Twin) else self._reals[var.source]
 
+    def first_of_identical(self, var: Var) -> Var:
+        """The first immutable value whose `id` was asked for and that is the same object."""
+        assert var.source is not None
+        real = self.real(var)
+        for other in self._identified:
+            assert other.source is not None
+            label, answer = f"{other.source.label} is {var.source.label}", self.real(other) is real
+            if self.measure("{0} is {1}", other.source, var.source, label=label, value=answer):
+                return other
+        self._identified.append(var)
+        return var
+
     def class_of(self, lazy: Lazy) -> Const:
         self.guard(lazy.source, checks.TYPE, type(lazy.value))
         return Const(type(lazy.value))
@@ -219,10 +239,13 @@ class Outside:
         if composite is not None:
             composite.source = source
             return composite
-        return self.twin(source, value)
+        twin: Twin = self.twin(source, value)
+        return twin
 
     @staticmethod
     def _is_known(value: Any) -> bool:
+        if type(value) is frozenset and not is_literal(value):
+            return all(is_literal(item) or type(item) is type for item in value)
         return id(value) in RULES or library.knows(value) or library.is_constant(value)
 
     def _builtin(self, source: Source, value: Any) -> Var:
@@ -243,7 +266,7 @@ class Outside:
 
     @staticmethod
     def _class_method(value: Any) -> Method | None:
-        """Take apart a builtin such as `dict.fromkeys`, since its rule belongs to the descriptor."""
+        """Take apart a builtin such as `dict.fromkeys`, whose rule belongs to the descriptor."""
         owner = value.__self__
         if issubclass(type(owner), type):
             descriptor = vars(builtin_base(owner)).get(value.__name__)
@@ -258,6 +281,9 @@ class Outside:
                 self.attribute(source, n, getattr(value, n)) for n in ("start", "stop", "step")
             ]
             return Slice(parts) if kind is slice else Range(parts)
+        if kind is types.MappingProxyType and type(mapping := _behind(value)) is dict:
+            behind = self.read("{1}({0})", source, _behind, label=source.label, value=mapping)
+            return Proxy((self.resolve(behind),))
         if kind is types.MethodType:
             return Method(
                 self.attribute(source, n, getattr(value, n)) for n in ("__func__", "__self__")

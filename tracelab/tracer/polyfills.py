@@ -5,18 +5,21 @@ stands. Their frames appear in neither timelines nor tracebacks.
 """
 
 # Annotations would be evaluated code to the tracer, and these take anything.
-# mypy: disable-error-code="no-untyped-def, no-untyped-call"
+# mypy: disable-error-code="no-untyped-def, no-untyped-call, call-arg"
 
 import inspect
+import math
 import operator
 import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 SUM_IS_COMPENSATED = sum([0.1] * 10) == 1.0
 _CLOSE_RETURNS = sys.version_info >= (3, 13)
 _MISSING = object()
 
 
-def accepts(helper, args, kwargs):
+def accepts(helper: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     try:
         inspect.signature(helper).bind(*args, **kwargs)
     except TypeError:
@@ -52,7 +55,16 @@ def attribute_or_hook(getter, hook, owner, name):
         return getter(owner, name)
     except AttributeError:
         pass
-    return hook(owner, name)
+    return ask_hook(hook.__get__(owner, type(owner)), owner, name)
+
+
+def ask_hook(hook, owner, name):
+    try:
+        return hook(name)
+    except AttributeError as error:
+        if error.name is None and error.obj is None:
+            error.name, error.obj = name, owner
+        raise
 
 
 def attribute_or(owner, name, default):
@@ -281,6 +293,57 @@ def get_attributes(names, subject):
     return values[0] if len(values) == 1 else tuple(values)
 
 
+def call_method(subject, name, args, keywords, values):
+    return getattr(subject, name)(*args, **dict(zip(keywords, values, strict=True)))
+
+
+class Compared:
+    """A sort key that asks a comparison function."""
+
+    def __init__(self, compare, item):
+        self.compare, self.obj = compare, item
+
+    def __lt__(self, other):
+        return self.compare(self.obj, other.obj) < 0
+
+    def __gt__(self, other):
+        return self.compare(self.obj, other.obj) > 0
+
+    def __le__(self, other):
+        return self.compare(self.obj, other.obj) <= 0
+
+    def __ge__(self, other):
+        return self.compare(self.obj, other.obj) >= 0
+
+    def __eq__(self, other):
+        return self.compare(self.obj, other.obj) == 0
+
+
+def smallest(n, iterable, key=None):
+    return sorted(iterable, key=key)[: max(n, 0)]
+
+
+def largest(n, iterable, key=None):
+    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
+
+
+def add_note(error, note, /):
+    if not isinstance(note, str):
+        raise TypeError(f"note must be a str, not '{type(note).__name__}'")
+    if not hasattr(error, "__notes__"):
+        error.__notes__ = []
+    error.__notes__.append(note)
+
+
+def cached_value(descriptor, instance, owner=None):
+    if instance is None:
+        return descriptor
+    known = instance.__dict__
+    if descriptor.attrname not in known:
+        known[descriptor.attrname] = descriptor.func(instance)
+    return known[descriptor.attrname]
+
+
 # Consumers of iterators.
 
 
@@ -307,6 +370,59 @@ def add_up_lazily(iterable, total):
             total = (sum(pending, total) if pending else total) + item
             pending = []
     return sum(pending, total) if pending else total
+
+
+def drain(generator, sink):
+    # The tracer has a rule for this function.
+    for item in generator:
+        sink(item)
+
+
+def add_up_drained(generator, total):
+    def add(item):
+        nonlocal total
+        total = total + item
+
+    drain(generator, add)
+    return total
+
+
+def add_up_compensated(generator, total):
+    """Since 3.12, `sum` carries its rounding error for as long as it meets Python's floats."""
+    error = 0.0
+    is_exact = type(total) in (int, float)
+
+    def add(item):
+        nonlocal total, error, is_exact
+        if is_exact and type(item) is float and type(total) is float:
+            new = total + item
+            error += (total - new) + item if abs(total) >= abs(item) else (item - new) + total
+            total = new
+        elif type(item) in (int, bool, float) and type(total) in (int, float):
+            total = total + item
+        else:
+            total = corrected(total, error) + item if type(total) is float else total + item
+            error, is_exact = 0.0, False
+
+    drain(generator, add)
+    return corrected(total, error) if type(total) is float else total
+
+
+def corrected(total, error):
+    return total + error if error and math.isfinite(error) else total
+
+
+def best_of_drained(better, generator, *, key=None, default=_MISSING):
+    best = top = _MISSING
+
+    def consider(item):
+        nonlocal best, top
+        score = item if key is None else key(item)
+        if best is _MISSING or better(score, top):
+            best, top = item, score
+
+    drain(generator, consider)
+    return best_of(better, (), default=default) if best is _MISSING else best
 
 
 def better_of(better, a, b):
@@ -347,173 +463,6 @@ def reduced(function, iterable, initial=_MISSING, /):
     if value is _MISSING:
         raise TypeError("reduce() of empty iterable with no initial value")
     return value
-
-
-# Lazy iterators.
-
-
-class Indexed:
-    """Iterating over it gives the iterator that CPython uses for `__getitem__`."""
-
-    def __getitem__(self, index):
-        raise IndexError
-
-
-def by_index(sequence):
-    for index in counted():
-        try:
-            item = sequence[index]
-        except (IndexError, StopIteration):
-            return
-        yield item
-
-
-def until(function, sentinel):
-    while True:
-        item = function()
-        if item is sentinel or item == sentinel:
-            return
-        yield item
-
-
-def numbered(iterator, index):
-    for item in iterator:
-        yield index, item
-        index += 1
-
-
-def zipped(iterators, strict):
-    while iterators:
-        items = ()
-        for iterator in iterators:
-            item = next(iterator, _MISSING)
-            if item is _MISSING:
-                if strict:
-                    _check_ends(iterators, len(items))
-                return
-            items += (item,)
-        yield items
-
-
-def _check_ends(iterators, ended):
-    problem = "shorter" if ended else ""
-    for index, iterator in enumerate(iterators):
-        if index and not problem and next(iterator, _MISSING) is not _MISSING:
-            problem, ended = "longer", index
-    if problem:
-        others = "argument 1" if ended == 1 else f"arguments 1-{ended}"
-        raise ValueError(f"zip() argument {ended + 1} is {problem} than {others}")
-
-
-def mapped(function, first, /, *rest):
-    for items in zipped((first, *rest), False):
-        try:
-            result = function(*items)
-        except StopIteration:
-            return
-        yield result
-
-
-def filtered(test, iterator, /):
-    for item in iterator:
-        if item if test is None else test(item):
-            yield item
-
-
-def filtered_false(test, iterator, /):
-    for item in iterator:
-        if not (item if test is None else test(item)):
-            yield item
-
-
-def accumulated(iterator, /, func=None, *, initial=None):
-    total = _MISSING if initial is None else initial
-    if initial is not None:
-        yield initial
-    for item in iterator:
-        total = item if total is _MISSING else total + item if func is None else func(total, item)
-        yield total
-
-
-def chained(iterables):
-    for iterable in iterables:
-        for item in iterable:  # noqa: UP028
-            yield item
-
-
-def compressed(data, selectors, /):
-    for item, keep in zipped((data, selectors), False):
-        if keep:
-            yield item
-
-
-def counted(start=0, step=1):
-    while True:
-        yield start
-        start = start + step
-
-
-def cycled(iterator, /):
-    seen = []
-    for item in iterator:
-        seen.append(item)
-        yield item
-    while seen:
-        for item in seen:
-            yield item
-
-
-def dropped_while(test, iterator, /):
-    dropping = True
-    for item in iterator:
-        dropping = dropping and bool(test(item))
-        if not dropping:
-            yield item
-
-
-def taken_while(test, iterator, /):
-    for item in iterator:
-        if not test(item):
-            return
-        yield item
-
-
-def paired(iterator, /):
-    previous = _MISSING
-    for item in iterator:
-        if previous is not _MISSING:
-            yield previous, item
-        previous = item
-
-
-def repeated(object, times=_MISSING):
-    for _ in counted() if times is _MISSING else range(times):
-        yield object
-
-
-def sliced(iterator, start, stop, step):
-    index, wanted = 0, start
-    while index < start or stop is None or index < stop:
-        item = next(iterator, _MISSING)
-        if item is _MISSING:
-            return
-        if index == wanted:
-            yield item
-            wanted += step
-        index += 1
-
-
-def star_mapped(function, iterator, /):
-    for items in iterator:
-        yield function(*items)
-
-
-def zipped_longest(*iterators, fillvalue=None):
-    while True:
-        items = [next(iterator, _MISSING) for iterator in iterators]
-        if all_true([item is _MISSING for item in items]):
-            return
-        yield tuple([fillvalue if item is _MISSING else item for item in items])
 
 
 # In these, a comparison of input numbers is traced both ways, which saves a guard and a recompile.

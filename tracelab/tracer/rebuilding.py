@@ -27,12 +27,14 @@ from tracelab.tracer.values import (
     Error,
     Errstate,
     Function,
+    Getter,
     Identity,
     List,
     Members,
     Method,
     Object,
     Opened,
+    Proxy,
     Set,
     Sym,
     Traceback,
@@ -134,7 +136,13 @@ class Rebuilder:
             return self.call(rebuilt.bound, *parts)
         if isinstance(var, DictView):
             owner: Any = var.parts[0]
+            if owner.storage == "class":
+                return f"{self.call(vars, *parts)}.{var.detail}()"
             return self.call(getattr(owner.base, var.detail), *parts)
+        if isinstance(var, Proxy) and getattr(var.parts[0], "storage", None) == "class":
+            return self.call(vars, *parts)
+        if isinstance(var, Getter):
+            return self.call(var.detail[0], *parts)
         if isinstance(var, Traceback):
             code, index = map(self.constant, var.detail)
             return self.call(traceback_entry, code, parts[0], index, parts[1])
@@ -164,7 +172,7 @@ class Rebuilder:
         return name
 
     def _fields(self, twin: Object) -> dict[Any, Var]:
-        return {} if twin.fields is None else self.tracer.read(twin.fields).items  # type: ignore[no-any-return]
+        return {} if twin.fields is None else self.tracer.read(twin.fields).items
 
     def _field(self, twin: Object, name: str) -> str:
         return self.expression(self._fields(twin)[vars(twin.base)[name]])
@@ -205,10 +213,10 @@ class Rebuilder:
             self.expression(twin.attributes)
 
     def _set(self, start: str, members: Members) -> str:
-        steps = [
-            f"({self.constant(method)}, ({''.join(f'{self._set_argument(a)}, ' for a in arguments)}))"
-            for method, arguments in members.detail
-        ]
+        steps = []
+        for method, arguments in members.detail:
+            listed = "".join(f"{self._set_argument(argument)}, " for argument in arguments)
+            steps.append(f"({self.constant(method)}, ({listed}))")
         return self.call(rebuilt.replay, start, f"[{', '.join(steps)}]")
 
     def _set_argument(self, argument: Any) -> str:
@@ -259,8 +267,8 @@ class Rebuilder:
             items = f"({self._listing(content.parts)})"
             lines = (
                 [] if content.detail or twin.source is None else [self.call(twin.base.clear, name)]
-            )  # type: ignore[attr-defined]
-            lines.append(self.call(twin.base.extend, name, items))  # type: ignore[attr-defined]
+            )
+            lines.append(self.call(twin.base.extend, name, items))
         else:
             lines = (
                 [self._set(name, content)] if twin.source and isinstance(content, Members) else []
@@ -302,22 +310,18 @@ class Rebuilder:
     def frame(self, frame: Frame, *, packs: bool = False) -> str:
         stack = [
             self._cursor(var, packed=True)
-            if packs and self._is_private(var)
-            else self.expression(var)  # type: ignore[arg-type]
+            if packs and isinstance(var, Cursor) and self._is_private(var)
+            else self.expression(var)
             for var in frame.stack
         ]
         slots = self._listing(frame.slots.get(name, EMPTY) for name in frame.program.slots)
         parts = self.constant(frame.code), self.expression(frame.globals), str(frame.index)
         return self.call(FrameState, "None", *parts, f"[{', '.join(stack)}]", f"[{slots}]")
 
-    def _is_private(self, var: Var) -> bool:
-        return (
-            isinstance(var, Cursor)
-            and var.drives_loop
-            and not any(
-                id(member) in self.built
-                or member.kind == "view"
-                or self.tracer.read(member).detail == "spent"
-                for member in cursors.tree(var)
-            )
+    def _is_private(self, var: Cursor) -> bool:
+        return var.drives_loop and not any(
+            id(member) in self.built
+            or member.kind == "view"
+            or self.tracer.read(member).detail == "spent"
+            for member in cursors.tree(var)
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import itertools
+import operator
 import types
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -49,7 +50,7 @@ class PackedCursor:
         self.position += self.step
         return item
 
-    def unpack(self) -> Iterator[Any]:
+    def unpack(self) -> Any:
         inner = tuple(member.unpack() for member in self.inner)
         return real_iterator(self.kind, self.subject, self.position, self.step, inner)
 
@@ -74,6 +75,7 @@ def real_iterator(kind: str, subject: Any, position: int, step: int, inner: tupl
     return iterator
 
 
+_HOOK = "__init_subclass__"
 _SEQUENCES = (list, tuple, np.ndarray, str, bytes, collections.deque)
 
 
@@ -134,7 +136,15 @@ def new_error(cls: Any, base: Any, args: tuple[Any, ...]) -> BaseException:
 
 def new_class(name: str, qualname: str, bases: tuple[type, ...]) -> type:
     """A class whose attributes are set afterwards, since they may refer to it."""
-    return type(name, bases, {"__qualname__": qualname})
+    # The trace has run the hooks, which belong to classes that it made.
+    owners = {each for base in bases for each in base.__mro__[:-1]}
+    hooks = {each: vars(each)[_HOOK] for each in owners if _HOOK in vars(each)}
+    for owner in hooks:
+        type.__setattr__(owner, _HOOK, classmethod(lambda _: None))
+    cls = type(name, bases, {"__qualname__": qualname})
+    for owner, hook in hooks.items():
+        type.__setattr__(owner, _HOOK, hook)
+    return cls
 
 
 def bound(function: Any, receiver: Any) -> Any:
@@ -153,7 +163,7 @@ def new_partial(cls: Any, function: Any, args: tuple[Any, ...], keywords: dict[s
 
 
 def spent_generator(name: str, qualname: str) -> Iterator[Any]:
-    generator: Any = (item for item in ())
+    generator: Any = (item for item in range(0))
     generator.close()
     generator.__name__, generator.__qualname__ = name, qualname
     return generator  # type: ignore[no-any-return]
@@ -163,3 +173,7 @@ def new_deque(cls: Any, max_length: int) -> Any:
     queue: Any = collections.deque.__new__(cls)
     collections.deque.__init__(queue, (), max_length)
     return queue
+
+
+def new_method_caller(name: str, args: Any, keywords: Any, values: Any) -> Any:
+    return operator.methodcaller(name, *args, **dict(zip(keywords, values, strict=True)))

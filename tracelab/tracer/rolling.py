@@ -13,7 +13,7 @@ from tracelab.tracer import branches, cursors
 from tracelab.tracer.joins import Join, Place, describe
 from tracelab.tracer.signals import Restart, Unmergeable
 from tracelab.tracer.state import Frame, Role, State
-from tracelab.tracer.templates import BOOL, Hole, OneOf, graph_type, is_uniform
+from tracelab.tracer.templates import BOOL, Hole, OneOf, graph_type, is_uniform, leaders
 from tracelab.tracer.values import EMPTY, Cursor, Lazy, List, Sym
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ MAX_TRIPS = 512
 # One with at most this many is unrolled at the first difficulty.
 _SHORT = 16
 _MAX_FOLDED_STEPS = 2000
-_MAX_PASSES = 12
+_MAX_PASSES = 20
 
 Ending = tuple[Node, State]
 
@@ -44,9 +44,13 @@ class Roll:
         self.trips = self._expected_trips()
         self.continues: list[Ending] = []
         self.breaks: list[Ending] = []
+        # Carried bools that start alike are taken to stay alike, until a pass shows otherwise.
+        self._leaders: list[int] | None = None
 
     def _expected_trips(self) -> int | None:
-        known = [self.tracer.inputs.known(b) if isinstance(b, Value) else b for b in self.bounds]
+        known: list[Any] = [
+            self.tracer.inputs.known(b) if isinstance(b, Value) else b for b in self.bounds
+        ]
         if not known or None in known:
             return None
         start, stop, step = (getattr(bound, "value", bound) for bound in known)
@@ -95,8 +99,13 @@ class Roll:
             body, head = self._trace_body(join)
             if not self.continues:
                 raise Unmergeable("no path through its body reaches the next trip")
-            if not self._widen(join, head):
-                break
+            if self._widen(join, head):
+                self._leaders = None
+            else:
+                assumed, rows = self._leaders or [], [join.operands(s) for _, s in self.continues]
+                self._leaders = leaders(join.types(), assumed, *rows)
+                if self._leaders == assumed:
+                    break
             tracer.recorder.rewind(mark)
         else:
             raise Unmergeable("the types of its variables keep changing")
@@ -154,9 +163,11 @@ class Roll:
         site = self.frame.site if self.may_unroll and self.frame.strict_since is None else None
         bounds = list(values_in(self.bounds))
         tracer.inputs.loops.update(dict.fromkeys(body.params, (site, bounds)))
-        for param, initial in zip(carried, join.operands(join.base), strict=True):
+        start = join.operands(join.base)
+        for param, initial in zip(carried, start, strict=True):
             tracer.inputs.loops[param] = site, [*bounds, *values_in(initial)]
-        head = join.instantiate(carried, body)
+        self._leaders = self._leaders or leaders([param.type for param in carried], start)
+        head = join.instantiate([carried[n] for n in self._leaders], body)
         path = head.copy(body)
         path.needs_checkpoint = True
         tracer.switch(path)
@@ -255,7 +266,7 @@ class Roll:
 
     def _exhausted(self, join: Join, node: Node, count: int) -> State:
         assert self.cursor is not None
-        state = join.instantiate(node.results[:count], self.entry.block)
+        state = join.instantiate([node.results[n] for n in self._leaders or ()], self.entry.block)
         if self.is_static and self.trips:
             # It ran at least once, so a variable holds one of the kinds that a trip leaves.
             for position, result in enumerate(node.results[:count]):
@@ -311,7 +322,7 @@ class Roll:
             return
         (flag, state), rest = ways[0], ways[1:]
         state.block, state.needs_checkpoint = block, True
-        state.last_fork = self.entry.last_fork
+        state.last_fork, state.last_question = self.entry.last_fork, self.entry.last_question
         tracer.switch(state)
         if flag is not None:
             arms = (

@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from tracelab.graph.ir import Op
+from tracelab.graph.types import ArrayType, ScalarType
 from tracelab.tracer import (
     calls,
     errors,
@@ -21,6 +23,7 @@ from tracelab.tracer import (
 )
 from tracelab.tracer.outside import check_size
 from tracelab.tracer.rules import Result, methods, rule
+from tracelab.tracer.templates import graph_type
 from tracelab.tracer.values import (
     FALSE,
     NONE,
@@ -28,6 +31,7 @@ from tracelab.tracer.values import (
     Const,
     List,
     Slice,
+    Sym,
     Tuple,
     Var,
     boolean,
@@ -40,6 +44,8 @@ if TYPE_CHECKING:
 deque = collections.deque
 _MUTABLE = (list, deque)
 _ALL = (tuple, *_MUTABLE)
+# The array is filled each time that it is indexed.
+_LONGEST_TABLE = 32
 
 
 def _items(tracer: Tracer, sequence: Var) -> list[Var]:
@@ -109,8 +115,31 @@ def _length(tracer: Tracer, sequence: Var, /) -> Var:
     )
 
 
+def _from_table(tracer: Tracer, sequence: Var, key: Var) -> Var | None:
+    """Index numbers of one kind by a computed int. The graph keeps them in an array."""
+    if not (isinstance(key, Sym) and numeric.is_number(key)) or tracer.inputs.known(key.value):
+        return None
+    if not isinstance(sequence, Tuple | List) or (
+        isinstance(sequence, List) and lists.opened(tracer, sequence)
+    ):
+        return None
+    items = _items(tracer, sequence)
+    if not 0 < len(items) <= _LONGEST_TABLE:
+        return None
+    kinds = {graph_type(tracer.resolve(item)) for item in items}
+    found = kinds.pop()
+    if kinds or not isinstance(found, ScalarType) or found.cls is complex:
+        return None
+    operands = [numeric.operand(tracer, item) for item in items]
+    table = tracer.builder.emit(Op.PACK, operands, ArrayType(found.dtype, (len(items),)))
+    item = numeric.call(tracer, operator.getitem, [Sym(table), operators.index(tracer, key)])
+    return item if found.is_numpy else numeric.call(tracer, found.cls, [item])
+
+
 @rule(*methods(_ALL, "__getitem__"))
 def _get_item(tracer: Tracer, sequence: Var, key: Var, /) -> Var:
+    if (looked_up := _from_table(tracer, sequence, key)) is not None:
+        return looked_up
     if isinstance(sequence, List) and not isinstance(key, Slice):
         key = operators.index(tracer, key)
         found = lists.last_of_opened(tracer, sequence, key)
@@ -120,7 +149,7 @@ def _get_item(tracer: Tracer, sequence: Var, key: Var, /) -> Var:
             return found
     index = _subscript(tracer, key)
     result = _for_real(tracer, operator.getitem, _layout(sequence)(_items(tracer, sequence)), index)
-    return _like(tracer, sequence, result) if isinstance(index, slice) else result  # type: ignore[no-any-return]
+    return _like(tracer, sequence, result) if isinstance(index, slice) else result
 
 
 @rule(*methods(_MUTABLE, "__setitem__"), on=List, resolve=2)
@@ -196,6 +225,17 @@ def _insert(tracer: Tracer, twin: List, index: Var, item: Var, /) -> Var:
 def _append_left(tracer: Tracer, twin: List, item: Var, /) -> Var:
     _edit(tracer, twin, "appendleft", item)
     return NONE
+
+
+@rule(deque.extendleft, on=List)
+def _extend_left(tracer: Tracer, twin: List, iterable: Var, /) -> Var:
+    _edit(tracer, twin, "extendleft", iteration.items_now(tracer, iterable))
+    return NONE
+
+
+@rule(deque.copy, on=List)
+def _copy_deque(tracer: Tracer, twin: List, /) -> Result:
+    return calls.call(tracer, twin.cls, [twin, Const(_max_length(tracer, twin))])
 
 
 def _with_integers(name: str, tracer: Tracer, twin: List, /, *numbers: Var) -> Var:

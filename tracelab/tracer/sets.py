@@ -121,7 +121,9 @@ def _init(tracer: Tracer, twin: Set, /, *iterable: Var) -> Var | None:
 @rule(frozenset)
 def _frozenset(tracer: Tracer, iterable: Var | None = None, /) -> Var | None:
     given = [] if iterable is None else [_argument(tracer, iterable)]
-    real = frozenset(*[_run(set(), a.detail) if isinstance(a, Members) else a for a in given])
+    real: frozenset[Any] = frozenset(
+        *[_run(set(), a.detail) if isinstance(a, Members) else a for a in given]
+    )
     return Const(real) if all(map(keys.is_constant, real)) else None
 
 
@@ -140,7 +142,8 @@ def _contains(tracer: Tracer, twin: Set, item: Var, /) -> Var | None:
     if isinstance(item, Set):
         return None
     key = keys.key_of(tracer, item)
-    if twin.source is None or tracer.read(twin).detail or isinstance(key, Key):
+    is_empty = twin.source is not None and not keys.is_constant(key) and not set.__len__(twin.real)
+    if twin.source is None or tracer.read(twin).detail or isinstance(key, Key) or is_empty:
         return boolean(key in _known(tracer, twin))
     real = keys.real(tracer, key)
     found = real is not keys.FRESH and set.__contains__(twin.real, real)
@@ -170,6 +173,20 @@ def _remove(tracer: Tracer, twin: Set, item: Var, /) -> Var | None:
     if objects.is_exactly(found, False):
         raise errors.raised(tracer, KeyError, item)
     return found and _discard(tracer, twin, item)
+
+
+@rule(set.pop, on=Set)
+def _pop(tracer: Tracer, twin: Set, /) -> Var | None:
+    # Which item comes first depends on addresses, unless all are constants.
+    real = members(tracer, twin)
+    if twin.source is not None or not all(map(keys.is_constant, real)):
+        return None
+    if not real:
+        raise errors.raised(tracer, KeyError, "pop from an empty set")
+    key = real.pop()
+    known = tracer.read(twin).known - {key}
+    tracer.write(twin, Members(known, (*tracer.read(twin).detail, ("pop", ()))))
+    return keys.var_of(key)
 
 
 def _method(name: str, tracer: Tracer, twin: Set, /, *others: Var) -> Var | None:

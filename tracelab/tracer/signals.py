@@ -5,6 +5,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from types import CodeType
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -66,5 +67,7 @@ class Plan:
     unroll: dict[Site, str] = field(default_factory=dict)
     # Loops that can be neither rolled nor unrolled, with the reason.
     stepwise: dict[Site, str] = field(default_factory=dict)
+    # Generator expressions that must yield their items one by one.
+    undrained: set[CodeType] = field(default_factory=set)
     # Labels of the inputs whose numbers or sizes must be constants.
     static: set[str] = field(default_factory=set)

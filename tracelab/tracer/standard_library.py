@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import functools
+import heapq
+import inspect
 import operator
 import sys
+import threading
 import traceback
 import types
 import warnings
@@ -12,13 +15,26 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.graph.types import ObjectType
-from tracelab.tracer import calls, dicts, errors, kinds, markers, numeric, objects, polyfills
+from tracelab.tracer import (
+    calls,
+    dicts,
+    errors,
+    kinds,
+    markers,
+    numeric,
+    objects,
+    polyfills,
+    rebuilt,
+)
 from tracelab.tracer.rules import Result, rule
+from tracelab.tracer.signals import GiveUp, Restart
 from tracelab.tracer.state import Frame
 from tracelab.tracer.values import (
     NONE,
+    Const,
     Error,
     Getter,
+    List,
     Method,
     Object,
     Opened,
@@ -112,7 +128,7 @@ def _getter(cls: type, helper: Any) -> None:
             type(numeric.concrete(tracer, p)) is str for p in arguments.parts
         ):
             return None
-        return Getter(arguments.parts, cls)
+        return Getter(arguments.parts, (cls, cls))
 
     @rule(vars(cls)["__call__"], resolve=1)
     def call(tracer: Tracer, getter: Var, subject: Var, /) -> Result:
@@ -128,6 +144,60 @@ def _getter(cls: type, helper: Any) -> None:
 
 _getter(operator.itemgetter, polyfills.get_items)
 _getter(operator.attrgetter, polyfills.get_attributes)
+_KEY_WRAPPER: type = type(functools.cmp_to_key(operator.sub))
+
+
+@rule(operator.methodcaller, resolve=1)
+def _method_caller(tracer: Tracer, name: Var, /, *args: Var, **kwargs: Var) -> Var | None:
+    if type(numeric.concrete(tracer, name)) is not str:
+        return None
+    parts = name, Tuple(args), Tuple(map(Const, kwargs)), Tuple(kwargs.values())
+    return Getter(parts, (rebuilt.new_method_caller, operator.methodcaller))
+
+
+@rule(vars(operator.methodcaller)["__call__"], on=Getter, resolve=1)
+def _call_method(tracer: Tracer, caller: Getter, subject: Var, /) -> Result:
+    return calls.helper(tracer, polyfills.call_method, subject, *caller.parts)
+
+
+@rule(functools.cmp_to_key, resolve=0)
+def _cmp_to_key(tracer: Tracer, mycmp: Var) -> Var:
+    return Getter((mycmp,), (functools.cmp_to_key, _KEY_WRAPPER))
+
+
+@rule(vars(_KEY_WRAPPER)["__call__"], on=Getter, resolve=1)
+def _compared(tracer: Tracer, key: Getter, item: Var, /) -> Result:
+    return calls.call(tracer, Const(polyfills.Compared), [*key.parts, item])
+
+
+@rule(operator.call, resolve=0)
+def _call(tracer: Tracer, function: Var, /, *args: Var, **kwargs: Var) -> Result:
+    return calls.call(tracer, function, args, kwargs)
+
+
+@rule(operator.concat)
+def _concatenate(tracer: Tracer, a: Var, b: Var, /) -> Result | None:
+    plain = type(a) is type(b) and isinstance(a, List | Tuple)
+    return calls.call(tracer, Const(operator.add), [a, b]) if plain else None
+
+
+@rule(vars(type)["mro"])
+def _resolution_order(tracer: Tracer, cls: Var, /) -> Var | None:
+    return objects.new_list(tracer, objects.mro(tracer, cls)) if objects.is_class(cls) else None
+
+
+@rule(threading.get_ident)
+def _thread_number(tracer: Tracer) -> Var:
+    number = threading.get_ident()
+    return tracer.outside.read("{0}()", threading.get_ident, label="the thread", value=number)
+
+
+calls.replace(operator.countOf, polyfills.occurrences)
+calls.replace(heapq.nsmallest, polyfills.smallest)
+calls.replace(heapq.nlargest, polyfills.largest)
+calls.replace(BaseException.add_note, polyfills.add_note)
+# Up to 3.11 the real one takes a lock.
+calls.replace(functools.cached_property.__get__, polyfills.cached_value)
 
 
 # The warning filters are global state that array operations consult, so the graph changes them.
@@ -185,5 +255,31 @@ def _change_filters(function: Any, tracer: Tracer, /, *args: Var, **kwargs: Var)
     return numeric.opaque(tracer, function, positional, None, effect=True, **named)
 
 
-for _function in (warnings.simplefilter, warnings.filterwarnings, warnings.resetwarnings):
-    rule(_function)(functools.partial(_change_filters, _function))
+for _setter in (warnings.simplefilter, warnings.filterwarnings, warnings.resetwarnings):
+    rule(_setter)(functools.partial(_change_filters, _setter))
+
+
+# A frame that is asked for must be one real frame from its start to its end.
+
+
+def _needs_frame(name: str, tracer: Tracer, /, *args: Var) -> Var:
+    cause = Unsupported(kinds.FRAME_ACCESS, name=name)
+    frames = tracer.state.frames
+    depth = numeric.concrete(tracer, args[0]) if args else 0
+    if type(depth) is not int or not 0 <= depth < len(frames):
+        raise cause
+    site = frames[-1 - depth].called_from
+    if site is None:
+        raise GiveUp(cause)
+    tracer.plan.break_at[site] = cause
+    raise Restart(cause.reason)
+
+
+rule(sys._getframe)(functools.partial(_needs_frame, "sys._getframe"))
+rule(inspect.currentframe)(functools.partial(_needs_frame, "inspect.currentframe"))
+
+
+@rule(sys.settrace, sys.setprofile, resolve=0)
+def _watch_frames(tracer: Tracer, function: Var, /) -> Var:
+    # A graph would hide calls and lines from the function that is to see them.
+    raise GiveUp(Unsupported(kinds.FRAME_ACCESS, name="a trace or profile function"))

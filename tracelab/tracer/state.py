@@ -78,6 +78,8 @@ class Frame:
         self.generator: Generator | None = None
         self.function: Function | None = None  # Of a generator that has yet to be made.
         self.thrown: Error | None = None  # To be raised in it as it is resumed.
+        # A generator expression that is being drained calls this with each item, and never yields.
+        self.sink: Var | None = None
         self.namespace: Dict | None = None  # Of a class body.
         # The user's instruction that called it; None for a frame that was running already.
         self.called_from: Site | None = None
@@ -174,6 +176,7 @@ class State:
         self.needs_checkpoint = False
         # When the latest branch on data was taken that has not been merged since; -1 if none was.
         self.last_fork = -1
+        self.last_question: Value | None = None  # What that branch asked.
 
     def copy(self, block: Block) -> State:
         twin = State.__new__(State)

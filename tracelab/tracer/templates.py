@@ -6,7 +6,7 @@ values of a loop, and each path supplies operands for them.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -158,8 +158,8 @@ class Generaliser:
         if isinstance(template, Same) and same(template.var, var):
             return template
         if isinstance(var, Choice):
-            for option in self._possible(var):
-                template = self.widen(template, option)
+            for possible in self._possible(var):
+                template = self.widen(template, possible)
             return template
         if isinstance(template, Same) and isinstance(template.var, Choice):
             template = OneOf(tuple(map(Same, template.var.options)))
@@ -247,3 +247,18 @@ class Generaliser:
 def _has_holes(var: Var) -> bool:
     """Whether it may be generalised, judging without a guard."""
     return isinstance(var, Lazy | Composite) or graph_type(var) is not None
+
+
+def leaders(types: Sequence[Type], *rows: Sequence[Any]) -> list[int]:
+    """For each hole, the first that always holds the same bool, going by these rows of operands.
+
+    Variables that change their kind together then share their flags, so that the tracer does not
+    follow combinations that cannot occur.
+    """
+    first: dict[tuple[Any, ...], int] = {}
+    return [
+        first.setdefault(tuple(row[position] for row in rows), position)
+        if found == BOOL
+        else position
+        for position, found in enumerate(types)
+    ]

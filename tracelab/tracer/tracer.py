@@ -110,6 +110,10 @@ class Tracer:
                 return frame
         return None
 
+    def draining(self) -> Frame | None:
+        """The frame of a generator expression that runs as a plain call."""
+        return next((frame for frame in self.state.frames if frame.sink is not None), None)
+
     @staticmethod
     def side_effect_error(strict: Frame, what: str) -> Unsupported:
         why = f"a function passed to `{strict.code.co_name}` has a side effect: it changes {what}"
@@ -145,7 +149,7 @@ class Tracer:
             frame.goto(target)
 
     def now(self, result: Result) -> Var:
-        """Run a frame to its end inside the current instruction, which fails or forks as a whole."""
+        """Run a frame to its end inside the current instruction, which fails as a whole."""
         if not isinstance(result, Frame):
             return result
         frames = self.state.frames

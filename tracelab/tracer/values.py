@@ -97,7 +97,7 @@ class Composite(Var):
 
     @property
     def form(self) -> Hashable:
-        return type(self), len(self.parts), self.detail
+        return type(self).__name__, len(self.parts), self.detail
 
     def rebuild(self, parts: Iterable[Var]) -> Self:
         return type(self)(parts, self.detail)
@@ -130,15 +130,24 @@ class Super(Composite):
 
 
 class Getter(Composite):
-    """An `operator.itemgetter` or `attrgetter`, as `detail` says. The parts are its arguments."""
+    """A callable such as `operator.itemgetter`, whose parts are the arguments that made it.
+
+    `detail` is the function that makes it, and its class.
+    """
 
     @property
     def python_type(self) -> type:  # type: ignore[override]
-        return self.detail  # type: ignore[no-any-return]
+        return self.detail[1]  # type: ignore[no-any-return]
 
 
 class DictView(Composite):
     """The part is the dict, and `detail` is "keys", "values" or "items"."""
+
+
+class Proxy(Composite):
+    """A read-only view of its part: a dict, or the namespace of a class from outside."""
+
+    python_type = types.MappingProxyType
 
 
 class Identity(Composite):
@@ -212,7 +221,7 @@ class Object(Twin):
     def __init__(self, cls: Var, base: type = object) -> None:
         super().__init__()
         self.cls = cls
-        self.base = base
+        self.base: Any = base
         self.attributes: Dict | None = None
         self.fields: Dict | None = None
 

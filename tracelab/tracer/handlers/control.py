@@ -11,6 +11,7 @@ from tracelab.tracer import (
     classes,
     errors,
     generators,
+    identity,
     iteration,
     keys,
     kinds,
@@ -37,7 +38,7 @@ def jump(tracer: Tracer, frame: Frame, op: ops.Jump) -> int:
 def branch(tracer: Tracer, frame: Frame, op: ops.Branch) -> int | Frame | None:
     value = frame.stack.pop()
     if op.test in ("none", "not none"):
-        jumps = operators.truth_now(tracer, operators.identical(tracer, value, NONE)) is (
+        jumps = operators.truth_now(tracer, identity.identical(tracer, value, NONE)) is (
             op.test == "none"
         )
     else:

@@ -176,7 +176,8 @@ def unpack(tracer: Tracer, frame: Frame, op: ops.Unpack) -> Frame | None:
             objects.special(tracer, iterable, "__iter__") is None
             and objects.special(tracer, iterable, "__getitem__") is None
         ):
-            raise errors.unmodelled(tracer, f"unpacking a `{objects.type_name(tracer, iterable)}`")
+            what = f"unpacking a `{objects.type_name(tracer, iterable)}`"
+            raise errors.by_example(tracer, what, _unpack_pair, iterable)
         return then(After.RETRY, calls.helper(tracer, polyfills.collect_up_to, iterable, limit))
     needed = op.before + (op.after or 0)
     if len(items) < needed:
@@ -193,6 +194,10 @@ def unpack(tracer: Tracer, frame: Frame, op: ops.Unpack) -> Frame | None:
         items[rest] = [objects.new_list(tracer, items[rest])]
     frame.stack += reversed(items)
     return None
+
+
+def _unpack_pair(value: Any) -> None:
+    _, _ = value
 
 
 def _flags(tracer: Tracer, cls: Var) -> int:

@@ -42,7 +42,10 @@ def swap(tracer: Tracer, frame: Frame, op: ops.Swap) -> None:
 
 def _unbound(tracer: Tracer, frame: Frame, name: str) -> Raised:
     if name in frame.program.free:
-        message = f"cannot access free variable '{name}' where it is not associated with a value in enclosing scope"
+        message = (
+            f"cannot access free variable '{name}' where it is not associated with a value"
+            " in enclosing scope"
+        )
         return errors.raised(tracer, NameError, message, name=Const(name))
     message = f"cannot access local variable '{name}' where it is not associated with a value"
     return errors.raised(tracer, UnboundLocalError, message)

@@ -1,0 +1,33 @@
+"""Random programs, broken at random instructions, behave as in plain Python.
+
+FUZZ_PROGRAMS sets how many are tried, and FUZZ_SEED which.
+"""
+
+import os
+import runpy
+from pathlib import Path
+
+from hypothesis import HealthCheck, given, note, seed, settings
+from hypothesis import strategies as st
+
+HERE = Path(__file__).parent
+ProgramWriter = runpy.run_path(HERE / "program_writer.py")["ProgramWriter"]
+check_program = runpy.run_path(HERE / "program_checks.py")["check_program"]
+
+
+@st.composite
+def programs(draw):
+    return ProgramWriter(lambda count: draw(st.integers(0, count - 1))).program()
+
+
+@seed(int(os.environ.get("FUZZ_SEED", "0")))
+@settings(
+    max_examples=int(os.environ.get("FUZZ_PROGRAMS", "150")),
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+@given(programs(), st.lists(st.integers(0, 999), max_size=6))
+def test_compiled_program_behaves_like_the_plain_one(source, breaks):
+    note(source)
+    check_program(source, [at / 999 for at in breaks])
