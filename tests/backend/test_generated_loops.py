@@ -184,3 +184,32 @@ def test_the_source_names_the_users_lines(native):
     compiled.check(rng.random(9), rng.random(9))
     first = masked_update.__code__.co_firstlineno
     assert f"# line {first + 1}, {first + 2}" in compiled.source
+
+
+def test_unaligned_arrays_run_natively(native):
+    def unaligned(array):
+        return np.frombuffer(bytearray(b"-" + array.tobytes()), offset=1).reshape(array.shape)
+
+    def update(a, b):
+        a += np.exp(b) + b @ b
+
+    a, b = rng.random((2, 40, 40))
+    compiled, ours = native(update), unaligned(a)
+    compiled(ours, unaligned(b)), update(a, b)
+    np.testing.assert_allclose(ours, a)
+    assert "unaligned" in compiled.source
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("rows", [2, 7, 16])
+def test_a_few_rows_are_multiplied_without_blas(native, dtype, rows):
+    compiled = native(lambda a, b: a @ b[:, 3:])
+    compiled.check(rng.random((rows, 301)).astype(dtype), rng.random((301, 1234)).astype(dtype))
+    assert "products.thin" in compiled.source
+
+
+def test_a_matrix_times_its_transpose_is_symmetric(native):
+    compiled = native(lambda a: (a.T @ a, a[1:] @ a[1:].T, a[1:] @ a[:-1].T))
+    gram = compiled.check(rng.random((50, 31)))[0]
+    assert (gram == gram.T).all()
+    assert compiled.source.count("syrk") == 2

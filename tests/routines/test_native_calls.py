@@ -21,6 +21,7 @@ SHARED = [
     "choice(i + 1) + rng.choice([-1, 1])",
     "choice(P, 3)[1]",
     "choice(4, p=P)",
+    "permutation(i + 2)[1] + rng.permutation(P)[0] + (rng.shuffle(out[:i]) or 0)",
 ]
 MODERN = [
     "integers(i + 1) + rng.integers(-5, 2**40, 3)[2]",

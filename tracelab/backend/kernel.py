@@ -20,13 +20,13 @@ from tracelab.backend.lower import RefusedError, Tuning
 from tracelab.backend.lower.plan import Aliases
 from tracelab.backend.machine.code import lock
 from tracelab.backend.native_calls import Draws
-from tracelab.backend.nodes import EXITS
+from tracelab.backend.nodes import EXITS, has_hidden_effect, is_callout
 from tracelab.backend.shelf import Shelf
 from tracelab.backend.variant import Outcome, Specification, Variant
 from tracelab.errors import InternalError
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import UNDEFINED, Block, Failure, Node, Op, SideExit, values_of
-from tracelab.graph.types import ArrayType
+from tracelab.graph.types import ArrayType, ScalarType
 from tracelab.settings import Options, config
 from tracelab.timeline.records import KernelRecord
 
@@ -68,7 +68,9 @@ class Kernel:
         writes = Aliases(body, {}).writes
         self._written = [place for place, param in enumerate(body.params) if param in writes]
         self._draws = Draws(nodes, body.params)
-        self._has_effects = bool(self._written) or self._draws.any
+        # A trial run would use up random numbers, or append to a list.
+        self._repeatable = not any(map(has_hidden_effect, nodes))
+        self._has_effects = bool(self._written) or not self._repeatable
         self._floating = Floating(nodes)
         self._nodes = {node.id: node for node in nodes if node.op is not Op.RETURN}
         self._history = host.shelf.history(tuple(self._nodes))
@@ -96,7 +98,7 @@ class Kernel:
             self._state = None
             return self._evaluate(self.graph, args)
         undo = None
-        undoable = self._written and not self._draws.any
+        undoable = self._written and self._repeatable
         if undoable and floating.watched and self._calls <= _CAREFUL_CALLS:
             targets = [args[place] for place in self._written if type(args[place]) is np.ndarray]
             if sum(target.nbytes for target in targets) <= _CAREFUL_BYTES:
@@ -126,12 +128,16 @@ class Kernel:
                 return floating.ask(flags, lambda: self._evaluate(self.graph, args))
             floating.warn(flags)
         cause = f"`{self.name}` met a case that it leaves to Python"
-        if exit.recipe is None:
-            raise error or Failure(cause)
-        values: Results = exit.recipe.values(collected, args)
-        if exit.number is None:
-            return values
-        raise SideExit(exit.number, values, error, cause if exit.way is Way.FAIL else "")
+        try:
+            if exit.recipe is None:
+                raise error or Failure(cause)
+            values: Results = exit.recipe.values(collected, args)
+            if exit.number is None:
+                return values
+            raise SideExit(exit.number, values, error, cause if exit.way is Way.FAIL else "")
+        finally:
+            # The error's traceback holds this frame. A cycle would keep the arguments alive.
+            del error, outcome, result
 
     @staticmethod
     def _evaluate(run: Runner, args: Results) -> Results:
@@ -142,7 +148,10 @@ class Kernel:
                 raise
             # The checkpoint in force is the caller's.
             error = exit.error or Failure(exit.cause)
-        raise error
+        try:
+            raise error
+        finally:
+            del error
 
     def _find_variant(self, args: Results) -> Any:
         """Run the variant that fits, compiling one if need be. None if there can be none."""
@@ -183,7 +192,7 @@ class Kernel:
 
     def _close(self, reason: str, node: Node | None = None) -> None:
         """Compile no more variants. Other calls run in NumPy, or only `node` does."""
-        self._history.closed = reason, node and node.id
+        self._history.closed = reason, node.id if node else None
         if node is None:
             self._instead = self.graph
             if not self.variants:
@@ -224,8 +233,7 @@ class Kernel:
 
     def _best_variant(self, args: Results) -> Variant | None:
         options = self._host.options
-        # Trial runs would use up random numbers.
-        if not options.autotune or self._draws.any:
+        if not (options.autotune and self._repeatable):
             return self.build(args, Tuning(threads=options.parallel))
         build = functools.partial(self.build, args)
         choice = autotune.tune(self.graph, build, args, bool(self._written), options)
@@ -239,7 +247,7 @@ class Kernel:
         types = [read.get(place) for place in range(len(args))]
         arrays = [type if isinstance(type, ArrayType) else None for type in types]
         layouts: list[Layout | None] = observe(arrays, args, self._written, exact=not self.variants)
-        numbers = {place: args[place] for place in read if arrays[place] is None}
+        numbers = {place: args[place] for place in read if isinstance(read[place], ScalarType)}
         for place, number in numbers.items():
             if number is not UNDEFINED and type(number) is not read[place].cls:  # type: ignore[union-attr]
                 raise UnfitError("a number is not of the type that was traced")
@@ -279,7 +287,7 @@ class Kernel:
         return reason
 
     def _record(self, reason: str = "", reproducer: str = "") -> None:
-        nodes = tuple(self._nodes)
+        nodes = tuple(id for id, node in self._nodes.items() if not is_callout(node))
         source = "\n\n".join(variant.source for variant in self.variants)
         cached = bool(self.variants) and all(variant.code.cached for variant in self.variants)
         record = KernelRecord(self.name, nodes, not reason, source, self._seconds, cached, reason)
@@ -292,8 +300,7 @@ class CheckedKernel(Kernel):
 
     def __call__(self, *args: Any) -> Results:
         run = super().__call__
-        # A trial run would use up random numbers.
-        comparable = self._instead is None and not self._draws.any
+        comparable = self._instead is None and self._repeatable
         if comparable and (found := compare(self.graph, run, args)):
             message = f"`{self.name}` differs from NumPy: {self._record_fault(args, found)}"
             self._instead, self._native, self.variants = self.graph, _unbuilt, []

@@ -28,12 +28,13 @@ class Layout:
     contiguous: str  # "C", "F" or "".
     strides: tuple[int, ...]  # Of the example, in elements. Zeros, ones and their order hold.
     group: int  # Arguments that may overlap one that is written share its group.
+    aligned: bool
 
     def __str__(self) -> str:
         shape = ",".join(
             str(n) if f else "?" for n, f in zip(self.lengths, self.fixed, strict=True)
         )
-        return f"[{shape}]{self.contiguous or ' strided'}"
+        return f"[{shape}]{self.contiguous or ' strided'}{'' if self.aligned else ' unaligned'}"
 
 
 def observe(
@@ -62,7 +63,7 @@ def _layout(kind: ArrayType, array: np.ndarray[Any, Any], group: int, exact: boo
     contiguous = "C" if array.flags.c_contiguous else "F" if array.flags.f_contiguous else ""
     strides = tuple(stride // array.itemsize for stride in array.strides)
     shortest = SHORT if exact and array.size else 0
-    return Layout(array.shape, fixed, shortest, contiguous, strides, group)
+    return Layout(array.shape, fixed, shortest, contiguous, strides, group, array.flags.aligned)
 
 
 def _check(array: Any, written: bool) -> None:
@@ -75,8 +76,8 @@ def _check(array: Any, written: bool) -> None:
         for stride, length in zip(array.strides, array.shape, strict=True)
         if length > 1
     )
-    if not array.flags.aligned or any(stride % array.itemsize for stride, _ in steps):
-        raise UnfitError("an array is not aligned")
+    if any(stride % array.itemsize for stride, _ in steps):
+        raise UnfitError("an array's strides are not whole elements")
     reach = 0
     for stride, length in steps if written and array.size else ():
         if stride <= reach:

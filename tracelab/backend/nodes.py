@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend import elements
-from tracelab.backend.native_calls import native_call
-from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, values_of
+from tracelab.backend.native_calls import is_draw, native_call
+from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, has_effect, values_of
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, is_number
 
@@ -41,6 +41,49 @@ def is_part(node: Node) -> bool:
     )
 
 
+def target_of_write(node: Node) -> Value | None:
+    """The array that a node of a kernel writes to."""
+    if node.op in WRITES:
+        target: Value = node.args[0]
+        return target
+    found = native_call(node)
+    return found and found.target
+
+
+def has_hidden_effect(node: Node) -> bool:
+    """Whether it changes something that is not an array of the graph."""
+    found = native_call(node)
+    return node.op is Op.CALL and has_effect(node) and not (found and found.family == "numpy")
+
+
+def is_callout(node: Node) -> bool:
+    """Whether it is a call that a native loop can have Python make.
+
+    It must give no array, whose layout would be unknown, and write to none.
+    """
+    if node.op is not Op.CALL or is_part(node) or native_call(node):
+        return False
+    values = values_of(node)
+    if any(map(is_array, node.results)) or not all(
+        isinstance(value.type, ObjectType) or _is_native(value)
+        for value in (*values, *node.results)
+    ):
+        return False
+    function = node.attrs["function"]
+    if not has_effect(node) or function is list.append or function is list.extend:
+        return True
+    # A Python int might not fit, and after an effect there is no way back.
+    fits = all(value.type != ScalarType(int) for value in node.results)
+    return is_draw(node) and fits and not any(map(is_array, values))
+
+
+def _is_native(value: Value) -> bool:
+    kind = value.type
+    return not isinstance(kind, ObjectType) and elements.is_native(
+        kind.dtype if isinstance(kind, ArrayType) else kind
+    )
+
+
 def is_array(operand: Any) -> bool:
     return type(operand) is Value and isinstance(operand.type, ArrayType)
 
@@ -66,11 +109,8 @@ def obstacle(node: Node) -> str:
         return f"`{function_name(node.attrs['function'])}` is a library call"
     params = [param for block in node.blocks for param in block.params]
     for value in (*values_of(node), *node.results, *params):
-        kind = value.type
-        if isinstance(kind, ObjectType) or not elements.is_native(
-            kind.dtype if isinstance(kind, ArrayType) else kind
-        ):
-            return f"kernels do not compute on {kind}"
+        if not _is_native(value):
+            return f"kernels do not compute on {value.type}"
     if not all(map(_is_native_constant, node.args)):
         return "a constant does not fit in a machine number"
     if node.op in ELEMENTWISE:

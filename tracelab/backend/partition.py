@@ -12,7 +12,9 @@ from tracelab.backend.kernel import CheckedKernel, Host, Kernel, Runner
 from tracelab.backend.native_calls import native_call
 from tracelab.backend.nodes import (
     ELEMENTWISE,
+    has_hidden_effect,
     is_array,
+    is_callout,
     is_large_product,
     is_view,
     jumps_out,
@@ -22,14 +24,14 @@ from tracelab.backend.nodes import (
 from tracelab.backend.routines import stand_in
 from tracelab.backend.shelf import Shelf
 from tracelab.graph.graph import Graph
-from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, has_effect, values_of
+from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, values_of
 from tracelab.settings import Options
 from tracelab.timeline.records import KernelRecord
 
 _BOOKKEEPING = TERMINATORS | {Op.CHECKPOINT}
 # After these, the checkpoint in force is never used.
 _CLOSING = frozenset((Op.CHECKPOINT, Op.RETURN, Op.EXIT, Op.CONTINUE, Op.BREAK))
-_WORTHWHILE = 8  # See `_gain`.
+_WORTHWHILE = 24  # See `_gain`.
 _TOO_LITTLE = "too little work here for a kernel to gain"
 _IN_BLAS = "NumPy gives a product of large matrices to BLAS"
 
@@ -58,7 +60,9 @@ class Partition:
         body = self._block(graph.body, uses)
         for reason, nodes in list(self._left.items()):
             name = self._names.setdefault(reason, f"numpy{len(self._names)}")
-            self._host.report(KernelRecord(name, tuple(nodes), False, "", 0.0, False, reason))
+            self._host.report(
+                KernelRecord(name, tuple(dict.fromkeys(nodes)), False, "", 0.0, False, reason)
+            )
         if not any(node.attrs.get("kernel") for node in body.walk()):
             return graph.evaluator()
         return Graph(graph.name, body).evaluator()
@@ -68,12 +72,13 @@ class Partition:
         return self.compile(graph)
 
     def _obstacle(self, node: Node) -> str:
+        callouts = _callouts(node)
         for each in walk([node]):
-            if reason := self._refused.get(each) or obstacle(each):
+            if reason := self._refused.get(each) or ("" if each in callouts else obstacle(each)):
                 return reason if each is node else f"it holds a step that runs in NumPy: {reason}"
-            if self._host.options.check and each.op is Op.CALL and has_effect(each):
+            if self._host.options.check and has_hidden_effect(each):
                 return "`check=True` runs a kernel several times, which this call cannot be"
-        if native_call(node):
+        if (call := native_call(node)) and not call.gains_alone:
             return f"`{node.attrs['function'].__name__}` gains nothing outside a native loop"
         if jumps_out(node):
             return "it leaves a loop that runs in Python"
@@ -145,6 +150,8 @@ class Partition:
         own.update(*[block.params for node in walk(nodes) for block in node.blocks])
         inputs = tuple(value for value in used if value not in own)
         outputs = tuple(value for value in made if value in needed)
+        for node in filter(is_callout, walk(nodes)):
+            self._left[obstacle(node)].append(node.id)
         body = Block(inputs, [*nodes, Node(-1, Op.RETURN, outputs)])
         kind = CheckedKernel if self._host.options.check else Kernel
         kernel = kind(f"kernel{next(self._numbers)}", body, self._host)
@@ -152,16 +159,27 @@ class Partition:
         return [Node(nodes[0].id, Op.CALL, inputs, attrs, outputs, (), nodes[0].origin), *after]
 
 
+def _callouts(node: Node) -> set[Node]:
+    """The calls that a loop will have Python make, if it has enough else to do."""
+    nodes = list(node.blocks[0].walk()) if node.op in LOOPS else []
+    calls = set(filter(is_callout, nodes))
+    always = calls.intersection(node.blocks[0].nodes) if calls else ()
+    gain = sum(_gain(each) for each in nodes if each not in calls)
+    return calls if gain >= len(always) else set()
+
+
 def _gain(node: Node) -> int:
     """Roughly what a node gains by being native, against the cost of calling a kernel."""
-    if node.op in LOOPS:
+    if node.op in LOOPS or native_call(node):
         return _WORTHWHILE
     if node.op in _BOOKKEEPING:
         return 0
-    if not any(map(is_array, (*node.args, *node.results))) or is_view(node):
-        return 1
-    if node.op in (Op.LOAD, Op.DIM):
-        return 1
+    if not any(map(is_array, (*node.args, *node.results))):
+        # NumPy is slow on its scalars, and slowest when it is not called by an operator.
+        by_function = node.op is Op.UFUNC and not node.attrs.get("operator")
+        return 1 if node.op is Op.PYTHON else _WORTHWHILE // 2 if by_function else 3
+    if is_view(node) or node.op in (Op.LOAD, Op.DIM):
+        return 3
     if node.op is Op.MATMUL and len(node.args[0].type.shape) > 2:
         return _WORTHWHILE
     # By itself, NumPy copies and searches a whole array as fast as any loop can.
@@ -172,10 +190,6 @@ def _gain(node: Node) -> int:
 
 
 def _starts_anew(node: Node, run: Sequence[Node]) -> bool:
-    if node.op in LOOPS and any(
-        is_array(arg) and arg.node in run and is_view(arg.node) for arg in node.args
-    ):
-        return True  # A loop can carry a view only if that is an argument of its kernel.
     # Flags do not tell which node raised them, so a kernel keeps to one `np.errstate`.
     earlier = next((each for each in reversed(run) if each.op is Op.UFUNC), node)
     return node.op is Op.UFUNC and node.errstate != earlier.errstate

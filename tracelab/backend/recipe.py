@@ -31,24 +31,57 @@ class SavedNumber(NamedTuple):
         return number if self.type.is_numpy else number.item()
 
 
+class SavedObject(NamedTuple):
+    word: int
+
+    def read(self, record: int, copies: dict[int, Any]) -> Any:
+        return ctypes.py_object.from_address(record + WORD * self.word).value
+
+
 class SavedArray(NamedTuple):
-    """Its words are the NumPy array that it is, if any, its data, and its shape."""
+    """Its words are the NumPy array that it is, if any, its data, and its shape.
+
+    If it may be `viewed`, that array may be its base instead, and its strides follow.
+    """
 
     word: int
     dtype: np.dtype[Any]
     order: tuple[int, ...]
+    viewed: bool
 
     def read(self, record: int, copies: dict[int, Any]) -> Any:
         start = record + WORD * self.word
-        owner, data, *shape = (
-            _integer_at(start + WORD * n).value for n in range(2 + len(self.order))
-        )
+        ndim = len(self.order)
+        count = 2 + ndim * (1 + self.viewed)
+        owner, data, *sizes = (_integer_at(start + WORD * n).value for n in range(count))
+        shape, strides = sizes[:ndim], [step * self.dtype.itemsize for step in sizes[ndim:]]
         if owner:
-            return ctypes.py_object.from_address(start).value
+            base = ctypes.py_object.from_address(start).value
+            return _view(base, data, shape, strides) if self.viewed else base
         if data and data not in copies:
             copies[data] = array = _empty(shape, self.dtype, self.order)
             ctypes.memmove(array.__array_interface__["data"][0], data, array.nbytes)
         return copies.get(data, UNDEFINED)
+
+
+def _view(base: Any, data: int, shape: list[int], strides: list[int]) -> Any:
+    """`base` itself if these describe it, or else the view of it that they do."""
+    start = base.__array_interface__["data"][0]
+    if (start, list(base.shape)) == (data, shape) and all(
+        ours == theirs or n < 2
+        for ours, theirs, n in zip(strides, base.strides, shape, strict=True)
+    ):
+        return base
+    # The constructor wants a contiguous buffer, as the array that owns the memory nearly always is.
+    memory = base.base if type(base.base) is np.ndarray else base
+    if memory.flags.forc and 0 not in shape:
+        offset = data - memory.__array_interface__["data"][0]
+        view = np.ndarray(shape, base.dtype, memory, offset, strides)
+    else:
+        first = np.lib.stride_tricks.as_strided(base, (2,), (data - start,))[1:]
+        view = np.lib.stride_tricks.as_strided(first, shape, strides)
+    view.flags.writeable = base.flags.writeable
+    return view
 
 
 def _empty(shape: Sequence[int], dtype: np.dtype[Any], order: Sequence[int]) -> Any:
@@ -62,7 +95,7 @@ def _empty(shape: Sequence[int], dtype: np.dtype[Any], order: Sequence[int]) -> 
 class Recipe:
     outputs: tuple[Any, ...]
     inputs: dict[Value, int] = field(default_factory=dict)
-    saved: dict[Value, SavedNumber | SavedArray] = field(default_factory=dict)
+    saved: dict[Value, SavedNumber | SavedObject | SavedArray] = field(default_factory=dict)
     nodes: list[Node] = field(default_factory=list)  # They make the outputs from the above.
     _replay: Callable[..., tuple[Any, ...]] | None = None
 

@@ -14,7 +14,7 @@ from tracelab.backend.loops.statements import Exit
 from tracelab.backend.loops.text import text_of
 from tracelab.backend.lower import Tuning, lower
 from tracelab.backend.machine.code import compile_module, lock
-from tracelab.graph.ir import UNDEFINED, Block
+from tracelab.graph.ir import UNDEFINED, Block, SideExit
 
 
 class Specification(NamedTuple):
@@ -59,7 +59,7 @@ class Variant:
             self.code = compile_module(build, self.key, use_disk_cache)
         handler = functools.partial(_outcome, program.exits)
         self.run: Callable[..., Any] = functools.partial(
-            self.code.builtin(entry.NAME), handler, UNDEFINED
+            self.code.builtin(entry.NAME), handler, UNDEFINED, tuple(program.calls)
         )
         self.seconds = time.perf_counter() - start
 
@@ -68,4 +68,6 @@ def _outcome(
     exits: list[Exit], number: int, flags: int, record: int, error: BaseException | None
 ) -> Outcome:
     exit = exits[number]
+    if isinstance(error, SideExit):  # From a callout.
+        error = error.error
     return Outcome(exit, flags, exit.recipe.collect(record) if exit.recipe else [], error)

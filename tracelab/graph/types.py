@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,10 @@ class Size:
 Dim = int | Size
 
 
+# NumPy spells a dtype slowly, in Python.
+_name = functools.lru_cache(maxsize=64)(str)
+
+
 @dataclass(frozen=True, slots=True)
 class ArrayType:
     """An exact `np.ndarray`, with any strides, alignment and writeability."""
@@ -36,7 +41,7 @@ class ArrayType:
         return len(self.shape)
 
     def __str__(self) -> str:
-        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+        return f"{_name(self.dtype)}[{','.join(map(str, self.shape))}]"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +59,7 @@ class ScalarType:
         return np.dtype(self.cls)
 
     def __str__(self) -> str:
-        return np.dtype(self.cls).name if self.is_numpy else self.cls.__name__
+        return _name(np.dtype(self.cls)) if self.is_numpy else self.cls.__name__
 
 
 @dataclass(frozen=True, slots=True)

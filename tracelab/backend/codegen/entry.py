@@ -1,4 +1,4 @@
-"""Emits a kernel as a builtin function: `kernel(handler, undefined, *arguments)`.
+"""Emits a kernel as a builtin function: `kernel(handler, undefined, calls, *arguments)`.
 
 It gives None if the arguments do not fit it, and a tuple if all went well and its results are
 numbers and new arrays. Otherwise it gives `handler(exit, flags, address, error)`, which it calls
@@ -7,6 +7,8 @@ while the words that the exit saved at that address, and the memory they point t
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -21,6 +23,7 @@ from tracelab.backend.loops.bounds import guess
 from tracelab.backend.loops.expr import INT_MAX, POINTER, Expr, Var, product
 from tracelab.backend.loops.statements import (
     Allocate,
+    Callout,
     Exit,
     Guard,
     Invoke,
@@ -34,17 +37,17 @@ from tracelab.backend.loops.statements import (
     buffers,
     statements,
 )
-from tracelab.backend.machine import capi, pool
+from tracelab.backend.machine import capi, flags, pool
 from tracelab.backend.machine.emitting import (
     I1,
     I8,
     I64,
-    NULL,
     PTR,
     VOID,
     add_attributes,
     byte_offset,
     call,
+    empty_cell,
     i32,
     i64,
     is_null,
@@ -54,13 +57,18 @@ from tracelab.backend.machine.emitting import (
 from tracelab.backend.recipe import LONG_RUN, WORD
 
 NAME = "kernel"
-_OWN_ARGUMENTS = 2
+_OWN_ARGUMENTS = 3
 _REPORTED = elements.DIVIDE | elements.OVERFLOW | elements.INVALID
 
 
 def module_of(program: Program, threads: bool) -> ir.Module:
     module = ir.Module()
     _Kernel(module, program, threads).finish()
+    if not program.aligned:
+        for function in module.functions:
+            for instruction in (each for block in function.blocks for each in block.instructions):
+                if "tbaa" in instruction.metadata:  # As every access to an array has.
+                    instruction.align = 1
     return module
 
 
@@ -76,15 +84,12 @@ class _Kernel(Function):
         self._exits: dict[Exit, ir.Block] = {}
         builder, args = self.builder, function.args[1]
         self._handler, self.values.undefined = (capi.argument(builder, args, n) for n in (0, 1))
+        self._calls = capi.argument(builder, args, 2)
         for place, var in enumerate(program.arguments, _OWN_ARGUMENTS):
             self.values.define(var, capi.argument(builder, args, place))
 
         sites = [each for each in statements(program.body) if isinstance(each, Allocate)]
-        self._owned = {
-            site.buffer.pointer: stack_array(builder, PTR, [NULL])
-            for site in sites
-            if site.storage is Storage.RESULT
-        }
+        self._owned: list[ir.Value] = []  # Cells that hold a reference until the kernel ends.
         self._slot_count = 0
         self._slot_of: dict[Var, int] = {}
         for site in sites:
@@ -122,8 +127,8 @@ class _Kernel(Function):
             with self.values.scope():
                 self._save(exit, record)
                 if exit.way is Way.RETURN and self._program.results is not None:
-                    flags = builder.and_(elements.read_flags(builder), i32(_REPORTED))
-                    with builder.if_then(builder.icmp_signed("==", flags, i32(0)), likely=True):
+                    raised = builder.and_(elements.read_flags(builder), i32(_REPORTED))
+                    with builder.if_then(builder.icmp_signed("==", raised, i32(0)), likely=True):
                         result.add_incoming(self._boxed(self._program.results), builder.block)
                         builder.branch(done)
             number.add_incoming(i64(exits.index(exit)), builder.block)
@@ -135,7 +140,7 @@ class _Kernel(Function):
         builder.position_at_end(done)
         if self._slot_count:
             support(builder, "release_all", VOID, self._slots, i64(self._slot_count))
-        for cell in self._owned.values():
+        for cell in self._owned:
             capi.decref(builder, builder.load(cell, typ=PTR))
         builder.ret(result)
 
@@ -149,31 +154,39 @@ class _Kernel(Function):
             if word.type.dtype.kind in "fc":
                 elements.keep(self.builder, value)
 
-    def _hold(self, budget: int = runtime.BEFORE_UNLOCKING) -> None:
-        state = self.builder.load(self._frame, typ=PTR)
-        with self.builder.if_then(self.builder.not_(is_null(self.builder, state)), likely=False):
-            support(self.builder, "hold", VOID, self._frame)
-            self.builder.store(i64(budget), self._budget)
+    def _hold(self, interrupt: Exit | None = None) -> None:
+        builder = self.builder
+        with builder.if_then(
+            builder.not_(is_null(builder, builder.load(self._frame, typ=PTR))), False
+        ):
+            support(builder, "hold", VOID, self._frame)
+            budget = runtime.WHILE_LOCKED if interrupt else runtime.BEFORE_UNLOCKING
+            builder.store(i64(budget), self._budget)
+            if interrupt:
+                self._leave_unless(builder.not_(capi.check_signals(builder)), interrupt)
+
+    def _hold_in_loop(self, interrupt: Exit) -> None:
+        """A loop that keeps renewing its budget may never poll, so it looks for signals here."""
+        self._hold(interrupt if self._jumps else None)
+
+    def _box(self, expr: Expr) -> ir.Value:
+        """A new reference, or NULL."""
+        value = self.values[expr]
+        if expr.type != POINTER:
+            return elements.box(self.builder, value, expr.type)
+        capi.incref(self.builder, value)
+        return value
 
     def _boxed(self, results: list[Expr]) -> ir.Value:
         self._hold()
-        items = []
-        for result in results:
-            value = self.values[result]
-            if result.type == POINTER:
-                capi.incref(self.builder, value)
-                items.append(value)
-            else:
-                items.append(elements.box(self.builder, value, result.type))
-        return capi.new_tuple(self.builder, items)
+        return capi.new_tuple(self.builder, [self._box(result) for result in results])
 
     def _report(self, number: ir.Value, record: ir.Value) -> ir.Value:
         builder = self.builder
-        flags = builder.zext(builder.and_(elements.read_flags(builder), i32(_REPORTED)), I64)
-        flags = builder.or_(
-            flags, builder.mul(capi.field(builder, self._frame, 8, I64), i64(LONG_RUN))
-        )
-        return support(builder, "report", PTR, self._frame, self._handler, number, flags, record)
+        raised = builder.zext(builder.and_(elements.read_flags(builder), i32(_REPORTED)), I64)
+        long = builder.mul(capi.field(builder, self._frame, 8, I64), i64(LONG_RUN))
+        news = builder.or_(raised, long)
+        return support(builder, "report", PTR, self._frame, self._handler, number, news, record)
 
     def _leave_unless(self, condition: ir.Value, exit: Exit) -> None:
         onward = self.builder.append_basic_block()
@@ -224,7 +237,7 @@ class _Kernel(Function):
             values.define(buffer.pointer, memory)
         else:
             assert buffer.owner is not None
-            self._hold()
+            self._hold_in_loop(statement.exit)
             shape = [values[length] for length in buffer.shape]
             strides = [values[stride * itemsize] for stride in buffer.strides]
             array = capi.new_array(
@@ -233,16 +246,41 @@ class _Kernel(Function):
             with builder.if_then(is_null(builder, array), likely=False):
                 capi.clear_error(builder)
                 builder.branch(self._block_of(statement.exit))
-            builder.store(array, self._owned[buffer.pointer])
+            self._own(array, [values[each] for each in statement.avoid])
             values.define(buffer.owner, array)
             values.define(buffer.pointer, capi.array_data(builder, array))
 
     def emit_invoke(self, statement: Invoke) -> None:
         if statement.needs_gil:
-            self._hold(runtime.WHILE_LOCKED)
-        args = [self.values[arg] for arg in statement.args]
-        result = call(self.builder, statement.symbol, llvm_type(statement.var.type), *args)
+            self._hold_in_loop(self._program.exits[0])
+        super().emit_invoke(statement)
+
+    def emit_callout(self, statement: Callout) -> None:
+        builder = self.builder
+        self._hold_in_loop(statement.exit)
+        args = [self._box(arg) for arg in statement.args]
+        for arg in args:
+            self._own(arg)
+            self._leave_unless(builder.not_(is_null(builder, arg)), statement.exit)
+        function = capi.tuple_item(builder, self._calls, statement.number)
+        with flags.preserved(builder):
+            result = capi.call_object(builder, function, args)
+        self._leave_unless(builder.not_(is_null(builder, result)), statement.exit)
+        self._own(result)
         self.values.define(statement.var, result)
+
+    def _own(self, obj: ir.Value, avoid: Sequence[ir.Value] = ()) -> None:
+        """Keep a new reference, in place of an earlier one from here that is not to be avoided."""
+        builder = self.builder
+        *others, chosen = cells = [empty_cell(builder) for _ in range(len(avoid) + 1)]
+        self._owned += cells
+        for cell in others:
+            held = builder.load(cell, typ=PTR)
+            free = [builder.icmp_unsigned("!=", held, taken) for taken in avoid]
+            spare = builder.or_(is_null(builder, held), functools.reduce(builder.and_, free))
+            chosen = builder.select(spare, cell, chosen)
+        capi.decref(builder, builder.load(chosen, typ=PTR))
+        builder.store(obj, chosen)
 
     def emit_release(self, statement: Release) -> None:
         support(self.builder, "release", VOID, self._slot(statement.buffer.pointer))

@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from tracelab.backend import elements
 from tracelab.backend.codegen.hints import Hints
-from tracelab.backend.codegen.values import Values
+from tracelab.backend.codegen.values import Values, llvm_type
 from tracelab.backend.loops.bounds import highest
 from tracelab.backend.loops.expr import Buffer, Expr, Var, product
 from tracelab.backend.loops.statements import (
@@ -20,6 +20,7 @@ from tracelab.backend.loops.statements import (
     For,
     Gemm,
     If,
+    Invoke,
     Jump,
     Let,
     Line,
@@ -29,7 +30,7 @@ from tracelab.backend.loops.statements import (
     Write,
 )
 from tracelab.backend.machine import blas
-from tracelab.backend.machine.emitting import I8, I64, i64, stack_slot
+from tracelab.backend.machine.emitting import I8, I64, call, i64, stack_slot
 
 
 class Function:
@@ -134,6 +135,11 @@ class Function:
         memory = stack_slot(self.builder, ir.ArrayType(I8, size))
         memory.align = 32 if size > 128 else 16
         return memory
+
+    def emit_invoke(self, statement: Invoke) -> None:
+        args = [self.values[arg] for arg in statement.args]
+        result = call(self.builder, statement.symbol, llvm_type(statement.var.type), *args)
+        self.values.define(statement.var, result)
 
     def emit_gemm(self, statement: Gemm) -> None:
         values = self.values

@@ -184,6 +184,7 @@ class Values:
 
 _FIELDS: dict[str, Callable[[ir.IRBuilder, ir.Value, Any], ir.Value]] = {
     "data": lambda builder, array, _: capi.array_data(builder, array),
+    "item": capi.tuple_item,
     "length": capi.array_dim,
     "stride": capi.array_stride,
     "has_flags": lambda builder, array, names: capi.array_flag(

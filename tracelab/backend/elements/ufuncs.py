@@ -236,7 +236,7 @@ def _math(name: str, use: Use, *args: Term) -> Term:
 
 
 for _name in (
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "hypot", "cbrt"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "hypot"),
     *("sin", "cos", "tan", "sinh", "cosh", "tanh"),
     *("arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh"),
 ):

@@ -13,10 +13,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from tracelab.graph.types import ScalarType
 
 INT = ScalarType(int)
 BOOL = ScalarType(bool)
+DOUBLE = ScalarType(np.float64)
 POINTER = ScalarType(memoryview)  # An address: of array data, or of a Python object.
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
@@ -35,7 +38,7 @@ class Kind(enum.Enum):
     ELEMENT = enum.auto()  # *operands; Operation. One element of a graph node.
     FAILS = enum.auto()  # An ELEMENT. Whether NumPy or CPython would raise or warn instead.
     FOLD = enum.auto()  # body, *extents; (reduction, variables, outermost first).
-    FIELD = enum.auto()  # *objects; (name, parameter). Looks into an argument of the kernel.
+    FIELD = enum.auto()  # *objects; (name, parameter). Looks into a Python object.
 
 
 _serials = itertools.count()
@@ -175,6 +178,10 @@ def index(value: Expr | int) -> Expr:
 
 def primitive(name: str, type: ScalarType, *args: Expr) -> Expr:
     return make(Kind.PRIMITIVE, args, type, name)
+
+
+def field_of(obj: Expr, name: str, type: ScalarType, parameter: Any = None) -> Expr:
+    return make(Kind.FIELD, [obj], type, (name, parameter))
 
 
 ZERO, ONE = const(0), const(1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -118,7 +118,10 @@ class Jump(Statement):
 
 @dataclass(eq=False)
 class Allocate(Statement):
-    """Points a dense buffer at memory, which is none of that at the pointers in `avoid`."""
+    """Points a dense buffer at memory, which is none of that at the pointers in `avoid`.
+
+    For a result, those are NumPy arrays, which must stay alive.
+    """
 
     buffer: Buffer
     storage: Storage
@@ -221,6 +224,20 @@ class Invoke(Statement):
     needs_gil: bool = False
 
 
+@dataclass(eq=False)
+class Callout(Statement):
+    """Calls one of the program's Python functions. `var` lasts until it does so again.
+
+    Numbers are boxed, and pointers are objects. If it raises, the kernel leaves through `exit`.
+    """
+
+    var: Var
+    name: str
+    number: int
+    args: tuple[Expr, ...]
+    exit: Exit
+
+
 @dataclass
 class Program:
     """A kernel. `arguments` point at the Python objects that it is called with."""
@@ -231,6 +248,8 @@ class Program:
     # What it returns, if that is only numbers and new arrays; else its last exit has a recipe.
     results: list[Expr] | None
     exits: list[Exit]  # All that it can take. The first is the checkpoint before the kernel.
+    calls: list[Callable[..., Any]]
+    aligned: bool  # Otherwise an element may lie at any address.
 
 
 def statements(body: Body) -> Iterator[Statement]:
@@ -245,7 +264,9 @@ def exit_of(statement: Statement) -> Exit | None:
     """The exit that a statement itself can take."""
     if isinstance(statement, For | While):
         return statement.interrupt
-    return statement.exit if isinstance(statement, Guard | Leave | Allocate | Poll) else None
+    return (
+        statement.exit if isinstance(statement, Guard | Leave | Allocate | Poll | Callout) else None
+    )
 
 
 def buffers(body: Body) -> Iterator[Buffer]:

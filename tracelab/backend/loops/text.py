@@ -8,6 +8,7 @@ from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var
 from tracelab.backend.loops.statements import (
     Allocate,
     Body,
+    Callout,
     Exit,
     For,
     Gemm,
@@ -118,6 +119,8 @@ class _Printer:
                 return f"syrk({text(c)}, {text(a)}, sizes=({self.listed(sizes)}))"
             case Invoke(var, symbol, args):
                 return f"{self.name(var)} = {symbol.removeprefix('routine.')}({self.listed(args)})"
+            case Callout(var, name, _, args):
+                return f"{self.name(var)} = in_python({name}, {self.listed(args)})"
             case Poll(_, exit):
                 return "poll_signals()" if exit else ""
         raise AssertionError(statement)
@@ -158,6 +161,8 @@ class _Printer:
     def operator(expr: Expr) -> tuple[str, tuple[str, int] | None]:
         if expr.kind is Kind.PRIMITIVE:
             return expr.detail, _INFIX.get(expr.detail)
+        if expr.kind is Kind.FIELD:
+            return expr.detail[0], None
         if expr.kind is Kind.FAILS:
             return "fails", None
         attrs = dict(expr.detail.attrs)

@@ -63,7 +63,7 @@ def tiled(
     block = counter(tiles, "tile")
     job = counter(product(var.extent for var in (*others, block)), "job")
     body: Body = []
-    values = _digits(job, [*others, block], body)
+    values = digits(job, [*others, block], body)
     start = values.pop(block) * width
     lane = counter(maximum(minimum(width, along.extent - start), 0), along.name)
     values[along] = start + lane
@@ -98,7 +98,7 @@ def swept(sweep: Sweep) -> Body:
     return [Spread(part, part.extent, work([row, lane], [item, *sweep.values]), body)]
 
 
-def _digits(number: Expr, variables: Sequence[Var], out: Body) -> dict[Var, Expr]:
+def digits(number: Expr, variables: Sequence[Var], out: Body) -> dict[Var, Expr]:
     """The position that a nest of loops has reached after so many trips."""
     values: dict[Var, Expr] = {}
     for var in reversed(variables):

@@ -8,6 +8,9 @@ from tracelab.backend.lower import (  # noqa: F401 - they register their rules
     indexing,
     products,
     reductions,
+    searches,
+    solvers,
+    sorts,
     views,
 )
 from tracelab.backend.lower.context import RefusedError, Tuning

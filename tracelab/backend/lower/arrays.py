@@ -10,11 +10,13 @@ from tracelab.backend.loops.bounds import counter, guess
 from tracelab.backend.loops.expr import (
     LONGEST,
     ONE,
+    POINTER,
     ZERO,
     Buffer,
     Expr,
     Var,
     offset,
+    primitive,
     slope,
     substitute,
 )
@@ -124,6 +126,11 @@ def common_order(operands: Sequence[Array], ndim: int) -> list[int]:
                 spot = earlier
         inward.insert(spot, inward.pop(taken))
     return inward[::-1]
+
+
+def address(array: Array) -> Expr:
+    """Of the first element of an array that has memory."""
+    return primitive("address", POINTER, array.at([ZERO] * array.ndim))
 
 
 def strides_of(array: Array) -> list[Expr]:

@@ -99,6 +99,8 @@ class Lowering:
         self.entry = Exit(Way.FAIL)
         self.exit: Exit | None = self.entry  # The checkpoint in force, unless it is unknown.
         self.jumps: list[Callable[[Node], None]] = []  # For the loops around, innermost last.
+        self.calls: list[Callable[..., Any]] = []  # What its `Callout` statements call.
+        self.aligned = True  # All its arguments are.
         self._stack = 0
         self._line = 0
 
@@ -109,12 +111,12 @@ class Lowering:
                 self.emit(Line(self._line))
             try:
                 if (result := RULES[node.op](self, node)) is not None:
-                    self._define(node.results[0], result)
+                    self.define(node.results[0], result)
             except RefusedError as refusal:
                 refusal.node = refusal.node or node
                 raise
 
-    def _define(self, value: Value, result: Array | Expr) -> None:
+    def define(self, value: Value, result: Array | Expr) -> None:
         if isinstance(value.type, ScalarType):
             if isinstance(result, Array):
                 result = self.let(self.settle(result.element, []), value.name)
@@ -163,6 +165,10 @@ class Lowering:
 
     def array(self, operand: Any) -> Array:
         return self.plain(self.operand(operand))
+
+    def in_memory(self, operand: Any) -> Array:
+        array = self.array(operand)
+        return array if array.buffer else self.materialise(array)
 
     def plain(self, array: Array) -> Array:
         return array if array.mask is None else self.materialise(array)
@@ -234,6 +240,10 @@ class Lowering:
         self.emit(let := Let(Var(name, value.type, **facts), value))
         return let.var
 
+    def variable(self, name: str, initial: Expr) -> Var:
+        self.emit(let := Let(Var(name, initial.type, mutable=True), initial))
+        return let.var
+
     def invoke(self, symbol: str, type: ScalarType, *args: Expr, needs_gil: bool = False) -> Expr:
         self.emit(call := Invoke(Var("result", type), symbol, args, needs_gil))
         return call.var
@@ -250,7 +260,8 @@ class Lowering:
         name = site.name if site else "temp"
         pointer = Var(name, POINTER)
         holders = self.plan.holders(site) if site else []
-        avoid = tuple(each.pointer for held in holders if (each := self.operand(held).buffer))
+        held = [each for holder in holders if (each := self.operand(holder).buffer)]
+        avoid = tuple(each.pointer for each in held)
         strides = arrays.dense_strides(shape, order)
         roots = frozenset([site or pointer])
         buffer = Buffer(name, type, tuple(shape), strides, pointer, roots, apart=frozenset(avoid))
@@ -261,6 +272,7 @@ class Lowering:
         storage = Storage.SCRATCH
         if site in self.plan.results:
             storage, buffer.owner = Storage.RESULT, Var(f"{name}_array", POINTER)
+            avoid = tuple(each.owner for each in held if each.owner)
         elif most <= _STACK_ARRAY and self._stack < _STACK_TOTAL:
             storage = Storage.STACK
             self._stack += most * (len(avoid) + 1)
@@ -290,7 +302,7 @@ class Lowering:
         target = self.allocate((count, *rest), array.element.type, site=site)
         position = arrays.counters(array.shape)
         self.emit(Poll(product(array.shape)))
-        self.emit(Let(filled := Var("filled", mutable=True), const(0)))
+        filled = self.variable("filled", const(0))
         with contextlib.ExitStack() as nest:
             for var in arrays.variables(position[: array.lead]):
                 nest.enter_context(self.loop(var))

@@ -65,11 +65,13 @@ class _Slot:
             self._assign([NULL, NULL, *[ZERO] * 2 * len(self._dims)])
         else:
             array = self._lowering.array(source)
-            if not (array.whole and array.buffer):
-                raise RefusedError("it passes a view on", self._node)
-            self._accept(array)
             buffer = array.buffer
-            self._assign([buffer.pointer, buffer.owner or NULL, *array.shape, *buffer.strides])
+            if buffer is None or not (array.whole or buffer.owner):
+                raise RefusedError("it passes on what may be a view or a copy", self._node)
+            self._accept(array)
+            start = buffer.pointer if array.whole else arrays.address(array)
+            strides = buffer.strides if array.whole else arrays.strides_of(array)
+            self._assign([start, buffer.owner or NULL, *array.shape, *strides])
 
     def _accept(self, array: Array) -> None:
         if self._order is None:

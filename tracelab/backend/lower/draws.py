@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.backend.loops.bounds import at_most, counter, equal, minimum, within
+from tracelab.backend.loops.bounds import at_most, counter, equal, maximum, minimum, within
 from tracelab.backend.loops.expr import (
+    DOUBLE,
     INT,
     LONGEST,
     POINTER,
     ZERO,
     Expr,
-    Var,
     all_of,
     const,
     negate,
@@ -32,14 +32,14 @@ from tracelab.backend.loops.statements import Let, Poll, Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, RefusedError
-from tracelab.backend.lower.operations import convert, operation, predicate, ufunc
+from tracelab.backend.lower.operations import calculate, convert, predicate, ufunc
+from tracelab.backend.lower.views import target_of
 from tracelab.backend.native_calls import NativeCall
 from tracelab.backend.nodes import element_type, is_array
 from tracelab.backend.routines import streams
-from tracelab.graph.ir import Op, Value
+from tracelab.graph.ir import Value
 from tracelab.graph.types import ArrayType, ScalarType
 
-_DOUBLE = ScalarType(np.float64)
 _WORK = 30  # Of one draw.
 _MODEST = 2**61  # Integers within this can be subtracted.
 _MOST_ITEMS = 32  # Of a list to choose from.
@@ -48,8 +48,8 @@ Sampler = Callable[[Sequence[Expr]], Expr]  # From the position in the result.
 
 
 class _Draw:
-    def __init__(self, lowering: Lowering, call: NativeCall, result: Value) -> None:
-        self.lowering, self.call, self.result = lowering, call, result
+    def __init__(self, lowering: Lowering, call: NativeCall, results: Sequence[Value]) -> None:
+        self.lowering, self.call, self.results = lowering, call, results
         self.shapes: list[Sequence[Expr]] = []
         if call.family == "random":
             return
@@ -81,7 +81,7 @@ class _Draw:
 
     def uniform(self) -> Expr:
         standard = self.call.family == "random"
-        return self.invoke("standard_uniform" if standard else "random.standard_uniform", _DOUBLE)
+        return self.invoke("standard_uniform" if standard else "random.standard_uniform", DOUBLE)
 
     def up_to(self, low: Expr, span: Expr) -> Expr:
         """An integer from `low` to `low + span`."""
@@ -95,11 +95,13 @@ def _is_sequence(operand: Any) -> bool:
     return type(operand) in (tuple, list)
 
 
-def draw(lowering: Lowering, call: NativeCall, result: Value) -> Array | Expr:
+def draw(lowering: Lowering, call: NativeCall, results: Sequence[Value]) -> Array | Expr | None:
     if call.source is not None and call.source not in lowering.inputs:
         raise RefusedError("its generator depends on the path")
-    context, operands = _Draw(lowering, call, result), dict(call.operands)
-    size = operands.pop("size", None)
+    context, operands = _Draw(lowering, call, results), dict(call.operands)
+    if call.name in ("permutation", "shuffle"):
+        return _shuffled(context, operands["x"])
+    size, (result,) = operands.pop("size", None), results
     rule = _RULES.get((call.family, call.name)) or _RULES["Generator", call.name]
     sample, type = rule(context, *operands.values()), element_type(result)
     shape = _shape(lowering, size, context.shapes)
@@ -117,6 +119,28 @@ def draw(lowering: Lowering, call: NativeCall, result: Value) -> Array | Expr:
     return target
 
 
+def _shuffled(draw: _Draw, x: Any) -> Array | None:
+    """Fisher and Yates's method, from the end."""
+    lowering = draw.lowering
+    if not draw.results:
+        items = target_of(lowering, x)
+    elif is_array(x):
+        items = lowering.materialise(lowering.array(x), draw.results[0])
+    elif element_type(x) == INT:
+        lowering.guard(within(length := lowering.integer(x), const(LONGEST)))
+        numbers = convert(arrays.axes([length])[0], element_type(draw.results[0]))
+        items = lowering.materialise(arrays.computed([length], numbers), draw.results[0])
+    else:
+        raise RefusedError("its length is not a Python int")
+    lowering.emit(Poll(items.shape[0] * _WORK))
+    with lowering.loop(step := counter(maximum(items.shape[0] - 1, 0))):
+        last = items.shape[0] - 1 - step
+        places = [items.at([last]), items.at([draw.invoke("random.interval", INT, last)])]
+        for place, item in zip(places, [lowering.let(x) for x in places[::-1]], strict=True):
+            lowering.emit(Write(place, item))
+    return items if draw.results else None
+
+
 def _shape(lowering: Lowering, size: Any, shapes: list[Sequence[Expr]]) -> tuple[Expr, ...]:
     if size is None:
         return lowering.broadcast([(), *shapes])
@@ -132,12 +156,6 @@ def _shape(lowering: Lowering, size: Any, shapes: list[Sequence[Expr]]) -> tuple
 
 def _number(value: float) -> Expr:
     return const(np.float64(value))
-
-
-def _calculate(function: np.ufunc, *args: Expr) -> Expr:
-    """With the C library's `log` and `exp`, which is what the generators call."""
-    attrs = {"ufunc": function, "loop": (_DOUBLE.dtype,) * (len(args) + 1), "operator": None}
-    return operation(Op.UFUNC, attrs, args, _DOUBLE, scalar=True)
 
 
 def _positive(x: Expr) -> Expr:
@@ -172,18 +190,18 @@ def _rule(family: str, *names: str) -> Callable[[Callable[..., Sampler]], Callab
 def _exported(
     name: str, type: ScalarType, tests: Sequence[Any], draw: _Draw, *args: Any
 ) -> Sampler:
-    values = [draw.parameter(arg, _DOUBLE, *own) for arg, own in zip(args, tests, strict=True)]
+    values = [draw.parameter(arg, DOUBLE, *own) for arg, own in zip(args, tests, strict=True)]
     return lambda at: draw.invoke(f"random.{name}", type, *[arrays.place(x, at) for x in values])
 
 
 # NumPy's own functions, with the tests for each parameter.
 for _names, _type, _tests in (
-    ("standard_normal standard_exponential standard_cauchy", _DOUBLE, []),
-    ("normal lognormal laplace logistic gumbel", _DOUBLE, [(), (_unsigned,)]),
-    ("exponential rayleigh", _DOUBLE, [(_unsigned,)]),
-    ("gamma", _DOUBLE, [(_unsigned,), (_unsigned,)]),
-    ("beta", _DOUBLE, [(_positive,), (_positive,)]),
-    ("chisquare standard_t", _DOUBLE, [(_positive,)]),
+    ("standard_normal standard_exponential standard_cauchy", DOUBLE, []),
+    ("normal lognormal laplace logistic gumbel", DOUBLE, [(), (_unsigned,)]),
+    ("exponential rayleigh", DOUBLE, [(_unsigned,)]),
+    ("gamma", DOUBLE, [(_unsigned,), (_unsigned,)]),
+    ("beta", DOUBLE, [(_positive,), (_positive,)]),
+    ("chisquare standard_t", DOUBLE, [(_positive,)]),
     ("poisson", INT, [(_unsigned, _up_to(2e9))]),
     ("geometric", INT, [(_positive, _up_to(1))]),
 ):
@@ -199,17 +217,17 @@ def _random(draw: _Draw) -> Sampler:
 
 def _affine(offset: Expr, scale: Expr, standard: Callable[[], Expr]) -> Sampler:
     return lambda at: arrays.place(
-        ufunc(np.add, _DOUBLE, offset, ufunc(np.multiply, _DOUBLE, scale, standard())), at
+        ufunc(np.add, DOUBLE, offset, ufunc(np.multiply, DOUBLE, scale, standard())), at
     )
 
 
 @_rule("Generator", "uniform")
 def _uniform(draw: _Draw, low: Any, high: Any) -> Sampler:
-    start, end = (draw.parameter(bound, _DOUBLE) for bound in (low, high))
-    width = ufunc(np.subtract, _DOUBLE, end, start)
+    start, end = (draw.parameter(bound, DOUBLE) for bound in (low, high))
+    width = ufunc(np.subtract, DOUBLE, end, start)
     draw.require(all_of([_unsigned(width), predicate(np.isfinite, width)]))
     return lambda at: draw.invoke(
-        "random.uniform", _DOUBLE, arrays.place(start, at), arrays.place(width, at)
+        "random.uniform", DOUBLE, arrays.place(start, at), arrays.place(width, at)
     )
 
 
@@ -217,7 +235,7 @@ def _uniform(draw: _Draw, low: Any, high: Any) -> Sampler:
 def _binomial(draw: _Draw, n: Any, p: Any) -> Sampler:
     values = (
         draw.parameter(n, INT, functools.partial(at_most, 0)),
-        draw.parameter(p, _DOUBLE, _unsigned, _up_to(1)),
+        draw.parameter(p, DOUBLE, _unsigned, _up_to(1)),
     )
     name = "routine.streams.binomial"
     return lambda at: draw.invoke(name, INT, *[arrays.place(x, at) for x in values])
@@ -239,30 +257,28 @@ for _family, _name in (("Generator", "integers"), ("RandomState", "randint")):
 
 @_rule("RandomState", "standard_normal", "normal")
 def _legacy_normal(draw: _Draw, *parameters: Any) -> Sampler:
-    standard = functools.partial(draw.invoke, "routine.streams.legacy_normal", _DOUBLE)
+    standard = functools.partial(draw.invoke, "routine.streams.legacy_normal", DOUBLE)
     if not parameters:
         return lambda at: standard()
     mean, scale = parameters
-    return _affine(
-        draw.parameter(mean, _DOUBLE), draw.parameter(scale, _DOUBLE, _unsigned), standard
-    )
+    return _affine(draw.parameter(mean, DOUBLE), draw.parameter(scale, DOUBLE, _unsigned), standard)
 
 
 @_rule("RandomState", "lognormal")
 def _legacy_lognormal(draw: _Draw, *parameters: Any) -> Sampler:
     normal = _legacy_normal(draw, *parameters)
-    return lambda at: _calculate(np.exp, normal(at))
+    return lambda at: calculate(np.exp, normal(at))
 
 
 def _by_inversion(draw: _Draw) -> Expr:
-    rest = _calculate(np.subtract, _number(1), draw.uniform())
-    return _calculate(np.negative, _calculate(np.log, rest))
+    rest = calculate(np.subtract, _number(1), draw.uniform())
+    return calculate(np.negative, calculate(np.log, rest))
 
 
 @_rule("RandomState", "standard_exponential", "exponential")
 def _legacy_exponential(draw: _Draw, scale: Any = 1.0) -> Sampler:
-    factor = draw.parameter(scale, _DOUBLE, _unsigned)
-    return lambda at: _calculate(np.multiply, arrays.place(factor, at), _by_inversion(draw))
+    factor = draw.parameter(scale, DOUBLE, _unsigned)
+    return lambda at: calculate(np.multiply, arrays.place(factor, at), _by_inversion(draw))
 
 
 def _population(draw: _Draw, items: Any) -> tuple[Expr, Callable[[Expr], Expr]]:
@@ -275,7 +291,7 @@ def _population(draw: _Draw, items: Any) -> tuple[Expr, Callable[[Expr], Expr]]:
         return draw.parameter(items, INT, _modest), lambda index: index
     if not 0 < len(items) <= _MOST_ITEMS or any(is_array(x) or _is_sequence(x) for x in items):
         raise RefusedError("it chooses from a long or nested list")
-    choices = [lowering.checked(lowering.scalar(x), element_type(draw.result)) for x in items]
+    choices = [lowering.checked(lowering.scalar(x), element_type(draw.results[0])) for x in items]
 
     def chosen(index: Expr) -> Expr:
         item = choices[0]
@@ -306,20 +322,20 @@ def _weighted(draw: _Draw, count: Expr, p: Any) -> Callable[[], Expr]:
     weights = lowering.array(p)
     lowering.guard(equal(weights.shape[0], count))
     lowering.forbid(negate(_unsigned(weights.element)), weights.shape)
-    sums = lowering.allocate(weights.shape, _DOUBLE)
+    sums = lowering.allocate(weights.shape, DOUBLE)
     lowering.emit(Poll(count * 8))
-    lowering.emit(Let(total := Var("total", _DOUBLE, mutable=True), _number(0)))
+    total = lowering.variable("total", _number(0))
     with lowering.loop(place := counter(weights.shape[0])):
-        lowering.emit(Let(total, _calculate(np.add, total, weights.at([place]))))
+        lowering.emit(Let(total, calculate(np.add, total, weights.at([place]))))
         lowering.emit(Write(sums.at([place]), total))
-    error = _calculate(np.absolute, _calculate(np.subtract, total, _number(1)))
+    error = calculate(np.absolute, calculate(np.subtract, total, _number(1)))
     lowering.guard(_up_to(1e-8)(error))
 
     def index() -> Expr:
         number = draw.uniform()
-        lowering.emit(Let(passed := Var("passed", mutable=True), ZERO))
+        passed = lowering.variable("passed", ZERO)
         with lowering.loop(place := counter(weights.shape[0])):
-            bound = _calculate(np.divide, sums.at([place]), total)
+            bound = calculate(np.divide, sums.at([place]), total)
             lowering.emit(
                 Let(passed, passed + convert(predicate(np.less_equal, bound, number), INT))
             )
@@ -332,7 +348,7 @@ def _python_float(draw: _Draw, operand: Any, *tests: Callable[[Expr], Expr]) -> 
     """The `random` module computes in Python, where NumPy's numbers would behave differently."""
     if is_array(operand) or element_type(operand).cls not in (int, float, np.float64):
         raise RefusedError("a parameter of the draw is not a Python number")
-    return draw.parameter(operand, _DOUBLE, *tests)
+    return draw.parameter(operand, DOUBLE, *tests)
 
 
 @_rule("random", "uniform")
@@ -341,20 +357,20 @@ def _standard_uniform(draw: _Draw, a: Any, b: Any) -> Sampler:
     start, end = (_python_float(draw, bound) for bound in (a, b))
     if element_type(a).cls is element_type(b).cls is int:
         for bound in (start, end):
-            draw.require(_up_to(2.0**52)(_calculate(np.absolute, bound)))
-    return _affine(start, _calculate(np.subtract, end, start), draw.uniform)
+            draw.require(_up_to(2.0**52)(calculate(np.absolute, bound)))
+    return _affine(start, calculate(np.subtract, end, start), draw.uniform)
 
 
 @_rule("random", "gauss")
 def _gauss(draw: _Draw, mu: Any, sigma: Any) -> Sampler:
-    standard = functools.partial(draw.invoke, "standard_gauss", _DOUBLE)
+    standard = functools.partial(draw.invoke, "standard_gauss", DOUBLE)
     return _affine(_python_float(draw, mu), _python_float(draw, sigma), standard)
 
 
 @_rule("random", "expovariate")
 def _expovariate(draw: _Draw, rate: Any) -> Sampler:
     divisor = _python_float(draw, rate, _positive)
-    return lambda at: _calculate(np.divide, _by_inversion(draw), divisor)
+    return lambda at: calculate(np.divide, _by_inversion(draw), divisor)
 
 
 _rule("random", "randint")(functools.partial(_between, closed=True))

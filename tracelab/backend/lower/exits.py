@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from tracelab.backend.loops.expr import NULL, Expr
+from tracelab.backend.loops.expr import NULL, POINTER, Expr
 from tracelab.backend.loops.statements import Exit, Way
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.context import Lowering
-from tracelab.backend.recipe import Recipe, SavedArray, SavedNumber
+from tracelab.backend.recipe import Recipe, SavedArray, SavedNumber, SavedObject
 from tracelab.graph.ir import Node, Value, values_in
 
 
@@ -18,6 +18,30 @@ def exit_with(lowering: Lowering, way: Way, number: int | None, args: Sequence[A
     recipe = Recipe(tuple(args))
     words: list[Expr] = []
     roots: set[Hashable] = set()
+    held, recipe.nodes = held_and_replayed(lowering, args)
+    for value in held:
+        if value in lowering.inputs:
+            recipe.inputs[value] = lowering.inputs[value]
+        elif isinstance(state := lowering.values[value], Expr):
+            place = len(words)
+            is_object = state.type == POINTER
+            recipe.saved[value] = (
+                SavedObject(place) if is_object else SavedNumber(place, state.type)
+            )
+            words.append(state)
+        else:
+            assert state.buffer is not None
+            buffer, order = state.buffer, tuple(arrays.order_of(state))
+            viewed = lowering.plan.may_be_view(value)
+            recipe.saved[value] = SavedArray(len(words), buffer.type.dtype, order, viewed)
+            words += [buffer.owner or NULL, buffer.pointer, *buffer.shape, *buffer.strides * viewed]
+            roots |= buffer.roots
+    return Exit(way, number, words, frozenset(roots), recipe)
+
+
+def held_and_replayed(lowering: Lowering, args: Sequence[Any]) -> tuple[list[Value], list[Node]]:
+    """The values that the kernel holds, and the nodes that make `args` from them."""
+    held: list[Value] = []
     replayed: list[Node] = []
     pending = list(values_in(tuple(args)))[::-1]
     seen: set[Value] = set()
@@ -26,19 +50,11 @@ def exit_with(lowering: Lowering, way: Way, number: int | None, args: Sequence[A
         if value in seen:
             continue
         seen.add(value)
-        if value in lowering.inputs:
-            recipe.inputs[value] = lowering.inputs[value]
-        elif isinstance(state := lowering.values[value], Expr):
-            recipe.saved[value] = SavedNumber(len(words), state.type)
-            words.append(state)
-        elif state.whole and state.buffer:
-            buffer, order = state.buffer, tuple(arrays.order_of(state))
-            recipe.saved[value] = SavedArray(len(words), buffer.type.dtype, order)
-            words += [buffer.owner or NULL, buffer.pointer, *buffer.shape]
-            roots |= buffer.roots
+        state = None if value in lowering.inputs else lowering.values[value]
+        if not isinstance(state, arrays.Array) or state.whole:
+            held.append(value)
         else:
             assert value.node is not None
             replayed.append(value.node)
             pending += values_in(value.node.args)
-    recipe.nodes = sorted(replayed, key=lowering.plan.position.__getitem__)
-    return Exit(way, number, words, frozenset(roots), recipe)
+    return held, sorted(set(replayed), key=lowering.plan.position.__getitem__)

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tracelab.backend.loops.bounds import equal, within
 from tracelab.backend.loops.expr import INT, ONE, ZERO, Expr, negate, reads, select
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, RefusedError, lowers
 from tracelab.backend.lower.elementwise import is_aligned
-from tracelab.backend.lower.operations import convert
+from tracelab.backend.lower.operations import convert, ufunc
 from tracelab.backend.lower.views import fitted, sliced, target_of, wrapped
 from tracelab.backend.nodes import element_type, is_array
 from tracelab.graph.ir import Node, Op
@@ -44,7 +46,7 @@ def _masked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array | N
     return Array(array.shape, array.element, array.steps, mask=chosen, lead=lead)
 
 
-def _picked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array:
+def picked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array:
     """`array[index]`, with each element read from where the index arrays point."""
     basic: list[Any] = []
     picks: dict[int, Array] = {}  # By the axis that is left after the basic part.
@@ -81,14 +83,18 @@ def _picked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array:
     return arrays.computed(shape, source.at(position), outer + inner)
 
 
+def positions_of(mask: Array) -> list[Array]:
+    """Where it is true, along each axis. They are not compacted yet."""
+    return [
+        Array(mask.shape, axis, mask.steps, mask=mask.element, lead=mask.ndim)
+        for axis in arrays.axes(mask.shape)
+    ]
+
+
 def _positions(lowering: Lowering, part: Any, lengths: Sequence[Expr]) -> list[Array]:
     """What one part of an index picks along each axis that it covers, checked to be in bounds."""
     if _is_mask(part):
-        mask = _selection(lowering, part, lengths)
-        return [
-            lowering.plain(Array(mask.shape, axis, mask.steps, mask=mask.element, lead=mask.ndim))
-            for axis in arrays.axes(mask.shape)
-        ]
+        return list(map(lowering.plain, positions_of(_selection(lowering, part, lengths))))
     given = lowering.array(part) if is_array(part) else arrays.scalar(lowering.integer(part))
     position = wrapped(convert(given.element, INT), lengths[0])
     lowering.forbid(negate(within(position, lengths[0])), given.shape)
@@ -100,7 +106,7 @@ def _positions(lowering: Lowering, part: Any, lengths: Sequence[Expr]) -> list[A
 @lowers(Op.GATHER)
 def gather(lowering: Lowering, node: Node) -> Array:
     array, index = lowering.array(node.args[0]), node.args[1]
-    return _masked(lowering, array, index) or _picked(lowering, array, index)
+    return _masked(lowering, array, index) or picked(lowering, array, index)
 
 
 @lowers(Op.SCATTER)
@@ -118,8 +124,14 @@ def scatter(lowering: Lowering, node: Node) -> None:
             element = lowering.cast(given, array.element.type)
         lowering.fill(array, select(masked.mask, element, array.element), fresh=False)
         return
-    target = _picked(lowering, array, index)
-    element = fitted(lowering, value, target)
+    target = picked(lowering, array, index)
+    scatter_into(lowering, target, fitted(lowering, value, target))
+
+
+def scatter_into(
+    lowering: Lowering, target: Array, element: Expr, function: np.ufunc | None = None
+) -> None:
+    """Write through picked indices, or with a `function`, combine with what is there."""
     position = arrays.counters(target.shape)
     variables, place = arrays.variables(position), target.at(position)
 
@@ -130,4 +142,6 @@ def scatter(lowering: Lowering, node: Node) -> None:
 
     # In order, because the last of several writes to one element is the one that stays.
     written = place.detail.at([ahead(part) for part in place.args])
-    lowering.nest(variables, written, ahead(arrays.place(element, position)), ordered=True)
+    value = ahead(arrays.place(element, position))
+    value = ufunc(function, value.type, written, value) if function else value
+    lowering.nest(variables, written, value, ordered=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend import elements
-from tracelab.backend.loops.expr import BOOL, FALSE, Expr, Kind, Operation, make
+from tracelab.backend.loops.expr import BOOL, DOUBLE, FALSE, Expr, Kind, Operation, make
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ScalarType
 
@@ -27,6 +27,12 @@ def ufunc(function: np.ufunc, type: ScalarType, *args: Expr) -> Expr:
     """A ufunc's loop that takes and gives one dtype."""
     attrs = {"ufunc": function, "loop": (type.dtype,) * (len(args) + 1), "operator": None}
     return operation(Op.UFUNC, attrs, args, type)
+
+
+def calculate(function: np.ufunc, *args: Expr) -> Expr:
+    """On doubles, with the C library's `log` and `exp`, as in NumPy's own C code."""
+    attrs = {"ufunc": function, "loop": (DOUBLE.dtype,) * (len(args) + 1), "operator": None}
+    return operation(Op.UFUNC, attrs, args, DOUBLE, scalar=True)
 
 
 def predicate(function: np.ufunc, *args: Expr) -> Expr:

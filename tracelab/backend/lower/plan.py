@@ -8,7 +8,15 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from tracelab.backend import elements
-from tracelab.backend.nodes import ELEMENTWISE, EXITS, WRITES, element_type, is_array, is_view
+from tracelab.backend.nodes import (
+    ELEMENTWISE,
+    EXITS,
+    element_type,
+    is_array,
+    is_callout,
+    is_view,
+    target_of_write,
+)
 from tracelab.graph.ir import LOOPS, Block, Node, Op, Value, carried_by, values_of
 
 _FUSABLE = ELEMENTWISE | {Op.GATHER, Op.FULL, Op.ARANGE, Op.REDUCE, Op.MATMUL}
@@ -42,7 +50,8 @@ class Aliases:
         self._propagate()
         self.writes: dict[Hashable, list[int]] = defaultdict(list)
         for node, position in self.position.items():
-            for root in self.roots[node.args[0]] if node.op in WRITES else ():
+            target = target_of_write(node)
+            for root in self.roots[target] if target else ():
                 self.writes[root].append(position)
 
     def _scan(self, block: Block, loops: tuple[Node, ...], yielded: tuple[Value, ...]) -> None:
@@ -102,6 +111,18 @@ class Aliases:
         around = self.loops[user][len(self.loops[value]) :]
         return self.end[around[0]] + 1 if around else self.position[user]
 
+    def may_be_view(self, value: Value) -> bool:
+        """Whether a branch or a loop may pass a view on as this value."""
+        pending, seen = [value], {value}
+        while pending:
+            for source in filter(is_array, self.sources.get(pending.pop(), ())):
+                if source.node and is_view(source.node):
+                    return True
+                if source not in seen:
+                    seen.add(source)
+                    pending.append(source)
+        return False
+
     def last_sight(self, value: Value) -> int:
         """The last position at which NumPy would touch its memory, by itself or by an alias."""
         last = 0
@@ -135,7 +156,12 @@ class Aliases:
 class Plan(Aliases):
     def __init__(self, body: Block, groups: Mapping[Value, Hashable], largest: int) -> None:
         super().__init__(body, groups)
-        self.results = frozenset(filter(is_array, body.nodes[-1].args))
+        # The arrays that Python may come to see, or see views of, are NumPy's from the start.
+        shown = [value for node in filter(is_callout, self.position) for value in values_of(node)]
+        passed = [each for sources in self.sources.values() for each in filter(is_array, sources)]
+        shown += [value for value in passed if value.node and is_view(value.node)]
+        self._shown = frozenset().union(*[self.roots[value] for value in filter(is_array, shown)])
+        self.results = self._shown.union(filter(is_array, body.nodes[-1].args))
         self.stored: set[Value] = set()
         self.last_use: dict[Value, int] = {}
         self._largest = largest
@@ -160,7 +186,7 @@ class Plan(Aliases):
             filter(is_array, values_of(node)) if node.op is not Op.FULL else ()
         )
         depth = max([depths[each] for each in operands], default=0) + (not is_view(node))
-        if not is_view(node) and (value in self.writes or depth > _DEEPEST):
+        if not is_view(node) and (value in self.writes or value in self._shown or depth > _DEEPEST):
             self.stored.add(value)
             return
         depths[value] = depth
@@ -180,7 +206,7 @@ class Plan(Aliases):
                 last = max(last, self.last_use[user.results[0]])
             if user.op in EXITS or user.op is Op.DIM or user.op is Op.FULL:
                 continue
-            in_memory |= bool(user.blocks) or not (user.results or user.op in WRITES)
+            in_memory |= bool(user.blocks) or not (user.results or target_of_write(user))
             turn = (user,) if is_view(user) or user.op in _FOLDS else ()
             found = self._contexts[user.results[0]] if fused else {(user, ())}
             contexts.update((sink, path + turn) for sink, path in found)

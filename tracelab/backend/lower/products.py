@@ -137,7 +137,7 @@ def _packed(lowering: Lowering, array: Array, shape: Sequence[Expr]) -> Array:
 
 def _matrix(lowering: Lowering, array: Array) -> tuple[Array, Expr, Expr]:
     """The array as BLAS takes it, its leading dimension, and whether it is transposed."""
-    if array.buffer is None:
+    if array.buffer is None or not lowering.aligned:
         array = lowering.materialise(array)
     lengths, strides = array.shape[-2:], arrays.strides_of(array)[-2:]
     for inner, turned in ((1, FALSE), (0, TRUE)):

@@ -18,10 +18,9 @@ from tracelab.backend.loops.expr import (
     ZERO,
     Buffer,
     Expr,
-    Kind,
     Var,
     const,
-    make,
+    field_of,
     primitive,
     product,
 )
@@ -35,7 +34,7 @@ from tracelab.backend.lower.exits import exit_with
 from tracelab.backend.lower.plan import Plan
 from tracelab.backend.nodes import element_type
 from tracelab.graph.ir import Block, Value
-from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType
+from tracelab.graph.types import ArrayType, Dim, ObjectType
 
 
 def lower(
@@ -50,6 +49,7 @@ def lower(
     groups = {body.params[place]: layout.group for place, layout in given.items()}
     longest = max([length for each in given.values() for length in each.lengths], default=64)
     lowering = Lowering(Plan(body, groups, longest), body.params, tuning)
+    lowering.aligned = all(layout.aligned for layout in given.values())
     arguments = [Var(f"arg{place}", POINTER) for place in range(len(body.params))]
 
     lowering.exit = Exit(Way.MISS)
@@ -76,7 +76,8 @@ def lower(
     final = expand(lowering.body)
     pace(final)
     exits = dict.fromkeys([lowering.entry, *filter(None, map(exit_of, statements(final)))])
-    return Program(arguments, checks, final, _results(lowering, last.args), list(exits))
+    results = _results(lowering, last.args)
+    return Program(arguments, checks, final, results, list(exits), lowering.calls, lowering.aligned)
 
 
 def _results(lowering: Lowering, values: Sequence[Value]) -> list[Expr] | None:
@@ -92,15 +93,11 @@ def _results(lowering: Lowering, values: Sequence[Value]) -> list[Expr] | None:
     return results
 
 
-def _field(argument: Var, name: str, type: ScalarType, parameter: Any = None) -> Expr:
-    return make(Kind.FIELD, [argument], type, (name, parameter))
-
-
 def _number(lowering: Lowering, value: Value, argument: Var, example: Any) -> Expr:
     type = element_type(value)
-    lowering.guard(_field(argument, "holds", BOOL, type))
+    lowering.guard(field_of(argument, "holds", BOOL, type))
     hint = example if type == INT and isinstance(example, int) else 64
-    return lowering.let(_field(argument, "number", type), value.name, hint=hint)
+    return lowering.let(field_of(argument, "number", type), value.name, hint=hint)
 
 
 def _array(
@@ -112,12 +109,12 @@ def _array(
     sizes: dict[Dim, Expr],
 ) -> Array:
     assert isinstance(value.type, ArrayType)
-    lowering.guard(_field(argument, "is_array", BOOL, value.type.ndim))
-    flags = ("aligned", *layout.contiguous, *["writeable"] * written)
-    lowering.guard(_field(argument, "has_flags", BOOL, flags))
+    lowering.guard(field_of(argument, "is_array", BOOL, value.type.ndim))
+    flags = (*["aligned"] * layout.aligned, *layout.contiguous, *["writeable"] * written)
+    lowering.guard(field_of(argument, "has_flags", BOOL, flags))
     shape = []
     for axis, dim in enumerate(value.type.shape):
-        length, example = _field(argument, "length", INT, axis), layout.lengths[axis]
+        length, example = field_of(argument, "length", INT, axis), layout.lengths[axis]
         if layout.fixed[axis]:
             shape.append(const(example))
         elif dim in sizes:
@@ -135,7 +132,7 @@ def _array(
     else:
         strides = _strides(lowering, argument, shape, layout, type.dtype.itemsize, written)
         steps = tuple(0 if n is ONE else abs(s) for n, s in zip(shape, layout.strides, strict=True))
-    pointer = lowering.let(_field(argument, "data", POINTER), value.name)
+    pointer = lowering.let(field_of(argument, "data", POINTER), value.name)
     assert isinstance(pointer, Var)
     roots = lowering.plan.roots[value]
     return arrays.whole(
@@ -156,7 +153,7 @@ def _strides(
     long = [axis for axis, length in enumerate(shape) if length is not ONE]
     previous, reach = ZERO, ZERO
     for axis in sorted(long, key=lambda axis: (abs(layout.strides[axis]), -axis)):
-        given, example = _field(argument, "stride", INT, axis), layout.strides[axis]
+        given, example = field_of(argument, "stride", INT, axis), layout.strides[axis]
         stride = const(example)
         if abs(example) > 1:
             elements = primitive("floordiv", INT, given, const(itemsize))

@@ -129,8 +129,18 @@ def reshape(lowering: Lowering, node: Node) -> Array:
     plan = lowering.plan
     if plan.written_between(plan.roots[value], plan.position[node], plan.last_sight(value) + 1):
         raise RefusedError("it may be a view or a copy, and one of them is written to")
+    return _copied(lowering, array, shape)
+
+
+def _copied(lowering: Lowering, array: Array, shape: Sequence[Expr]) -> Array:
     copy = lowering.materialise(arrays.computed(array.shape, array.element))
     return _rebased(lowering, copy, shape, arrays.dense_strides(shape, range(len(shape))))
+
+
+def flattened(lowering: Lowering, array: Array) -> Array:
+    """For reading at once, so that it does not matter whether it is a view."""
+    shape = [product(array.shape)]
+    return reshaped(lowering, array, shape) or _copied(lowering, array, shape)
 
 
 def _resolved(lowering: Lowering, lengths: Sequence[Any], size: Expr) -> list[Expr]:

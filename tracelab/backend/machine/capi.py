@@ -31,6 +31,7 @@ C_CONTIGUOUS, F_CONTIGUOUS, ALIGNED, WRITEABLE = 0x1, 0x2, 0x100, 0x400
 HEADER = object.__basicsize__
 # The fields of PyArrayObject, which are part of NumPy's stable binary interface.
 _DATA, _NDIM, _DIMS, _STRIDES, _BASE, _DESCR, _FLAGS = range(HEADER, HEADER + 7 * 8, 8)
+_ITEMS = tuple.__basicsize__
 # Entries of NumPy's table of C functions, which is just as stable.
 _ARRAY_TYPE, _DESCR_FROM_TYPE = "numpy.2", "numpy.45"
 _UPDATE_FLAGS, _ARRAY_NEW, _ARRAY_ZEROS = "numpy.92", "numpy.93", "numpy.183"
@@ -138,8 +139,13 @@ def new_tuple(builder: ir.IRBuilder, items: Sequence[ir.Value]) -> ir.Value:
                 decref(builder, obj)
         with complete:
             for index, item in enumerate(items):
-                builder.store(item, byte_offset(builder, result, tuple.__basicsize__ + 8 * index))
+                builder.store(item, byte_offset(builder, result, _ITEMS + 8 * index))
     return builder.select(broken, NULL, result)
+
+
+def tuple_item(builder: ir.IRBuilder, items: ir.Value, index: int) -> ir.Value:
+    """A borrowed reference. It needs no GIL."""
+    return field(builder, items, _ITEMS + 8 * index, PTR)
 
 
 def call_object(builder: ir.IRBuilder, function: ir.Value, args: Sequence[ir.Value]) -> ir.Value:

@@ -59,6 +59,17 @@ def stack_slot(builder: ir.IRBuilder, type: ir.Type, count: int = 1) -> ir.Value
     return slot
 
 
+def empty_cell(builder: ir.IRBuilder) -> ir.Value:
+    """A stack slot for a pointer, which is NULL from the start of the function."""
+    slot, entry = stack_slot(builder, PTR), builder.function.entry_basic_block
+    prologue = ir.IRBuilder()
+    prologue.position_after(slot)
+    prologue.store(NULL, slot)
+    if builder.block is entry:
+        builder.position_at_end(entry)
+    return slot
+
+
 def stack_array(builder: ir.IRBuilder, type: ir.Type, items: Sequence[ir.Value]) -> ir.Value:
     slot = stack_slot(builder, type, max(len(items), 1))
     for index, item in enumerate(items):

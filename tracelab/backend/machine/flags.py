@@ -6,6 +6,9 @@ its result was stored or given to `keep` first.
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
+
 from llvmlite import ir
 
 from tracelab.backend.machine import host
@@ -39,7 +42,18 @@ def read_flags(builder: ir.IRBuilder) -> ir.Value:
 def raise_again(builder: ir.IRBuilder, status: ir.Value) -> None:
     """Add the flags of an earlier `read_status`, perhaps another thread's, to the present ones."""
     present = read_status(builder)
-    wanted = builder.or_(present, builder.and_(status, i32(_HARDWARE_MASK)))
+    _change(builder, present, builder.or_(present, builder.and_(status, i32(_HARDWARE_MASK))))
+
+
+@contextlib.contextmanager
+def preserved(builder: ir.IRBuilder) -> Iterator[None]:
+    """The code emitted inside neither raises nor clears a flag."""
+    status = read_status(builder)
+    yield
+    _change(builder, read_status(builder), status)
+
+
+def _change(builder: ir.IRBuilder, present: ir.Value, wanted: ir.Value) -> None:
     # Writing the register is far slower than reading it.
     with builder.if_then(builder.icmp_unsigned("!=", wanted, present), likely=False):
         write_status(builder, wanted)

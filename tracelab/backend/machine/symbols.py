@@ -22,6 +22,7 @@ _PROVIDERS = {
     "pool": "tracelab.backend.machine.pool",
     "random": "tracelab.backend.routines.streams",
     "routine": "tracelab.backend.routines.linked",
+    "sorter": "tracelab.backend.routines.sorting",
     "support": "tracelab.backend.codegen.support",
     "ufunc": "tracelab.backend.elements.inner_loops",
     "vector": "tracelab.backend.elements.vector_calls",

@@ -21,9 +21,9 @@ def _succeeds(builder: ir.IRBuilder, routine: str, code: str, *args: ir.Value | 
         for arg in args
     ]
     lengths = [i64(1) for arg in args if isinstance(arg, Term) and arg.element == I8]
-    info, status = stack_array(builder, I64, [i64(0)]), flags.read_status(builder)
-    call(builder, blas.lapack_symbol(code, routine), VOID, *addresses, info, *lengths)
-    flags.write_status(builder, status)
+    info = stack_array(builder, I64, [i64(0)])
+    with flags.preserved(builder):
+        call(builder, blas.lapack_symbol(code, routine), VOID, *addresses, info, *lengths)
     return Term(builder, builder.load(info, typ=I64)).eq(0)
 
 
@@ -45,3 +45,11 @@ def solve(
 def cholesky(builder: ir.IRBuilder, order: Term, matrix: ir.Value, code: str) -> Term:
     """The factor replaces the lower triangle."""
     return _succeeds(builder, "potrf", code, Term(builder, I8(ord("L"))), order, matrix, order)
+
+
+@linked(I1, I64, PTR, PTR)
+def factorise(
+    builder: ir.IRBuilder, order: Term, matrix: ir.Value, pivots: ir.Value, code: str
+) -> Term:
+    """The LU factors replace `matrix`. It fails if that is singular."""
+    return _succeeds(builder, "getrf", code, order, order, matrix, order, pivots)
