@@ -104,7 +104,7 @@ def objects(x, table):
     class Local:
         scale = 3
 
-    return (Point(x) + Point(x * Local.scale)).x, [lambda: k for k in (1, 2)][0]()  # noqa: B023
+    return (Point(x) + Point(x * Local.scale)).x, [lambda: k for k in (1, 2)][1]()  # noqa: B023
 
 
 def held_by(tracer, frame):

@@ -225,7 +225,7 @@ def test_dot_is_clustered_and_keeps_text_as_text(session):
     trace.set_graph([*trace.nodes[:2], hostile], "")
     dot = session.to_dot(0)
     assert dot.index('"kernel k0"') < dot.index('"for, line') < dot.index("label=curvature")
-    assert r'n1 [label="<a>\\\"]; x [URL=\"&amp;lt; " id=n1]' in dot
+    assert r'"n1" [label="<a>\\\"]; x [URL=\"&amp;lt; " id="n1"]' in dot
     with pytest.raises(IndexError, match="no graph 2"):
         session.to_dot(2)
 

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -78,6 +79,23 @@ def test_a_bomb_is_refused_in_bounded_memory(load_bytes, monkeypatch):
         assert tracemalloc.get_traced_memory()[1] < 2**24
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_a_large_file_is_measured_and_then_read(session, load_bytes, pack, monkeypatch):
+    monkeypatch.setattr(files, "_KEPT_UNMEASURED", 100)
+    assert load_bytes(pack(gzip.decompress(session.to_bytes()))).steps.equals(session.steps)
+
+
+def test_a_file_of_version_1_still_loads():
+    """Never make this file again: it stands for those that users have saved."""
+    old = load(Path(__file__).with_name("version1.tracelab"))
+    assert str(old).startswith("predict: 3 graphs · 1 break · 1 recompile")
+    assert str(old.error) == "KeyError: 'bias'"
+    assert str(old.state(-1).cells["params"]) == "{'biases': 0.1}"
+    assert set(old.cells.role) == {"owns", "uses", "passes"}
+    assert set(old.lines.verdict) == {"native", "folded", "python"}
+    assert all(len(getattr(old, table)) for table in TABLES)
 
 
 def test_a_failed_save_leaves_the_old_file(session, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ import tracelab
 from tracelab.timeline.advice import ADVICE
 from tracelab.tracer import hooks
 
-Result = namedtuple("Result", "total median")
+Result = namedtuple("Result", "signal spectrum")
 
 
 def tagged(session):
@@ -34,9 +34,9 @@ def mixed(x, kind):
     y = square(x)  # native
     for _ in range(50):  # native
         y[1:] += sign * x[:-1]  # native
-    middle = np.percentile(y, 50)  # library
+    spectrum = np.fft.fft(y)  # library
     print("done")  # python
-    return Result(y, middle)  # folded
+    return Result(y, spectrum)  # folded
 
 
 def columns(frame):
@@ -80,7 +80,7 @@ def test_reasons_and_counts_name_what_happened():
     reasons = {row.text.split()[0]: row.reason for row in session.lines.itertuples()}
     assert reasons["y"].startswith("`square` is inlined; runs in kernel")
     assert "rolled" in reasons["for"]
-    assert reasons["middle"] == "`np.percentile` is a library call"
+    assert reasons["spectrum"] == "`np.fft.fft` is a library call"
     assert str(session).startswith("mixed: 1 graph · 1 break · 0 recompiles")
     (graph,) = session.graphs.itertuples()
     assert 0 < graph.native_ops < graph.ops
@@ -109,13 +109,13 @@ def test_after_an_internal_error_no_line_counts_as_compiled(monkeypatch):
 
 
 def two_calls(small, large):
-    a = np.percentile(small, 50)
-    b = np.percentile(large, 50)
-    return a + b
+    a = np.fft.fft(small)
+    b = np.fft.fft(large)
+    return a, b
 
 
 def test_a_benchmark_ranks_library_calls_by_their_time():
-    report = tracelab.benchmark(two_calls, np.ones(20_000), np.ones(200_000))
+    report = tracelab.benchmark(two_calls, np.ones(4096), np.ones(16384))
     seconds = {part.line: part.seconds for part in report.parts if part.kind == "library"}
     ranked = [blocker["line"] for blocker in blockers(report.session)]
     assert ranked

@@ -17,6 +17,7 @@ from typing import Any, NoReturn
 from IPython.core.error import UsageError
 from IPython.display import display
 
+from tracelab.notebook import progress
 from tracelab.notebook.cell import Cell
 from tracelab.notebook.flags import add_jit_flags, jit_options
 
@@ -28,6 +29,7 @@ Compile this cell with tracelab, and show the explorer below it.
 Each top-level `def` becomes a `tracelab.jit` function, and stays one for later cells. Top-level
 loops and array statements are compiled too. In all else the cell behaves like any other.
 """
+_WORTH_SHOWING = 0.01  # Of the cell's time.
 _NOTHING_TIMED = "--bench found nothing to time: call a function, or loop, in this cell."
 
 
@@ -51,7 +53,9 @@ def _parser() -> _Parser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add_jit_flags(parser)
-    parser.add_argument("-q", "--quiet", action="store_true", help="do not show the explorer")
+    parser.add_argument(
+        "-q", "--quiet", action="store_true", help="show neither explorer nor progress"
+    )
     parser.add_argument(
         "--session", type=_variable, metavar="NAME", help="store the session in this variable"
     )
@@ -119,6 +123,8 @@ class JitMagic(ast.NodeTransformer):
         name = ", ".join([each.name for each in body if isinstance(each, ast.FunctionDef)][:3])
         cell = Cell(name or "cell", self._shell.user_global_ns, options, bench=flags.bench)
         self._open.append((cell, flags))
+        if flags.quiet:
+            progress.silence(self._shell)
         if flags.session:
             self._shell.user_ns[flags.session] = cell.session
         module.body = cell.rewrite(body, show_all=self._shell.ast_node_interactivity == "all")
@@ -137,8 +143,10 @@ class JitMagic(ast.NodeTransformer):
             cell.close()
             if error is not None:
                 cell.session.set_error(error)
+            total = sum(report.plain_s for report in cell.reports)
             for report in cell.reports:
-                display(report)
+                if report.plain_s >= _WORTH_SHOWING * total:
+                    display(report)
             if flags.bench and error is None and (cell.untimed or not cell.reports):
                 print("\n".join(cell.untimed) or _NOTHING_TIMED)
             if not flags.quiet:

@@ -25,14 +25,15 @@ class Progress:
     def __init__(self) -> None:
         self._spent = 0.0
         self._busy = False
+        self.is_silent = False
         self._line: Any = None
 
     def reset(self, _result: object = None) -> None:
-        self._spent, self._line = 0.0, None
+        self._spent, self._line, self.is_silent = 0.0, None, False
 
     @contextmanager
     def watch(self, what: str) -> Iterator[None]:
-        if self._busy:
+        if self._busy or self.is_silent:
             yield
             return
         start, done = time.perf_counter(), threading.Event()
@@ -69,6 +70,11 @@ def _progress_of(shell: Any) -> Progress:
     progress = Progress()
     shell.events.register("post_run_cell", progress.reset)
     return progress
+
+
+def silence(shell: Any) -> None:
+    """Show nothing for the rest of this cell."""
+    _progress_of(shell).is_silent = True
 
 
 def watch(what: str) -> AbstractContextManager[None]:

@@ -7,6 +7,8 @@ from collections.abc import Collection, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
+import numpy as np
+
 MODULE = "<module>"
 _TEMPLATE = "tracelab_statements"
 
@@ -68,8 +70,12 @@ def _is_work(node: ast.AST, namespace: Mapping[str, Any], compiled: Collection[s
     match node:
         case ast.Subscript(ctx=ast.Store()):
             return True
-        case ast.Call(func=ast.Attribute(value=ast.Name(id=name))):
-            return name in _NUMPY
+        case ast.Call(func=ast.Attribute(value=ast.Name(id=name)), args=args):
+            # `np.zeros(3)` has nothing to work on.
+            operands = [
+                part for arg in args for part in ast.walk(arg) if isinstance(part, ast.Name)
+            ]
+            return (name in _NUMPY and bool(operands)) or type(namespace.get(name)) is np.ndarray
         case ast.Call(func=ast.Name(id=name)) if name not in compiled:
             function = namespace.get(name)
             return type(function) is FunctionType and function.__globals__ is namespace

@@ -81,14 +81,14 @@ def f(x):
 def f(x):
     total = 0.0
     for i in range(100):
-        total += np.percentile(x + i, 100)
+        total += np.fft.fft(x + i)[0].real
     return total
 """,
         after="""\
 def f(x):
     total = 0.0
     for i in range(100):
-        total += (x + i).max()
+        total += (x + i).sum()
     return total
 """,
     ),

@@ -114,7 +114,8 @@ def _notices(snapshot: Snapshot) -> list[str]:
     for trace in snapshot.traces:
         for note in trace.notes:
             if note.kind == "limit":
-                notices.append(f"{trace.function}: {note.text}")
+                is_named = trace.function in note.text
+                notices.append(note.text if is_named else f"{trace.function}: {note.text}")
             elif note.kind == "plain" and not trace.entry:
                 notices.append(f"{trace.function} ran as plain Python: {note.text}")
         if trace.failure and trace.failure.internal:
@@ -130,14 +131,17 @@ def _notices(snapshot: Snapshot) -> list[str]:
 def summary(snapshot: Snapshot) -> Summary:
     traces, graphs = snapshot.traces, snapshot.graphs
     breaks = len(break_groups(snapshot))
-    again = sum(bool(trace.recompiles) for trace in traces)
+    again = sum(bool(trace.recompiles) and trace.entry for trace in traces)
     ops = sum(graph.ops for graph in graphs)
     native = sum(graph.native_ops for graph in graphs)
     seconds = sum(map(compile_seconds, traces))
     loaded = [kernel.cached for trace in traces for kernel in trace.kernels if kernel.native]
 
     parts = [plural(len(graphs), "graph"), plural(breaks, "break"), plural(again, "recompile")]
-    if ops:
+    backends = {trace.options.get("backend", "numba") for trace in traces}
+    if ops and "numba" not in backends:
+        parts.append(f"{', '.join(sorted(backends))} back end")
+    elif ops:
         parts.append(f"{100 * native // ops}% of ops native")
     parts.append(f"compiled in {duration(seconds)}")
     if any(loaded):

@@ -63,7 +63,7 @@ def _notes(placed: Placed) -> Iterator[Blocker]:
 
 def _recompile(placed: Placed) -> Iterator[Blocker]:
     trace = placed.trace
-    if trace.recompiles:
+    if trace.recompiles and trace.entry:
         # A source that every older entry rejects is the one that keeps changing.
         sources = [record.source for record in trace.recompiles]
         source = max(dict.fromkeys(sources), key=sources.count)
@@ -99,14 +99,16 @@ def _library_calls(placed: Placed) -> Iterator[Blocker]:
         # A loop or branch that only holds an obstacle is not one more.
         if kernel and kernel.reason.startswith((*_BY_CHOICE, "it holds", "it leaves")):
             continue
-        reason = why_not_native(trace, node, kernel)
-        if node.parent in in_loop:
+        reason, key = why_not_native(trace, node, kernel), (node.file, node.line)
+        if kernel and kernel.name.startswith("kernel"):  # It was planned, and refused as a whole.
+            reason, key = f"{kernel.name} is not used: {kernel.reason}", (kernel.name, 0)
+        elif node.parent in in_loop:
             reason += ", which keeps the loop around it in Python"
         blocker = _advise("library", reason, placed, node.file, node.line)
         if 0 <= node.frame < len(trace.frames) and (code := trace.code_of(node.frame)).user:
             blocker = blocker._replace(function=code.qualname)
         blocker = blocker._replace(step=placed.step(node.step))
-        found.setdefault((node.file, node.line), (node.parent not in in_loop, blocker))
+        found.setdefault(key, (node.parent not in in_loop, blocker))
     yield from (blocker for _, blocker in sorted(found.values(), key=lambda pair: pair[0]))
 
 

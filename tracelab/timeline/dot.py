@@ -20,10 +20,10 @@ _MAX_NESTING = 12
 _MAX_LABEL = 60
 _CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f\ud800-\udfff]")
 _NODE_STYLES = {
-    "input": {"shape": "ellipse"},
-    "library": {"style": "rounded,dashed"},
-    "control": {"shape": "hexagon"},
-    "exit": {"shape": "cds"},
+    "input": " shape=ellipse",
+    "library": ' style="rounded,dashed"',
+    "control": " shape=hexagon",
+    "exit": " shape=cds",
 }
 _CLUSTER_STYLES = {"kernel": "rounded,bold", "frame": "rounded,dashed", "group": "rounded,dotted"}
 
@@ -109,9 +109,10 @@ def clusters(trace: Trace) -> list[Cluster]:
 
 
 def _draw_node(graph: graphviz.Digraph, node: NodeRecord) -> None:
-    name = f"n{node.id}"
-    label = _text(node.label or node.op, node.type)
-    graph.node(name, label, id=name, **_NODE_STYLES.get(node.kind, {}))
+    # Nodes and edges are written directly: `graph.node` would take a third of a session's export.
+    name, style = f'"n{node.id}"', _NODE_STYLES.get(node.kind, "")
+    label = _text(node.label or node.op, node.type).replace('"', '\\"')
+    graph.body.append(f'\t{name} [label="{label}" id={name}{style}]\n')
 
 
 def _draw_open(graph: graphviz.Digraph, trace: Trace, found: list[Cluster]) -> None:
@@ -165,5 +166,5 @@ def to_dot(trace: Trace, found: list[Cluster], *, collapsed: bool = False) -> st
         if source in names and names[source] != names[node.id]
     }
     for (tail, head), name in edges.items():
-        graph.edge(tail, head, id=name)
+        graph.body.append(f'\t"{tail}" -> "{head}" [id="{name}"]\n')
     return str(graph.source)

@@ -19,6 +19,7 @@ StrPath = str | os.PathLike[str]
 MAX_BYTES = 256 * 2**20
 MAX_NESTING = 32
 _CHUNK = 2**20
+_KEPT_UNMEASURED = 16 * 2**20
 _GZIP_MAGIC = b"\x1f\x8b"
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _NESTING = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
@@ -61,22 +62,28 @@ def _too_large() -> SessionFormatError:
     return SessionFormatError(f"the session is too large: over {MAX_BYTES >> 20} MiB unpacked")
 
 
-def _read_bounded(stream: BufferedIOBase) -> bytes:
-    data = bytearray()
+def _read_bounded(stream: BufferedIOBase, *, can_rewind: bool) -> bytes:
+    """A large file is measured before it is kept, so that refusing one takes little memory."""
+    chunks, size = [], 0
     while chunk := stream.read(_CHUNK):
-        data += chunk
-        if len(data) > MAX_BYTES:
+        size += len(chunk)
+        if size > MAX_BYTES:
             raise _too_large()
-    return bytes(data)
+        if size <= _KEPT_UNMEASURED or not can_rewind:
+            chunks.append(chunk)
+    if size > _KEPT_UNMEASURED and can_rewind:
+        stream.seek(0)
+        return stream.read(size)
+    return b"".join(chunks)
 
 
 def _unpack(path: StrPath) -> bytes:
     with Path(path).expanduser().open("rb") as file:
         if file.peek(2)[:2] != _GZIP_MAGIC:
-            return _read_bounded(file)
+            return _read_bounded(file, can_rewind=file.seekable())
         try:
             with gzip.GzipFile(fileobj=file) as stream:
-                return _read_bounded(stream)
+                return _read_bounded(stream, can_rewind=file.seekable())
         except EOFError:
             raise SessionFormatError("the file is cut off: its gzip data ends early") from None
         except (gzip.BadGzipFile, zlib.error) as error:
@@ -108,7 +115,9 @@ def read_document(path: StrPath) -> Any:
     if not text:
         raise SessionFormatError("the file is empty")
     if text[0] not in "{[":
-        raise SessionFormatError("this is not a tracelab session: it is not a JSON object")
+        raise SessionFormatError(
+            f"this is not a tracelab session: it starts with {text[:12]!r}, not a JSON object"
+        )
     depth = 0
     for depth in accumulate(map(_NESTING.__getitem__, _brackets(text))):
         if depth > MAX_NESTING:

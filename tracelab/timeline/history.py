@@ -44,6 +44,7 @@ class Binding(NamedTuple):
     name: str
     cell: int
     role: str
+    until: int = -1  # The step from which the name holds no cell, or another.
 
 
 class Mark(NamedTuple):
@@ -111,6 +112,8 @@ class History:
         self._stack_rows: dict[tuple[int, int], int] = {}
         self._standing: dict[int, tuple[int, int]] = {}  # frame -> instruction, stack
         self._current: dict[tuple[int, int, int], int] = {}
+        self._binding_rows: dict[tuple[int, str], list[int]] = {}  # By frame and name.
+        self._unbound: list[int] = []
         self._overwritten: dict[int, int] = {}  # event -> the value before it, for `rewind`
 
     @property
@@ -154,7 +157,19 @@ class History:
         return len(self.cells) - 1
 
     def bind_cell(self, frame: int, name: str, cell: int, role: str) -> None:
-        self.bindings.append(Binding(self.step_count, frame, name, cell, role))
+        rows = self._binding_rows.setdefault((frame, name), [])
+        latest = self.bindings[rows[-1]] if rows else None
+        if latest is None or latest.cell != cell or latest.until >= 0:
+            self.unbind_cell(frame, name)
+            rows.append(len(self.bindings))
+            self.bindings.append(Binding(self.step_count, frame, name, cell, role))
+
+    def unbind_cell(self, frame: int, name: str) -> None:
+        """From 3.12 on, a comprehension's cell lives in the frame around it for a time."""
+        rows = self._binding_rows.get((frame, name))
+        if rows and self.bindings[rows[-1]].until < 0:
+            self.bindings[rows[-1]] = self.bindings[rows[-1]]._replace(until=self.step_count)
+            self._unbound.append(rows[-1])
 
     def set_cell(self, cell: int, value: int) -> None:
         self._set(Change.CELL, -1, cell, value)
@@ -205,6 +220,11 @@ class History:
             if kind == Change.PARENT:
                 parent = self.frames[frame].parent if before is None else before
                 self._depths[frame] = self._depth_under(parent)
+        while self._unbound and self.bindings[self._unbound[-1]].until >= mark.steps:
+            row = self._unbound.pop()
+            self.bindings[row] = self.bindings[row]._replace(until=-1)
+        for binding in self.bindings[mark.bindings :]:
+            self._binding_rows[binding.frame, binding.name].pop()
         for column in self._step_columns():
             del column[mark.steps :]
         del self.frames[mark.frames :], self._depths[mark.frames :]
@@ -232,7 +252,10 @@ class History:
             self.values = []
             self.stack_below, self.stack_value = array("i"), array("i")
         self.events = [*settled.values(), *rest]
-        self.bindings = [b._replace(step=max(b.step - count, 0)) for b in self.bindings]
+        self.bindings = [
+            b._replace(step=max(b.step - count, 0), until=min(max(b.until - count, 0), b.until))
+            for b in self.bindings
+        ]
         for column in self._step_columns():
             del column[:count]
         self.dropped_steps += count

@@ -42,7 +42,7 @@ class ValueRecord(NamedTuple):
         if self.kind in ("array", "number"):
             return " ".join(filter(None, (self.type, self.text, self.name)))
         if self.kind == "function" and self.text:
-            return f"{self.type} {self.text}"
+            return f"{self.type} {self.text.rpartition('.<locals>.')[2]}"
         return self.text or self.type or self.kind
 
 

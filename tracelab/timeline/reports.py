@@ -19,14 +19,15 @@ _MAX_SOURCE_LINES = 200
 _STEPS_BEFORE_FAILURE = 12
 # A session may come from anyone, and a terminal obeys escape sequences.
 _CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_CELL = re.compile(r"ipykernel_\d+[/\\]\d+\.py$|^<ipython-input-")
 
 
 def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def _place(file: str, line: int) -> str:
-    return f"{os.path.basename(file)}:{line}"
+def place(file: str, line: int) -> str:
+    return f"cell line {line}" if _CELL.search(file) else f"{os.path.basename(file)}:{line}"
 
 
 def _first(items: list[str], limit: int) -> list[str]:
@@ -52,15 +53,18 @@ def _failure_lines(snapshot: Snapshot) -> Iterator[str]:
     if failure.step >= 0:
         state = snapshot.state(failure.step)
         inner = state.frames[-1]
-        yield f"  at step {failure.step}: {state.chain} ({_place(inner.file, inner.line)})"
-    for name, text in failure.details.items():
+        yield f"  at step {failure.step}: {state.chain} ({place(inner.file, inner.line)})"
+    for name, text in sorted(failure.details.items()):
         yield f"  {name}: {text}"
 
 
 def _recompile_lines(snapshot: Snapshot) -> list[str]:
+    """What changed since the latest entry. The table has the failed guards of all the others."""
+    latest = {recompile.placed.number: recompile for recompile in recompiles(snapshot)}
     changes = (
         f"{record.function}: {record.source}: {record.expected} → {record.actual}"
-        for recompile in recompiles(snapshot)
+        for recompile in latest.values()
+        if recompile.placed.trace.entry
         for record in recompile.failed
     )
     return list(dict.fromkeys(changes))
@@ -71,12 +75,13 @@ def to_text(snapshot: Snapshot) -> str:
     lines = [*facts.notices, *_failure_lines(snapshot)]
     if snapshot.benchmark:
         lines.append(_benchmark_line(snapshot.benchmark))
-    advice = [
-        f"{b.code or b.kind} at {_place(b.file, b.line)} in {b.function}: {b.reason}"
-        + (f"\n    {b.hint}" if b.kind == "break" else "")
-        for b in blockers(snapshot)
-        if b.kind != "recompile"
-    ]
+    advice, hints = [], set()
+    for each in blockers(snapshot):
+        if each.kind != "recompile":
+            where = f"{each.code or each.kind} at {place(each.file, each.line)} in {each.function}"
+            hint = "" if each.hint in hints else f"\n    {each.hint}"
+            advice.append(f"{where}: {each.reason}{hint}")
+            hints.add(each.hint)
     lines += _first(advice, _MAX_ITEMS)
     lines += _first([f"recompiled {line}" for line in _recompile_lines(snapshot)], _MAX_ITEMS)
     return printable("\n  ".join([f"{facts.title}: {facts.headline}", *lines]))

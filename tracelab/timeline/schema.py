@@ -136,9 +136,19 @@ class Reader:
         if len(set(map(len, columns))) > 1:
             raise damaged(self._path, "has columns of unequal length")
 
+    def _column(self, name: str, hint: Any) -> Sequence[Any]:
+        """Checked in bulk. Only a doubtful column is gone through, to name the faulty item."""
+        column = _items(self.raw(name), self.path(name))
+        if column and set(map(type, column)) == {hint}:
+            if hint is int and -_LARGEST <= min(column) <= max(column) <= _LARGEST:
+                return list(column)
+            if hint is str and all(map(str.isascii, column)):
+                return list(column)
+        return list(self.get(name, types.GenericAlias(tuple, (hint, ...))))
+
     def rows(self, cls: Any) -> list[Any]:
         """The records that this object holds as one column for each field."""
         hints = typing.get_type_hints(cls)
-        columns = [self.get(name, types.GenericAlias(tuple, (h, ...))) for name, h in hints.items()]
+        columns = [self._column(name, hint) for name, hint in hints.items()]
         self.same_length(*columns)
         return list(map(cls, *columns))

@@ -236,6 +236,10 @@ class Session:
         """A graph, by its number in `graphs`, as DOT source."""
         from tracelab.timeline import dot
 
+        if not hasattr(graph, "__index__"):
+            raise TypeError(
+                f"expected a number from the `graph` column of `graphs`, not {type(graph).__name__}"
+            )
         snapshot = self.snapshot()
         count = len(snapshot.graphs)
         if not -count <= operator.index(graph) < count:

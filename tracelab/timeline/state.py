@@ -189,7 +189,7 @@ class Replay:
         cells = {
             binding.name: self._value(self._changes[Change.CELL, binding.cell], step) or EMPTY_CELL
             for binding in self._bindings[frame]
-            if binding.step <= step
+            if binding.step <= step and not 0 <= binding.until <= step
         }
         place = (code.qualname, code.file, line, offset, opname)
         return FrameState(first_frame + frame, *place, stack[::-1], variables, cells)

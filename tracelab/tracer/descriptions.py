@@ -86,9 +86,10 @@ class Description:
 
     def still_holds(self) -> bool:
         heap = self._tracer.state.heap
-        return all(heap.get(twin) is content for twin, content in self._contents) and all(
-            lazy.resolved is None for lazy in self._unread
-        )
+        for twin, content in self._contents:
+            if heap.get(twin) is not content:
+                return False
+        return not self._unread or all(lazy.resolved is None for lazy in self._unread)
 
     def _read(self, twin: Twin) -> Any:
         self._contents.append((twin, self._tracer.state.heap.get(twin)))

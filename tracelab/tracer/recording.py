@@ -47,6 +47,7 @@ class _Shown:
     slots: dict[str, Var] = field(default_factory=dict)
     # Those whose description can change without an assignment. It is a dict for its order.
     mutable: dict[str, None] = field(default_factory=dict)
+    bound: dict[str, Cell] = field(default_factory=dict)
 
 
 class Recorder:
@@ -63,21 +64,21 @@ class Recorder:
         self._codes: dict[int, _Code] = {}
         self._cells: dict[Cell, int] = {}
         self._frames: dict[int, int] = {}  # By birth.
-        self._bound: dict[tuple[int, str, int], None] = {}
         self._shown: dict[int, _Shown] = {}  # By the frame's number.
         self._changing: dict[int, tuple[Var, Description, int]] = {}  # By the value's id.
+        self._originals: dict[Cell, Var] = {}  # What cells from outside held at the start.
         self._unread: set[Lazy] = set()
         # Shared constants outlive the trace, so they remember this instead of the recorder.
         self._token = object()
         self._logs = level_for(_steps_log)
 
     def mark(self) -> Any:
-        return self.trace.mark(), len(self._cells), len(self._frames), len(self._bound), self.origin
+        return self.trace.mark(), len(self._cells), len(self._frames), self.origin
 
     def rewind(self, mark: Any) -> None:
         position, *sizes, self.origin = mark
         self.trace.rewind(position)
-        tables: tuple[dict[Any, Any], ...] = self._cells, self._frames, self._bound
+        tables: tuple[dict[Any, Any], ...] = self._cells, self._frames
         for table, size in zip(tables, sizes, strict=True):
             while len(table) > size:
                 table.popitem()
@@ -146,26 +147,26 @@ class Recorder:
             elif frame.generator is not None:
                 self.trace.reparent(number, parent)
             frame.record = parent = number
-            for name in self._doubtful(frame):
-                self._slot(frame, name)
+            self._update(frame)
             if frame is not frames[-1]:
-                self._unread.update(var for var in frame.stack if _is_unread(var))
+                self._unread.update(filter(_is_unread, frame.stack))
                 self.trace.set_stack(number, [self.value(var) for var in frame.stack], frame.index)
         self.is_stale = False
 
-    def _doubtful(self, frame: Frame) -> Collection[str]:
-        """The slots whose record may be out of date."""
+    def _update(self, frame: Frame) -> None:
         shown = self._shown.get(frame.record)
         if shown is None:
-            self._shown[frame.record] = _Shown(self._code(frame).cells)
-            return frame.program.slots
-        if shown.slots == frame.slots:
-            return list(shown.mutable)
-        return [
-            name
-            for name in frame.program.slots
-            if name in shown.mutable or shown.slots.get(name) is not frame.slots.get(name)
-        ]
+            shown = self._shown[frame.record] = _Shown(self._code(frame).cells)
+            assigned: Collection[str] = frame.program.slots
+        elif shown.slots == frame.slots:
+            assigned = ()
+        else:
+            old, new = shown.slots.get, frame.slots.get
+            assigned = [name for name in frame.program.slots if old(name) is not new(name)]
+        for cell in shown.bound.values():
+            self._show_cell(cell)
+        for name in (*assigned, *shown.mutable):
+            self._slot(frame, name)
 
     def _slot(self, frame: Frame, name: str) -> None:
         shown = self._shown[frame.record]
@@ -174,37 +175,48 @@ class Recorder:
         else:
             shown.slots.pop(name, None)
         var = resolved(frame.slots.get(name, EMPTY))
+        shown.mutable.pop(name, None)
         if name in shown.cells and isinstance(var, Cell):
             self.trace.set_local(frame.record, name, -1)
-            self.trace.set_cell(
-                self._bind(frame, name, var), self._held(cells.peek(self.tracer, var))
-            )
-            shown.mutable[name] = None
+            self._bind(frame, name, var)
+            shown.bound[name] = var
+            self._show_cell(var)
             return
+        if name in shown.cells:
+            shown.bound.pop(name, None)
+            self.trace.unbind_cell(frame.record, name)
         self.trace.set_local(frame.record, name, self._held(var))
-        if var is EMPTY or var.described_in is self._token:
-            shown.mutable.pop(name, None)
-        else:
+        if var is not EMPTY and var.described_in is not self._token:
             shown.mutable[name] = None
+
+    def _show_cell(self, cell: Cell) -> None:
+        content = self.tracer.read(cell)
+        if content is not None:
+            held = content.parts[0]
+        elif (held := self._originals.get(cell)) is None:
+            held = self._originals[cell] = cells.peek(self.tracer, cell)
+        self.trace.set_cell(self._cells[cell], self._held(held))
 
     def _held(self, var: Var) -> int:
         """The description of what a variable holds; -1 if it is unbound."""
-        if var is EMPTY or (type(var) is Lazy and var.value is EMPTY.value):
+        if var is EMPTY:
             return -1
-        if _is_unread(var):
-            self._unread.add(var)
+        if var.described_in is self._token:
+            return var.description
+        if type(var) is Lazy:
+            if var.value is NULL:
+                return -1
+            if var.resolved is None:
+                self._unread.add(var)
         return self.value(var)
 
-    def _bind(self, frame: Frame, name: str, cell: Cell) -> int:
+    def _bind(self, frame: Frame, name: str, cell: Cell) -> None:
         number = self._cells.get(cell)
         if number is None:
             number = self._cells[cell] = self.trace.cell(name, scope_of(cell, name, frame))
-        if (frame.record, name, number) not in self._bound:
-            self._bound[frame.record, name, number] = None
-            role = "uses" if name in self._code(frame).touched else "passes"
-            is_own = name not in frame.program.free
-            self.trace.bind_cell(frame.record, name, number, "owns" if is_own else role)
-        return number
+        role = "uses" if name in self._code(frame).touched else "passes"
+        is_own = name not in frame.program.free
+        self.trace.bind_cell(frame.record, name, number, "owns" if is_own else role)
 
     def step(self, frame: Frame, instruction: Instruction) -> None:
         for lazy in self._unread:

@@ -1,0 +1,93 @@
+"""The notebooks, and the parts of the magic that need a real kernel."""
+
+import os
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[2]
+NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
+
+
+@pytest.fixture
+def execute(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
+    for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+
+    def execute(notebook, **options):
+        resources = {"metadata": {"path": str(tmp_path)}}
+        client = NotebookClient(notebook, timeout=300, resources=resources, **options)
+        return [cell.get("outputs", []) for cell in client.execute().cells]
+
+    return execute
+
+
+# What the prose of each notebook says that its cells show.
+CLAIMS = {
+    "tour": [
+        "diffuse: 1 graph · 0 breaks · 0 recompiles · 100% of ops native",
+        "when compiled",
+        "diffuse > curvature",
+        "standardise: 2 graphs · 1 break",
+        "recompiled diffuse: u.dtype: float64 → float32",
+    ],
+    "simulation": [
+        "simulate: 1 graph · 0 breaks · 0 recompiles · 100% of ops native",
+        "when compiled",
+        "this loop is rolled",
+        "0 new graphs",
+        "cell: 1 graph · 0 breaks",
+    ],
+    "graph-breaks": ["1 break", "in report: `print`", "fit: 1 graph · 0 breaks", "in noisy"],
+    "recompiles": [
+        "reached recompile_limit (8)",
+        "amplify: 8 graphs · 0 breaks · 7 recompiles",
+        "amplify: 1 graph · 0 breaks · 0 recompiles",
+        "dynamic=None: 2 compiled\ndynamic=True: 1 compiled",
+    ],
+    "keyerror": [
+        "KeyError('bias')",
+        "keys: 'biases', 'scale'",
+        "source: params (closure of make_model)",
+        "passes",
+    ],
+    "custom-backend": ["def softmax(", "5 runs", "NaN came out of this graph"],
+    "dask": ["####", "escape_time: 2 graphs · 0 breaks · 0 recompiles · 100% of ops native"],
+}
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_is_stored_clean_and_shows_what_it_says(path, execute):
+    if path.stem == "dask":
+        pytest.importorskip("distributed")
+    notebook = nbformat.read(path, as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells)
+    outputs = [output for cell in execute(notebook) for output in cell]
+    text = "".join(output.get("text") or output.data["text/plain"] for output in outputs)
+    assert [claim for claim in CLAIMS[path.stem] if claim not in text] == []
+
+
+def test_the_magic_in_a_kernel(execute):
+    sources = [
+        "%load_ext tracelab\nimport asyncio, time\nimport numpy as np",
+        "%%jit --backend eager\nx = await asyncio.sleep(0, np.ones(2))\n(x * 2).sum()",
+        "%%jit --backend eager\ny = x * 2\nfor i in range(3):\n    y[i] = 0",
+        "from tracelab.notebook import progress\nfrom tracelab.timeline.activity import compiling\n"
+        "progress.QUIET_SECONDS = 0\nwith compiling('busy'):\n"
+        "    while not progress._progress_of(get_ipython())._line:\n        time.sleep(0.01)",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    _, awaited, failed, slow = execute(notebook, allow_errors=True)
+
+    def of_type(outputs, kind):
+        return [output for output in outputs if output.output_type == kind]
+
+    assert of_type(awaited, "execute_result")[0].data["text/plain"] == "np.float64(4.0)"
+    (error,) = of_type(failed, "error")
+    assert error.ename == "IndexError"
+    assert [entry for entry in error.traceback if "Cell" in entry or "File" in entry][1:] == []
+    assert "raised IndexError" in str(of_type(failed, "display_data"))
+    assert [output.data["text/plain"] for output in slow] == [""]
