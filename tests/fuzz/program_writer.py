@@ -40,6 +40,7 @@ def halve(x, times):
 def main(a0, a1, i0, f0, items, table, box):
     global COUNT, LEVEL, FIELD
     i1, i2, f1, a2, v = 2, i0 + 1, 0.5, a0 * 2.0, 0
+    pair, other = [f0, 1.0], [0.0, 2.0]
 """
 
 # A field names what to put there. The first few of each kind, up to LEAVES, have no nested fields
@@ -51,6 +52,7 @@ EXPRESSIONS = {
         *("len(items)", "len(table)", "len({array})", "int({array}.argmax())", "table['n']"),
         *("({int} if {bool} else {int})", "min({int}, {int})", "abs({int})", "({int} or {int})"),
         *("({int} * 2 ** 61)", "sum(k * {int} for k in range({trips}))", "int({bool})"),
+        *("(1, 0, 3)[{index}]", "sum(1 for x in {long} if x > {float})"),
     ),
     "float": (
         *("{float_variable}", "0.5", "-1.5", "0.0", "{float_variable}", "LEVEL", "box.level"),
@@ -60,6 +62,7 @@ EXPRESSIONS = {
         *("items[{index}]", "items.pop()", "table.get({key}, 1.5)", "table[{key}]"),
         *("{call}", "{call}", "(lambda x, y={float}: x - y + {float})({float})"),
         *("({array} @ {array})", "next({generator}, 0.5)", "sum({generator}, 0.0)"),
+        *("max(x * {float} for x in {long})", "pair[0]", "pair[{index}]"),
     ),
     "array": (
         *("{array_variable}",) * 5,
@@ -79,7 +82,9 @@ EXPRESSIONS = {
         *("{float} > {float}", "{int} == {int}", "({array} > {float}).any()", "(not {bool})"),
         *("({bool} and {bool})", "({bool} or {bool})", "0 <= {int} < {int}", "{key} in table"),
         *("isinstance(v, int)", "({array} is {array})", "any(x > {float} for x in {array})"),
+        "all(x < {float} for x in {long})",
     ),
+    "long": ("range(18)", "np.tile({array_variable}, 5)", "range({int_variable} % 4 * 9)"),
     "index": ("0", "-1", "2", "1", "3", "{int_variable} % 4", "{int_variable} % 4", "1", "{int}"),
     "trips": ("2", "3", "{int_variable} % 4", "0", "1", "i0 % 3", "4", "2", "{int} % 3"),
     "key": ("'x'", "'y'", "'z'", "'x'", "1", "(1, 2)", "'y'", "'x'", "({int} % 2)"),
@@ -98,6 +103,13 @@ SIMPLE = (
     *("table[{key}] = {float}", "table.pop({key}, None)", "table['n'] += {int}"),
     *("box.count += {int}", "box.level = {float}", "box.data = {array}", "{call}", "{call}"),
     "{array_target}, {array_target} = {array}, {array}",
+    *(
+        "pair = [{float}, pair[0]]",
+        "pair, other = other, pair",
+        "other = pair",
+        "pair[1] += {float}",
+    ),
+    *("log.append(pair)", "log.append([{float}, {int}])", "other = [x + 1 for x in pair]"),
     "{float_target}, *_, {float_target} = {array}",
     "items.extend([x * {float} for x in {array} if x > {float}])",
     "log.append({{k: {float} for k in range({trips})}})",
@@ -116,6 +128,9 @@ COMPOUND = (
     "for {float_target} in {array}:\n{body}",
     "for {int_target}, {float_target} in enumerate(items[:3]):\n{body}",
     "for {float_target} in {generator}:\n{body}",
+    "for _ in range(17):\n{body}",
+    "for {float_target} in (x * 0.5 for x in {long} if x != {int}):\n{body}",
+    "for {int_target}, _ in np.ndindex({trips}, 2):\n{body}",
     "{fuel} = 0\nwhile {fuel} < 3 and {bool}:\n    {fuel} += 1\n{body}",
     "{fuel} = 3\nwhile True:\n    {fuel} -= 1\n    if {fuel} < 0:\n        break\n{body}",
     "try:\n{block}\nexcept {caught}:\n{block}",
@@ -127,7 +142,7 @@ COMPOUND = (
     "match {int}:\n    case 0 | 1:\n        log.append('low')\n    case _:\n        {call}",
 )
 
-RESULT = "return i0, i1, i2, f0, f1, a0, a1, a2, v, box"
+RESULT = "return i0, i1, i2, f0, f1, a0, a1, a2, v, box, pair, other"
 
 
 @dataclass(frozen=True)
@@ -250,7 +265,7 @@ class ProgramWriter:
         )
         lines = [
             f"def {name}({parameter}):",
-            *indent([f"nonlocal {', '.join(shared)}", "global COUNT"]),
+            *indent([f"nonlocal {', '.join(shared)}, pair, other", "global COUNT"]),
             *indent([self.fill("yield {float}", inner)] if is_generator else []),
             *self.block(inner),
             *indent([self.fill("yield {float}" if is_generator else "return {float}", inner)]),

@@ -33,6 +33,8 @@ MEASURES = Check("{0} == {1}", "== {}", reveals_data=False)
 AT_LEAST = Check("{0} >= {1}", ">= {}", reveals_data=False)
 SAME_VALUE = Check("same_value({0}, {1})", "== {}")
 DTYPE = Check("{0} is {1} or same_dtype({0}, {1})", "== {}", reveals_data=False)
+# Its source asks whether a key is there.
+ABSENT = Check("not {0}", "is absent", lambda _: "present", reveals_data=False)
 # Loading the value is the whole check.
 EXISTS = Check("", "exists", reveals_data=False)
 
@@ -52,8 +54,8 @@ class Guard:
 
     @property
     def expected_text(self) -> str:
-        if self.check is EXISTS:
-            return "a value"
+        if self.check is EXISTS or self.check is ABSENT:
+            return "a value" if self.check is EXISTS else "absent"
         return self.expected.label if type(self.expected) is Source else brief(self.expected)
 
     @property

@@ -99,6 +99,8 @@ def _builtin_get(tracer: Tracer, getter: Any, owner: Var, name: str) -> Result:
 def _of_library_constant(tracer: Tracer, value: Any, name: str) -> Var:
     try:
         found = getattr(value, name)
+        if isinstance(found, types.MethodType) and library.knows(found.__func__):
+            return Method((Const(found.__func__), Const(value)))
         return (
             Const(found)
             if isinstance(found, types.BuiltinMethodType)
@@ -218,6 +220,9 @@ def _method_get(tracer: Tracer, method: Method, name: Var) -> Result:
 def put(tracer: Tracer, owner: Var, name: str, value: Var) -> Result:
     """Set an attribute, or with EMPTY delete it."""
     owner = tracer.resolve(owner)
+    if isinstance(owner, Sym) and value is not EMPTY:
+        library.set_attribute(tracer.builder, owner.value, name, numeric.operand(tracer, value))
+        return NONE
     setter = objects.special(tracer, owner, "__delattr__" if value is EMPTY else "__setattr__")
     if isinstance(owner, Sym) or setter is None:
         raise Unsupported(

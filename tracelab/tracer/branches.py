@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from tracelab.breaks import Unsupported
 from tracelab.graph.ir import Block, Op, Value
 from tracelab.graph.types import ScalarType
-from tracelab.tracer import kinds, numeric
+from tracelab.tracer import kinds, numeric, renaming
 from tracelab.tracer.joins import Join
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.state import State
@@ -36,6 +36,7 @@ def fork(tracer: Tracer, subject: Sym | Choice) -> None:
     else:
         asked = subject.flags[state.options_of(subject)[0]]
     if tracer.open_forks >= MAX_OPEN_FORKS:
+        tracer.inputs.specialise(asked)
         why = f"it lies inside {MAX_OPEN_FORKS} others that are still open"
         tracer.exits.graph_break(Unsupported(kinds.BRANCH, why=why))
         return
@@ -103,6 +104,7 @@ def branch(tracer: Tracer, before: State, condition: Value, arms: Sequence[Arm])
         tracer.switch(merged)
         return
     first, second = paths
+    renaming.align(second, first)
     join = Join(tracer, first, moment)
     for place in join.differences(first, second):
         join.cover(place, second)

@@ -29,6 +29,7 @@ from tracelab.tracer import (
     objects,
     polyfills,
 )
+from tracelab.tracer.outside import is_immutable_class
 from tracelab.tracer.rules import RULES, Result, rule
 from tracelab.tracer.signals import GiveUp
 from tracelab.tracer.state import Frame, Role
@@ -191,6 +192,9 @@ def _apply_rule(
 def _refusal(tracer: Tracer, callee: Var) -> Unsupported:
     real = callee.value if isinstance(callee, Const) else None
     name = tracer.recorder.described(callee).text if real is None else brief(real)
+    known = real if real is not None else getattr(callee, "real", None)
+    if name.startswith("<") and is_immutable_class(type(known)):
+        name = str(getattr(known, "__qualname__", None) or getattr(known, "__name__", name))
     if any(real is function for function in _OUTPUT):
         return Unsupported(kinds.OUTPUT, name=name)
     if any(real is function for function in _FRAME_READERS):
@@ -206,7 +210,8 @@ def inline(
     if role is None:
         package = package_of(globals)
         kind = kinds.OUTPUT if package in _OUTPUT_PACKAGES else kinds.LIBRARY_CALL
-        raise Unsupported(kind, name=code.co_qualname, package=package)
+        name = getattr(function.real, "__qualname__", code.co_qualname)
+        raise Unsupported(kind, name=name, package=package)
     if code.co_flags & _ASYNC:
         raise Unsupported(kinds.FEATURE, feature="`async`")
     own_builtins = function.real is not None and function.real.__builtins__ is not vars(builtins)

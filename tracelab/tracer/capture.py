@@ -16,7 +16,6 @@ from tracelab.guards.checks import Guard
 from tracelab.guards.script import Constants
 from tracelab.guards.sources import Source
 from tracelab.settings import Options
-from tracelab.timeline.environ import secrets
 from tracelab.timeline.records import BreakRecord, FailureRecord
 from tracelab.timeline.trace import Trace
 
@@ -66,7 +65,6 @@ class GaveUp(Exception):  # noqa: N818 - control flow
 
 def capture(request: Request, trace: Trace) -> Capture:
     """Raise `GaveUp` if the call cannot be traced at all."""
-    secrets.refresh()
     plan, start = Plan(), trace.mark()
     for attempt in range(MAX_RESTARTS + 1):
         recorder = Recorder(trace)
@@ -161,7 +159,8 @@ def _resume(tracer: Tracer, request: Request) -> None:
                 )
         tracer.enter(frame)
         for index, value in enumerate(real.stack):
-            label = f"{prefix}temporary {index} of line {frame.instruction.line}"
+            what = "loop" if type(value) is PackedCursor else "value"
+            label = f"{prefix}{what} {index} at line {frame.instruction.line}"
             item = outside.lazy(
                 outside.sources.get("{0}[{1}]", stack, index, label=label), value, optional=True
             )

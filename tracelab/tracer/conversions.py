@@ -99,6 +99,13 @@ def _interpolate(tracer: Tracer, text: Var, values: Var, /) -> Var | None:
     )
 
 
+@rule(str.__getitem__, on=Const)
+def _character(tracer: Tracer, text: Const, index: Var, /) -> Var | None:
+    if not isinstance(index, Sym) or not numeric.is_number(index):
+        return None
+    return numeric.opaque(tracer, operator.getitem, (text.value, index.value), numeric.TEXT)
+
+
 @rule(str.join)
 def join(tracer: Tracer, separator: Var, iterable: Var, /) -> Var | None:
     return _as_text(tracer, str.join, separator, Tuple(iteration.items_now(tracer, iterable)))

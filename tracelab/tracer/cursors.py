@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tracelab.graph.builder import INT
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ArrayType
 from tracelab.tracer import dicts, errors, lists, numeric, sets
+from tracelab.tracer.inputs import Known
 from tracelab.tracer.rebuilt import PackedCursor
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.values import (
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
 
 ZERO: Const = Const(0)
 ONE: Const = Const(1)
+# A loop with at most this many trips is unrolled at the first difficulty.
+SHORT = 16
 _RANGE_ITERATOR = type(iter(range(0)))
 
 
@@ -275,7 +279,41 @@ def _zipped_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
     return Tuple(items) if items else None
 
 
+def _grid_size(tracer: Tracer, subject: Any) -> Var:
+    lengths = [range_length(tracer, axis) for axis in _axes(tracer, subject)]
+    return functools.reduce(functools.partial(_product, tracer), lengths, ONE)
+
+
+def _axes(tracer: Tracer, subject: Any) -> list[Any]:
+    axes: Any = tracer.resolve(subject.parts[1])
+    return [tracer.resolve(axis) for axis in axes.parts]
+
+
+def _grid_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
+    subject: Any = tracer.resolve(at.subject)
+    rest = _position(tracer, at)
+    if at.detail != "sure" and not _is_less(tracer, rest, _grid_size(tracer, subject)):
+        return None
+    point: list[Var] = []
+    axes = _axes(tracer, subject)
+    for axis in reversed(axes):
+        steps = rest
+        if len(point) < len(axes) - 1:
+            size = range_length(tracer, axis)
+            size = ONE if same(size, ZERO) else size
+            steps = _apply(tracer, operator.mod, rest, size)
+            rest = _apply(tracer, operator.floordiv, rest, size)
+        point.insert(
+            0, _sum(tracer, axis.parts[0], _product(tracer, steps, tracer.resolve(axis.parts[2])))
+        )
+    array = tracer.resolve(subject.parts[2])
+    if not isinstance(array, Sym):
+        return Tuple(point)
+    return Tuple((Tuple(point), numeric.call(tracer, operator.getitem, [array, Tuple(point)])))
+
+
 _ITEMS = {
+    "grid": _grid_item,
     "range": _range_item,
     "sequence": _sequence_item,
     "reversed": _sequence_item,
@@ -304,29 +342,62 @@ def can_roll(tracer: Tracer, cursor: Cursor) -> bool:
         return False
     if len(set(members)) < len(members) or any(leaf.kind in ("zip", "view") for leaf in leaves):
         return False
-    subjects = [tracer.read(leaf).subject for leaf in leaves if leaf.kind != "range"]
+    subjects = [tracer.read(leaf).subject for leaf in leaves if leaf.kind not in ("range", "grid")]
     return all(is_array(tracer.resolve(s) if isinstance(s, Lazy) else s) for s in subjects)
 
 
 def bounds(tracer: Tracer, cursor: Cursor) -> list[Any]:
     """The start, stop and step of the `for` node. Afterwards each position is its own origin."""
-    counts = []
     for member in tree(cursor):
         at: Position = tracer.read(member)
-        at = at.moved(origin=_position(tracer, at), trip=ZERO, skip=ZERO)
-        tracer.write(member, at)
-        subject, origin, step = map(tracer.resolve, at.parts[:3])
-        if member is cursor and cursor.kind == "range":
-            return [numeric.operand(tracer, bound) for bound in (origin, subject, step)]
-        if not member.inner:
-            stop = {"range": subject, "reversed": Const(-1)}.get(member.kind) or length(
-                tracer, subject
-            )
-            counts.append(_steps_between(tracer, origin, stop, step))
-    count = counts[0]
-    for other in counts[1:]:
-        count = _apply(tracer, min, count, other)
-    return [0, numeric.operand(tracer, count), 1]
+        tracer.write(member, at.moved(origin=_position(tracer, at), trip=ZERO, skip=ZERO))
+    if cursor.kind == "range":
+        stop, start, step = tracer.read(cursor).parts[:3]
+        return [numeric.operand(tracer, bound) for bound in (start, stop, step)]
+    return [0, numeric.operand(tracer, _remaining(tracer, cursor)), 1]
+
+
+def _remaining(tracer: Tracer, cursor: Cursor) -> Var:
+    """How many items are left in a cursor that can roll; negative may stand for none."""
+    if cursor.inner:
+        counts = [_remaining(tracer, member) for member in cursor.inner]
+        return functools.reduce(functools.partial(_apply, tracer, min), counts)
+    at: Position = tracer.read(cursor)
+    subject = tracer.resolve(at.subject)
+    if cursor.kind == "grid":
+        stop = _grid_size(tracer, subject)
+    else:
+        stop = {"range": subject, "reversed": Const(-1)}.get(cursor.kind) or length(tracer, subject)
+    return _steps_between(tracer, _position(tracer, at), stop, at.parts[2])
+
+
+def is_short(tracer: Tracer, cursor: Cursor) -> bool:
+    count = _remaining(tracer, cursor)
+    known = tracer.inputs.known(count.value) if isinstance(count, Sym) else count
+    return isinstance(known, Const | Known) and known.value < SHORT
+
+
+def is_long_list(tracer: Tracer, cursor: Cursor, most: int) -> bool:
+    """Whether it has more items than that to go, all from lists from outside. It guards nothing."""
+    if cursor.inner:
+        return all(is_long_list(tracer, member, most) for member in cursor.inner)
+    subject = tracer.read(cursor).subject
+    real = subject.value if isinstance(subject, Lazy) else getattr(subject, "real", None)
+    return type(real) is list and len(real) > most
+
+
+def has_item(tracer: Tracer, cursor: Cursor) -> Sym | None:
+    """Whether there is another item, if only the graph can tell."""
+    if not can_roll(tracer, cursor):
+        return None
+    answer = _apply(tracer, operator.lt, ZERO, _remaining(tracer, cursor))
+    return answer if isinstance(answer, Sym) and not tracer.inputs.known(answer.value) else None
+
+
+def settle(tracer: Tracer, cursor: Cursor, has_more: bool) -> None:
+    """Tell a cursor the answer to `has_item`."""
+    for member in tree(cursor):
+        tracer.write(member, tracer.read(member).moved("sure" if has_more else "spent"))
 
 
 def begin_trip(tracer: Tracer, cursor: Cursor, index: Var) -> None:
@@ -343,14 +414,14 @@ def end_trip(tracer: Tracer, cursor: Cursor, entry: State) -> None:
         tracer.write(member, entry.heap[member])
 
 
-def finish(tracer: Tracer, cursor: Cursor) -> None:
-    for member in tree(cursor):
-        tracer.write(member, tracer.read(member).moved("spent"))
-
-
 def counting(tracer: Tracer, inner: Cursor, start: Var) -> Cursor:
     return make(tracer, "enumerate", enumerate, NONE, start, ONE, inner)
 
 
 def zipped(tracer: Tracer, inner: list[Cursor]) -> Cursor:
     return make(tracer, "zip", zip, NONE, ZERO, ONE, *inner)
+
+
+def grid(tracer: Tracer, cls: type, axes: Iterable[Var], array: Var = NONE) -> Cursor:
+    """Every point of some ranges, as `itertools.product`, `np.ndindex` or `np.ndenumerate`."""
+    return make(tracer, "grid", cls, Tuple((Const(cls), Tuple(axes), array)))

@@ -54,7 +54,8 @@ def _outside_value(tracer: Tracer, twin: Dict, key: Any) -> Var:
     label = f"{twin.prefix}{name}" if named else f"{source.label}[{brief(key)}]"
     found, value = _real_lookup(twin, key)
     if not found:
-        tracer.outside.measure(contains, source, key, label=f"{label} exists", value=False)
+        asked = tracer.outside.sources.get(contains, source, key, label=label)
+        tracer.outside.guard(asked, checks.ABSENT)
         return EMPTY
     lazy = tracer.outside.read(read, source, key, label=label, value=value)
     tracer.outside.guard(lazy.source, checks.EXISTS)

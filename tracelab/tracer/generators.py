@@ -13,7 +13,18 @@ from tracelab.tracer.delivery import After, exhaust
 from tracelab.tracer.rules import LEFT, Left, Result, handles, rule
 from tracelab.tracer.signals import Raised, Restart
 from tracelab.tracer.state import GENERATOR_CLASS, Frame, Generator, Role, Suspended
-from tracelab.tracer.values import NONE, Const, Content, Cursor, Error, Range, Var, is_none
+from tracelab.tracer.values import (
+    EMPTY,
+    NONE,
+    Const,
+    Content,
+    Cursor,
+    Error,
+    Range,
+    Sym,
+    Var,
+    is_none,
+)
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -42,7 +53,14 @@ def _yield(tracer: Tracer, frame: Frame, op: Yield) -> Result | Left:
     if frame.sink is not None:
         return calls.call(tracer, frame.sink, [item])
     assert frame.generator is not None
-    tracer.write(frame.generator, Suspended(frame.copy(), "suspended"))
+    suspended, live = frame.copy(), frame.live()
+    # A rolled loop over the generator would have to carry its dead values.
+    suspended.slots = {
+        name: var if name in live or not isinstance(var, Sym | Const) else EMPTY
+        for name in frame.program.slots
+        for var in [frame.slots.get(name, EMPTY)]
+    }
+    tracer.write(frame.generator, Suspended(suspended, "suspended"))
     tracer.leave()
     tracer.give(frame.after, item)
     return LEFT
@@ -99,6 +117,14 @@ def can_drain(tracer: Tracer, iterable: Var) -> bool:
     if isinstance(source, Cursor):
         return cursors.can_roll(tracer, source)
     return isinstance(source, Range) or cursors.is_array(source)
+
+
+def looks_long(tracer: Tracer, var: Var, depth: int = 8) -> bool:
+    """Whether a suspended generator draws on a long range or array, or one of unknown length."""
+    if isinstance(var, Cursor):
+        return cursors.can_roll(tracer, var) and not cursors.is_short(tracer, var)
+    parts = tracer.read(var).parts if isinstance(var, Generator) else getattr(var, "parts", ())
+    return depth > 0 and any(looks_long(tracer, part, depth - 1) for part in parts)
 
 
 @rule(polyfills.drain, on=Generator)

@@ -226,7 +226,7 @@ class Inputs:
         raise Unsupported(kinds.DATA_DEPENDENT, what=value.type)
 
     def specialise(self, value: Value) -> None:
-        """The number behind a value. The trace is specialised to it, if that is possible."""
+        """Restart with the loops unrolled or the inputs fixed that hide a value."""
         causes = self._causes(value)
         if causes is None:
             return

@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tracelab.graph.types import PYTHON_NUMBERS, ScalarType
 from tracelab.tracer import (
     calls,
@@ -22,6 +24,7 @@ from tracelab.tracer import (
 )
 from tracelab.tracer.outside import MAX_ITEMS, check_size
 from tracelab.tracer.rules import Result, rule
+from tracelab.tracer.templates import graph_type
 from tracelab.tracer.values import (
     Const,
     Cursor,
@@ -130,6 +133,13 @@ def _combinatoric(cls: Any, pools: slice) -> None:
 
     @rule(cls)
     def make(tracer: Tracer, *args: Var, **kwargs: Var) -> Var | None:
+        if (
+            cls is itertools.product
+            and args
+            and not kwargs
+            and all(isinstance(a, Range) for a in args)
+        ):
+            return cursors.grid(tracer, cls, args)
         given = [iteration.items_now(tracer, pool) for pool in args[pools]]
         numbers = [numeric.concrete(tracer, arg) for arg in args[len(given) :]]
         named = {name: numeric.concrete(tracer, arg) for name, arg in kwargs.items()}
@@ -150,6 +160,30 @@ for _picker in (
     itertools.combinations_with_replacement,
 ):
     _combinatoric(_picker, _FIRST)
+
+
+@rule(np.ndindex)
+def _indexes(tracer: Tracer, *shape: Var) -> Var | None:
+    lengths = shape[0].parts if len(shape) == 1 and isinstance(shape[0], Tuple) else shape
+    axes = []
+    for length in map(tracer.resolve, lengths):
+        if graph_type(length) != ScalarType(int) or (
+            isinstance(length, Const) and length.value < 0
+        ):
+            return None
+        if isinstance(length, Sym):
+            numeric.require(tracer, numeric.call(tracer, operator.ge, [length, cursors.ZERO]))
+        axes.append(Range((cursors.ZERO, length, cursors.ONE)))
+    return cursors.grid(tracer, np.ndindex, axes)
+
+
+@rule(np.ndenumerate)
+def _elements(tracer: Tracer, array: Var, /) -> Var | None:
+    if not isinstance(array, Sym) or not cursors.is_array(array):
+        return None
+    shape: Any = numeric.attribute(tracer, array, "shape")
+    axes = [Range((cursors.ZERO, length, cursors.ONE)) for length in shape.parts]
+    return cursors.grid(tracer, np.ndenumerate, axes, array)
 
 
 def _is_python_number(var: Var) -> bool:

@@ -10,9 +10,23 @@ from tracelab.graph.builder import INT
 from tracelab.graph.ir import Value
 from tracelab.graph.types import ArrayType, ObjectType, Size
 from tracelab.guards import checks
-from tracelab.tracer import kinds, numeric
+from tracelab.tracer import joins, keys, kinds, numeric, objects
+from tracelab.tracer.signals import Restart
 from tracelab.tracer.templates import graph_type
-from tracelab.tracer.values import Const, Content, Items, Lazy, List, Opened, Sym, Tuple, Var
+from tracelab.tracer.values import (
+    Composite,
+    Const,
+    Content,
+    Dict,
+    Items,
+    Lazy,
+    List,
+    Opened,
+    Sym,
+    Tuple,
+    Twin,
+    Var,
+)
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -32,6 +46,9 @@ def opened(tracer: Tracer, twin: List) -> Value | None:
 def items(tracer: Tracer, twin: List) -> list[Var]:
     content = tracer.read(twin)
     if isinstance(content, Opened):
+        if twin.opened_by is not None:
+            tracer.plan.unroll[twin.opened_by] = reason = "the items that it collects are needed"
+            raise Restart(f"a loop is unrolled: {reason}", twin.opened_by)
         why = "grew in a rolled loop, so its items are not known one by one"
         raise Unsupported(kinds.LARGE_CONTAINER, name="list", why=why)
     if not content.detail:
@@ -53,8 +70,13 @@ def length(tracer: Tracer, twin: List) -> Var:
     if not content.detail:
         return Const(len(content.parts))
     assert twin.source is not None
-    before = tracer.resolve(tracer.outside.length(twin.source, twin.real, twin.base))
-    return numeric.add(tracer, before, len(content.parts))
+    size = tracer.outside.length(twin.source, twin.real, twin.base)
+    if tracer.is_resumed and any(
+        f.index in loop.body for f in tracer.state.frames for loop in f.loops.values()
+    ):
+        # A list that is measured in a loop after a break is likely to grow from trip to trip.
+        tracer.inputs.history.changed.add(size.source.label)
+    return numeric.add(tracer, tracer.resolve(size), len(content.parts))
 
 
 def outside_item(tracer: Tracer, twin: List, index: Var) -> Var | None:
@@ -95,9 +117,10 @@ def extend(tracer: Tracer, twin: List, more: list[Var]) -> None:
         _note_type(twin, more)
         tracer.write(twin, Items((*content.parts, *more), content.detail))
         return
-    operands = _operands(tracer, more)
+    is_repeated = len({id(var) for var in more}) < len(more)
+    operands = None if is_repeated else _operands(tracer, more)
     if operands is None:
-        why = "grows in a rolled loop, where it can take only numbers, strings, arrays and tuples"
+        why = "grows in a rolled loop, where it cannot take objects that have other names"
         raise Unsupported(kinds.LARGE_CONTAINER, name="list", why=why)
     _note_type(twin, more)
     function, added = (list.append, operands[0]) if len(more) == 1 else (list.extend, operands)
@@ -119,9 +142,29 @@ def _operands(tracer: Tracer, values: Iterable[Var]) -> tuple[Any, ...] | None:
             operands.append(operand)
         elif isinstance(var, Const | Sym):
             operands.append(var.value)
+        elif isinstance(var, List) and (inner := opened(tracer, var)):
+            operands.append(inner)
+        elif (display := _as_display(tracer, var)) is not None:
+            operands.append(display)
         else:
             return None
     return tuple(operands)
+
+
+def _as_display(tracer: Tracer, var: Var) -> Any:
+    """A list or dict that the graph can make in place, since nothing else refers to it."""
+    if not isinstance(var, List | Dict) or var.source or var in joins.reachable(tracer.state):
+        return None
+    content = tracer.read(var)
+    is_flat = not any(
+        isinstance(part, Twin | Composite) for part in map(tracer.resolve, content.parts)
+    )
+    operands = _operands(tracer, content.parts) if is_flat else None
+    if operands is None:
+        return None
+    if objects.is_exactly(var.cls, dict) and all(map(keys.is_constant, content.keys())):
+        return dict(zip(content.keys(), operands, strict=True))
+    return list(operands) if objects.is_exactly(var.cls, list) else None
 
 
 def open_list(tracer: Tracer, twin: List) -> bool:

@@ -7,55 +7,99 @@ from typing import TYPE_CHECKING
 
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import ForIter, Yield
-from tracelab.tracer import cursors, kinds, lists
+from tracelab.tracer import cursors, generators, kinds, lists
 from tracelab.tracer.rolling import MAX_TRIPS, Roll
-from tracelab.tracer.signals import Restart, Unmergeable
-from tracelab.tracer.state import Arrival, Frame, Role, Unrolling
-from tracelab.tracer.values import Cursor, List
+from tracelab.tracer.signals import Outlives, Restart, Unmergeable
+from tracelab.tracer.state import Arrival, Frame, Generator, Role, Unrolling
+from tracelab.tracer.values import Cursor, List, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
-# Unrolling also stops once more than a few trips have made this many nodes.
-MAX_UNROLLED_NODES = 3000
+# Unrolling also stops once it has made this many nodes: the first after a few trips, the second
+# after any.
+_MANY_NODES, _TOO_MANY_NODES = 1000, 3000
 _FEW_TRIPS = 8
+# A loop over a generator is rolled after its first trip if it looks long, or else once it is.
+_GENERATOR_RETRIES = (1, 17)
 
 
 def arrive(tracer: Tracer, frame: Frame) -> bool:
     """Control is at a loop's header. Return True if this took the place of a step."""
     arrival, frame.arrival = frame.arrival, None
-    if arrival is Arrival.BACK_EDGE:
-        if tracer.rolls and tracer.rolls[-1].is_at_header(frame):
-            tracer.rolls[-1].end_trip()
-            return True
-        if frame.index in frame.unrolling:
-            return _next_trip(tracer, frame)
-    if tracer.state.needs_checkpoint:
-        tracer.exits.checkpoint()
-    site, plan = frame.site, tracer.plan
-    reason = plan.stepwise.get(site) or plan.unroll.get(site) or _try_rolling(tracer, frame)
-    if reason is None:
+    progress = frame.unrolling.get(frame.index) if arrival is Arrival.BACK_EDGE else None
+    if arrival is Arrival.BACK_EDGE and tracer.rolls and tracer.rolls[-1].is_at_header(frame):
+        tracer.rolls[-1].end_trip()
         return True
-    limit = 1 if site in plan.stepwise else sys.maxsize if tracer.options.fullgraph else MAX_TRIPS
-    progress = Unrolling(1, limit, tracer.builder.node_count, reason)
-    frame.unrolling = {**frame.unrolling, frame.index: progress}
-    if reason and frame.role is Role.USER:
-        how = "runs one trip at a time" if limit == 1 else "is unrolled"
-        tracer.recorder.note("loop", f"this loop {how}: {reason}", frame)
+    if progress is None or progress.trips in progress.retries:
+        progress = _plan(tracer, frame, progress)
+        if progress is None:
+            return True
+    if progress.trips and _has_ended(tracer, frame, progress):
+        return True
+    frame.unrolling = {**frame.unrolling, frame.index: progress._replace(trips=progress.trips + 1)}
+    iterator = _iterator(frame)
+    if isinstance(iterator, Cursor) and (_yields(frame) or progress.retries):
+        frame.has_item = cursors.has_item(tracer, iterator)
     return False
 
 
-def _next_trip(tracer: Tracer, frame: Frame) -> bool:
-    progress = frame.unrolling[frame.index]
+def _iterator(frame: Frame) -> Var | None:
+    is_for = any(isinstance(op, ForIter) for op in frame.instruction.ops)
+    return frame.stack[-1] if is_for else None
+
+
+def _yields(frame: Frame) -> bool:
+    instructions, body = frame.program.instructions, frame.loops[frame.index].body
+    ops = (op for index in body for op in instructions[index].ops)
+    return frame.is_generator and frame.sink is None and any(isinstance(op, Yield) for op in ops)
+
+
+def _plan(tracer: Tracer, frame: Frame, progress: Unrolling | None) -> Unrolling | None:
+    """Roll the loop from here on and return None, or else say how it is unrolled."""
+    if tracer.state.needs_checkpoint:
+        tracer.exits.checkpoint()
+    site, plan, iterator = frame.site, tracer.plan, _iterator(frame)
+    reason: str | None = plan.stepwise.get(site) or plan.unroll.get(site)
+    retries: tuple[int, ...] = ()
+    if reason is None and _yields(frame):
+        reason = "it yields"
+    elif reason is None and isinstance(iterator, Generator):
+        is_due = progress and (progress.trips > 1 or generators.looks_long(tracer, iterator))
+        reason = _try_rolling(tracer, frame, None)[0] if is_due else ""
+        retries = () if is_due else _GENERATOR_RETRIES
+    elif reason is None and _is_meant_to_roll(tracer, frame, iterator):
+        assert iterator is None or isinstance(iterator, Cursor)
+        reason, peels = _try_rolling(tracer, frame, iterator, may_peel=progress is None)
+        retries = (1,) if peels else ()
+    elif reason is None:
+        reason = ""
+        is_long = isinstance(iterator, Cursor) and cursors.is_long_list(tracer, iterator, MAX_TRIPS)
+        if is_long and frame.role is Role.USER and not tracer.options.fullgraph:
+            plan.stepwise[site] = reason = "it is not over a range or an array"
+    if reason is None:
+        return None
+
+    limit = 1 if site in plan.stepwise else sys.maxsize if tracer.options.fullgraph else MAX_TRIPS
+    if reason and frame.role is Role.USER and not retries and not _yields(frame):
+        how = "runs one trip at a time" if limit == 1 else "is unrolled"
+        tracer.recorder.note("loop", f"this loop {how}: {reason}", frame)
+    progress = progress or Unrolling(0, limit, tracer.builder.node_count, reason)
+    return progress._replace(limit=limit, reason=reason, retries=retries)
+
+
+def _is_meant_to_roll(tracer: Tracer, frame: Frame, iterator: Var | None) -> bool:
+    if iterator is None:
+        return frame.role is Role.USER or frame.strict_since is not None
+    return isinstance(iterator, Cursor) and cursors.can_roll(tracer, iterator)
+
+
+def _has_ended(tracer: Tracer, frame: Frame, progress: Unrolling) -> bool:
+    """Break the graph if the loop has been unrolled as far as it may be."""
     nodes = tracer.builder.node_count - progress.first_node
-    too_big = (
-        nodes > MAX_UNROLLED_NODES and progress.trips > _FEW_TRIPS and progress.limit == MAX_TRIPS
-    )
+    most = _MANY_NODES if progress.trips > _FEW_TRIPS else _TOO_MANY_NODES
+    too_big = nodes > most and progress.trips > 1 and progress.limit == MAX_TRIPS
     if progress.trips < progress.limit and not too_big:
-        frame.unrolling = {
-            **frame.unrolling,
-            frame.index: progress._replace(trips=progress.trips + 1),
-        }
         return False
     reason = progress.reason or "it is not over a range or an array"
     cause = Unsupported(kinds.LOOP, why=reason)
@@ -68,56 +112,50 @@ def _next_trip(tracer: Tracer, frame: Frame) -> bool:
     return True
 
 
-def _try_rolling(tracer: Tracer, frame: Frame) -> str | None:
-    """Roll the loop, or return why not. The reason is empty for one that is not meant to roll."""
-    instructions = frame.program.instructions
-    loop = frame.loops[frame.index]
-    yields = any(isinstance(op, Yield) for index in loop.body for op in instructions[index].ops)
-    if yields and frame.sink is None:
-        return "it yields"
-    cursor = None
-    if any(isinstance(op, ForIter) for op in frame.instruction.ops):
-        iterator = frame.stack[-1]
-        if not (isinstance(iterator, Cursor) and cursors.can_roll(tracer, iterator)):
-            return ""
-        cursor = iterator
-    elif frame.role is not Role.USER and frame.strict_since is None:
-        return ""
+def _try_rolling(
+    tracer: Tracer, frame: Frame, cursor: Cursor | None, *, may_peel: bool = False
+) -> tuple[str | None, bool]:
+    """Roll the loop, or say why not, and whether it is worth trying again after one trip."""
     state, mark = tracer.state, tracer.recorder.mark()
     start = len(state.block.nodes), state.heap.copy()
     retry = start[0], state.heap.copy()
     while True:
         roll = Roll(tracer, frame, cursor)
-        reason, twin = "", None
+        problem = Unmergeable("")
         try:
             if not (roll.is_static and roll.trips is not None and roll.trips < 2):
                 roll.run()
-                return None
-        except Unmergeable as problem:
-            reason, twin = problem.reason, problem.twin
+                return None, False
+        except Unmergeable as unmergeable:
+            problem = unmergeable.with_traceback(None)
         except Restart as restart:
             if restart.loop != frame.site:
                 raise
-            reason = restart.reason
+            problem = Unmergeable(restart.reason)
         except Unsupported as refusal:
-            reason = refusal.reason
+            problem = Unmergeable(refusal.reason)
         tracer.switch(state)
         tracer.recorder.rewind(mark)
         del state.block.nodes[retry[0] :]
         state.heap = retry[1]
+        twin = problem.twin
         if roll.is_short or not isinstance(twin, List) or not lists.open_list(tracer, twin):
             break
+        twin.opened_by = frame.site if roll.is_worth_unrolling else None
         if state.needs_checkpoint:
             tracer.exits.checkpoint()
         retry = len(state.block.nodes), state.heap.copy()
     del state.block.nodes[start[0] :]
     state.heap = start[1]
+    reason = problem.reason
     if frame.strict_since is not None:
         why = f"`while_loop` cannot be captured: {reason}"
         tracer.exits.graph_break(Unsupported(kinds.CONTROL_FLOW, why=why))
-        return None
+        return None, False
+    if may_peel and isinstance(problem, Outlives) and not roll.is_short:
+        return reason, True
     if not roll.may_unroll and not tracer.options.fullgraph:
         tracer.plan.stepwise[frame.site] = reason
     elif reason:
         tracer.plan.unroll[frame.site] = reason
-    return reason
+    return reason, False

@@ -19,6 +19,7 @@ from tracelab.tracer.rules import rule
 from tracelab.tracer.signals import Fork
 from tracelab.tracer.values import (
     NONE,
+    Choice,
     Const,
     Dict,
     Errstate,
@@ -84,6 +85,8 @@ def operand(tracer: Tracer, var: Var) -> Any:
     elif isinstance(var, Range):
         return range(*[concrete(tracer, part) for part in var.parts])
     elif isinstance(var, List) and objects.is_exactly(var.cls, list):
+        if (grown := lists.opened(tracer, var)) and var.item_type and var.source is None:
+            return library.grown_list(grown, var.item_type)
         return [operand(tracer, item) for item in lists.items(tracer, var)]
     elif isinstance(var, Dict) and objects.is_exactly(var.cls, dict):
         items = dicts.items(tracer, var)
@@ -97,6 +100,8 @@ def from_operand(tracer: Tracer, result: Any) -> Var:
     kind = type(result)
     if kind is Value:
         return Sym(result, tracer.inputs.sources.get(result))
+    if kind is library.Either:
+        return Choice(result.flags, map(Sym, result.options))
     if kind is Foreign:
         return result.token  # type: ignore[no-any-return]
     if isinstance(result, tuple):
@@ -269,6 +274,7 @@ def _exit_errstate(tracer: Tracer, manager: Errstate, *_: Var) -> Var | None:
     return NONE
 
 
-def require(tracer: Tracer, var: Sym) -> None:
+def require(tracer: Tracer, var: Var) -> None:
     """Leave the graph unless the value is true."""
+    assert isinstance(var, Sym)
     tracer.builder.node(Op.CHECK, (condition(tracer, var.value),))

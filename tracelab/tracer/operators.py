@@ -122,10 +122,12 @@ def binary(tracer: Tracer, function: Any, a: Var, b: Var) -> Result:
 
 
 def _on_text(tracer: Tracer, function: Any, a: Var, b: Var) -> Var | None:
-    """Joining and `%` formatting, where the graph computes part of the text."""
+    """Joining, comparing and `%` formatting, where the graph computes part of the text."""
     texts = [numeric.is_text(v) or (isinstance(v, Const) and type(v.value) is str) for v in (a, b)]
     if function in (operator.add, operator.iadd) and all(texts):
         return numeric.opaque(tracer, operator.add, [a.value, b.value], numeric.TEXT)  # type: ignore[attr-defined]
+    if function in (operator.eq, operator.ne) and all(texts):
+        return numeric.opaque(tracer, function, [a.value, b.value], BOOL)  # type: ignore[attr-defined]
     if function is operator.mod and texts[0] and isinstance(b, Sym):
         return numeric.opaque(tracer, operator.mod, [a.value, b.value], numeric.TEXT)  # type: ignore[attr-defined]
     return None

@@ -183,7 +183,9 @@ class Rebuilder:
         if isinstance(twin, Errstate):
             return f"{self.constant(np.errstate)}(**{self.constant(twin.settings)})"
         if isinstance(twin, Function):
-            closure = f"({self._listing(twin.closure)})" if twin.closure else "None"
+            # Since 3.13 a function gets its cells one instruction after it is made.
+            blanks = f"{self.call(types.CellType)}, " * len(twin.code.co_freevars)
+            closure = f"({self._listing(twin.closure) or blanks})"
             parts = self.constant(twin.code), self.expression(twin.globals), "None", "None", closure
             return self.call(types.FunctionType, *parts)
         if isinstance(twin, Class):

@@ -62,6 +62,10 @@ def real_iterator(kind: str, subject: Any, position: int, step: int, inner: tupl
         return enumerate(inner[0], position)
     if kind == "zip":
         return zip(*inner, strict=False)
+    if kind == "grid":
+        cls, axes, array = subject
+        given = axes if cls is itertools.product else map(len, axes) if array is None else [array]
+        return _skipping(cls(*given), position)
     if kind == "view":
         return _skipping(iter(subject[0]), position)
     # The class may override `__iter__`, and the cursor came from the builtin one.

@@ -9,10 +9,10 @@ from tracelab.cpython.instructions import ForIter
 from tracelab.graph.builder import INT
 from tracelab.graph.ir import UNDEFINED, Block, Node, Op, Value, values_in, values_of
 from tracelab.graph.types import Type
-from tracelab.tracer import branches, cursors
+from tracelab.tracer import branches, cursors, renaming
 from tracelab.tracer.joins import Join, Place, describe
-from tracelab.tracer.signals import Restart, Unmergeable
-from tracelab.tracer.state import Frame, Role, State
+from tracelab.tracer.signals import Outlives, Restart, Unmergeable
+from tracelab.tracer.state import Frame, Generator, Role, State
 from tracelab.tracer.templates import BOOL, Hole, OneOf, graph_type, is_uniform, leaders
 from tracelab.tracer.values import EMPTY, Cursor, Lazy, List, Sym
 
@@ -21,8 +21,7 @@ if TYPE_CHECKING:
 
 # A loop that cannot be rolled is unrolled if it has at most this many trips.
 MAX_TRIPS = 512
-# One with at most this many is unrolled at the first difficulty.
-_SHORT = 16
+_MODERATE = 64
 _MAX_FOLDED_STEPS = 2000
 _MAX_PASSES = 20
 
@@ -39,6 +38,7 @@ class Roll:
         self.frame = frame
         self.loop = frame.loops[frame.index]
         self.cursor = cursor
+        self._iterator = frame.stack[-1] if frame.stack else None
         self.bounds: list[Any] = [] if cursor is None else cursors.bounds(tracer, cursor)
         self.is_static = not any(values_in(self.bounds))
         self.trips = self._expected_trips()
@@ -58,7 +58,15 @@ class Roll:
 
     @property
     def is_short(self) -> bool:
-        return self.trips is not None and self.trips <= _SHORT
+        return self.trips is not None and self.trips <= cursors.SHORT
+
+    @property
+    def is_worth_unrolling(self) -> bool:
+        """Whether unrolling it is better than a graph break after it."""
+        most = MAX_TRIPS if self.tracer.options.fullgraph else _MODERATE
+        return (
+            self.trips <= most if self.trips is not None else isinstance(self._iterator, Generator)
+        )
 
     @property
     def may_unroll(self) -> bool:
@@ -185,13 +193,14 @@ class Roll:
         changed = False
         for _, state in self.continues:
             reference = head.copy(head.block)
+            renaming.align(state, reference)
             for place in join.differences(reference, state):
                 twin = place.owner
                 if place.kind == "content" and twin.source is None:
                     if twin not in head.heap:
-                        raise Unmergeable(f"each trip makes {describe(twin)} that outlives it")
+                        raise Outlives(f"each trip makes {describe(twin)} that outlives it")
                     if twin not in state.heap:
-                        raise Unmergeable(f"its body replaces {describe(twin)}")
+                        raise Outlives(f"its body replaces {describe(twin)}")
                 changed |= join.cover(place, state)
             # What is dead and changes must not be seen, stale, by a later trip or an exit.
             for frame, base in zip(reference.frames, join.base.frames, strict=True):
@@ -273,7 +282,7 @@ class Roll:
                 if all(terminator.args[position] is False for terminator, _ in self.continues):
                     state.facts[result] = False
         self.tracer.switch(state)
-        cursors.finish(self.tracer, self.cursor)
+        cursors.settle(self.tracer, self.cursor, has_more=False)
         frame = state.frames[-1]
         op = frame.instruction.ops[-1]
         assert isinstance(op, ForIter)

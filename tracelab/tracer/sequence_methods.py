@@ -126,9 +126,18 @@ def _from_table(tracer: Tracer, sequence: Var, key: Var) -> Var | None:
     items = _items(tracer, sequence)
     if not 0 < len(items) <= _LONGEST_TABLE:
         return None
-    kinds = {graph_type(tracer.resolve(item)) for item in items}
-    found = kinds.pop()
-    if kinds or not isinstance(found, ScalarType) or found.cls is complex:
+    return _pick(tracer, items, key)
+
+
+def _pick(tracer: Tracer, items: list[Var], key: Var) -> Var | None:
+    items = [tracer.resolve(item) for item in items]
+    rows = [item for item in items if isinstance(item, Tuple) and item.parts]
+    if len(rows) == len(items) and len({row.form for row in rows}) == 1:
+        columns = zip(*[row.parts for row in rows], strict=True)
+        picked = [_pick(tracer, list(column), key) for column in columns]
+        return None if None in picked else rows[0].rebuild(filter(None, picked))
+    found, *others = {graph_type(item) for item in items}
+    if others or not isinstance(found, ScalarType) or found.cls is complex:
         return None
     operands = [numeric.operand(tracer, item) for item in items]
     table = tracer.builder.emit(Op.PACK, operands, ArrayType(found.dtype, (len(items),)))

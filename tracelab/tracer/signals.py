@@ -41,6 +41,10 @@ class Unmergeable(Exception):
         self.twin = twin
 
 
+class Outlives(Unmergeable):
+    """A loop replaces an object. After one trip, that may be one that nothing else refers to."""
+
+
 class Restart(Exception):
     """The plan has changed, and what has been traced does not follow it.
 

@@ -20,6 +20,7 @@ from tracelab.tracer.values import (
     Errstate,
     Function,
     Object,
+    Sym,
     Twin,
     Var,
     clock,
@@ -55,6 +56,7 @@ class Unrolling(NamedTuple):
     limit: int
     first_node: int
     reason: str
+    retries: tuple[int, ...] = ()  # After this many trips, rolling the rest is tried.
 
 
 class Frame:
@@ -75,6 +77,8 @@ class Frame:
         self.unrolling: dict[int, Unrolling] = {}
         # The exception that its `except` block handles. With EMPTY, that of its callers applies.
         self.handled: Var = EMPTY
+        # Whether the iterator of the loop that it stands at has an item, if data decides that.
+        self.has_item: Sym | None = None
         self.generator: Generator | None = None
         self.function: Function | None = None  # Of a generator that has yet to be made.
         self.thrown: Error | None = None  # To be raised in it as it is resumed.

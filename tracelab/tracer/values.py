@@ -244,6 +244,7 @@ class List(Object):
     # An exit loads such an item again, and must not find the list longer by then.
     read_from_end = False
     item_type: Type | None = None  # Of the item added last.
+    opened_by: tuple[int, ...] | None = None  # The loop to unroll if its items are needed.
     max_length: int | None = None  # Of a deque that the trace made.
 
 
@@ -376,7 +377,8 @@ class Cursor(Twin):
     """A builtin iterator whose items can be found by counting.
 
     The `kind` is "range" (the subject is the stop), "sequence", "reversed", "view" (the subject
-    pairs a dict view or set with the keys that it had), "enumerate" or "zip" (over `inner`).
+    pairs a dict view or set with the keys that it had), "grid" (the subject is its class, ranges
+    and array), "enumerate" or "zip" (over `inner`).
     """
 
     def __init__(self, kind: str, cls: type, inner: Iterable[Cursor] = ()) -> None:

@@ -9,6 +9,7 @@ from tracelab.cpython import instructions as ops
 from tracelab.tracer import (
     calls,
     classes,
+    cursors,
     errors,
     generators,
     identity,
@@ -62,6 +63,9 @@ def for_iter(tracer: Tracer, frame: Frame, op: ops.ForIter) -> Result | int | No
     iterator = frame.stack[-1]
     if isinstance(iterator, Cursor):
         iterator.drives_loop = True
+        if frame.has_item is not None:
+            cursors.settle(tracer, iterator, numeric.truth(tracer, frame.has_item))
+            frame.has_item = None
     return _iterate(frame, iteration.next_item(tracer, iterator))
 
 

@@ -162,7 +162,7 @@ def unpack(tracer: Tracer, frame: Frame, op: ops.Unpack) -> Frame | None:
         size = numeric.call(tracer, len, [iterable])
         if isinstance(size, Sym) and tracer.inputs.known(size.value) is None:
             # Any other length is an error, so the graph can simply check it.
-            numeric.require(tracer, numeric.call(tracer, operator.eq, [size, Const(op.before)]))  # type: ignore[arg-type]
+            numeric.require(tracer, numeric.call(tracer, operator.eq, [size, Const(op.before)]))
             frame.stack += [
                 numeric.call(tracer, operator.getitem, [iterable, Const(n)])
                 for n in range(op.before)
