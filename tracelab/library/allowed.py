@@ -15,37 +15,41 @@ from tracelab.library.table import Kind, allow, rule
 
 allow(
     "numpy",
-    """argpartition argsort array_equal array_equiv bartlett blackman block convolve corrcoef
-    correlate cov cumulative_prod cumulative_sum diag_indices diagflat digitize ediff1d fix
-    geomspace hamming hanning histogram2d i0 interp iscomplex isin isneginf isposinf
-    isreal kaiser kron lexsort logspace median nanargmax nanargmin nancumprod nancumsum nanmedian
-    nanpercentile nanquantile nanstd nanvar packbits partition percentile piecewise polyadd polyder
-    polyfit polyint polysub quantile ravel_multi_index resize searchsorted sinc sort
+    """argpartition argsort array_equiv bartlett blackman busday_count busday_offset choose
+    convolve correlate cumulative_prod cumulative_sum diag_indices diag_indices_from diagflat
+    ediff1d fix geomspace hamming hanning histogram2d i0 is_busday iscomplex isfortran isin
+    isneginf isposinf isreal kaiser lexsort logspace may_share_memory nanargmax nanargmin
+    nancumprod nancumsum nanmedian nanpercentile nanquantile packbits partition polyadd
+    polyder polyfit polyint polysub ravel_multi_index resize searchsorted shares_memory sort
     sort_complex tri tril_indices tril_indices_from triu_indices triu_indices_from unpackbits
-    unravel_index unwrap vander choose diag_indices_from""",
+    unwrap vander""",
 )
-allow("numpy", "asfortranarray broadcast_arrays diagonal rollaxis rot90", fresh=False)
-allow("numpy", "asarray_chkfinite dsplit require tile", fresh=False)
+allow("numpy", "asfortranarray broadcast_arrays rollaxis rot90", fresh=False)
+allow("numpy", "asarray_chkfinite dsplit require", fresh=False)
 allow(
     "numpy",
-    """argwhere bincount compress delete extract flatnonzero histogram_bin_edges insert intersect1d
-    nonzero poly polydiv polymul setdiff1d setxor1d union1d unique unique_all unique_counts
-    unique_inverse unique_values""",
+    """argwhere bincount compress delete extract histogram_bin_edges insert
+    intersect1d mask_indices poly polydiv polymul setdiff1d setxor1d union1d unique unique_all
+    unique_counts unique_inverse unique_values""",
     Kind.DATA,
 )
 allow("numpy", "trim_zeros", Kind.DATA, fresh=False)
 allow("numpy", "place put putmask", Kind.EFFECT)
-allow("numpy", "array2string array_repr array_str format_float_positional format_float_scientific")
+allow(
+    "numpy",
+    """array2string array_repr array_str base_repr binary_repr format_float_positional
+    format_float_scientific""",
+)
 allow("ndarray", "argpartition argsort choose searchsorted")
-allow("ndarray", "diagonal view", fresh=False)
-allow("ndarray", "compress nonzero", Kind.DATA)
+allow("ndarray", "view", fresh=False)
+allow("ndarray", "compress", Kind.DATA)
 allow("ndarray", "partition put sort", Kind.EFFECT)
 allow(
     "numpy.linalg",
     """cholesky cond cross det eigh eigvalsh inv matrix_norm matrix_rank multi_dot
     outer pinv qr slogdet solve svd svdvals tensordot tensorinv tensorsolve trace vector_norm""",
 )
-allow("numpy.linalg", "diagonal matrix_power", fresh=False)
+allow("numpy.linalg", "matrix_power", fresh=False)
 allow("numpy.linalg", "lstsq", Kind.DATA)
 allow(
     "numpy.fft",
@@ -53,50 +57,95 @@ allow(
     rfft rfft2 rfftfreq rfftn""",
 )
 allow("numpy.lib.stride_tricks", "as_strided", fresh=False)
-allow("numpy.polynomial.polynomial", "polyfit polyval polyval2d polyvander")
-allow("numpy.polynomial.chebyshev", "chebfit chebval chebvander")
+allow(
+    "numpy.polynomial.polynomial",
+    "polyfit polyfromroots polygrid2d polyval polyval2d polyval3d polyvander polyvander2d",
+)
+allow(
+    "numpy.polynomial.chebyshev",
+    "chebder chebfit chebgauss chebint chebpts1 chebpts2 chebval chebvander",
+)
 allow("numpy.polynomial.legendre", "legfit leggauss legval legvander")
-allow("numpy.polynomial.hermite", "hermgauss hermval")
+allow("numpy.polynomial.hermite", "hermfit hermgauss hermval hermvander")
 
 allow(
     "scipy.special",
-    """comb factorial factorial2 lambertw multigammaln perm polygamma sinc
-    spherical_in spherical_jn spherical_kn spherical_yn zeta""",
+    """ai_zeros assoc_laguerre comb diric factorial factorial2 h1vp h2vp ivp jn_zeros jnp_zeros jvp
+    kvp lambertw multigammaln perm polygamma roots_chebyt roots_hermite roots_hermitenorm
+    roots_jacobi roots_laguerre roots_legendre sinc softplus spherical_in spherical_jn spherical_kn
+    spherical_yn yn_zeros yvp zeta""",
 )
 allow(
     "scipy.linalg",
-    """block_diag cho_solve_banded cholesky cholesky_banded circulant det eig eigvals expm hankel
-    hilbert inv lu lu_factor lu_solve norm pinv pinvh polar qr solve solve_banded solve_circulant
-    solve_continuous_are solve_continuous_lyapunov solve_discrete_are solve_discrete_lyapunov
-    solve_sylvester solve_toeplitz solve_triangular solveh_banded sqrtm svd svdvals toeplitz
-    cho_factor cho_solve""",
+    """block_diag cho_factor cho_solve cho_solve_banded cholesky cholesky_banded circulant
+    companion convolution_matrix coshm cosm det dft eig eig_banded eigvals eigvals_banded expm
+    hadamard hankel hessenberg hilbert inv ishermitian issymmetric
+    khatri_rao ldl lu lu_factor lu_solve matmul_toeplitz norm orthogonal_procrustes pascal
+    pinv pinvh polar qr rq schur sinhm sinm solve solve_banded solve_circulant solve_continuous_are
+    solve_continuous_lyapunov solve_discrete_are solve_discrete_lyapunov solve_sylvester
+    solve_toeplitz solve_triangular solveh_banded sqrtm subspace_angles svd svdvals toeplitz""",
     fresh=False,
 )
-allow("scipy.linalg", "eigh eigh_tridiagonal eigvalsh lstsq null_space orth", Kind.DATA)
+allow(
+    "scipy.linalg",
+    "eigh eigh_tridiagonal eigvalsh eigvalsh_tridiagonal lstsq null_space orth",
+    Kind.DATA,
+)
 allow(
     "scipy.fft",
-    """dct dctn dst dstn fft fft2 fftfreq fftn fftshift idct idctn idst idstn ifft ifft2 ifftn
-    ifftshift irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn""",
+    """dct dctn dst dstn fft fft2 fftfreq fftn fftshift hfft idct idctn idst idstn ifft ifft2 ifftn
+    ifftshift ihfft irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn""",
     fresh=False,
 )
 allow("scipy.fft", "next_fast_len", folds=True)
 allow(
     "scipy.signal",
-    """convolve convolve2d correlate correlate2d detrend fftconvolve filtfilt hilbert lfilter
-    medfilt oaconvolve savgol_filter sosfilt sosfiltfilt""",
+    """chirp convolve convolve2d correlate correlate2d detrend fftconvolve filtfilt gausspulse
+    get_window hilbert lfilter lfilter_zi lombscargle medfilt medfilt2d oaconvolve savgol_coeffs
+    savgol_filter sawtooth sosfilt sosfilt_zi sosfiltfilt square unit_impulse wiener""",
     fresh=False,
 )
-allow("scipy.signal", "butter decimate firwin periodogram resample welch", Kind.DATA, fresh=False)
+allow(
+    "scipy.signal",
+    """argrelextrema argrelmax argrelmin bessel bilinear butter cheby1 cheby2 coherence
+    correlation_lags csd decimate deconvolve ellip firwin firwin2 freqz iirfilter iirnotch iirpeak
+    istft peak_prominences periodogram resample resample_poly spectrogram stft tf2sos upfirdn
+    welch""",
+    Kind.DATA,
+    fresh=False,
+)
 allow(
     "scipy.ndimage",
-    """binary_closing binary_dilation binary_erosion binary_fill_holes binary_opening convolve
-    convolve1d correlate correlate1d distance_transform_edt gaussian_filter gaussian_filter1d
-    gaussian_gradient_magnitude gaussian_laplace grey_dilation grey_erosion label laplace
-    map_coordinates maximum_filter median_filter minimum_filter prewitt shift sobel uniform_filter
-    uniform_filter1d""",
+    """affine_transform binary_closing binary_dilation binary_erosion binary_fill_holes
+    binary_hit_or_miss binary_opening binary_propagation black_tophat convolve convolve1d correlate
+    correlate1d distance_transform_cdt distance_transform_edt fourier_gaussian fourier_shift
+    gaussian_filter gaussian_filter1d gaussian_gradient_magnitude gaussian_laplace
+    generate_binary_structure grey_closing grey_dilation grey_erosion grey_opening label laplace
+    map_coordinates maximum_filter maximum_filter1d median_filter minimum_filter minimum_filter1d
+    morphological_gradient percentile_filter prewitt rank_filter shift sobel spline_filter
+    uniform_filter uniform_filter1d white_tophat""",
 )
-allow("scipy.spatial.distance", "cdist cityblock cosine euclidean pdist squareform", fresh=False)
-allow("scipy.integrate", "cumulative_trapezoid simpson")
+allow(
+    "scipy.spatial.distance",
+    """braycurtis canberra cdist chebyshev cityblock correlation cosine euclidean hamming jaccard
+    jensenshannon mahalanobis minkowski pdist sqeuclidean squareform""",
+    fresh=False,
+)
+allow("scipy.integrate", "cumulative_simpson cumulative_trapezoid romb simpson")
+allow(
+    "scipy.ndimage",
+    "maximum mean median minimum rotate standard_deviation sum sum_labels variance zoom",
+    Kind.DATA,
+)
+allow("scipy.signal.windows", "blackman blackmanharris boxcar gaussian hamming hann kaiser tukey")
+allow("scipy.spatial", "distance_matrix")
+allow("scipy.interpolate", "griddata interpn pchip_interpolate", Kind.DATA)
+allow(
+    "scipy.stats",
+    """circmean circstd circvar energy_distance entropy gmean hmean iqr kurtosis
+    median_abs_deviation moment percentileofscore rankdata scoreatpercentile sem skew trim_mean
+    variation wasserstein_distance zscore""",
+)
 allow("scipy.optimize", "linear_sum_assignment nnls")
 
 

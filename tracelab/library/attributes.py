@@ -121,7 +121,15 @@ def _register_type_query(name: str) -> None:
         return fold(getattr(np, name), *map(_stand_in, operands))
 
 
-for _name in ("can_cast", "iscomplexobj", "isrealobj", "isscalar", "iterable", "result_type"):
+for _name in (
+    "can_cast",
+    "common_type",
+    "iscomplexobj",
+    "isrealobj",
+    "isscalar",
+    "iterable",
+    "result_type",
+):
     _register_type_query(_name)
 
 
@@ -133,7 +141,7 @@ def datetime(builder: Builder, *args: Operand) -> Operand:
 
 allow(
     "numpy",
-    "broadcast_shapes dtype finfo iinfo isdtype issubdtype promote_types",
+    "broadcast_shapes dtype finfo iinfo isdtype issubdtype min_scalar_type promote_types",
     folds=True,
 )
 allow("numpy", "timedelta64")

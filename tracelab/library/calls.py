@@ -13,7 +13,7 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType, Dim, ObjectType, Size, Type
-from tracelab.library import refusals
+from tracelab.library import refusals, table
 from tracelab.library.examples import Examples, Plan, Recipe
 from tracelab.library.inputs import input_type
 from tracelab.library.operands import Foreign, Operand, is_array, leaves, shape_of
@@ -62,7 +62,9 @@ def emit_call(
         if None in out:
             raise Unsupported(refusals.UNKNOWN_RESULT, name=name, error="`out` holds None")
         return out
-    unpack = isinstance(result, tuple | list)
+    unpack = type(result) in (tuple, list) or (
+        isinstance(result, tuple) and hasattr(result, "_make")
+    )
     parts = list(result) if unpack else [result]
     types = [_type_of(name, part) for part in parts]
     plan = Plan((args, kwargs))
@@ -153,6 +155,8 @@ def check_arguments(name: str, args: Sequence[Operand], kwargs: dict[str, Operan
     for leaf in leaves((args, kwargs)):
         if type(leaf) is Foreign:
             raise Unsupported(refusals.PYTHON_OBJECT_ARGUMENT, name=name, cls=leaf.cls.__name__)
+        if (entry := table.find(leaf) if callable(leaf) else None) and entry.kind is Kind.EFFECT:
+            raise Unsupported(refusals.PYTHON_OBJECT_ARGUMENT, name=name, cls=entry.name)
     for keyword, operand in kwargs.items():
         # SciPy's LAPACK wrappers write through these even to a read-only example.
         if keyword.startswith("overwrite") and operand is not False:

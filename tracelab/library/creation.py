@@ -12,12 +12,14 @@ from tracelab.graph.types import ArrayType, Size
 from tracelab.library import primitives
 from tracelab.library.calls import emit_call
 from tracelab.library.grids import axis_range
+from tracelab.library.indexing import main_diagonal
 from tracelab.library.operands import (
     DType,
     Operand,
     class_of,
     dtype_of,
     is_array,
+    is_numeric,
     is_scalar,
     is_static,
     ndim_of,
@@ -79,8 +81,8 @@ def _like(
     lengths = lengths_of(builder, array) if shape is None else as_lengths(builder, shape)
     if order in ("C", "F"):
         return primitives.full(builder, lengths, dtype, fill, order=order)
-    require(order == "K" and len(lengths) == ndim_of(array))
-    if len(lengths) <= 1:
+    require(order == "K")
+    if len(lengths) <= 1 or len(lengths) != ndim_of(array):
         return primitives.full(builder, lengths, dtype, fill)
     return primitives.full(builder, lengths, dtype, fill, array, "K")
 
@@ -180,9 +182,19 @@ def copy_function(builder: Builder, a: Operand, order: Operand = "K") -> Operand
     return array(builder, a, order=order)
 
 
-@rule("ndarray.copy", "ndarray.__copy__")
+@rule("ndarray.copy")
 def copy_method(builder: Builder, a: Operand, /, order: Operand = "C") -> Operand:
     return array(builder, a, order=order) if is_array(a) else a
+
+
+@rule("ndarray.__deepcopy__")
+def deep_copy(builder: Builder, a: Operand, memo: Operand, /) -> Operand:
+    return array(builder, a) if is_array(a) else a
+
+
+@rule("ndarray.__copy__")
+def shallow_copy(builder: Builder, a: Operand, /) -> Operand:
+    return deep_copy(builder, a, None)
 
 
 @rule("ndarray.astype", "numpy.astype")
@@ -315,15 +327,24 @@ def triu(builder: Builder, m: Operand, k: Operand = 0) -> Value:
 
 @rule("numpy.diag")
 def diag(builder: Builder, v: Operand) -> Value:
-    source = primitives.as_numeric_array(builder, v)
+    source = primitives.as_array(builder, v)
+    require(is_numeric(source))
     if ndim_of(source) == 2:
-        # The diagonal is a read-only view, which no core operation can express.
-        rows, columns = shape_of(source)
-        dim = rows if rows == columns else Size()
-        if isinstance(rows, int) and isinstance(columns, int):
-            dim = min(rows, columns)
-        type_ = ArrayType(dtype_of(source), (dim,))
-        return primitives.library_call(builder, np.diag, (source,), type_, removable=True)
+        return diagonal(builder, source)
     require(ndim_of(source) == 1 and dtype_of(source).isnative)
     mask = _diagonal_mask(builder, np.equal, builder.size(source, 0), None, 0)
     return primitives.where(builder, mask, source, dtype_of(source).type(0))
+
+
+@rule("numpy.diagonal", "ndarray.diagonal", "numpy.linalg.diagonal")
+def diagonal(builder: Builder, a: Operand) -> Value:
+    """A read-only view, which no core operation can express."""
+    require(is_array(a) and ndim_of(a) == 2)
+    rows, columns = shape_of(a)
+    dim = rows if rows == columns else Size()
+    if isinstance(rows, int) and isinstance(columns, int):
+        dim = min(rows, columns)
+    type_ = ArrayType(dtype_of(a), (dim,))
+    result = primitives.library_call(builder, np.ndarray.diagonal, (a,), type_, removable=True)
+    result.note = primitives.Twin(main_diagonal, a)
+    return result

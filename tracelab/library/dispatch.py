@@ -13,7 +13,16 @@ import numpy as np
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library import attributes, jitted, products, reductions, refusals, table, ufuncs
+from tracelab.library import (
+    arithmetic,
+    attributes,
+    jitted,
+    products,
+    reductions,
+    refusals,
+    table,
+    ufuncs,
+)
 from tracelab.library.calls import emit_call
 from tracelab.library.examples import is_grown
 from tracelab.library.frames import calls as frames
@@ -41,7 +50,6 @@ _UFUNC_METHODS: dict[str, tuple[Rule | None, Kind]] = {
 }
 _TO_PYTHON = frozenset({"tolist", "tobytes", "dumps", "flat", "data"})
 _TEXT_FUNCTIONS = frozenset({"builtins.format", "builtins.repr", "builtins.str"})
-_NUMBER_METHODS = frozenset({"bit_count", "bit_length", "conjugate", "hex", "is_integer"})
 # A longer range among constant arguments could make folding slow.
 _FOLD_LIMIT = 4096
 
@@ -59,9 +67,18 @@ def _ufunc_owner(function: Any) -> np.ufunc | None:
     return None
 
 
+def _array_method(function: Any) -> bool:
+    """Whether it is a method taken from the class, as `copy.copy` takes `__copy__`."""
+    return (
+        type(function) is types.MethodDescriptorType
+        and function.__objclass__ is np.ndarray
+        and f"ndarray.{function.__name__}" in table.ENTRIES
+    )
+
+
 def knows(function: object) -> bool:
     """Whether `call` takes this function."""
-    checks = (table.find, _is_plain_ufunc, _ufunc_owner, jitted.is_dispatcher)
+    checks = (table.find, _is_plain_ufunc, _ufunc_owner, _array_method, jitted.is_dispatcher)
     return any(check(function) for check in checks)
 
 
@@ -89,6 +106,10 @@ def call(
         )
     if jitted.is_dispatcher(function):
         return jitted.call_dispatcher(builder, function, args, kwargs)
+    if _array_method(function):
+        if not (args and is_array(args[0])):
+            raise Unsupported(refusals.UNKNOWN_ATTRIBUTE, owner="ndarray", name=function.__name__)
+        return call_method(builder, args[0], function.__name__, args[1:], kwargs)
     if entry is None:
         owner_name = class_of(args[0]).__name__ if args else "builtins"
         raise Unsupported(refusals.UNKNOWN_ATTRIBUTE, owner=owner_name, name=function.__name__)
@@ -139,7 +160,8 @@ def _call_entry(
             return fold(function, *args, **kwargs)
     with contextlib.suppress(Decline):
         return try_rule(entry.rule, builder, args, kwargs)
-    return emit_call(builder, entry.name, function, args, kwargs, entry.kind, fresh=entry.fresh)
+    name = entry.name.replace(":", ".")
+    return emit_call(builder, name, function, args, kwargs, entry.kind, fresh=entry.fresh)
 
 
 def _is_small(args: Sequence[Operand]) -> bool:
@@ -151,7 +173,7 @@ def attribute(builder: Builder, value: Value, name: str) -> Operand:
     if is_pandas(value):
         return frames.attribute(builder, value, name)
     cls = class_of(value)
-    if not hasattr(cls, name):
+    if not hasattr(cls, name) and not cls.__dictoffset__:
         raise WillRaise
     if _method_entry(value, name):
         return Method(name)
@@ -169,7 +191,7 @@ def _method_entry(value: Value, name: str) -> Entry | None:
         return entry
     if object_class(value):
         return table.find(getattr(class_of(value), name, None))
-    return Entry(name) if name in _NUMBER_METHODS else None
+    return Entry(name, arithmetic.METHODS[name]) if name in arithmetic.METHODS else None
 
 
 def call_method(

@@ -37,22 +37,12 @@ from tracelab.library.shapes import (
     one_axis,
     some_axes,
 )
-from tracelab.library.table import Kind, rule
+from tracelab.library.table import rule
+from tracelab.library.terms import strong, term
 from tracelab.library.ufuncs import apply, write_result
 
 # Horner's scheme is written out for polynomials with at most this many coefficients.
 _LONGEST_POLYNOMIAL = 16
-
-
-def _strong(builder: Builder, x: Operand) -> Operand:
-    """What `np.asarray` makes of an operand, except that a number stays a scalar."""
-    x = as_operand(builder, x)
-    return primitives.cast(builder, x, dtype_of(x)) if is_python_number(x) else x
-
-
-@rule("numpy.where", kind=Kind.DATA)
-def where(builder: Builder, condition: Operand, x: Operand, y: Operand, /) -> Value:
-    return primitives.where(builder, condition, x, y)
 
 
 @rule("numpy.clip", folds=True)
@@ -75,7 +65,7 @@ def clip_method(
     builder: Builder, a: Operand, /, min: Operand = None, max: Operand = None, out: Operand = None
 ) -> Operand:
     require(out is None or is_array(out))
-    x = _strong(builder, a)
+    x = strong(builder, a)
     if dtype_of(x).kind in "iu":
         # NumPy drops an int bound that lies beyond the range of the dtype.
         limits = np.iinfo(dtype_of(x))
@@ -94,7 +84,7 @@ def clip_method(
 
 @rule("numpy.round", "numpy.around", "ndarray.round", folds=True)
 def round_decimals(builder: Builder, a: Operand, decimals: Operand = 0) -> Operand:
-    x = _strong(builder, a)
+    x = strong(builder, a)
     places = known(builder, as_length(builder, decimals))
     require(dtype_of(x).char in "fd" and dtype_of(x).isnative and abs(places) <= 22)
     if places == 0:
@@ -116,9 +106,17 @@ def conjugate(builder: Builder, a: Operand, /) -> Operand:
 
 @rule("numpy.angle", folds=True)
 def angle(builder: Builder, z: Operand) -> Operand:
-    z = _strong(builder, z)
+    z = strong(builder, z)
     require(dtype_of(z).kind == "c")
     return ufunc(builder, np.arctan2, attributes.imag(builder, z), attributes.real(builder, z))
+
+
+@rule("numpy.sinc", folds=True)
+def sinc(builder: Builder, x: Operand) -> Operand:
+    angle = math.pi * term(builder, x)
+    require(dtype_of(angle.operand).char == "d")
+    safe = (angle == 0).choose(np.finfo(float).eps, angle)
+    return (np.sin(safe) / safe).operand
 
 
 @rule("numpy.isclose", folds=True)
@@ -131,7 +129,10 @@ def isclose(
     equal_nan: Operand = False,
 ) -> Operand:
     x, y = as_operand(builder, a), as_operand(builder, b)
-    require(not flag(builder, equal_nan) and not (is_python_number(x) and is_python_number(y)))
+    require(not flag(builder, equal_nan))
+    if is_python_number(x) and is_python_number(y):
+        require(class_of(x) is float)
+        x = strong(builder, x)
     require(dtype_of(y).kind in "fc" or class_of(y) is int)
     require(class_of(rtol) in (int, float) and class_of(atol) in (int, float))
     for tolerance in (rtol, atol):
@@ -171,7 +172,7 @@ def nan_to_num(
     posinf: Operand = None,
     neginf: Operand = None,
 ) -> Operand:
-    x = _strong(builder, x)
+    x = strong(builder, x)
     dtype = dtype_of(x)
     require(dtype.char in "fd" and dtype.isnative)
     largest = np.finfo(dtype).max
@@ -188,7 +189,7 @@ def nan_to_num(
 
 @rule("numpy.polyval", folds=True)
 def polyval(builder: Builder, p: Operand, x: Operand) -> Operand:
-    coefficients, x = as_numeric_array(builder, p), _strong(builder, x)
+    coefficients, x = as_numeric_array(builder, p), strong(builder, x)
     require(ndim_of(coefficients) == 1 and dtype_of(x).kind != "b")
     length = builder.size(coefficients, 0)
     require(type(length) is int and 0 < length <= _LONGEST_POLYNOMIAL)

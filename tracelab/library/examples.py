@@ -128,7 +128,7 @@ class Examples:
     def array(self, dtype: DType, shape: tuple[int, ...]) -> np.ndarray[Any, Any]:
         size = math.prod(shape)
         if dtype.kind in "fc":
-            data = _well_behaved(shape)
+            data = np.ones(size) if self.fill == 1 else _well_behaved(shape)
         elif dtype.kind == "b":
             data = np.arange(size) % 3 != 1 if self.fill == 0 else np.ones(size)
         else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Sequence
 
@@ -12,13 +13,16 @@ from tracelab.graph.ir import Value
 from tracelab.library import primitives
 from tracelab.library.calls import emit_call
 from tracelab.library.operands import (
+    Decline,
     Foreign,
     Operand,
     class_of,
     dtype_of,
     is_array,
+    is_scalar,
     ndim_of,
     numeric_dtype,
+    promote,
     require,
 )
 from tracelab.library.primitives import ALL
@@ -56,9 +60,27 @@ def subscript(builder: Builder, trick: object, key: Operand) -> Operand:
         if trick is np.mgrid:
             return _dense(builder, vectors, np.dtype(int))
         return tuple(on_axis(builder, v, axis, len(vectors)) for axis, v in enumerate(vectors))
+    if trick is np.r_ or trick is np.c_:
+        with contextlib.suppress(Decline):
+            return _joined(builder, parts, as_columns=trick is np.c_)
     has_slices = any(type(part) is slice for part in parts)
     kind = Kind.DATA if has_slices else Kind.SHAPED
     return emit_call(builder, "[]", operator.getitem, (trick, key), {}, kind)
+
+
+def _joined(builder: Builder, parts: Sequence[Operand], *, as_columns: bool) -> Value:
+    operands = [primitives.as_operand(builder, part) for part in parts]
+    require(operands and all(ndim_of(item) <= 1 + as_columns for item in operands))
+    dtype = promote(*operands)
+    require(dtype.kind in "fc" or dtype == np.int64)
+    arrays = []
+    for item in operands:
+        require(is_scalar(item) or ndim_of(item))
+        array = primitives.as_array(builder, item if is_array(item) else [item], dtype)
+        if as_columns and ndim_of(array) == 1:
+            array = primitives.view(builder, array, ALL, None)
+        arrays.append(primitives.as_dtype(builder, array, dtype))
+    return primitives.concatenate(builder, arrays, int(as_columns))
 
 
 def _is_int_range(part: Operand) -> bool:
@@ -96,7 +118,8 @@ def meshgrid(
     builder: Builder, *xi: Operand, indexing: Operand = "xy", sparse: Operand = False
 ) -> Operand:
     require(indexing in ("xy", "ij") and not flag(builder, sparse))
-    require(all(is_array(x) and ndim_of(x) == 1 for x in xi))
+    xi = tuple(primitives.as_numeric_array(builder, x) for x in xi)
+    require(all(ndim_of(x) == 1 for x in xi))
     axes = list(range(len(xi)))
     if indexing == "xy":
         axes[:2] = axes[1::-1]

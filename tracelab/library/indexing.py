@@ -26,18 +26,17 @@ from tracelab.library.operands import (
     is_numeric,
     is_scalar,
     is_sequence,
+    is_static,
     leaves,
     ndim_of,
     require,
     shape_of,
 )
-from tracelab.library.primitives import ALL
-from tracelab.library.shapes import broadcast, known, matching, one_axis
+from tracelab.library.primitives import ALL, LOOK_BACK
+from tracelab.library.shapes import as_length, broadcast, known, lengths_of, matching, one_axis
 from tracelab.library.table import Kind, rule
 
 Index = tuple[Operand, ...]
-# How many nodes back a rule looks for an earlier use of the same mask or view.
-_LOOK_BACK = 64
 
 
 def normalise(builder: Builder, array: Value, key: Operand) -> Index:
@@ -123,9 +122,9 @@ def _gathered_shape(builder: Builder, array: Value, index: Index) -> Shape:
 
 def _true_count(builder: Builder, mask: Value) -> Size:
     """The extent that a mask selects. It is the last one again if nothing was written since."""
-    if mask.note is not None:
+    if type(mask.note) is tuple:
         size, first_use = mask.note
-        for node in builder.block.nodes[: -_LOOK_BACK - 1 : -1]:
+        for node in builder.block.nodes[: -LOOK_BACK - 1 : -1]:
             if has_effect(node) or node.blocks:
                 break
             if node.op is Op.GATHER and node.id >= first_use and mask in node.args[1]:
@@ -156,9 +155,9 @@ def getitem(builder: Builder, array: Operand, key: Operand, /) -> Operand:
         return emit_call(builder, "[]", operator.getitem, (array, key), {})
     index = normalise(builder, array, key)
     if any(map(is_array, index)):
-        return gather(builder, array, index)
+        return gather(builder, primitives.for_reading(builder, array), index)
     if _is_element(array, index) and not _has_ellipsis(key):
-        return primitives.load(builder, array, *index)
+        return primitives.load(builder, primitives.for_reading(builder, array), *index)
     return primitives.view(builder, array, *index)
 
 
@@ -185,7 +184,7 @@ def _stored(builder: Builder, array: Value, value: Operand) -> Operand:
     if not is_scalar(value):
         value = primitives.as_array(builder, value, dtype_of(array).newbyteorder("="))
     require(is_numeric(value) and not primitives.drops_imaginary(value, dtype_of(array)))
-    return value
+    return primitives.for_reading(builder, value) if is_array(value) else value
 
 
 def _just_updated(builder: Builder, array: Value, index: Index, value: Operand) -> bool:
@@ -193,7 +192,7 @@ def _just_updated(builder: Builder, array: Value, index: Index, value: Operand) 
     made = value.node if type(value) is Value else None
     if made is None or made.op is not Op.VIEW or made.args != (array, index):
         return False
-    recent = builder.block.nodes[-_LOOK_BACK:]
+    recent = builder.block.nodes[-LOOK_BACK:]
     return any(node.op is Op.STORE and node.args[0] is value for node in recent)
 
 
@@ -248,7 +247,8 @@ def fill(builder: Builder, array: Operand, value: Operand, /) -> None:
 
 @rule("numpy.copyto", kind=Kind.EFFECT)
 def copyto(builder: Builder, dst: Operand, src: Operand) -> None:
-    require(is_array(dst) and is_array(src) and is_numeric(src) and ndim_of(dst))
+    require(is_array(dst) and is_numeric(src) and ndim_of(dst))
+    require(is_array(src) or dtype_of(dst).char == "d")
     require(np.can_cast(dtype_of(src), dtype_of(dst), "same_kind"))
     primitives.store(builder, dst, (), src)
 
@@ -256,18 +256,22 @@ def copyto(builder: Builder, dst: Operand, src: Operand) -> None:
 @rule("numpy.fill_diagonal", kind=Kind.EFFECT)
 def fill_diagonal(builder: Builder, a: Operand, val: Operand, wrap: Operand = False) -> None:
     require(is_array(a) and ndim_of(a) == 2 and is_scalar(val) and not known(builder, wrap))
-    require(dtype_of(a).kind == "f" and is_numeric(a))
+    require(is_numeric(a) and (dtype_of(a).kind in "fc" or (is_static(val) and val in (0, 1))))
     setitem(builder, a, _diagonal_index(builder, a), val)
 
 
 def _diagonal_index(builder: Builder, matrix: Value) -> Sequence[Value]:
     rows, columns = shape_of(matrix)
-    require(rows == columns)
-    positions = primitives.arange(builder, 0, builder.size(matrix, 0))
+    length = builder.size(matrix, 0)
+    if rows != columns:
+        length = as_length(
+            builder, primitives.ufunc(builder, np.minimum, *lengths_of(builder, matrix))
+        )
+    positions = primitives.arange(builder, 0, length)
     return (positions, positions)
 
 
 def main_diagonal(builder: Builder, matrix: Value) -> Value:
-    """A copy of the diagonal of a matrix that is known to be square."""
+    """A copy of the diagonal of a matrix."""
     require(ndim_of(matrix) == 2)
     return gather(builder, matrix, tuple(_diagonal_index(builder, matrix)))

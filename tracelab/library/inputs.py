@@ -57,7 +57,7 @@ def is_index_trick(value: object) -> bool:
     return any(value is trick for trick in _INDEX_TRICKS)
 
 
-def _is_distribution(value: object) -> bool:
+def is_distribution(value: object) -> bool:
     """Whether it is one of the ready-made distributions, such as `scipy.stats.norm`."""
     stats = getattr(sys.modules.get("scipy.stats"), "__dict__", None)
     if stats is None or type(type(value)) is not type:
@@ -71,4 +71,4 @@ def is_constant(value: object) -> bool:
     cls = type(value)
     if issubclass(cls, np.dtype | np.ufunc) or cls is np.finfo or cls is np.iinfo:
         return True
-    return is_index_trick(value) or _is_distribution(value)
+    return is_index_trick(value) or is_distribution(value)

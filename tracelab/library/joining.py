@@ -100,7 +100,10 @@ def column_stack(builder: Builder, tup: Operand) -> Value:
 @rule("numpy.roll")
 def roll(builder: Builder, a: Operand, shift: Operand, axis: Operand = None) -> Value:
     array = as_numeric_array(builder, a)
-    require(dtype_of(array).isnative and (axis is not None or ndim_of(array) == 1))
+    require(dtype_of(array).isnative and ndim_of(array))
+    if axis is None and ndim_of(array) > 1:
+        rolled = roll(builder, primitives.flat(builder, array), shift)
+        return primitives.reshape(builder, rolled, lengths_of(builder, array))
     axes = some_axes(builder, tuple(axis) if is_sequence(axis) else axis, ndim_of(array))
     shifts = as_lengths(builder, shift)
     shifts = shifts * len(axes) if len(shifts) == 1 else shifts
@@ -220,8 +223,14 @@ def _padding_value(constant: Operand, source: Value) -> Operand:
 
 
 @rule("numpy.diff")
-def diff(builder: Builder, a: Operand, n: Operand = 1, axis: Operand = -1) -> Value:
+def diff(
+    builder: Builder, a: Operand, n: Operand = 1, axis: Operand = -1, **margins: Operand
+) -> Value:
     array = as_numeric_array(builder, a)
+    if margins:
+        require(ndim_of(array) == 1 and margins.keys() <= {"prepend", "append"})
+        parts = {**margins, "a": array}
+        array = hstack(builder, [parts[key] for key in ("prepend", "a", "append") if key in parts])
     require(type(n) is int and 0 < n <= 8)
     chosen = one_axis(builder, axis, ndim_of(array))
     difference = np.not_equal if dtype_of(array).kind == "b" else np.subtract

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -33,6 +33,9 @@ class Foreign:
 
     cls: type
     token: object
+    # Makes it an input of the graph, if it comes from outside and has not been changed. The
+    # argument gives the detail of its type, which is guarded.
+    adopt: Callable[[Callable[[Any], Hashable]], Value | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,14 @@ class Either:
 
     flags: tuple[Value, ...]
     options: tuple[Value, ...]
+
+
+@dataclass(frozen=True)
+class Inline:
+    """A result that the tracer gets by inlining one of the functions in `written_out`."""
+
+    function: Callable[..., Any]
+    args: tuple[Operand, ...]
 
 
 class WillRaise(Exception):  # noqa: N818 - it is control flow, and never reaches users
@@ -80,6 +91,16 @@ def leaves(operand: Operand) -> Iterator[Operand]:
 def is_static(operand: Operand) -> bool:
     """Whether it consists of constants only."""
     return not any(type(leaf) in (Value, Foreign) for leaf in leaves(operand))
+
+
+def adopted(operand: Operand, describe: Callable[[Any], Hashable]) -> Value:
+    """The value for a library's object that is only read. `describe` gives None to refuse it."""
+    if type(operand) is Foreign and operand.adopt is not None:
+        operand = operand.adopt(describe)
+    if not object_class(operand) or operand.type.detail is None:
+        raise Decline
+    value: Value = operand
+    return value
 
 
 def is_array(operand: Operand) -> TypeGuard[Value]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tracelab.graph.builder import Builder
-from tracelab.graph.ir import Op, Value
+from tracelab.graph.ir import Op, Value, has_effect
 from tracelab.graph.types import ArrayType, Dim, ScalarType, Size
 from tracelab.library.examples import is_grown
 from tracelab.library.operands import (
@@ -38,12 +38,25 @@ from tracelab.library.operands import (
     shape_of,
 )
 from tracelab.library.quiet import fold
-from tracelab.library.shapes import Length, broadcast, extents, matching, static_size
+from tracelab.library.shapes import (
+    Length,
+    assume_length,
+    broadcast,
+    check,
+    extents,
+    lengths_of,
+    matching,
+    static_size,
+)
 
 ALL = slice(None)
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 # Above this many elements one call of `np.array` is cheaper than a node that lists them.
 PACK_LIMIT = 128
+# How many nodes back a rule looks for an earlier use of the same mask or view.
+LOOK_BACK = 64
+# Above this many arrays one call of `np.array` is cheaper than a store for each.
+_MOST_STORES = 16
 
 _slice_extents: WeakKeyDictionary[Builder, dict[tuple[Any, ...], Size]] = WeakKeyDictionary()
 
@@ -144,8 +157,29 @@ def as_operand(builder: Builder, operand: Operand) -> Operand:
 
 
 def as_numeric_array(builder: Builder, operand: Operand) -> Value:
+    """An array of numbers, for reading only."""
     array = as_array(builder, operand)
     require(is_numeric(array))
+    return for_reading(builder, array)
+
+
+class Twin(NamedTuple):
+    """The note of a view that only a library call can make: how core operations read the same."""
+
+    read: Callable[[Builder, Value], Value]
+    source: Value
+
+
+def for_reading(builder: Builder, array: Value) -> Value:
+    """Its twin, if nothing has been written since. The call goes away if nothing else needs it."""
+    if type(array.note) is Twin:
+        for node in builder.block.nodes[: -LOOK_BACK - 1 : -1]:
+            if has_effect(node) or node.blocks:
+                break
+            if node is array.node:
+                twin: Value = array.note.read(builder, array.note.source)
+                twin.type = array.type
+                return twin
     return array
 
 
@@ -155,6 +189,8 @@ def as_array(builder: Builder, operand: Operand, dtype: DType | None = None) -> 
         return operand
     if is_grown(operand):
         return _from_grown(builder, operand, dtype)
+    if type(operand) is range and dtype is None and operand:
+        return arange(builder, operand.start, operand.stop, operand.step)
     shape = _nested_shape(operand)
     items = list(leaves(operand))
     if dtype is None:
@@ -166,7 +202,19 @@ def as_array(builder: Builder, operand: Operand, dtype: DType | None = None) -> 
     if len(shape) == 2 and len(items) == len(operand) and all(map(is_array, items)):
         rows = [view(builder, as_dtype(builder, row, dtype), None) for row in items]
         return concatenate(builder, rows, 0)
+    if len(items) == len(operand) <= _MOST_STORES and all(map(is_array, items)):
+        return _stacked(builder, items, dtype)
     return library_call(builder, np.array, (operand, dtype), type_, removable=is_static(operand))
+
+
+def _stacked(builder: Builder, arrays: Sequence[Value], dtype: DType) -> Value:
+    first = arrays[0]
+    result = full(builder, (len(arrays), *lengths_of(builder, first)), dtype)
+    for position, array in enumerate(arrays):
+        for axis in range(ndim_of(first)):
+            assume_length(builder, first, axis, array, axis)
+        store(builder, result, (position,), as_dtype(builder, array, dtype))
+    return result
 
 
 def _from_grown(builder: Builder, items: Value, dtype: DType | None) -> Value:
@@ -372,6 +420,11 @@ def reduce(
     return builder.emit(Op.REDUCE, (array,), type_, kind=kind, axes=axes, keepdims=keepdims)
 
 
+def check_all(builder: Builder, mask: Operand) -> None:
+    """Cover only calls in which every element is true."""
+    check(builder, reduce(builder, "all", mask) if is_array(mask) else mask)
+
+
 def count_true(
     builder: Builder, mask: Value, axes: Sequence[int] | None = None, keepdims: bool = False
 ) -> Value:
@@ -396,10 +449,8 @@ def is_nan(builder: Builder, operand: Operand) -> Operand:
 @contextlib.contextmanager
 def ignoring(builder: Builder, *kinds: str) -> Iterator[None]:
     """Emit nodes as inside `np.errstate`, with these kinds of error, or all, ignored."""
-    before = builder.errstate
+    start = len(builder.block.nodes)
+    yield
     ignored = dict.fromkeys(kinds or ("divide", "over", "under", "invalid"), "ignore")
-    builder.errstate = tuple(sorted({**dict(before), **ignored}.items()))
-    try:
-        yield
-    finally:
-        builder.errstate = before
+    for node in builder.block.nodes[start:]:
+        node.errstate = tuple(sorted({**dict(node.errstate), **ignored}.items()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import random
 from collections.abc import Callable
 from typing import Any
@@ -80,6 +81,9 @@ def _draw(
 ) -> Operand:
     if name == "shuffle" and not all(map(is_array, args[:1] or [kwargs.get("x")])):
         raise Unsupported(refusals.PYTHON_OBJECT_ARGUMENT, name=name, cls="list")
+    stand_in = function if source else getattr(np.random.RandomState(0), name)
+    if name == "choice":
+        stand_in = functools.partial(_unweighted, stand_in)
     return emit_call(
         builder,
         f"random.{name}",
@@ -87,10 +91,15 @@ def _draw(
         (*source, *args),
         kwargs,
         Kind.EFFECT,
-        stand_in=None if source else getattr(np.random.RandomState(0), name),
+        stand_in=stand_in,
         dims=_drawn_shape(builder, name, args, kwargs),
         fresh=True,
     )
+
+
+def _unweighted(choice: Callable[..., Any], *args: Any, p: Any = None, **kwargs: Any) -> Any:
+    """Made-up probabilities would not add up to one, and the type does not depend on them."""
+    return choice(*args, **kwargs)
 
 
 def _register_method(owner: str, name: str) -> None:
@@ -100,14 +109,16 @@ def _register_method(owner: str, name: str) -> None:
         return _draw(builder, function, name, (source,), args, kwargs)
 
 
-def _register_global(name: str) -> None:
+def _register_global(name: str, method: str = "") -> None:
     @rule(f"numpy.random.{name}", kind=Kind.EFFECT, native=False)
     def function(builder: Builder, /, *args: Operand, **kwargs: Operand) -> Operand:
-        return _draw(builder, original(f"numpy.random.{name}"), name, (), args, kwargs)
+        return _draw(builder, original(f"numpy.random.{name}"), method or name, (), args, kwargs)
 
 
 for _name in _MODERN:
     _register_method("Generator", _name)
+for _name in ("ranf", "sample"):
+    _register_global(_name, "random_sample")
 for _name in _LEGACY:
     _register_method("RandomState", _name)
     _register_global(_name)
@@ -139,7 +150,7 @@ def _register_standard(name: str) -> None:
 
 
 def _has_one_type(items: Operand) -> bool:
-    if type(items) is range:
+    if type(items) is range or is_array(items):
         return True
     return is_sequence(items) and all(map(is_scalar, items)) and len(set(map(class_of, items))) == 1
 

@@ -64,7 +64,13 @@ def ravel(builder: Builder, a: Operand) -> Value:
     # It copies whatever is not contiguous, even where `reshape` would give a view.
     size = shape_of(array)[0] if ndim_of(array) == 1 else static_size(shape_of(array))
     type_ = ArrayType(dtype_of(array), (Size() if size is None else size,))
-    return primitives.library_call(builder, np.ndarray.ravel, (array,), type_, removable=True)
+    result = primitives.library_call(builder, np.ndarray.ravel, (array,), type_, removable=True)
+    result.note = primitives.Twin(_flat_view, array)
+    return result
+
+
+def _flat_view(builder: Builder, array: Value) -> Value:
+    return primitives.reshape(builder, array, (-1,))
 
 
 @rule("ndarray.flatten")

@@ -10,7 +10,8 @@ import numpy as np
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType
-from tracelab.library import primitives
+from tracelab.library import attributes, primitives
+from tracelab.library.grids import on_axis
 from tracelab.library.indexing import main_diagonal
 from tracelab.library.operands import (
     DType,
@@ -21,6 +22,7 @@ from tracelab.library.operands import (
     is_static,
     ndim_of,
     numeric_dtype,
+    promote,
     require,
     shape_of,
 )
@@ -29,7 +31,6 @@ from tracelab.library.shapes import (
     as_length,
     assume,
     assume_length,
-    check,
     count,
     flag,
     known,
@@ -208,26 +209,30 @@ def average(builder: Builder, a: Operand, axis: Operand = None, weights: Operand
         require(is_array(a))
         assume(builder, operator.gt, count(builder, a), 0)
         return reduction(builder, "mean", a, axis, False)
-    require(is_array(a) and is_array(weights) and ndim_of(a) == ndim_of(weights) > 0)
-    require(dtype_of(a) == dtype_of(weights) and dtype_of(a).char in "fd")
-    for i in range(ndim_of(a)):
-        assume_length(builder, a, i, weights, i)
+    a, weights = (primitives.as_numeric_array(builder, item) for item in (a, weights))
+    dtype = promote(a, weights)
+    require(ndim_of(a) and dtype.char in ("fd" if dtype_of(a).kind == "f" else "d"))
+    weights = primitives.as_dtype(builder, weights, dtype)
+    if ndim_of(weights) == 1 < ndim_of(a):
+        chosen = one_axis(builder, axis, ndim_of(a))
+        assume_length(builder, a, chosen, weights, 0)
+        weights = on_axis(builder, weights, chosen, ndim_of(a))
+    else:
+        require(ndim_of(a) == ndim_of(weights))
+        for i in range(ndim_of(a)):
+            assume_length(builder, a, i, weights, i)
     scale = reduction(builder, "sum", weights, axis, False)
     usable = ufunc(builder, np.not_equal, scale, 0.0)
-    _check_all(builder, usable)
+    primitives.check_all(builder, usable)
     total = reduction(builder, "sum", ufunc(builder, np.multiply, a, weights), axis, False)
     return ufunc(builder, np.divide, total, scale)
-
-
-def _check_all(builder: Builder, mask: Value) -> None:
-    check(builder, reduce(builder, "all", mask) if is_array(mask) else mask)
 
 
 def without_nan(builder: Builder, array: Value, fill: float) -> Value:
     return primitives.where(builder, primitives.is_nan(builder, array), fill, array)
 
 
-def _float_array(builder: Builder, a: Operand) -> Value:
+def float_array(builder: Builder, a: Operand) -> Value:
     array = primitives.as_numeric_array(builder, a)
     require(dtype_of(array).char in "fd" and dtype_of(array).isnative and ndim_of(array))
     return array
@@ -238,7 +243,7 @@ def _register_nan_skipping(kind: str, identity: int) -> None:
     def nan_skipping(
         builder: Builder, a: Operand, axis: Operand = None, *, keepdims: Operand = False
     ) -> Operand:
-        cleaned = without_nan(builder, _float_array(builder, a), identity)
+        cleaned = without_nan(builder, float_array(builder, a), identity)
         return reduction(builder, kind, cleaned, axis, keepdims)
 
 
@@ -247,8 +252,8 @@ def _register_nan_extreme(kind: str, identity: float) -> None:
     def nan_extreme(
         builder: Builder, a: Operand, axis: Operand = None, *, keepdims: Operand = False
     ) -> Operand:
-        array = _float_array(builder, a)
-        _present(builder, array, axis, keepdims)
+        array = float_array(builder, a)
+        count_present(builder, array, axis, keepdims)
         return reduction(builder, kind, without_nan(builder, array, identity), axis, keepdims)
 
 
@@ -258,12 +263,12 @@ _register_nan_extreme("min", math.inf)
 _register_nan_extreme("max", -math.inf)
 
 
-def _present(builder: Builder, array: Value, axis: Operand, keepdims: Operand) -> Operand:
+def count_present(builder: Builder, array: Value, axis: Operand, keepdims: Operand) -> Operand:
     """How many elements are not NaN. Where there are none, NumPy warns in words of its own."""
     present = ufunc(builder, np.equal, array, array)
     counts = reduction(builder, "sum", present, axis, keepdims, np.intp)
     some = ufunc(builder, np.greater, counts, 0)
-    _check_all(builder, some)
+    primitives.check_all(builder, some)
     return counts
 
 
@@ -271,8 +276,8 @@ def _present(builder: Builder, array: Value, axis: Operand, keepdims: Operand) -
 def nanmean(
     builder: Builder, a: Operand, axis: Operand = None, *, keepdims: Operand = False
 ) -> Operand:
-    array = _float_array(builder, a)
-    counts = _present(builder, array, axis, keepdims)
+    array = float_array(builder, a)
+    counts = count_present(builder, array, axis, keepdims)
     total = reduction(builder, "sum", without_nan(builder, array, 0), axis, keepdims)
     return primitives.as_dtype(builder, ufunc(builder, np.divide, total, counts), dtype_of(array))
 
@@ -290,13 +295,18 @@ def norm(
         array = primitives.cast(builder, array, np.dtype(float))
     ord = known(builder, ord)
     axes = some_axes(builder, axis, ndim_of(array))
-    require(is_static(ord) and axes and dtype_of(array).char in "fd")
+    require(is_static(ord) and axes and dtype_of(array).char in "fdFD")
     require(len(axes) <= 2 or (axis is None and ord is None))
     keep = flag(builder, keepdims)
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):
-        if ndim_of(array) == 1 and axis is None and not keep:
+        if dtype_of(array).kind == "c":
+            parts = attributes.real(builder, array), attributes.imag(builder, array)
+            squares = ufunc(builder, np.add, *(ufunc(builder, np.square, part) for part in parts))
+            require(axis is None)  # Along an axis, NumPy's complex product makes NaN of infinities.
+        elif ndim_of(array) == 1 and axis is None and not keep:
             return ufunc(builder, np.sqrt, primitives.matmul(builder, array, array))
-        squares = ufunc(builder, np.multiply, array, array)
+        else:
+            squares = ufunc(builder, np.multiply, array, array)
         return ufunc(builder, np.sqrt, reduce(builder, "sum", squares, axes, keep))
     kind = {1: "sum", math.inf: "max", -math.inf: "min"}.get(ord)
     require(len(axes) == 1 and kind)

@@ -102,14 +102,6 @@ for _name in _MATH.split():
 for _name in _NUMPY_SCALARS.split():
     _register_scalar_class(_name)
 
-allow("math", "dist frexp fsum isclose modf prod sumprod", folds=True)
-allow(
-    "cmath",
-    """acos acosh asin asinh atan atanh cos cosh exp isclose isfinite isinf isnan log log10 phase
-    polar rect sin sinh sqrt tan tanh""",
-    folds=True,
-)
-
 
 def _convert(builder: Builder, cls: type, operand: Operand) -> Operand:
     operand = primitives.scalar_if_0d(builder, operand)

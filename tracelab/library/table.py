@@ -121,6 +121,7 @@ def _resolve_imported() -> None:
                 function = namespace.get(first)
                 if method:
                     function = getattr(function, method, None)
+                    function = getattr(function, "__func__", function)
                 if function is not None and _is_original(function, name):
                     _originals[entry.name] = function
                     _resolved.setdefault(id(function), (function, entry))
