@@ -19,6 +19,7 @@ from tracelab.tracer import (
     objects,
     polyfills,
 )
+from tracelab.tracer.layouts import C_FIELDS, C_METHODS, LAYOUTS
 from tracelab.tracer.outside import is_immutable_class
 from tracelab.tracer.rules import Result, methods, rule
 from tracelab.tracer.signals import Raised
@@ -42,13 +43,13 @@ if TYPE_CHECKING:
 
 # Builtin classes that list a `__getattribute__` of their own, but use that of `object`.
 _GENERIC: tuple[type, ...] = (
-    *objects.LAYOUTS,
+    *LAYOUTS,
     *(tuple, str, bytes, int, float, complex, frozenset, range, slice, enumerate, zip, map, filter),
     *(type(iter(range(0))), types.TracebackType, types.MappingProxyType),
     *(BaseException, types.FunctionType, types.GeneratorType, types.CellType, types.CodeType),
     *(
         types.BuiltinFunctionType,
-        *objects.C_METHODS,
+        *C_METHODS,
         type({}.keys()),
         type({}.values()),
         type({}.items()),
@@ -144,9 +145,9 @@ def bind(tracer: Tracer, found: Var, instance: Var | None, cls: Var) -> Result:
     real = found.value if isinstance(found, Const) else None
     if isinstance(real, types.ClassMethodDescriptorType):
         return Method((found, cls))
-    if isinstance(found, Function) or isinstance(real, (*objects.C_METHODS, types.FunctionType)):
+    if isinstance(found, Function) or isinstance(real, (*C_METHODS, types.FunctionType)):
         return found if instance is None else Method((found, instance))
-    if isinstance(real, (*objects.C_FIELDS, fields.TUPLE_FIELD)):
+    if isinstance(real, (*C_FIELDS, fields.TUPLE_FIELD)):
         return found if instance is None else fields.read(tracer, real, instance)
     return calls.call(tracer, getter, [found, instance or NONE, cls])
 

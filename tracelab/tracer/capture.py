@@ -18,8 +18,6 @@ from tracelab.guards.sources import Source
 from tracelab.settings import Options
 from tracelab.timeline.records import BreakRecord, FailureRecord
 from tracelab.timeline.trace import Trace
-
-from tracelab.tracer.tracer import Tracer  # isort: skip - it loads the others in a working order
 from tracelab.tracer import calls, cursors, generators, kinds
 from tracelab.tracer.exits import Exit
 from tracelab.tracer.inputs import History
@@ -27,6 +25,7 @@ from tracelab.tracer.rebuilt import PackedCursor, Suspension
 from tracelab.tracer.recording import Recorder
 from tracelab.tracer.signals import GiveUp, Plan, Restart
 from tracelab.tracer.state import Arrival, Frame, Role
+from tracelab.tracer.tracer import MAX_STEPS, Tracer
 from tracelab.tracer.values import Cell, Function
 
 MAX_RESTARTS = 100
@@ -65,7 +64,7 @@ class GaveUp(Exception):  # noqa: N818 - control flow
 
 def capture(request: Request, trace: Trace) -> Capture:
     """Raise `GaveUp` if the call cannot be traced at all."""
-    plan, start = Plan(), trace.mark()
+    plan, start, steps_left = Plan(), trace.mark(), MAX_STEPS
     for attempt in range(MAX_RESTARTS + 1):
         recorder = Recorder(trace)
         resumed = isinstance(request.arguments, Suspension)
@@ -73,7 +72,7 @@ def capture(request: Request, trace: Trace) -> Capture:
             request.options, plan, request.history, recorder, resumed=resumed
         )
         tracer.home, tracer.outer_exception = request.home, request.handled
-        tracer.prefers_forks = request.prefers_forks
+        tracer.prefers_forks, tracer.steps_left = request.prefers_forks, steps_left
         try:
             if attempt == MAX_RESTARTS:
                 raise GiveUp(Unsupported(kinds.BUDGET, what=f"{MAX_RESTARTS} restarts"))
@@ -81,6 +80,7 @@ def capture(request: Request, trace: Trace) -> Capture:
             tracer.run()
             return _finish(tracer, trace)
         except Restart as restart:
+            steps_left = tracer.steps_left
             trace.rewind(start)
             trace.note("restart", restart.reason, recorder.origin.file, recorder.origin.line)
         except (GiveUp, Unsupported) as stop:

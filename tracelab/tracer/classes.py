@@ -18,6 +18,7 @@ from tracelab.tracer import (
     numeric,
     objects,
 )
+from tracelab.tracer.layouts import C_FIELDS, LAYOUTS
 from tracelab.tracer.rules import Result, rule
 from tracelab.tracer.signals import Raised
 from tracelab.tracer.values import (
@@ -44,7 +45,7 @@ _RESERVED = {
     name
     for cls in (type, object)
     for name, member in vars(cls).items()
-    if isinstance(member, objects.C_FIELDS)
+    if isinstance(member, C_FIELDS)
 } - {"__module__", "__doc__", "__qualname__", "__annotations__", "__annotate__", "__type_params__"}
 
 
@@ -111,7 +112,7 @@ def _check_bases(tracer: Tracer, name: str, bases: Sequence[Var]) -> None:
         if any("__init_subclass__" in vars(each) for each in real[:-1]):
             raise Unsupported(kinds.CLASS, name=name, why="has a base with `__init_subclass__`")
         layout = objects.layout_of(base)
-        if layout not in objects.LAYOUTS and not issubclass(layout, BaseException):
+        if layout not in LAYOUTS and not issubclass(layout, BaseException):
             raise Unsupported(kinds.CLASS, name=name, why=f"derives from `{layout.__name__}`")
     slotted = [
         b

@@ -16,6 +16,8 @@ from tracelab.tracer.rebuilt import PackedCursor
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.values import (
     NONE,
+    ONE,
+    ZERO,
     Const,
     Cursor,
     DictView,
@@ -34,8 +36,6 @@ if TYPE_CHECKING:
     from tracelab.tracer.state import State
     from tracelab.tracer.tracer import Tracer
 
-ZERO: Const = Const(0)
-ONE: Const = Const(1)
 # A loop with at most this many trips is unrolled at the first difficulty.
 SHORT = 16
 _RANGE_ITERATOR = type(iter(range(0)))
@@ -237,6 +237,8 @@ def _sequence_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
     if at.detail != "sure":
         if cursor.kind == "reversed" and _is_less(tracer, position, ZERO):
             return None
+        if isinstance(sequence, List) and lists.opened(tracer, sequence):
+            lists.items(tracer, sequence)
         if isinstance(sequence, List) and lists.is_untouched(tracer, sequence):
             return lists.outside_item(tracer, sequence, position)
         if not _is_less(tracer, position, length(tracer, sequence)):
@@ -281,7 +283,7 @@ def _zipped_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
 
 def _grid_size(tracer: Tracer, subject: Any) -> Var:
     lengths = [range_length(tracer, axis) for axis in _axes(tracer, subject)]
-    return functools.reduce(functools.partial(_product, tracer), lengths, ONE)
+    return functools.reduce(functools.partial(_product, tracer), [ONE, *lengths])
 
 
 def _axes(tracer: Tracer, subject: Any) -> list[Any]:

@@ -18,6 +18,7 @@ from tracelab.tracer import (
     kinds,
     objects,
 )
+from tracelab.tracer.layouts import C_FIELDS, C_METHODS
 from tracelab.tracer.outside import is_immutable_class, is_literal
 from tracelab.tracer.signals import GiveUp
 from tracelab.tracer.values import (
@@ -99,7 +100,7 @@ def _traceback_field(tracer: Tracer, entry: Traceback, name: str) -> Var:
 def _constant_field(tracer: Tracer, value: Any, descriptor: Any) -> Var | None:
     if not (
         is_literal(value)
-        or isinstance(value, (types.CodeType, types.BuiltinFunctionType, *objects.C_METHODS))
+        or isinstance(value, (types.CodeType, types.BuiltinFunctionType, *C_METHODS))
     ):
         return None
     try:
@@ -201,11 +202,7 @@ def write(tracer: Tracer, descriptor: Any, owner: Var, name: str, value: Var) ->
     if isinstance(owner, Cell) and name == "cell_contents":
         cells.put(tracer, owner, value)
         return NONE
-    if (
-        isinstance(descriptor, objects.C_FIELDS)
-        and isinstance(owner, Object)
-        and _is_stored(descriptor)
-    ):
+    if isinstance(descriptor, C_FIELDS) and isinstance(owner, Object) and _is_stored(descriptor):
         if not is_immutable_class(descriptor.__objclass__):
             return attributes.store(tracer, objects.fields_of(tracer, owner), descriptor, value)
         cls = objects.type_of(tracer, value)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tracelab import library
 from tracelab.graph.types import ScalarType
 from tracelab.tracer import dicts, errors, keys, lists, numeric, objects, sets
+from tracelab.tracer.layouts import C_METHODS
 from tracelab.tracer.outside import is_literal
 from tracelab.tracer.values import (
     Const,
@@ -79,7 +80,7 @@ class NotPlain(Exception):  # noqa: N818 - control flow
 def is_pure(function: Any) -> bool:
     if id(function) in _PURE_FUNCTIONS:
         return True
-    if isinstance(function, (*objects.C_METHODS, types.ClassMethodDescriptorType)):
+    if isinstance(function, (*C_METHODS, types.ClassMethodDescriptorType)):
         owner = function.__objclass__
         return owner in _IMMUTABLE or (owner in _MUTABLE and function.__name__ in _READING)
     receiver = function.__self__ if isinstance(function, types.BuiltinMethodType) else None

@@ -23,6 +23,7 @@ from tracelab.tracer import (
     operators,
     polyfills,
 )
+from tracelab.tracer.layouts import LAYOUTS
 from tracelab.tracer.outside import is_immutable_class
 from tracelab.tracer.rules import Result, methods, rule
 from tracelab.tracer.state import Frame
@@ -116,7 +117,7 @@ def builtin_new(
         return _new_partial(tracer, cls, args[1:], kwargs)
     exact_only = layout in (property, classmethod, staticmethod)
     if (
-        layout not in objects.LAYOUTS
+        layout not in LAYOUTS
         or (layout is object and (len(args) > 1 or kwargs))
         or (exact_only and not objects.is_exactly(cls, layout))
     ):

@@ -21,12 +21,15 @@ from tracelab.tracer import (
     operators,
     polyfills,
 )
+from tracelab.tracer.layouts import LAYOUTS
 from tracelab.tracer.outside import check_size
 from tracelab.tracer.rules import RULES, Result, methods, rule
 from tracelab.tracer.state import Generator
 from tracelab.tracer.values import (
     FALSE,
     NONE,
+    ONE,
+    ZERO,
     Const,
     Cursor,
     Dict,
@@ -46,14 +49,14 @@ if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
 _CONTAINERS = (
-    *objects.LAYOUTS,
+    *LAYOUTS,
     tuple,
     str,
     bytes,
     range,
     *(
         type(getattr(cls(), view)())
-        for cls in objects.LAYOUTS
+        for cls in LAYOUTS
         if issubclass(cls, dict)
         for view in ("keys", "values", "items")
     ),
@@ -199,8 +202,8 @@ def _tuple(tracer: Tracer, iterable: Var | None = None, /) -> Result:
 
 
 @rule(range)
-def _range(tracer: Tracer, first: Var, stop: Var | None = None, step: Var = cursors.ONE, /) -> Var:
-    given = (cursors.ZERO, first, step) if stop is None else (first, stop, step)
+def _range(tracer: Tracer, first: Var, stop: Var | None = None, step: Var = ONE, /) -> Var:
+    given = (ZERO, first, step) if stop is None else (first, stop, step)
     start, stop, step = (operators.index(tracer, bound) for bound in given)
     if isinstance(step, Sym) and (known := tracer.inputs.known(step.value)) and known.value:
         tracer.inputs.assume_truth(known)
@@ -217,7 +220,7 @@ def _range_length(tracer: Tracer, numbers: Range, /) -> Var:
 
 
 @rule(enumerate)
-def _enumerate(tracer: Tracer, iterable: Var, start: Var = cursors.ZERO) -> Var:
+def _enumerate(tracer: Tracer, iterable: Var, start: Var = ZERO) -> Var:
     start = operators.index(tracer, tracer.resolve(start))
     iterator = tracer.now(iterate(tracer, iterable))
     if isinstance(iterator, Cursor):

@@ -26,6 +26,8 @@ from tracelab.tracer.outside import MAX_ITEMS, check_size
 from tracelab.tracer.rules import Result, rule
 from tracelab.tracer.templates import graph_type
 from tracelab.tracer.values import (
+    ONE,
+    ZERO,
     Const,
     Cursor,
     Range,
@@ -172,8 +174,8 @@ def _indexes(tracer: Tracer, *shape: Var) -> Var | None:
         ):
             return None
         if isinstance(length, Sym):
-            numeric.require(tracer, numeric.call(tracer, operator.ge, [length, cursors.ZERO]))
-        axes.append(Range((cursors.ZERO, length, cursors.ONE)))
+            numeric.require(tracer, numeric.call(tracer, operator.ge, [length, ZERO]))
+        axes.append(Range((ZERO, length, ONE)))
     return cursors.grid(tracer, np.ndindex, axes)
 
 
@@ -182,7 +184,7 @@ def _elements(tracer: Tracer, array: Var, /) -> Var | None:
     if not isinstance(array, Sym) or not cursors.is_array(array):
         return None
     shape: Any = numeric.attribute(tracer, array, "shape")
-    axes = [Range((cursors.ZERO, length, cursors.ONE)) for length in shape.parts]
+    axes = [Range((ZERO, length, ONE)) for length in shape.parts]
     return cursors.grid(tracer, np.ndenumerate, axes, array)
 
 
@@ -197,7 +199,7 @@ def _rolls(tracer: Tracer, iterable: Var) -> bool:
 
 
 @rule(sum)
-def _sum(tracer: Tracer, iterable: Var, /, start: Var = cursors.ZERO) -> Result | None:
+def _sum(tracer: Tracer, iterable: Var, /, start: Var = ZERO) -> Result | None:
     start = tracer.resolve(start)
     if isinstance(start, Const) and isinstance(start.value, str | bytes):
         return None

@@ -85,12 +85,15 @@ LOOP = BreakKind(
     code="TL022",
     title="Loop that cannot be rolled",
     reason="this loop is too long to unroll, and {why}",
-    hint="Loop over a range or an array, and carry only numbers, arrays and tuples of them.",
+    hint="Loop over a range or an array, and keep the structure of what the loop carries.",
     before=(
-        "def f(x):\n    state = {'x': x}\n    for _ in range(2000):\n"
-        "        state = {'x': state['x'] * 0.5 + 1.0}\n    return state['x']\n"
+        "ROWS = [np.ones(4)] * 2000\n\n"
+        "def f(x):\n    for row in ROWS:\n        x = x * 0.5 + row\n    return x\n"
     ),
-    after="def f(x):\n    for _ in range(2000):\n        x = x * 0.5 + 1.0\n    return x\n",
+    after=(
+        "ROWS = np.ones((2000, 4))\n\n"
+        "def f(x):\n    for row in ROWS:\n        x = x * 0.5 + row\n    return x\n"
+    ),
 )
 ITERATOR = BreakKind(
     code="TL023",

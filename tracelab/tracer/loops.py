@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # after any.
 _MANY_NODES, _TOO_MANY_NODES = 1000, 3000
 _FEW_TRIPS = 8
+_TOO_MANY_STEPS = 30_000
 # A loop over a generator is rolled after its first trip if it looks long, or else once it is.
 _GENERATOR_RETRIES = (1, 17)
 
@@ -84,7 +85,7 @@ def _plan(tracer: Tracer, frame: Frame, progress: Unrolling | None) -> Unrolling
     if reason and frame.role is Role.USER and not retries and not _yields(frame):
         how = "runs one trip at a time" if limit == 1 else "is unrolled"
         tracer.recorder.note("loop", f"this loop {how}: {reason}", frame)
-    progress = progress or Unrolling(0, limit, tracer.builder.node_count, reason)
+    progress = progress or Unrolling(0, limit, tracer.builder.node_count, tracer.steps_left, reason)
     return progress._replace(limit=limit, reason=reason, retries=retries)
 
 
@@ -98,7 +99,8 @@ def _has_ended(tracer: Tracer, frame: Frame, progress: Unrolling) -> bool:
     """Break the graph if the loop has been unrolled as far as it may be."""
     nodes = tracer.builder.node_count - progress.first_node
     most = _MANY_NODES if progress.trips > _FEW_TRIPS else _TOO_MANY_NODES
-    too_big = nodes > most and progress.trips > 1 and progress.limit == MAX_TRIPS
+    is_costly = nodes > most or progress.steps_left - tracer.steps_left > _TOO_MANY_STEPS
+    too_big = is_costly and progress.trips > 1 and progress.limit == MAX_TRIPS
     if progress.trips < progress.limit and not too_big:
         return False
     reason = progress.reason or "it is not over a range or an array"

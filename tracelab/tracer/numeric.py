@@ -85,7 +85,9 @@ def operand(tracer: Tracer, var: Var) -> Any:
     elif isinstance(var, Range):
         return range(*[concrete(tracer, part) for part in var.parts])
     elif isinstance(var, List) and objects.is_exactly(var.cls, list):
-        if (grown := lists.opened(tracer, var)) and var.item_type and var.source is None:
+        # Inside another loop, unrolling the one that filled it lets that loop be native.
+        grown = None if var.opened_by and tracer.rolls else lists.opened(tracer, var)
+        if grown and var.item_type and var.source is None:
             return library.grown_list(grown, var.item_type)
         return [operand(tracer, item) for item in lists.items(tracer, var)]
     elif isinstance(var, Dict) and objects.is_exactly(var.cls, dict):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import types
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from tracelab.graph.types import ArrayType
 from tracelab.guards import checks
 from tracelab.guards.wording import class_name
 from tracelab.tracer import dicts, kinds
+from tracelab.tracer.layouts import C_FIELDS, C_METHODS, LAYOUTS
 from tracelab.tracer.outside import builtin_base, is_immutable_class, make_twin, mro_of
 from tracelab.tracer.values import (
     EMPTY,
@@ -40,24 +40,7 @@ from tracelab.tracer.values import (
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
-C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
-C_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _INERT = (*C_METHODS, *C_FIELDS, types.ClassMethodDescriptorType, types.BuiltinFunctionType)
-# The layouts that the tracer can allocate, besides those of exceptions.
-LAYOUTS: tuple[Any, ...] = (
-    object,
-    list,
-    dict,
-    set,
-    collections.deque,
-    collections.OrderedDict,
-    collections.defaultdict,
-    functools.partial,
-    types.SimpleNamespace,
-    property,
-    classmethod,
-    staticmethod,
-)
 dict_of = type.__dict__["__dict__"].__get__
 
 

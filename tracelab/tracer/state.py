@@ -55,6 +55,7 @@ class Unrolling(NamedTuple):
     trips: int
     limit: int
     first_node: int
+    steps_left: int  # Of the tracer's budget, when the loop began.
     reason: str
     retries: tuple[int, ...] = ()  # After this many trips, rolling the rest is tried.
 

@@ -45,6 +45,8 @@ class Const(Var):
 NONE = Const(None)
 TRUE = Const(True)
 FALSE = Const(False)
+ZERO = Const(0)
+ONE = Const(1)
 NOT_IMPLEMENTED = Const(NotImplemented)
 # An unbound variable, an empty cell or call slot, or a missing key.
 EMPTY = Const(NULL)

@@ -1,0 +1,39 @@
+"""Each kind of break happens for its own example, and not once the hint is followed."""
+
+import numpy as np
+import pytest
+
+import tracelab
+from tracelab.breaks import REGISTRY
+from tracelab.tracer import catalog
+
+
+def function_in(source):
+    module = {"np": np, "tracelab": tracelab, "__name__": "example"}
+    exec(compile(source, "example.py", "exec"), module)
+    return module["f"]
+
+
+def vector():
+    return np.array([1.0, -2.0, 3.0, 0.5])
+
+
+@pytest.mark.parametrize("code", sorted(REGISTRY))
+def test_example_breaks_with_its_code(code):
+    session = tracelab.explain(
+        tracelab.jit(function_in(REGISTRY[code].before), backend="eager"), vector()
+    )
+    assert session.breaks["code"].iloc[0] == code
+    assert session.error is None or code in str(session.error)
+
+
+@pytest.mark.parametrize("code", sorted(REGISTRY))
+def test_rewrite_is_whole(code):
+    function = function_in(REGISTRY[code].after)
+    compiled = tracelab.jit(function, backend="eager")
+    np.testing.assert_equal(compiled(vector()), function(vector()))
+    assert compiled.session.breaks.empty
+
+
+def test_page_is_current():
+    assert catalog.PAGE.read_text(encoding="utf-8") == catalog.page()

@@ -1,0 +1,93 @@
+"""Loops stay loops. Those that cannot are unrolled or stepped, and say why."""
+
+import sys
+
+import numpy as np
+import pytest
+
+import tracelab
+
+CASE_FILES = "rolled_loops.py"
+
+
+def vector(seed=0):
+    return np.random.default_rng(seed).random(600)
+
+
+def eager(function):
+    return tracelab.jit(function, backend="eager")
+
+
+def test_case_is_rolled(case):
+    compiled = eager(case)
+    for seed in (0, 1):
+        with np.printoptions(floatmode="unique", threshold=sys.maxsize):
+            assert repr(compiled(vector(seed))) == repr(case(vector(seed)))
+    (trace,) = compiled.session.traces
+    assert not trace.breaks
+    assert not [note for note in trace.notes if note.kind == "fallback"]
+    assert trace.step_count < 600
+
+
+def test_loop_that_prints_now_and_then_stays_rolled(capsys):
+    def relax(x):
+        for trip in range(1000):
+            x = np.sqrt(x + 1)
+            if trip % 250 == 0:
+                print(f"{trip}: {x.max():.3f}")
+        return x
+
+    expected, printed = relax(vector()), capsys.readouterr().out
+    compiled = eager(relax)
+    np.testing.assert_equal(compiled(vector()), expected)
+    assert capsys.readouterr().out == printed
+    assert len(compiled.session.graphs) == 2
+    assert compiled.session.breaks["hits"].sum() == 4
+
+
+def test_loop_whose_items_are_needed_is_unrolled():
+    def widths(x):
+        layers = [x[: n + 1] * n for n in range(20)]
+        return [len(layer) for layer in layers]
+
+    compiled = eager(widths)
+    assert compiled(vector()) == widths(vector())
+    assert compiled.session.breaks.empty
+
+
+def test_loop_over_a_long_list_is_not_unrolled():
+    def total(arrays):
+        result = 0.0
+        for array in arrays:
+            result = result + array * 2
+        return result
+
+    arrays = [np.full(50_000, 1.0)] * 600
+    compiled = eager(total)
+    np.testing.assert_equal(compiled(arrays), total(arrays))
+    assert set(compiled.session.breaks["code"]) == {"TL022"}
+    assert compiled.session.step_count < 100
+
+
+def test_frame_that_is_asked_for_is_one_real_frame():
+    def same_frame():
+        first = sys._getframe()
+        return first is sys._getframe() and first.f_code.co_name
+
+    compiled = eager(lambda x: (x * 2, same_frame(), x + 1))
+    assert compiled(vector())[1] == "same_frame"
+    assert list(compiled.session.breaks["code"]) == ["TL013"]
+
+
+@pytest.mark.parametrize("start", [0, 3])
+def test_type_of_a_sum_depends_on_whether_the_loop_ran(start):
+    def total(x, n):
+        result = 0
+        for index in range(n):
+            result += x[index]
+        return result
+
+    compiled = tracelab.jit(total, backend="eager", dynamic=True, fullgraph=True)
+    for n in (start, 0, 5):
+        assert repr(compiled(vector(), n)) == repr(total(vector(), n))
+    assert len(compiled.session.traces) == 1

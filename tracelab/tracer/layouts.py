@@ -1,0 +1,26 @@
+"""Builtin classes that the tracer treats specially."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import types
+from typing import Any
+
+C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
+C_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+# The layouts that the tracer can allocate, besides those of exceptions.
+LAYOUTS: tuple[Any, ...] = (
+    object,
+    list,
+    dict,
+    set,
+    collections.deque,
+    collections.OrderedDict,
+    collections.defaultdict,
+    functools.partial,
+    types.SimpleNamespace,
+    property,
+    classmethod,
+    staticmethod,
+)
