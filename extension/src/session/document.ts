@@ -55,6 +55,8 @@ export type Role = "owns" | "uses" | "passes";
 
 export interface Binding {
   step: number;
+  /** The step from which the name no longer holds this cell, or -1. */
+  until: number;
   frame: number;
   name: string;
   cell: number;

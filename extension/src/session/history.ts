@@ -76,10 +76,10 @@ export class History {
     this.nodes = new Map(trace.nodes.map((node) => [node.id, node]));
     trace.steps.frame.forEach((frame, step) => append(this.stepsOfFrame, frame, step));
     trace.events.kind.forEach((kind, row) => this.indexEvent(kind, row));
-    const { step, frame, name, cell, role } = trace.bindings;
+    const { step, until, frame, name, cell, role } = trace.bindings;
     frame.forEach((owner, row) => {
       const binding = { step: step[row], name: name[row], cell: cell[row], role: role[row] };
-      append(this.bindings, owner, { ...binding, frame: owner });
+      append(this.bindings, owner, { ...binding, until: until[row], frame: owner });
     });
   }
 
@@ -194,7 +194,9 @@ export class History {
   }
 
   cellsOf(frame: number, step: number): Binding[] {
-    const bound = (this.bindings.get(frame) ?? []).filter((binding) => binding.step <= step);
+    const bound = (this.bindings.get(frame) ?? []).filter(
+      ({ step: from, until }) => from <= step && (until < 0 || step < until),
+    );
     return [...new Map(bound.map((binding) => [binding.name, binding])).values()];
   }
 }

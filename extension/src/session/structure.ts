@@ -35,7 +35,7 @@ function checkTrace(trace: Trace, { codes }: SessionDocument): number {
   const frames = rowCount(trace.frames, ["code", "parent", "depth"]);
   const cells = rowCount(trace.cells, ["name", "scope"]);
   rowCount(trace.events, ["step", "kind", "frame", "key", "value"]);
-  rowCount(trace.bindings, ["step", "frame", "name", "cell", "role"]);
+  rowCount(trace.bindings, ["step", "until", "frame", "name", "cell", "role"]);
   expectIndexes(trace.frames.code, 0, () => codes.length);
   expectIndexes(trace.frames.parent, -1, () => frames);
   expectIndexes(trace.stacks.below, -1, (row) => row);

@@ -1,0 +1,48 @@
+"""Makes docs/explorer.png in a real JupyterLab. Run `python -m docs.screenshot`."""
+
+import tempfile
+from pathlib import Path
+
+from tests.browser import driver
+
+SET_UP = """%load_ext tracelab
+import numpy as np
+u = np.random.rand(160, 160)"""
+
+CELL = """%%jit
+def diffuse(u, rate, steps):
+    def curvature():
+        return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4.0 * u[1:-1, 1:-1]
+    for _ in range(steps):
+        u[1:-1, 1:-1] += rate * curvature()
+    print("done")
+    return u / u.max()
+out = diffuse(u.copy(), 0.1, 200)"""
+
+
+def main():
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        driver.jupyterlab(Path(folder)) as url,
+        driver.chromium() as browser,
+    ):
+        page = driver.new_page(browser, 1280, 1100, device_scale_factor=1.5)
+        lab = driver.Lab(page, url, Path(folder))
+        lab.command("application:toggle-left-area")
+        lab.new_notebook("diffuse.ipynb")
+        lab.run(SET_UP)
+        explorer = driver.explorer_in(lab.run(CELL))
+        driver.open_view(explorer, "Steps")
+        driver.step_into(explorer, "curvature")
+        search = explorer.get_by_role("combobox", name="Search")
+        search.fill("subtract")
+        search.press("Enter")
+        explorer.get_by_role("group", name="Stack", exact=True).get_by_role("button").first.click()
+        page.mouse.move(0, 0)
+        lab.current.locator(".jp-CodeCell").last.screenshot(
+            path=Path(__file__).with_name("explorer.png")
+        )
+
+
+if __name__ == "__main__":
+    main()
