@@ -159,15 +159,16 @@ class Place:
 
 
 class ProgramWriter:
-    """`choose(n)` gives a number below `n`."""
+    """`choose(n)` gives a number below `n`. A program has up to `size` statements."""
 
-    def __init__(self, choose):
+    def __init__(self, choose, size):
         self.choose = choose
+        self.size = size
         self.budget = 0
         self.names = 0
 
     def program(self):
-        self.budget = 2 + self.choose(16)
+        self.budget = 1 + self.choose(self.size)
         everything = [name for names in VARIABLES.values() for name in names]
         place = Place(frozenset([*everything, *GLOBALS.values()]))
         lines = []

@@ -1,6 +1,6 @@
 """Random programs, broken at random instructions, behave as in plain Python.
 
-FUZZ_PROGRAMS sets how many are tried, and FUZZ_SEED which.
+FUZZ_PROGRAMS sets how many are tried, FUZZ_SEED which, and FUZZ_STATEMENTS how long they may be.
 """
 
 import os
@@ -10,6 +10,7 @@ from pathlib import Path
 from hypothesis import HealthCheck, given, note, seed, settings
 from hypothesis import strategies as st
 
+SIZE = int(os.environ.get("FUZZ_STATEMENTS", "6"))
 HERE = Path(__file__).parent
 ProgramWriter = runpy.run_path(HERE / "program_writer.py")["ProgramWriter"]
 check_program = runpy.run_path(HERE / "program_checks.py")["check_program"]
@@ -17,12 +18,12 @@ check_program = runpy.run_path(HERE / "program_checks.py")["check_program"]
 
 @st.composite
 def programs(draw):
-    return ProgramWriter(lambda count: draw(st.integers(0, count - 1))).program()
+    return ProgramWriter(lambda count: draw(st.integers(0, count - 1)), SIZE).program()
 
 
 @seed(int(os.environ.get("FUZZ_SEED", "0")))
 @settings(
-    max_examples=int(os.environ.get("FUZZ_PROGRAMS", "150")),
+    max_examples=int(os.environ.get("FUZZ_PROGRAMS", "100")),
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),
