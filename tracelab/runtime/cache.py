@@ -7,9 +7,9 @@ import os
 import re
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Hashable
+from time import perf_counter
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -143,14 +143,14 @@ class Cache:
 
     def rest(self) -> None:
         """Let calls run as plain Python, but only for a while: later ones may have more to do."""
-        self._wakes_at = time.perf_counter() + _REST_SECONDS
+        self._wakes_at = perf_counter() + _REST_SECONDS
         self.runs = (self._resting,)
         trace = self.entries[0].trace
         text = "many of its calls run as plain Python: its graphs save less than its breaks cost"
         trace.note("plain", text, trace.file, trace.line)
 
     def _resting(self, function: Any, arguments: Any) -> Stop:
-        if time.perf_counter() < self._wakes_at:
+        if perf_counter() < self._wakes_at:
             return PLAIN
         self._wake()
         return MISS
@@ -182,7 +182,7 @@ class Cache:
     def compile(self, function: FunctionType, arguments: Any) -> Entry | None:
         if _is_stack_deep():
             return None
-        trace, began = self.new_trace(), time.perf_counter()
+        trace, began = self.new_trace(), perf_counter()
         handled = sys.exception()
         entry: Entry | None = None
         problem: Exception | None = None
@@ -204,7 +204,7 @@ class Cache:
         except Exception as error:
             problem = self._fault(trace, error)
         source = entry.source if entry else ""
-        trace.finish(seconds=time.perf_counter() - began, guard_source=source, entry=bool(entry))
+        trace.finish(seconds=perf_counter() - began, guard_source=source, entry=bool(entry))
         self.unit.publish(trace)
         if entry is not None:
             self.add(entry)

@@ -19,14 +19,7 @@ from tracelab.runtime import pickling, refusals, trampoline
 from tracelab.runtime.binding import Callee
 from tracelab.runtime.cache import Unit
 from tracelab.runtime.entries import MISS, PLAIN, Stop
-from tracelab.runtime.recursion import (
-    MOST_FRAMES,
-    PLAIN_FRAMES,
-    RESUMED_FRAMES,
-    STEP,
-    depth,
-    move_limit,
-)
+from tracelab.runtime.recursion import SHALLOW, with_double_room, with_room
 from tracelab.runtime.tracebacks import tidy
 from tracelab.settings import Options
 from tracelab.timeline import Session
@@ -91,23 +84,28 @@ class Compiled(Wrapper):
                 if type(outcome) is not Stop:
                     return outcome
 
-            frames = PLAIN_FRAMES if outcome.suspension is None else RESUMED_FRAMES
-            depth.frames = total = depth.frames + frames
-            if is_deep := total % STEP < frames and total < MOST_FRAMES:
-                move_limit(STEP)
+            if outcome is PLAIN and callee.running:
+                return self._recurse_plainly(args, kwargs)
+            callee.running += 1
             try:
-                if outcome.suspension is not None:
-                    return trampoline.resume(callee.unit, callee.root, outcome)
-                if outcome.door is None:
+                if outcome is PLAIN:
                     return callee.function(*args, **kwargs)
-                return _start_over(callee, outcome, args, kwargs)
+                if callee.running > SHALLOW:
+                    return with_room(_go_on, callee, outcome, args, kwargs)
+                return _go_on(callee, outcome, args, kwargs)
             finally:
-                depth.frames = total - frames
-                if is_deep:
-                    move_limit(-STEP)
+                callee.running -= 1
         except BaseException as error:
             tidy(error)
             raise
+
+    def _recurse_plainly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Going through `__call__` at each level would make `fib` many times slower."""
+        try:
+            self.__class__ = _Bypassed
+            return with_double_room(self.__wrapped__, args, kwargs)
+        finally:
+            self.__class__ = Compiled
 
     def __repr__(self) -> str:
         return f"<compiled {self.__wrapped__!r}>"
@@ -133,15 +131,22 @@ class Compiled(Wrapper):
 
 rule(Compiled.__call__, on=Object, resolve=1)(call_wrapped)
 _CALL = Compiled.__call__
+# As `__call__`, it leads to the plain function with no Python frame in between.
+_BYPASS: Any = property(operator.attrgetter("__wrapped__"))
+
+
+class _Bypassed(Compiled):
+    __slots__ = ()
+    __call__ = _BYPASS
 
 
 @contextlib.contextmanager
 def switched_off() -> Iterator[None]:
-    """Let every compiled function call its plain one, with no Python frame in between.
+    """Let every compiled function call its plain one.
 
     A flag would cost each compiled call a test, and would add the wrapper's time to a plain one.
     """
-    type.__setattr__(Compiled, "__call__", property(operator.attrgetter("__wrapped__")))
+    type.__setattr__(Compiled, "__call__", _BYPASS)
     try:
         yield
     finally:
@@ -182,8 +187,10 @@ def refuses_generator(callee: Callee) -> bool:
     return True
 
 
-def _start_over(callee: Callee, stop: Stop, args: Any, kwargs: Any) -> Any:
-    """The graph failed before it had changed anything."""
+def _go_on(callee: Callee, stop: Stop, args: Any, kwargs: Any) -> Any:
+    if stop.suspension is not None:
+        return trampoline.resume(callee.unit, callee.root, stop)
+    # The graph failed before it had changed anything.
     assert stop.door is not None
     thrown, stop.error = [stop.error] if stop.error is not None else [], None
     try:
@@ -254,7 +261,9 @@ def jit(  # type: ignore[misc]
     def decorate(function: Any) -> Any:
         if isinstance(function, classmethod | staticmethod):
             return type(function)(decorate(function.__func__))
-        return Compiled(function.__wrapped__ if type(function) is Compiled else function, options)
+        return Compiled(
+            function.__wrapped__ if isinstance(function, Compiled) else function, options
+        )
 
     return decorate if fn is None else decorate(fn)
 

@@ -5,8 +5,11 @@ They only ever choose between two ways of running the same program.
 
 from __future__ import annotations
 
+import math
+
 from tracelab.graph.ir import LOOPS, Block, Node, Op
 from tracelab.graph.types import ArrayType
+from tracelab.guards.sources import Source
 from tracelab.tracer.capture import Capture
 
 _BREAK, _GUARD = 8.0, 0.06
@@ -15,9 +18,22 @@ _STEP, _SCALAR, _ARRAY, _ELEMENT = 0.01, 0.04, 0.4, 0.0005
 _LENGTH, _TRIPS = 1000, 1000
 
 
-def gain(capture: Capture, steps: int) -> float:
-    """What one run of an entry saves, less what its guards cost."""
-    return steps * _STEP + _saving(capture.graph.body) - len(capture.guards) * _GUARD
+def gain(capture: Capture, steps: int, size: int | None = None) -> float:
+    """What one run of an entry saves, less what its guards cost.
+
+    `size` is the number of elements to assume for an array whose shape is symbolic.
+    """
+    return steps * _STEP + _saving(capture.graph.body, size) - len(capture.guards) * _GUARD
+
+
+def varying_inputs(capture: Capture) -> list[Source]:
+    """The arrays whose sizes decide what a run saves."""
+    pairs = zip(capture.inputs, capture.graph.body.params, strict=True)
+    return [source for source, param in pairs if _is_varying(param.type)]
+
+
+def _is_varying(type: object) -> bool:
+    return isinstance(type, ArrayType) and not all(isinstance(dim, int) for dim in type.shape)
 
 
 def toll(depth: int) -> float:
@@ -25,13 +41,14 @@ def toll(depth: int) -> float:
     return _BREAK * (1 + depth / 2)
 
 
-def _saving(block: Block) -> float:
+def _saving(block: Block, size: int | None) -> float:
     total = 0.0
     for node in block.nodes:
         if node.blocks:
-            total += max(map(_saving, node.blocks)) * (_trips(node) if node.op in LOOPS else 1)
+            once = max(_saving(inner, size) for inner in node.blocks)
+            total += once * _trips(node) if node.op in LOOPS else once
         elif node.op is not Op.CALL:
-            total += _saved_by(node)
+            total += _saved_by(node, size)
     return total
 
 
@@ -42,13 +59,14 @@ def _trips(loop: Node) -> int:
     return int(min(max((stop - start) // (step or 1), 0), 1 << 62))
 
 
-def _saved_by(node: Node) -> float:
+def _saved_by(node: Node, size: int | None) -> float:
     made = node.results[0].type if node.results else None
     if node.op in (Op.REDUCE, Op.STORE):
         made = getattr(node.args[0], "type", None)
     if not isinstance(made, ArrayType):
         return _SCALAR * bool(node.results)
-    elements = 0.0 if node.op is Op.VIEW else 1.0
-    for dim in made.shape:
-        elements *= dim if isinstance(dim, int) else _LENGTH
-    return _ARRAY + elements * _ELEMENT
+    if node.op in (Op.VIEW, Op.TRANSPOSE, Op.RESHAPE):
+        return _ARRAY
+    if size is None or not _is_varying(made):
+        size = math.prod(dim if isinstance(dim, int) else _LENGTH for dim in made.shape)
+    return _ARRAY + size * _ELEMENT

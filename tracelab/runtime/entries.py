@@ -88,6 +88,7 @@ class Entry:
             "doors": self.doors,
             "graph": _runner(capture.graph, trace, options, self.shelf),
             "leave": self._leave,
+            "own": self,
             "rebuilding_failed": _rebuilding_failed,
             "trace": trace,
         }
@@ -103,7 +104,7 @@ class Entry:
         loader = Loader(capture.constants)
         checks = guard_lines(capture.guards, capture.inputs, loader, equal_code=equal_code)
         lines = ["try:", *_indented(checks), "except Exception:", "    return MISS"]
-        lines.append("trace.calls += 1")
+        lines += ["trace.calls += 1", *self._gain_lines(loader)]
         ending = [] if capture.final is None else self._exit_lines(capture.final, loader)
         if capture.final is not None and len(capture.graph.body.nodes) == 1:
             return "\n".join(["def entry(F, S):", *_indented([*lines, *ending])])
@@ -120,6 +121,15 @@ class Entry:
             "return leave(F, S, way)",
         ]
         return "\n".join(["def entry(F, S):", *_indented(lines)])
+
+    def _gain_lines(self, loader: Loader) -> list[str]:
+        """Where breaks are passed, keep `gain` in step with the sizes of each call."""
+        sizes = [f"{loader.name(source)}.size" for source in costs.varying_inputs(self.capture)]
+        if not sizes or not (self.trace.resumes or any(door.toll for door in self.doors.values())):
+            return []
+        fixed, with_one = (costs.gain(self.capture, self.steps, size) for size in (0, 1))
+        largest = sizes[0] if len(sizes) == 1 else f"max({', '.join(sizes)})"
+        return [f"own.gain = {fixed:.3g} + {with_one - fixed:.3g} * {largest}"]
 
     def _value_names(self, index: int) -> str:
         return "".join(f"{value.name}, " for value in self.capture.exits[index].values)

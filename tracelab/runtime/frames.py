@@ -35,8 +35,7 @@ def advance(
             span |= {frame.index}
         callers = [f for f in frames[:-1] if not is_our_code(f.code)] if len(frames) > 1 else ()
         packed = _unpack(frame) if span is None or len(span) > 1 else ()
-        # A longer stretch may drop what is on the stack now, which then has to die on time.
-        index, lasting = frame.index, _under_handler(frame) if span and len(span) == 1 else None
+        index, lasting = frame.index, _lasting(frame, span)
         try:
             result = run(frame, span, callers, thrown.pop() if thrown else None)
         except BaseException as error:
@@ -72,16 +71,21 @@ def advance(
 def interrupt(suspension: Suspension, thrown: list[BaseException]) -> Any:
     """Raise in frames that were at rest, or were just being started or paused."""
     frame = suspension.frames[-1]
-    frame.stack = _under_handler(frame)
+    frame.stack = _lasting(frame, frozenset()) or []
     suspension.afters = suspension.afters[: len(suspension.frames)]
     BaseException.with_traceback(thrown[0], None)
     return advance(suspension, None, thrown, keep=0)
 
 
-def _under_handler(frame: FrameState) -> list[Any]:
-    """The part of the stack that an exception at this instruction would leave."""
+def _lasting(frame: FrameState, region: Region) -> list[Any] | None:
+    """The part of the stack that an exception at this instruction would leave.
+
+    None if running the region may drop some of it, which then has to die on time.
+    """
     handler = decode(frame.code).instructions[frame.index].handler
-    return frame.stack[: handler.depth] if handler else []
+    if handler is None or not handler.depth:
+        return []
+    return None if region is None or handler.target in region else frame.stack[: handler.depth]
 
 
 def _has_left(error: BaseException, frame: FrameState) -> bool:

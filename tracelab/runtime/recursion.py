@@ -5,23 +5,47 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
+from collections.abc import Callable
+from typing import Any
 
-# What one call adds to the depth, when it runs as plain Python and when it passes a break.
-PLAIN_FRAMES, RESUMED_FRAMES = 2, 7
-# The limit moves in steps, so that a program that does not recurse never sees it move.
-STEP = 64
-# Each of these frames also takes C stack, which no limit would guard.
-MOST_FRAMES = 10_000
+# A function with no more calls under way than this leaves the limit alone.
+SHALLOW = 4
+# What a call that passes a break adds to the depth, besides the user's frame.
+_OWN_FRAMES = 9
+# Each of these frames also takes C stack, which the limit is there to guard.
+_MOST_FRAMES = 10_000
 
 
-class _Depth(threading.local):
+class _Extra(threading.local):
     frames = 0
 
 
-depth = _Depth()
+_extra = _Extra()
 
 
-def move_limit(change: int) -> None:
-    # Nothing between the two calls lets another thread run, or a signal handler.
+def with_room(function: Callable[..., Any], *args: Any) -> Any:
+    """Call one level of a recursion that goes through the trampoline."""
+    room = _take(_OWN_FRAMES)
+    try:
+        return function(*args)
+    finally:
+        _take(-room)
+
+
+def with_double_room(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Call a recursion that goes through a wrapper in C, which CPython may count as a level."""
+    room = _take(sys.getrecursionlimit() - _extra.frames)
+    try:
+        return function(*args, **kwargs)
+    finally:
+        _take(-room)
+
+
+def _take(frames: int) -> int:
+    """Move the limit by that much, or by what is left to give."""
+    frames = min(frames, _MOST_FRAMES - _extra.frames)
+    _extra.frames += frames
     with contextlib.suppress(RecursionError, OverflowError, ValueError):
-        next(map(sys.setrecursionlimit, map(change.__add__, iter(sys.getrecursionlimit, None))))
+        # All in C, so that no other thread moves the limit between the reading and the writing.
+        next(map(sys.setrecursionlimit, map(frames.__add__, iter(sys.getrecursionlimit, None))))
+    return frames

@@ -5,14 +5,13 @@ from __future__ import annotations
 import dataclasses
 import html
 import math
-import os
 from dataclasses import dataclass
 from typing import Any
 
 from tracelab.timeline import Session
 from tracelab.timeline.analysis import duration, plural
 from tracelab.timeline.records import BenchmarkPart
-from tracelab.timeline.reports import printable
+from tracelab.timeline.reports import place, printable
 
 _SHOWN_PARTS = 12
 _COLOURS = {"kernel": "#2e9e5b", "library": "#3b82c4", "python": "#d98324", "plain": "#8a8f98"}
@@ -66,8 +65,8 @@ class Report:
         """The kind, description and seconds of each part that is shown."""
         rows = []
         for part in self.parts[:_SHOWN_PARTS]:
-            place = f" ({os.path.basename(part.file)}:{part.line})" if part.file else ""
-            rows.append((part.kind, part.name + place, part.seconds))
+            where = f" ({place(part.file, part.line)})" if part.file else ""
+            rows.append((part.kind, part.name + where, part.seconds))
         if rest := self.parts[_SHOWN_PARTS:]:
             rows.append(("", plural(len(rest), "smaller part"), sum(p.seconds for p in rest)))
         return rows
