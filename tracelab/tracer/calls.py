@@ -50,7 +50,12 @@ _OUTPUT = (print, input, open)
 _FRAME_READERS = (locals, vars, dir, eval, exec, breakpoint)
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
-_HELPER_FILES = (polyfills.__file__, lazy_polyfills.__file__, markers.__file__)
+_HELPER_FILES = (
+    library.written_out.__file__,
+    polyfills.__file__,
+    lazy_polyfills.__file__,
+    markers.__file__,
+)
 _DISPATCH = functools.singledispatch(len).dispatch.__code__
 _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE_COROUTINE
 
@@ -162,7 +167,7 @@ def _call_constant(
     if is_pure and (result := folding.fold(tracer, function, args, kwargs)) is not None:
         return result
     if library.knows(function):
-        return numeric.call(tracer, function, args, kwargs)
+        return numeric.call_or_inline(tracer, helper, function, args, kwargs)
     if is_pure:
         return folding.fold(tracer, function, args, kwargs, specialise=True)
     if isinstance(function, types.FunctionType):

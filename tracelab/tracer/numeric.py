@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from tracelab import library
 from tracelab.breaks import Unsupported
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, Type
+from tracelab.guards import checks
 from tracelab.library import Foreign
 from tracelab.tracer import dicts, errors, keys, kinds, lists, objects, operators
 from tracelab.tracer.outside import is_literal
-from tracelab.tracer.rules import rule
+from tracelab.tracer.rules import Result, rule
 from tracelab.tracer.signals import Fork
 from tracelab.tracer.values import (
     NONE,
@@ -25,6 +27,7 @@ from tracelab.tracer.values import (
     Errstate,
     List,
     Method,
+    Object,
     Range,
     Slice,
     Sym,
@@ -95,7 +98,20 @@ def operand(tracer: Tracer, var: Var) -> Any:
         if all(map(keys.is_constant, items)):
             return {key: operand(tracer, value) for key, value in items.items()}
     cls = objects.type_of(tracer, var)
-    return Foreign(cls.value if isinstance(cls, Const) else object, var)
+    adopt = functools.partial(_adopt, tracer, var)
+    return Foreign(cls.value if isinstance(cls, Const) else object, var, adopt)
+
+
+def _adopt(tracer: Tracer, var: Var, describe: Callable[[Any], Hashable]) -> Value | None:
+    """An outside object as an input, for a library call that only reads it."""
+    if type(var) is not Object or var.source is None:
+        return None
+    if objects.attributes_of(tracer, var) in tracer.state.heap:
+        return None
+    found, label = describe(var.real), f"layout of {var.source.label}"
+    layout = tracer.outside.sources.get("{0}({1})", describe, var.source, label=label)
+    tracer.outside.guard(layout, checks.EQUALS, found)
+    return tracer.inputs.add(var.source, var.real, ObjectType(type(var.real), found)).value
 
 
 def from_operand(tracer: Tracer, result: Any) -> Var:
@@ -136,6 +152,19 @@ def call(
     return from_operand(
         tracer, library.call(tracer.builder, function, *_operands(tracer, args, kwargs))
     )
+
+
+def call_or_inline(
+    tracer: Tracer,
+    inline: Callable[..., Result],
+    function: Any,
+    args: Sequence[Var],
+    kwargs: dict[str, Var],
+) -> Result:
+    result = library.call(tracer.builder, function, *_operands(tracer, args, kwargs))
+    if not isinstance(result, library.Inline):
+        return from_operand(tracer, result)
+    return inline(tracer, result.function, *[from_operand(tracer, a) for a in result.args])
 
 
 def add(tracer: Tracer, var: Var, count: int) -> Var:
