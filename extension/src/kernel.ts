@@ -29,7 +29,14 @@ interface Traits {
 
 type Listener = (message: { id: string; error?: string }, buffers: DataView<ArrayBuffer>[]) => void;
 
+interface Signal<Value> {
+  connect(slot: (sender: unknown, value: Value) => void): void;
+  disconnect(slot: (sender: unknown, value: Value) => void): void;
+}
+
 export interface Model {
+  /** Only Jupyter's own front ends have this. */
+  widget_manager?: { kernel?: { statusChanged?: Signal<string>; disposed?: Signal<void> } | null };
   get<Name extends keyof Traits>(name: Name): Traits[Name];
   set(name: "step", value: number): void;
   save_changes(): void;
