@@ -99,6 +99,22 @@ def test_methods_and_other_callables(function):
     assert tracelab.explain(function, X).graphs.ops.sum() >= 1
 
 
+def test_implicit_class_methods():
+    class Base:
+        @eager
+        def __init_subclass__(cls):
+            cls.ready = True
+
+        @eager
+        def __class_getitem__(cls, key):
+            return cls, key
+
+    class Child(Base):
+        pass
+
+    assert Child.ready and Child[3] == (Child, 3)
+
+
 def test_new_defaults_and_code_take_effect():
     @eager
     def f(x, k=1.0):

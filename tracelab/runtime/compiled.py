@@ -107,6 +107,11 @@ class Compiled(Wrapper):
         finally:
             self.__class__ = Compiled
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        # `type` does this itself only for plain functions.
+        if name in ("__init_subclass__", "__class_getitem__"):
+            setattr(owner, name, classmethod(self))
+
     def __repr__(self) -> str:
         return f"<compiled {self.__wrapped__!r}>"
 

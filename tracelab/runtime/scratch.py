@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import sys
 from collections.abc import Iterable
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,8 @@ def _attributes(value: object) -> dict[str, Any]:
 def _members(value: Any) -> Iterable[Any]:
     if issubclass(type(value), _COLLECTIONS):
         return value.values() if isinstance(value, dict) else value
+    if type(value) is MethodType:
+        return (value.__self__,)
     return () if _is_data(value) else _attributes(value).values()
 
 
