@@ -1,4 +1,4 @@
-"""What a long recording costs: bytes on disk, time and memory, at two sizes.
+"""What a long recording costs: bytes on disk, CPU time and memory, at two sizes.
 
     python benchmarks/recording.py [STEPS ...]
 
@@ -8,13 +8,14 @@ Each size runs in a process of its own, so that its peak memory is its own.
 from __future__ import annotations
 
 import argparse
-import multiprocessing
+import gzip
 import random
 import resource
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -60,36 +61,39 @@ def peak_megabytes() -> float:
 
 def measure(steps: int) -> dict[str, float]:
     record(1).to_bytes()  # Imports are no part of it.
-    baseline, times = peak_megabytes(), [time.perf_counter()]
+    baseline, times = peak_megabytes(), [time.process_time()]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "long.tracelab")
         session = record(steps)
-        times.append(time.perf_counter())
+        times.append(time.process_time())
         session.save(path)
-        times.append(time.perf_counter())
+        times.append(time.process_time())
         loaded = tracelab.load(path)
-        times.append(time.perf_counter())
+        times.append(time.process_time())
         for step in random.Random(0).choices(range(loaded.step_count), k=STATES):
             loaded.state(step)
-        times.append(time.perf_counter())
+        times.append(time.process_time())
         size = path.stat().st_size
+        memory = peak_megabytes() - baseline
+        unpacked = len(gzip.decompress(path.read_bytes()))
     tracing, saving, loading, seeking = np.diff(times)
     return {
         "steps": session.step_count,
         "bytes a step": size / session.step_count,
+        "unpacked bytes a step": unpacked / session.step_count,
         "trace and record, s": tracing,
         "save, s": saving,
         "load, s": loading,
         "state(step), ms": seeking / STATES * 1e3,
-        "peak memory, MB": peak_megabytes() - baseline,
+        "peak memory, MB": memory,
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("steps", nargs="*", type=int, default=[100_000, 1_000_000])
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        results = pool.map(measure, parser.parse_args().steps, chunksize=1)
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:
+        results = list(pool.map(measure, parser.parse_args().steps))
     for name, first in results[0].items():
         figures = "".join(f"{result[name]:>16,.2f}" for result in results)
         print(f"{name:<22}{figures}{results[-1][name] / first:>8.1f}x")

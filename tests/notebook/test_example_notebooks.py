@@ -41,7 +41,14 @@ CLAIMS = {
         "0 new graphs",
         "cell: 1 graph · 0 breaks",
     ],
-    "graph-breaks": ["1 break", "in report: `print`", "fit: 1 graph · 0 breaks", "in noisy"],
+    "graph-breaks": [
+        "1 break",
+        "`time.monotonic` is a library call",
+        "when compiled",
+        "descend: 1 graph · 0 breaks",
+        "removed",
+        "in noisy",
+    ],
     "recompiles": [
         "reached recompile_limit (8)",
         "amplify: 8 graphs · 0 breaks · 7 recompiles",

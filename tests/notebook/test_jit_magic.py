@@ -177,6 +177,13 @@ def test_flags_reach_jit(shell, jit):
     assert len(shell.user_ns["seen"]) == 1
 
 
+def test_a_command_such_as_a_plot_is_not_compiled(shell, jit):
+    shell.run_cell("import io\nplot = io.StringIO()")
+    jit("y = x * 2\nplot.write(str(y + 1))", "--fullgraph --backend eager").raise_error()
+    assert shell.user_ns["plot"].getvalue() == "[1. 3. 5. 7.]"
+    assert shell.user_ns["s"].lines.line.tolist() == [2]
+
+
 def test_help_lists_the_flags(shell):
     text = shell.object_inspect_text("%%jit")
     assert all(flag in text for flag in ("--backend", "--fullgraph", "--quiet", "--bench"))

@@ -229,3 +229,17 @@ def test_describing_runs_none_of_the_users_code():
     session = tracelab.explain(tracelab.jit(keep, backend="eager"), np.ones(2), Nosy(), cycle)
     assert str(session.state(-1).locals["others"]) == "(<Nosy>, [<Nosy>, […]])"
     assert ran == []
+
+
+def test_past_the_cap_the_latest_steps_and_every_break_are_kept(monkeypatch, tmp_path):
+    whole = traced(breaks)
+    monkeypatch.setattr("tracelab.timeline.session.MAX_STEPS", 10)
+    traced(breaks).save(tmp_path / "s.tracelab")
+    capped = tracelab.load(tmp_path / "s.tracelab")
+    assert len(capped.steps) == 10
+    assert f"dropped the oldest {len(whole.steps) - 10} steps" in str(capped)
+    assert capped.breaks.line.equals(whole.breaks.line)
+    for step in range(-10, 0):
+        assert list(map(shown_by, capped.state(step).frames)) == list(
+            map(shown_by, whole.state(step).frames)
+        )

@@ -16,7 +16,7 @@ from tracelab.timeline.environ import secrets
 SHOWN_ITEMS = 6
 _SEARCHED_CHARACTERS = 10_000
 _SHOWN_CHARACTERS = 120
-_BRACKETS = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
+_BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
 _PRINTABLE = (bool, complex, type(None), type(...), type(NotImplemented), range, np.ufunc)
 _FUNCTIONS = (
     types.FunctionType,

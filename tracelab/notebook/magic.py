@@ -146,11 +146,11 @@ class JitMagic(ast.NodeTransformer):
             total = sum(report.plain_s for report in cell.reports)
             for report in cell.reports:
                 if report.plain_s >= _WORTH_SHOWING * total:
-                    display(report)
+                    display(report)  # type: ignore[no-untyped-call]
             if flags.bench and error is None and (cell.untimed or not cell.reports):
                 print("\n".join(cell.untimed) or _NOTHING_TIMED)
             if not flags.quiet:
-                display(cell.session)
+                display(cell.session)  # type: ignore[no-untyped-call]
 
     def _run(self, line: str, body: str) -> object:
         """For `run_cell_magic`, where no cell of IPython's is there to run the code."""

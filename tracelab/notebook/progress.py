@@ -60,7 +60,7 @@ class Progress:
             if self._line:
                 self._line.update(text, raw=True)
             else:
-                self._line = DisplayHandle()
+                self._line = DisplayHandle()  # type: ignore[no-untyped-call]
                 self._line.display(text, raw=True)
             wait = _TICK_SECONDS
 

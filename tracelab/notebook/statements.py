@@ -82,6 +82,14 @@ def _is_work(node: ast.AST, namespace: Mapping[str, Any], compiled: Collection[s
     return isinstance(node, (*_LOOPS, *_ARITHMETIC))
 
 
+def _is_command(statement: ast.stmt, namespace: Mapping[str, Any]) -> bool:
+    """Whether it is like `plt.plot(x * 2)`: a call for its effect, on something not NumPy's."""
+    match statement:
+        case ast.Expr(value=ast.Call(func=ast.Attribute(value=ast.Name(id=name)))):
+            return name not in _NUMPY and type(namespace.get(name)) is not np.ndarray
+    return False
+
+
 def gains(statement: ast.stmt, namespace: Mapping[str, Any], compiled: Collection[str]) -> bool:
     """Whether it loops, computes or calls a plain function of the user's, and can be moved.
 
@@ -94,6 +102,8 @@ def gains(statement: ast.stmt, namespace: Mapping[str, Any], compiled: Collectio
     if callee and (callee.id in compiled or callee.id in _OUTPUT):
         return False
     nodes = list(ast.walk(statement))
+    if _is_command(statement, namespace) and not any(isinstance(n, _LOOPS) for n in nodes):
+        return False
     if any(map(_needs_module, nodes)) or not any(_is_work(n, namespace, compiled) for n in nodes):
         return False
     return not _returns(statement)

@@ -124,9 +124,10 @@ class History:
         return self.codes[self.frames[frame].code]
 
     def code(self, record: CodeRecord) -> int:
+        arguments = {row[2] for row in record.instructions}
+        shown = {text: shorten(secrets.in_code(text)) for text in arguments}
         rows = tuple(
-            (offset, opname, shorten(secrets.in_code(argrepr)), line or 0)
-            for offset, opname, argrepr, line in record.instructions
+            [(at, op, shown[text], line or 0) for at, op, text, line in record.instructions]
         )
         record = replace(record, instructions=rows)
         self.codes.append(replace(record, source=record.source or _source_of(record)))

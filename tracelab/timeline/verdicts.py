@@ -17,6 +17,15 @@ _BOOKKEEPING = frozenset({"dim", "view", "load", "transpose", "reshape", "python
 # Nor do the calls that take an array out of a pandas object, and put one back.
 _PANDAS_GLUE = frozenset({"column_values", "make_series"})
 _CONTROL = {"for": "the loop", "while": "the loop", "if": "the branch"}
+# Operations whose names in the graph are none that the user wrote.
+_SUBJECTS = {
+    **_CONTROL,
+    **dict.fromkeys(("full", "pack"), "the new array"),
+    **dict.fromkeys(("load", "view", "gather"), "the indexing"),
+    **dict.fromkeys(("store", "scatter"), "the assignment"),
+    "cast": "the copy",
+    "dim": "the length",
+}
 _FOLDED = "worked out while tracing; nothing is left to run"
 _RAISES = "if this raises, CPython takes over and raises the exception itself"
 
@@ -52,7 +61,7 @@ def uses_kernels(trace: Trace) -> bool:
 
 
 def why_not_native(trace: Trace, node: NodeRecord, kernel: KernelRecord | None) -> str:
-    subject = _CONTROL.get(node.op, f"`{node.label}`")
+    subject = _SUBJECTS.get(node.op, f"`{node.label}`")
     if node.label in _PANDAS_GLUE:
         return "pandas hands over or wraps an array, with no copy"
     if not uses_kernels(trace):

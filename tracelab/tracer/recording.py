@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
 _steps_log = logging.getLogger("tracelab.steps")
-_PLUMBING = re.compile(r"__\w+__( exists)?$| exists$|^different ")
+_PLUMBING = re.compile(r"__\w+__$| exists$|^different ")
 
 
 class _Code(NamedTuple):
@@ -280,7 +280,7 @@ class Recorder:
 
 def _is_routine(guard: Guard) -> bool:
     label, expected = guard.source.label, guard.expected
-    if guard.check is checks.EXISTS or _PLUMBING.search(label):
+    if guard.check in (checks.EXISTS, checks.ABSENT) or _PLUMBING.search(label):
         return True
     if guard.check is checks.TYPE:
         return any(expected is kind for kind in (FunctionType, BuiltinFunctionType, CellType))
