@@ -22,8 +22,9 @@ from tracelab.runtime.timing import benchmark
 from tracelab.settings import config
 from tracelab.timeline import Session, diff, load, merge
 from tracelab.tracer.markers import cond, disable, graph_break, step_unsupported, while_loop
+from tracelab.version import VERSION as _VERSION
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 __all__ = [
     "Graph",

@@ -37,7 +37,7 @@ MODEL = """
 
     @contextlib.contextmanager
     def section(log):
-        log.append("in")
+        log.append(collections.Counter("aab")["a"])
         yield
 
     def helper(x, config):

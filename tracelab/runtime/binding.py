@@ -46,7 +46,7 @@ class Callee:
             self.code, self.arity = code, code.co_argcount if is_simple else -1
         bind, defaults = self._bind, root.__defaults__
         if defaults and not kwargs and 0 < (missing := self.arity - len(args)) <= len(defaults):
-            return args + defaults[-missing:]  # type: ignore[no-any-return]
+            return args + defaults[-missing:]
         if bind.__defaults__ is not defaults:
             bind.__defaults__ = defaults
         if code.co_kwonlyargcount and bind.__kwdefaults__ is not root.__kwdefaults__:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import pickle
 import sys
-import threading
 from collections.abc import Callable
 from types import FrameType
 
@@ -16,15 +16,16 @@ _MOST_KEPT = 32
 
 # A worker gets a new copy of a function with each task. The copies share what was compiled.
 _received: collections.OrderedDict[str, Unit] = collections.OrderedDict()
-_lock = threading.Lock()
 
 
 def unit_for(token: str, new: Callable[[], Unit]) -> Unit:
     """The unit for all copies of the function that has this token."""
-    with _lock:
-        unit = _received.pop(token, None) or new()
-        unit.token, unit.is_for_copies = token, True
-        _received[token] = unit
+    # It takes no lock, which a fork could leave held. Another thread may drop any item at any time.
+    unit = _received.get(token) or new()
+    unit.token, unit.is_for_copies = token, True
+    unit = _received.setdefault(token, unit)
+    with contextlib.suppress(KeyError):
+        _received.move_to_end(token)
         if len(_received) > _MOST_KEPT:
             _received.popitem(last=False)
     return unit

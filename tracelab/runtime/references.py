@@ -248,7 +248,8 @@ def _attribute(owner: Any, name: str) -> Any:
 def _guesses(value: Any) -> Iterator[tuple[str, tuple[str, ...]]]:
     kind = type(value)
     if issubclass(kind, ModuleType):
-        yield value.__name__, ()
+        # Its `__name__` may not be its key, as with `_collections_abc`.
+        yield from ((name, ()) for name, module in list(sys.modules.items()) if module is value)
         return
     for owner, name in _owners(value):
         for module, path in _guesses(owner):
