@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import scipy
 
 
 def wave(*shape, dtype=float):
@@ -40,12 +41,21 @@ INPUTS = {
     "c": lambda: 1 - 2j,
     "yes": lambda: True,
     "rng": lambda: np.random.default_rng(5),
+    "sparse": lambda: scipy.sparse.csr_matrix(np.eye(12) * 3 + np.eye(12, k=1)),
+    "wide": lambda: scipy.sparse.coo_array(wave(5, 12, dtype=np.float32)),
+    "spline": lambda: scipy.interpolate.CubicSpline(np.arange(12), wave(12)),
+    "broken": lambda: scipy.interpolate.interp1d(np.arange(12), wave(12)),
+    "prior": lambda: scipy.stats.gamma(2.0, scale=3),
     "legacy": lambda: np.random.RandomState(5),
 }
 
 
 def names_in(source):
     return sorted(INPUTS.keys() & set(re.findall(r"\w+", source)))
+
+
+def inputs_of(source):
+    return lambda: {name: INPUTS[name]() for name in names_in(source)}
 
 
 def lines(text):
@@ -141,46 +151,82 @@ NATIVE = lines("""
     np.select([A > 1, F < 0], [F, t], n) ;; np.gradient(F) ;; np.gradient(h, t)
     np.gradient(T, n, 2.0, axis=(2, 0)) ;; np.linspace(0, t, n)
     np.linspace(-n, 1, 5000, endpoint=False, dtype=np.float32) ;; np.matmul(S, S, out=A[:, :6])
+    math.isclose(t, 1) ;; pow(n, 2, 5) ;; t.is_integer() ;; c.conjugate() ;; str(n) + "s"
+    len(str(t)) ;; np.array([A, F]) ;; np.array(range(4)) ;; scipy.stats.poisson.logpmf(k, t)
+    np.r_[x, t, 1] ;; np.c_[x, y] ;; np.tile(v, (2, n)) ;; np.split(x, 6)
+    np.array_split(A, 4, axis=1) ;; np.roll(A, 1) ;; np.tile(x, 9) ;; np.nanstd(holes, axis=0)
+    np.where(m) ;; np.flatnonzero(m) ;; np.gradient(big) ;; np.cov(big) ;; np.corrcoef(x, y)
+    np.select([m, ~m], [x, k]) ;; np.kron(A, S) ;; np.unravel_index(A.argmax(), A.shape)
+    np.array_equal(x, y) ;; np.einsum("ij,jk->ik", S, F) ;; np.einsum("i,ij,j", x[:6], S, y[:6])
+    scipy.special.logsumexp(A, axis=1) ;; math.isclose(t, 0.75)
+    math.isclose(x[0], n, rel_tol=t, abs_tol=9) ;; math.isclose(t, math.inf) ;; math.prod((n, t, j))
+    math.dist((t, 1), (n, s)) ;; cmath.exp(c * t) ;; cmath.exp(n) ;; cmath.rect(t, n)
+    cmath.phase(c * t) ;; cmath.sqrt(-t) ;; cmath.sin(z[1]) ;; t.conjugate() ;; x[0].is_integer()
+    np.isclose(t, 0.75) ;; np.sinc(x) ;; np.sinc(t) ;; np.cov(x, y) ;; np.cov(A)
+    np.cov(F, rowvar=False, ddof=0) ;; np.cov(x, k, rowvar=False) ;; np.corrcoef(P.T)
+    np.corrcoef(A, F) ;; np.nanstd(holes) ;; np.nanvar(holes, 0, ddof=1)
+    np.nanstd(holes, axis=1, keepdims=True) ;; np.flatnonzero(F) ;; k.nonzero()
+    x[np.where(x > 0)] = 0 ;; np.unravel_index(n, (2, 2, 3)) ;; np.array_equal(x, x * 1)
+    np.array_equal(v, [1, -2, 0.5]) ;; np.tile(v, n) ;; np.tile(F, 2) ;; np.tile(t, 3)
+    np.tile(x[:, None], (1, n)) ;; np.kron(F, S) ;; np.kron(F, F) ;; np.kron(v, k)
+    np.block([[S, P], [P.T, np.eye(3)]]) ;; np.block([[F, F], [F, F]]) ;; np.block([[v, w]])
+    np.sqrt(np.diag(S)) ;; A.diagonal().sum() ;; x[:6] = np.diag(A) ;; np.diag(S)[1]
+    A.ravel() * 2 ;; F.ravel()[k] ;; np.ravel(y).sum() ;; np.trace(A) ;; np.fill_diagonal(A, t)
+    np.fill_diagonal(A.T, 0) ;; np.copyto(x, 0) ;; np.diag(A.ravel())
+    np.array([T, T + 1], dtype=np.float32) ;; np.array([o, o]) ;; np.meshgrid(range(n), [1.0, t])
+    np.r_[h, t] ;; np.r_[0, k] ;; np.r_[[1, 2], j] ;; np.c_[F, F] ;; np.c_[np.ones(6), P]
+    np.c_[t, 1] ;; np.diff(x, prepend=0) ;; np.diff(h, append=h[-1], prepend=v) ;; np.roll(F, n)
+    np.linalg.norm(z, 1) ;; np.average(A, axis=0, weights=x[:6]) ;; np.average(k, weights=y * y)
+    np.average(v, weights=[1, 2, 3]) ;; scipy.stats.halfnorm.pdf(x, scale=t)
+    scipy.stats.halfnorm.logpdf(t) ;; scipy.stats.lognorm.logpdf(x, t, scale=2)
+    scipy.stats.lognorm.pdf(t, s=y) ;; scipy.stats.expon.pdf(x, scale=t)
+    scipy.stats.expon.logpdf(t, n) ;; scipy.stats.uniform.logpdf(t, 0, n)
+    scipy.stats.uniform.pdf(x, -1, 3) ;; scipy.stats.gamma.logpdf(x, a=t, scale=n)
+    scipy.stats.gamma.pdf(k, y) ;; scipy.stats.beta.logpdf(x / 4, t, n)
+    scipy.stats.poisson.pmf(x * 2, mu=y) ;; scipy.stats.binom.logpmf(k, n, t)
+    scipy.stats.bernoulli.logpmf(k, t) ;; scipy.stats.norm(t, 2).pdf(x)
+    d = scipy.stats.poisson(mu=t); d.logpmf(k).sum() + d.pmf(n)
+    scipy.stats.norm(x, scale=t).logpdf(1) ;; np.apply_along_axis(lambda r: r.max() - r.min(), 1, A)
+    np.apply_along_axis(np.cumsum, 0, A)
+    np.apply_along_axis(lambda r, a: np.outer(r, r) * a, 0, P, t)
+    np.apply_along_axis(lambda r: r / r.sum(), -1, F)
+    np.apply_along_axis(lambda r: np.outer(r, r).T, 1, P)
+    np.apply_along_axis(lambda r: [r[0], 1], 1, P)
+    np.piecewise(x, [x < 0, x >= 0], [lambda a: -a, lambda a: a * a])
+    np.piecewise(F, [F < -1, F > 99], [np.sin, lambda a: a.max(), t]) ;; np.piecewise(k, [k], [t])
+    np.ndarray.sum(x) ;; import copy; copy.copy(F) ;; import copy; copy.deepcopy(F)
 """)
 
 # These are captured, and run at least partly in the library.
 LIBRARY = lines("""
-    math.frexp(t) ;; math.isclose(t, 1) ;; pow(n, 2, 5) ;; t.is_integer() ;; j.bit_count()
-    np.linalg.norm(z) ;; c.conjugate() ;; format(t, ".2f") ;; str(x[0]) ;; repr(x)
-    "%d and %.1f" % (n, t) ;; str(n) + "s" ;; len(str(t)) ;; np.modf(x) ;; np.frexp(x)
-    np.add(x, y, out=x, where=m) ;; np.hypot.reduce(A) ;; np.add.reduceat(x, [0, 4])
-    np.add.at(x, k, 1.5) ;; x.sum(where=m) ;; A.max(axis=0, initial=0)
-    np.sum(A, axis=0, out=x[:7]) ;; half.mean() ;; z.var() ;; x[:] = z ;; z.astype(float) ;; S @= S
-    x == None ;; z.real ;; z.imag ;; x.imag ;; z.imag[1:] = 0 ;; A.strides ;; y.ravel() ;; A.ravel()
-    F.ravel("F") ;; np.angle(z) ;; days[1:] - days[:-1] ;; days[2] ;; days == days
-    (days - days[0]).view(np.int64) ;; days[1] = days[0] ;; rec["x"] ;; rec["x"][:] = x
-    rec["x"] += 1 ;; days.copy() ;; days.max() ;; np.zeros(n, "m8[s]") ;; np.array([A, F])
-    np.array(range(4)) ;; np.array([x, [1] * 12]) ;; np.ascontiguousarray(F) ;; np.full(3, v)
-    np.linspace(v, w, n) ;; scipy.stats.gamma.cdf(x, t) ;; scipy.stats.poisson.logpmf(k, t)
-    np.datetime64("today") > days ;; np.datetime64("2001") > days ;; np.arange(0, t, 0.1)
-    np.logspace(0, 1, 9) ;; np.r_[x, t, 1] ;; np.c_[x, y] ;; np.r_[0:n] ;; np.mgrid[0:1:5j, :2]
-    np.diag(A) ;; A.diagonal(1) ;; np.tri(n) ;; np.broadcast_to(v, (n, 3))
-    np.lib.stride_tricks.sliding_window_view(x, n) ;; np.tile(v, (2, n)) ;; np.split(x, 6)
-    np.array_split(A, 4, axis=1) ;; np.repeat(x, k) ;; np.roll(A, 1) ;; np.rot90(A) ;; np.tile(x, 9)
-    np.sort(big) ;; np.argsort(x, kind="stable") ;; x.sort() ;; np.partition(long, 2500)[2500]
-    np.median(big, 0) ;; np.percentile(x, [5, 95]) ;; np.quantile(long, t) ;; np.nanmedian(holes)
-    np.nanstd(holes, axis=0) ;; np.unique(k, return_counts=True) ;; np.nonzero(A) ;; np.where(m)
-    np.flatnonzero(m) ;; np.argwhere(m) ;; np.bincount(k, weights=x, minlength=9)
-    np.histogram(long, 1000) ;; np.histogram(x, "auto") ;; np.isin(k, [1, 2])
-    np.histogram(x, bins=np.sort(y), density=True) ;; np.searchsorted(np.sort(x), t)
-    np.digitize(x, [0, 1]) ;; np.interp(x, np.sort(y), k) ;; np.convolve(long, v, "same")
-    np.correlate(x, v) ;; np.gradient(big) ;; np.cov(big) ;; np.corrcoef(x, y)
-    np.polyfit(x, y, 2) ;; np.select([m, ~m], [x, k]) ;; np.kron(A, S) ;; np.delete(x, n)
-    np.insert(x, 1, t) ;; np.unravel_index(A.argmax(), A.shape) ;; np.triu_indices(len(x), 1)
-    np.array_equal(x, y) ;; np.putmask(x, m, 0) ;; np.fill_diagonal(A, v) ;; np.dot(t, h)
-    np.dot(T, A.T) ;; np.linalg.inv(S) ;; np.linalg.solve(S, P) ;; np.linalg.solve(S, x[:6])
-    np.linalg.det(S) ;; np.linalg.eigh(S) ;; np.linalg.svd(big, full_matrices=False).S
-    np.linalg.cholesky(S) ;; np.linalg.qr(A) ;; np.linalg.slogdet(S)
-    np.linalg.lstsq(P, x[:6], rcond=None) ;; np.linalg.norm(A, 2) ;; np.linalg.matrix_power(S, n)
-    np.fft.fft(long) ;; np.fft.irfft(np.fft.rfft(x), n=len(x)) ;; np.fft.fftfreq(len(long), t)
-    np.fft.fft2(big) ;; np.einsum("ij,kj->ik", big, big) ;; np.einsum("ji,jk", big.T, big.T)
-    np.einsum("ii->i", S) ;; np.einsum("ij->ji", A) ;; np.einsum("ij,jk->ik", S, F)
-    np.einsum("i,ij,j", x[:6], S, y[:6]) ;; scipy.special.logsumexp(A, axis=1)
+    math.frexp(t) ;; j.bit_count() ;; np.linalg.norm(z) ;; format(t, ".2f") ;; str(x[0]) ;; repr(x)
+    "%d and %.1f" % (n, t) ;; np.modf(x) ;; np.frexp(x) ;; np.add(x, y, out=x, where=m)
+    np.hypot.reduce(A) ;; np.add.reduceat(x, [0, 4]) ;; np.add.at(x, k, 1.5) ;; x.sum(where=m)
+    A.max(axis=0, initial=0) ;; np.sum(A, axis=0, out=x[:7]) ;; half.mean() ;; z.var() ;; x[:] = z
+    z.astype(float) ;; S @= S ;; x == None ;; z.real ;; z.imag ;; x.imag ;; z.imag[1:] = 0
+    A.strides ;; y.ravel() ;; A.ravel() ;; F.ravel("F") ;; np.angle(z) ;; days[1:] - days[:-1]
+    days[2] ;; days == days ;; (days - days[0]).view(np.int64) ;; days[1] = days[0] ;; rec["x"]
+    rec["x"][:] = x ;; rec["x"] += 1 ;; days.copy() ;; days.max() ;; np.zeros(n, "m8[s]")
+    np.array([x, [1] * 12]) ;; np.ascontiguousarray(F) ;; np.full(3, v) ;; np.linspace(v, w, n)
+    scipy.stats.gamma.cdf(x, t) ;; np.datetime64("today") > days ;; np.datetime64("2001") > days
+    np.arange(0, t, 0.1) ;; np.logspace(0, 1, 9) ;; np.r_[0:n] ;; np.mgrid[0:1:5j, :2] ;; np.diag(A)
+    A.diagonal(1) ;; np.tri(n) ;; np.broadcast_to(v, (n, 3))
+    np.lib.stride_tricks.sliding_window_view(x, n) ;; np.repeat(x, k) ;; np.rot90(A) ;; np.sort(big)
+    np.argsort(x, kind="stable") ;; x.sort() ;; np.partition(long, 2500)[2500] ;; np.median(big, 0)
+    np.percentile(x, [5, 95]) ;; np.quantile(long, t) ;; np.nanmedian(holes)
+    np.unique(k, return_counts=True) ;; np.nonzero(A) ;; np.argwhere(m)
+    np.bincount(k, weights=x, minlength=9) ;; np.histogram(long, 1000) ;; np.histogram(x, "auto")
+    np.isin(k, [1, 2]) ;; np.histogram(x, bins=np.sort(y), density=True)
+    np.searchsorted(np.sort(x), t) ;; np.digitize(x, [0, 1]) ;; np.interp(x, np.sort(y), k)
+    np.convolve(long, v, "same") ;; np.correlate(x, v) ;; np.polyfit(x, y, 2) ;; np.delete(x, n)
+    np.insert(x, 1, t) ;; np.triu_indices(len(x), 1) ;; np.putmask(x, m, 0)
+    np.fill_diagonal(A, v) ;; np.dot(t, h) ;; np.dot(T, A.T) ;; np.linalg.inv(S)
+    np.linalg.solve(S, P) ;; np.linalg.solve(S, x[:6]) ;; np.linalg.det(S) ;; np.linalg.eigh(S)
+    np.linalg.svd(big, full_matrices=False).S ;; np.linalg.cholesky(S) ;; np.linalg.qr(A)
+    np.linalg.slogdet(S) ;; np.linalg.lstsq(P, x[:6], rcond=None) ;; np.linalg.norm(A, 2)
+    np.linalg.matrix_power(S, n) ;; np.fft.fft(long) ;; np.fft.irfft(np.fft.rfft(x), n=len(x))
+    np.fft.fftfreq(len(long), t) ;; np.fft.fft2(big) ;; np.einsum("ij,kj->ik", big, big)
+    np.einsum("ji,jk", big.T, big.T) ;; np.einsum("ii->i", S) ;; np.einsum("ij->ji", A)
     scipy.linalg.solve_triangular(S, P, lower=True) ;; scipy.linalg.expm(S / 99)
     scipy.linalg.cho_solve((S, False), P) ;; scipy.ndimage.gaussian_filter(big, t)
     scipy.ndimage.label(A > 0) ;; scipy.signal.convolve2d(big, P, mode="same")
@@ -196,7 +242,35 @@ LIBRARY = lines("""
     legacy.rand() ;; np.random.seed(n); np.random.rand(n, 2) ;; np.random.randint(0, n, 4)
     np.random.normal(size=n) ;; np.random.shuffle(k) ;; (np.random.random(), np.random.choice(k))
     (random.random(), random.gauss(0, t), random.randint(1, n))
-    (random.choice([-1, 1]), random.randrange(len(x)))
+    (random.choice([-1, 1]), random.randrange(len(x))) ;; np.linalg.eigvals(A[:, :6])
+    np.abs(np.linalg.eigvals(A[:, :6])).max() ;; np.linalg.eig(A[:, :6]).eigenvalues
+    np.linalg.eig(S) ;; a, b = np.linalg.eig(A[:, 1:]); b[:, np.argsort(a.real)] * 2 ;; np.roots(v)
+    np.roots([1, 0, t]) ;; np.real_if_close(z) ;; np.emath.sqrt(x) ;; np.emath.log(t)
+    np.zeros(np.array([2, 3])) ;; a = x * 2; b = a[1:]; a.shape = (3, 4); a, b, a.sum(0)
+    a = A + 1; q = a; a.shape = -1; q[7] = 0; a ;; z.real = x ;; z.imag = 0
+    days + np.timedelta64(n, "D") ;; np.array([a * 2 for a in long])
+    np.array([r.sum() for r in big]) ;; np.sum([a for a in long if a > 0])
+    np.stack([r * 2 for r in big]) ;; np.mean([np.sin(i * t) for i in range(1000)])
+    np.median([a for a in long]) ;; np.concatenate([r[r > 0] for r in big])
+    long - [a for a in long] ;; np.median(x) ;; np.median(x[:n]) ;; np.median(holes, 0)
+    np.median(h) ;; np.median(k) ;; np.median(F) ;; np.median([t, 1, 2]) ;; np.percentile(x, n)
+    np.percentile(x, [0, 100]) ;; np.quantile(holes, t, axis=1) ;; np.percentile(A, w)
+    np.interp(t, np.sort(x), y) ;; np.interp(n, [0, 1, 4], w) ;; np.interp(-9 * t, np.arange(12), x)
+    np.interp(99 * t, np.arange(12), k) ;; np.digitize(t, np.sort(x))
+    np.digitize(n, [0, 3, 3, 4]) ;; d = np.diag(S); S += 1; d * 2
+    a = F.ravel(); F[0, 0] = 9; a + 1 ;; random.choice(x) ;; rng.choice([0, 1], p=[t, 1 - t])
+    scipy.stats.beta.pdf(t, 2, 3) ;; scipy.stats.binom.pmf(k, 9, t) ;; scipy.stats.norm.ppf(0.975)
+    scipy.stats.t.interval(0.95, n) ;; scipy.stats.t(n).sf(x) ;; scipy.stats.gamma(t).mean()
+    scipy.stats.norm(t).rvs() ;; scipy.stats.norm(0, t).rvs(n)
+    scipy.stats.poisson.rvs(t, size=(2, n), random_state=rng) ;; scipy.stats.bernoulli.rvs(t)
+    scipy.stats.uniform.rvs(random_state=n)
+    scipy.stats.multivariate_normal.logpdf(P, v, np.eye(3))
+    scipy.stats.multivariate_normal.pdf(x[:6], mean=y[:6], cov=S) ;; prior.logpdf(x) ;; prior.ppf(t)
+    scipy.stats.norm(t, 2) ;; (scipy.stats.norm(t) if x[0] > 0 else scipy.stats.norm(-t)).pdf(x)
+    sparse @ x ;; sparse.dot(z) ;; sparse * k ;; wide @ h ;; wide @ x[:, None]
+    scipy.sparse.linalg.spsolve(sparse, x) ;; spline(t) ;; spline(A) * 2 ;; broken(t) + 1
+    broken(k) ;; a = sparse @ x; sparse.data[0] = 9; a, sparse @ x
+    np.apply_along_axis(lambda r: r.sort() or 1, 0, P) ;; np.apply_along_axis(np.sort, 1, A)
 """)
 
 # NumPy raises for these, so the graph must not finish.
@@ -207,4 +281,18 @@ ERRORS = lines("""
     np.array([x, v]) ;; x.nothing ;; np.linalg.inv(A) ;; np.pad(x, -1) ;; np.eye(-n)
     np.tensordot(A, A.T) ;; P[0] = [[1, 2, 3]] ;; x[0] = v ;; np.average(x, weights=x * 0)
     np.squeeze(A, 0) ;; np.einsum("i,i", x, v) ;; np.repeat(x, -n) ;; float(x)
+    a = F + 1; a.shape = -1 ;; broken(x) ;; sparse @ v ;; np.vectorize(lambda a: 1 / a)(k)
+    np.apply_along_axis(lambda r: r[r > 0], 1, P)
+""")
+
+# These break the graph, and what is traced around the break must still be right.
+BROKEN = lines("""
+    scipy.signal.sosfiltfilt(scipy.signal.butter(4, [5, 40], "band", fs=250, output="sos"), long)
+    d = scipy.stats.norm(t); d.kwds ;; wide.dot(x) ;; sparse.data = sparse.data * 2; sparse @ x
+    sparse.data *= 2; sparse @ x ;; f = np.vectorize(lambda a: a + 1 if a > 0 else 0.0); f(x)
+    np.vectorize(lambda a, b: a * b if a > 0 else 0)(A, t)
+    np.vectorize(lambda a, b: (a, b > 0))(x, k)
+    np.vectorize(lambda a: "u" if a > 0 else "down")(x) ;; np.vectorize(math.erf, otypes=[float])(F)
+    np.vectorize(max)(x, y) ;; np.vectorize(lambda a: None)(v)
+    np.vectorize(lambda a, b: a * b)(u, n)
 """)

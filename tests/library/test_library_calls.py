@@ -9,7 +9,8 @@ import warnings
 import numpy as np
 import pytest
 
-from tests.library.harness import compare, trace
+import tracelab
+from tests.library.differential import compare, define
 from tracelab import library
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
@@ -18,6 +19,11 @@ from tracelab.graph.types import ArrayType, ScalarType, Size
 from tracelab.library import catalog, refusals, table
 
 FLOAT = np.dtype(float)
+
+
+def nodes_of(source):
+    graph = tracelab.capture(define(source, ["x"]), np.ones(4))
+    return [node for node in graph.body.walk() if node.op not in (Op.CHECKPOINT, Op.RETURN)]
 
 
 def test_the_page_of_captured_functions_is_current():
@@ -30,6 +36,7 @@ def test_every_entry_names_a_function():
         found = np.ndarray if entry.module == "ndarray" else importlib.import_module(entry.module)
         for part in name[len(entry.module) + 1 :].split("."):
             found = getattr(found, part, None)
+        found = getattr(found, "__func__", found) if ":" in name else found
         if found is None or not (entry.module == "ndarray" or library.knows(found)):
             missing.add(name)
     assert missing <= {"math.fma", "math.sumprod"}  # These came with later versions of Python.
@@ -37,7 +44,7 @@ def test_every_entry_names_a_function():
 
 def test_functions_that_run_user_code_are_unknown():
     assert not library.knows(np.frompyfunc(abs, 1, 1))
-    assert not library.knows(np.apply_along_axis)
+    assert not library.knows(np.apply_over_axes)
     assert not library.knows(np.save)
 
 
@@ -69,13 +76,13 @@ def test_a_size_is_shared_only_where_it_is_certain():
 
 
 def test_gathers_by_one_mask_share_a_size():
-    _, (first, second) = trace("m = x > 0; (x[m], (x + 1)[m])", {"x": np.ones(4)})
+    nodes = nodes_of("m = x > 0; (x[m], (x + 1)[m])")
+    first, second = (node.results[0] for node in nodes if node.op is Op.GATHER)
     assert first.type.shape == second.type.shape
 
 
 def test_an_augmented_assignment_to_a_slice_stores_once():
-    interpreter, _ = trace("x[1:] += 1", {"x": np.ones(4)})
-    assert [node.op for node in interpreter.block.nodes] == [Op.VIEW, Op.UFUNC, Op.STORE]
+    assert [node.op for node in nodes_of("x[1:] += 1")] == [Op.VIEW, Op.UFUNC, Op.STORE]
 
 
 def test_constants_fold_unless_they_signal():
@@ -92,7 +99,7 @@ def test_tracing_does_not_repeat_a_once_only_warning():
     with warnings.catch_warnings(record=True, action="default") as log:
         warn()
         filters = list(warnings.filters)
-        trace("np.polyfit(x, x, 20); np.log(0.0)", {"x": np.ones(4)})
+        nodes_of("np.polyfit(x, x, 20); np.log(0.0)")
         warn()
         assert warnings.filters == filters
     assert len(log) == 1
@@ -103,7 +110,8 @@ def test_tracing_draws_no_random_numbers():
         return np.random.get_state()[1].tolist(), np.random.get_state()[2], random.getstate()
 
     before = states()
-    trace("np.random.seed(3); np.random.rand(4); random.seed(1); random.random()", {})
+    nodes_of("np.random.seed(3); np.random.rand(4); random.seed(1); random.random()")
+    nodes_of("scipy.stats.norm.rvs(), scipy.stats.poisson(2).rvs(3)")
     assert states() == before
 
 
@@ -114,16 +122,17 @@ def test_tracing_draws_no_random_numbers():
         ("x.resize(2)", refusals.UNKNOWN_ATTRIBUTE),
         ("np.random.shuffle([x[0], x[1]])", refusals.PYTHON_OBJECT_ARGUMENT),
         ("x.astype(object)", refusals.UNREPRESENTABLE_RESULT),
-        ("[1, 2] * x.argmax()", refusals.UNREPRESENTABLE_RESULT),
+        ("x.shape = 2, 2", refusals.UNKNOWN_ATTRIBUTE),
+        ("a = x * 2; b = np.asfortranarray(a); a.shape = 2, 2", refusals.UNKNOWN_ATTRIBUTE),
+        ("np.pad(x, 1, np.random.seed)", refusals.PYTHON_OBJECT_ARGUMENT),
         ("np.cumsum(x, 0, None, x)", refusals.UNKNOWN_RESULT),
         ("scipy.ndimage.sobel(x, output=x)", refusals.UNKNOWN_RESULT),
         ("scipy.linalg.inv(np.diag(x), overwrite_a=True)", refusals.UNKNOWN_RESULT),
     ],
 )
 def test_refusals_name_their_cause(source, kind):
-    with pytest.raises(Unsupported) as caught:
-        trace(source, {"x": np.ones(4)})
-    assert caught.value.kind is kind
+    with pytest.raises(tracelab.GraphBreakError, match=kind.code):
+        nodes_of(source)
 
 
 def test_a_callback_is_never_run():
@@ -141,4 +150,5 @@ def test_a_numba_function_is_typed_without_being_run():
         x[0] -= rate
         return x.sum(), x[::2] > 0
 
-    assert compare("drain(x)", lambda: {"drain": drain, "x": np.ones(4, np.float32)})
+    backend = compare(lambda x: drain(x), lambda: {"x": np.ones(4, np.float32)})
+    assert backend.calls == {"drain"}

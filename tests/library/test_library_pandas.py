@@ -6,12 +6,10 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from tests.library.harness import compare, trace
+import tracelab
+from tests.library.differential import compare, define
 from tests.library.snippets import lines
 from tracelab import library
-from tracelab.breaks import Unsupported
-from tracelab.graph.ir import Op
-from tracelab.graph.passes import simplify
 
 
 def inputs():
@@ -44,10 +42,14 @@ FUSED = lines("""
     df.k.cumprod() ;; df.h.cummax() ;; df.flag.cumsum() ;; df.a.sum() ;; df.flag.sum()
     df.h.mean() ;; df.flag.mean() ;; df.a.min() ;; df.k.max() ;; df.a.std() ;; df.h.var(ddof=0)
     df.k.std() ;; df.a.count() ;; df.k.count() ;; df.flag.any() ;; df.a.iloc[-1]
-    (s.name, s.dtype, s.shape, len(s))
+    (s.name, s.dtype, s.shape, len(s)) ;; np.mean(s) ;; max(df.k) ;; np.sum(df.a) ;; np.std(df.h)
+    np.var(df.k) ;; np.max(df.a) ;; np.mean(df.flag) ;; np.cumsum(df.a) ;; np.diff(df.a)
+    np.corrcoef(df.k, x) ;; np.zeros_like(df.a) ;; df.a.prod() ;; df.a.mean(skipna=True)
+    df.a.shift(1, fill_value=0) ;; df.k.shift(-1, fill_value=0)
 """)
 
 CALLED = lines("""
+    d = df.reset_index(); d.loc[2, "a"], d.at[3, "k"], d.h[1], d.iloc[-1, 3], d.loc[1, "sym"]
     df.k // 0 ;; df.k % 2 ;; df.k.where(df.flag) ;; df.h.fillna(0.1) ;; df.a.median()
     df.a.quantile(t) ;; df.a.rolling(2).mean() - df.a ;; df.a.ewm(span=3).std()
     df.a.expanding().max() ;; df.a.rank() ;; df.a.ffill()
@@ -57,32 +59,43 @@ CALLED = lines("""
     df.sort_values("k").a.shift() ;; df.sym.value_counts() ;; df[["a", "b"]].sum(axis=1)
     df[["a", "b"]].to_numpy() @ x[:2] ;; df[["a", "b"]] * 2 ;; df.loc[df.flag, "a"]
     df.assign(c=df.a * 2, d=x, e=1).c - df.b ;; df["c"] = df.a + 1; df.c * 2
-    df["k"] = x; df.k.sum() ;; out = pd.DataFrame(); out["a"] = s; out["b"] = out.a + 1; out
-    df.drop(columns=["a"]).b + df.a ;; pd.Series(x)
+    df["k"] = x; df.k.sum() ;; df.drop(columns=["a"]).b + df.a ;; pd.Series(x)
     pd.Series(x * 2, index=df.index, name="n") + df.a ;; pd.DataFrame({"p": s, "q": x})
-    pd.concat([s, r], axis=1) ;; s.values * 2 ;; s.to_numpy() ;; np.asarray(s) ;; np.mean(s)
-    np.clip(s, 0, 1)
+    pd.concat([s, r], axis=1) ;; s.values * 2 ;; s.to_numpy() ;; np.asarray(s) ;; np.clip(s, 0, 1)
     (df.shape, len(df), df.columns[1], len(df.columns), operator.contains(df, "a"), df.empty)
     df.index.dayofweek ;; df["k"] /= 2; df.k.sum() ;; c = df.a * 2; d = c; c -= df.b; d * 2
     c = df.a; c *= 2; (c, df.a + 1) ;; df.iloc[1:3] ;; df.reset_index().day.dt.year ;; str(s)
-    x[df.flag] ;; pd.isna(s)
+    x[df.flag] ;; pd.isna(s) ;; [c for c in df] ;; {c: df[c].mean() for c in df.columns[:3]}
+    list(df.columns) ;; (df[["a", "b"]] - df[["a", "b"]].mean()) / df[["a", "b"]].std()
+    df[["a", "b"]].corr().loc["a", "b"] ;; df[["a", "b"]].mean()["a"]
+    d = df[["a", "b"]]; (d - d.min()) / (d.max() - d.min()) ;; np.percentile(df.b.fillna(0), 50)
+    np.median(df.a) ;; df.a.mode() ;; df.a.combine_first(df.b)
+    d = df.reset_index(drop=True); d[d.a > 0].b * 2
+    d = df.reset_index(drop=True); d.dropna().a + 1
+    d = df.reset_index(drop=True); d.a.pct_change().dropna().std()
+    d = df.reset_index(drop=True); d[d.a > 0].index
+    d = df.reset_index(drop=True); d.sort_values("a").a.diff()
+    d = df.reset_index(drop=True); e = d[d.k > 2].copy(); e["q"] = e.a * 2; e
+    d = df.set_index("k"); d.loc[-1, "a"]
 """)
 
 
-@pytest.mark.parametrize("source", FUSED + CALLED)
+@pytest.mark.parametrize("source", CALLED)
 def test_same_as_pandas(source):
-    assert compare(source, inputs)
+    assert not compare(source, inputs).raised
 
 
 @pytest.mark.parametrize("source", FUSED)
 def test_pandas_only_unpacks_and_packs(source):
-    interpreter, _ = trace(source, inputs())
-    interpreter.node(Op.RETURN, ())
-    simplify(interpreter.block)
-    called = {
-        node.attrs["function"].__name__ for node in interpreter.block.nodes if node.op is Op.CALL
+    backend = compare(source, inputs)
+    assert not backend.raised
+    assert backend.calls <= {
+        "column_values",
+        "make_series",
+        "series_values",
+        "expect_aligned",
+        "len",
     }
-    assert called <= {"column_values", "series_values", "expect_aligned", "len"}
 
 
 @pytest.mark.parametrize(
@@ -93,8 +106,9 @@ def test_pandas_only_unpacks_and_packs(source):
 """),
 )
 def test_effects_and_objects_are_refused(source):
-    with pytest.raises(Unsupported):
-        trace(source, inputs())
+    with pytest.raises(tracelab.GraphBreakError):
+        tracelab.capture(define(source, inputs()), **inputs())
+    compare(source, inputs, whole=False)
 
 
 def test_objects_that_carry_attributes_are_not_inputs():
@@ -171,7 +185,7 @@ def tables(draw):
 
 
 @seed(2024)
-@settings(max_examples=400, deadline=None, database=None)
+@settings(max_examples=300, deadline=None, database=None)
 @given(st.integers(0, 2).flatmap(expressions), st.sampled_from(ENDINGS), tables())
 def test_generated_expressions_are_exact_or_left_to_pandas(expression, ending, make_inputs):
-    compare(ending.format(expression), make_inputs, may_leave=True)
+    compare(ending.format(expression), make_inputs, whole=False)

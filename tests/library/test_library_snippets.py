@@ -2,30 +2,36 @@
 
 import pytest
 
-from tests.library.harness import compare, trace
-from tests.library.snippets import ERRORS, INPUTS, LIBRARY, NATIVE, names_in
-from tracelab.graph.ir import Op
+from tests.library.differential import compare
+from tests.library.snippets import BROKEN, ERRORS, LIBRARY, NATIVE, inputs_of
 
-SIZES = pytest.mark.parametrize("symbolic", [False, True], ids=["static", "symbolic"])
-
-
-def inputs_of(source):
-    return lambda: {name: INPUTS[name]() for name in names_in(source)}
-
-
-@SIZES
-@pytest.mark.parametrize("source", NATIVE + LIBRARY)
-def test_same_as_numpy(source, symbolic):
-    assert compare(source, inputs_of(source), symbolic)
+SIZES = pytest.mark.parametrize("dynamic", [None, True], ids=["static", "dynamic"])
 
 
 @pytest.mark.parametrize("source", NATIVE)
 def test_made_of_core_operations(source):
-    interpreter, _ = trace(source, inputs_of(source)())
-    assert Op.CALL not in [node.op for node in interpreter.block.nodes]
+    assert not (backend := compare(source, inputs_of(source))).raised
+    assert not backend.calls
+    compare(source, inputs_of(source), dynamic=True)
+
+
+@SIZES
+@pytest.mark.parametrize("source", LIBRARY)
+def test_captured_with_library_calls(source, dynamic):
+    assert not compare(source, inputs_of(source), dynamic=dynamic).raised
 
 
 @SIZES
 @pytest.mark.parametrize("source", ERRORS)
-def test_errors_are_left_to_python(source, symbolic):
-    assert not compare(source, inputs_of(source), symbolic)
+def test_errors_are_numpys_own(source, dynamic):
+    assert compare(source, inputs_of(source), dynamic=dynamic).raised
+
+
+@pytest.mark.parametrize("source", BROKEN)
+def test_right_around_a_break(source):
+    assert not compare(source, inputs_of(source), whole=False).raised
+
+
+@pytest.mark.parametrize("source", (NATIVE + LIBRARY)[::10])
+def test_same_through_kernels(source):
+    compare(source, inputs_of(source), native=True)

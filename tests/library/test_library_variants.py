@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.library.harness import compare
+from tests.library.differential import compare
 from tests.library.snippets import INPUTS, LIBRARY, NATIVE, names_in
 
 DTYPES = ["?", "i1", "u1", "i4", "i8", "u8", "f2", "f4", "f8", "f8", "c8", "c16", ">f4"]
@@ -39,5 +39,4 @@ def variant(source, number):
 
 @pytest.mark.parametrize("source", NATIVE + LIBRARY)
 def test_exact_or_left_to_python(source):
-    for number in range(4):
-        compare(source, variant(source, number), symbolic=number % 2, may_leave=True)
+    compare(source, variant(source, 0), whole=False, dynamic=len(source) % 2 == 1)

@@ -118,7 +118,7 @@ allow(
     "scipy.ndimage",
     """affine_transform binary_closing binary_dilation binary_erosion binary_fill_holes
     binary_hit_or_miss binary_opening binary_propagation black_tophat convolve convolve1d correlate
-    correlate1d distance_transform_cdt distance_transform_edt fourier_gaussian fourier_shift
+    correlate1d distance_transform_edt fourier_gaussian fourier_shift
     gaussian_filter gaussian_filter1d gaussian_gradient_magnitude gaussian_laplace
     generate_binary_structure grey_closing grey_dilation grey_erosion grey_opening label laplace
     map_coordinates maximum_filter maximum_filter1d median_filter minimum_filter minimum_filter1d

@@ -29,8 +29,8 @@ A call on arrays or numbers is captured in one of three ways. None of them break
 A function under "Core operations" becomes a library call when it is given an argument or a dtype
 that its rule does not cover, such as `np.sum(x, where=mask)` or a `datetime64` array. The type of
 a library call's result is learnt from small made-up arguments, never from yours, and is checked
-on every call. If the check fails, as when `np.linalg.eig` turns out complex, the rest of that call
-runs as plain Python.
+on every call. If the check fails, as when a join makes floats of a column of ints, the rest of that
+call runs as plain Python.
 
 Anything not on this page is [a graph break](graph-breaks.md). So are callbacks, object arrays,
 subclasses of `ndarray`, and `tolist()`.

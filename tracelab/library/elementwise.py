@@ -204,7 +204,7 @@ def polyval(builder: Builder, p: Operand, x: Operand) -> Operand:
 def trapezoid(
     builder: Builder, y: Operand, x: Operand = None, dx: Operand = 1.0, axis: Operand = -1
 ) -> Operand:
-    require(is_array(y) and not is_sequence(dx))
+    require(is_array(y) and dtype_of(y).char in "dD" and not is_sequence(dx))
     chosen = one_axis(builder, axis, ndim_of(y))
     if x is not None:
         require(is_array(x) and ndim_of(x) == 1 and chosen == ndim_of(y) - 1)

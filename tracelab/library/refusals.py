@@ -27,8 +27,11 @@ PYTHON_OBJECT_ARGUMENT = BreakKind(
     title="Python object passed to a library function",
     reason="`{name}` was given a `{cls}`, through which it could run any Python code",
     hint="Pass arrays and numbers. Write a callback as an array expression or a loop.",
-    before="def f(x):\n    return np.piecewise(x, [x < 0], [lambda v: -v, 0.0])\n",
-    after="def f(x):\n    return np.where(x < 0, -x, 0.0)\n",
+    before=(
+        "def f(x):\n    def extend(v, *_):\n        v[0], v[-1] = v[1], v[-2]\n\n"
+        "    return np.pad(x, 1, extend)\n"
+    ),
+    after='def f(x):\n    return np.pad(x, 1, "edge")\n',
 )
 
 UNREPRESENTABLE_RESULT = BreakKind(

@@ -1,4 +1,4 @@
-"""NumPy's loops over a callback, written in Python for the tracer to inline.
+"""Loops of NumPy and pandas, written in Python for the tracer to inline.
 
 A graph can end inside any of these, and CPython then runs the rest, so each must be right as it
 stands for all that its rule lets through.
@@ -48,3 +48,12 @@ def in_pieces(x, masks, pieces):
         elif (chosen := x[mask]).size > 0:
             result[mask] = piece(chosen)
     return result
+
+
+def over(labels):
+    return iter(labels)
+
+
+def over_elements(values):
+    for i in range(values.size):
+        yield values.item(i)

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from tracelab.breaks import Unsupported
-from tracelab.graph.builder import Builder
+from tracelab.graph.builder import INT, Builder
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType, ObjectType
-from tracelab.library import primitives, refusals, table, ufuncs
+from tracelab.library import primitives, refusals, table, ufuncs, written_out
 from tracelab.library.calls import append_call, emit_call, learn
 from tracelab.library.examples import Examples, Recipe
 from tracelab.library.frames import columns, helpers, methods, series
@@ -24,7 +24,9 @@ from tracelab.library.frames.layout import (
     frame_layout,
     is_frame,
     is_index,
+    is_pandas,
     is_series,
+    loosely,
     note_of,
     pandas,
     spell,
@@ -33,6 +35,7 @@ from tracelab.library.inputs import UNCAPTURABLE
 from tracelab.library.operands import (
     Decline,
     Foreign,
+    Inline,
     Method,
     Operand,
     WillRaise,
@@ -41,6 +44,7 @@ from tracelab.library.operands import (
     is_array,
     is_integer,
     is_scalar,
+    is_static,
     leaves,
     ndim_of,
     require,
@@ -50,6 +54,8 @@ from tracelab.library.shapes import assume, known
 from tracelab.library.table import Kind, try_rule
 
 table.allow("pandas", methods.FUNCTIONS, Kind.DATA, fresh=False)
+table.allow("pandas:DataFrame", "__iter__")
+table.allow("pandas:Series", "__iter__")
 
 
 def _refuse(name: str, why: str) -> Unsupported:
@@ -92,13 +98,23 @@ def library(
             columns.expect_layout(builder, value)
     if rows is not None and (is_series(result) or is_frame(result)):
         _share_rows(builder, result, rows)
+    elif name in methods.SUMMARISE and is_frame(args[0]) and kwargs.get("axis") in (None, 0):
+        _forecast_rows(result, note_of(args[0]).layout.labels)
+    elif is_series(args[0] if args else None) and name in methods.KEEP_ROWS:
+        _forecast_rows(result, note_of(note_of(args[0]).owner).likely_rows)
     return result
+
+
+def _forecast_rows(result: Operand, labels: tuple[Any, ...] | None) -> None:
+    """A summary of each column goes on to be aligned with them, as in `df - df.mean()`."""
+    if (is_series(result) or is_frame(result)) and note_of(result).layout.rows.dtype == "str":
+        note_of(result).likely_rows = labels
 
 
 def _share_rows(builder: Builder, result: Value, rows: Value) -> None:
     theirs, layout = note_of(rows), note_of(result).layout
     has_columns = not is_frame(rows) or theirs.layout.labels  # Otherwise it takes any index.
-    if has_columns and layout.rows == theirs.layout.rows:
+    if has_columns and loosely(layout.rows) == loosely(theirs.layout.rows):
         append_call(builder, helpers.expect_rows, (result, theirs.owner), {}, ())
         result.note = Note(layout, theirs.owner, theirs.size)
 
@@ -200,11 +216,46 @@ def _getitem(builder: Builder, data: Operand, key: Operand, /) -> Operand:
         position = known(builder, key)
         require(-len(labels) <= position < len(labels))
         return labels[position]
-    if class_of(data).__name__ in ("_iLocIndexer", "_iAtIndexer") and is_integer(key):
-        if not is_series(_source(data)):
-            raise _refuse("iloc[]", "the name of a row depends on the data")
-        return primitives.load(builder, columns.values_of(builder, _source(data)), key)
-    raise Decline
+    if (
+        is_index(data)
+        and note_of(data).labels is not None
+        and type(key) is slice
+        and is_static(key)
+    ):
+        labels = library(builder, "copy", operator.getitem, (data, key), {})
+        note_of(labels).labels = (note_of(data).labels or ())[key]
+        return labels
+    return _element(builder, data, key)
+
+
+def _element(builder: Builder, data: Value, key: Operand) -> Value:
+    """One number of a column, by position or by an integer label."""
+    source = _source(data)
+    by_position = class_of(data).__name__ in ("_iLocIndexer", "_iAtIndexer")
+    require(
+        by_position or is_series(data) or class_of(data).__name__ in ("_LocIndexer", "_AtIndexer")
+    )
+    if is_frame(source):
+        if is_integer(key):
+            raise _refuse(
+                "iloc[]" if by_position else "loc[]", "the name of a row depends on the data"
+            )
+        require(type(key) is tuple and len(key) == 2)
+        key, label = key
+        labels = note_of(source).layout.labels
+        if by_position:
+            require(type(label) is int and 0 <= label < len(labels))
+            label = labels[label]
+        require(is_integer(key) and _is_label(source, label))
+        if by_position:
+            columns.expect_layout(builder, source)
+        source = columns.read_column(builder, source, label)
+    require(is_series(source) and is_integer(key))
+    values, owner = columns.values_of(builder, source), note_of(source).owner
+    if not by_position:
+        require(loosely(note_of(source).layout.rows).dtype == spell(np.dtype(np.int64)))
+        key = primitives.library_call(builder, helpers.row_position, (owner, key), INT)
+    return primitives.load(builder, values, key)
 
 
 def _series(
@@ -219,7 +270,55 @@ def _series(
     return columns.make_series(builder, primitives.cast(builder, data, dtype_of(data)), owner, name)
 
 
+def _iterate(builder: Builder, data: Operand, /) -> Inline:
+    if is_frame(data):
+        columns.expect_layout(builder, data)
+        return Inline(written_out.over, (note_of(data).layout.labels,))
+    if is_index(data) and note_of(data).labels is not None:
+        return Inline(written_out.over, (note_of(data).labels,))
+    if not is_series(data) or array_dtype(note_of(data).layout.dtype) is None:
+        raise _refuse("iter", "its items are not plain numbers")
+    return Inline(written_out.over_elements, (columns.values_of(builder, data),))
+
+
+def _as_method(name: str, **options: Operand) -> Callable[..., Operand]:
+    """NumPy passes these calls on to the method of the same name."""
+
+    def reduce(builder: Builder, data: Operand, /) -> Operand:
+        require(is_series(data))
+        return series.METHODS[name](builder, data, **options)
+
+    return reduce
+
+
+def _on_values(name: str) -> Callable[..., Operand]:
+    """These functions see nothing of a Series but `np.asarray` of it, and give no view of that."""
+
+    def on_values(builder: Builder, *args: Operand, **kwargs: Operand) -> Operand:
+        operands = [columns.values_of(builder, x) if is_series(x) else x for x in args]
+        require(not any(map(is_pandas, leaves((operands, kwargs)))))
+        return try_rule(table.ENTRIES[name].rule, builder, operands, kwargs)
+
+    return on_values
+
+
 _FUNCTIONS: dict[str, Callable[..., Operand]] = {
+    **{f"numpy.{name}": _as_method(name) for name in ("cumsum", "max", "mean", "min", "sum")},
+    **{f"numpy.{name}": _as_method(name, ddof=0) for name in ("std", "var")},
+    **{
+        f"numpy.{name}": _on_values(f"numpy.{name}")
+        for name in (
+            "corrcoef",
+            "diff",
+            "interp",
+            "median",
+            "ones_like",
+            "percentile",
+            "zeros_like",
+        )
+    },
+    "pandas:DataFrame.__iter__": _iterate,
+    "pandas:Series.__iter__": _iterate,
     "builtins.bool": _truth,
     "builtins.len": _length,
     "numpy.where": _where,
@@ -277,6 +376,11 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
         index = library(builder, "copy", getattr, (data, name), {})
         index.note = Note(index.type.detail, note.owner, note.size)
         return index
+    if name in ("at", "iat", "iloc", "loc"):
+        type_ = ObjectType(type(getattr(Examples({}).of(data), name)))
+        indexer = primitives.library_call(builder, getattr, (data, name), type_, removable=True)
+        indexer.note = Recipe(getattr, (data, name), {})
+        return indexer
     if is_frame(data):
         require(name in ("columns", "shape"))
         columns.expect_layout(builder, data)
@@ -290,11 +394,6 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
     if name in ("shape", "size"):
         length = columns.length(builder, data)
         return (length,) if name == "shape" else length
-    if name in ("iloc", "iat"):
-        type_ = ObjectType(type(getattr(Examples({}).of(data), name)))
-        indexer = primitives.library_call(builder, getattr, (data, name), type_, removable=True)
-        indexer.note = Recipe(getattr, (data, name), {})
-        return indexer
     require(name in ("dtype", "values"))
     array = columns.values_of(builder, data)
     if name == "dtype":
@@ -308,8 +407,11 @@ def call_method(
     if not isinstance(attribute(builder, value, name), Method):
         raise WillRaise
     if is_series(value):
+        # Every reduction and scan skips NaN unless it is told not to.
+        skips = kwargs.get("skipna") is True and name in methods.SKIP_NAN
+        options = {key: item for key, item in kwargs.items() if not (skips and key == "skipna")}
         with contextlib.suppress(Decline):
-            return try_rule(series.METHODS.get(name), builder, (value, *args), kwargs)
+            return try_rule(series.METHODS.get(name), builder, (value, *args), options)
     if name == "assign" and not args:
         return _assign(builder, value, kwargs)
     if name in methods.TAKE_NAMES:

@@ -15,6 +15,7 @@ from tracelab.library.frames.layout import (
     SeriesLayout,
     array_dtype,
     is_series,
+    loosely,
     note_of,
     pandas,
     spell,
@@ -79,7 +80,8 @@ def read_column(builder: Builder, frame: Value, label: Hashable) -> Value:
 
 
 def expect_layout(builder: Builder, data: Value) -> None:
-    append_call(builder, helpers.expect_layout, (data, note_of(data).layout), {}, ())
+    layout = note_of(data).layout
+    append_call(builder, helpers.expect_layout, (data, layout, loosely(layout)), {}, ())
 
 
 def length(builder: Builder, data: Value) -> Operand:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable
 from typing import Any
 
 from tracelab.graph.ir import Failure
-from tracelab.library.frames.layout import pandas
+from tracelab.library.frames.layout import loosely, pandas
 from tracelab.library.inputs import detail
 
 
@@ -19,13 +20,18 @@ def column_values(frame: Any, label: Hashable) -> Any:
     return frame._get_column_array(frame.columns.get_loc(label))
 
 
+def row_position(data: Any, label: Hashable) -> int:
+    """It raises for a label that is missing or repeated."""
+    return operator.index(data.index.get_loc(label))
+
+
 def make_series(values: Any, owner: Any, name: Hashable) -> Any:
     """A Series that takes over a new array, on the index of another object."""
     return pandas().Series(values, index=owner.index.view(), name=name, copy=False)
 
 
-def expect_layout(data: Any, layout: tuple[Any, ...]) -> None:
-    if detail(data) != layout:
+def expect_layout(data: Any, layout: tuple[Any, ...], loose: tuple[Any, ...]) -> None:
+    if (found := detail(data)) != layout and loosely(found) != loose:
         raise Failure("a pandas result did not have the expected columns, dtypes or name")
 
 

@@ -49,6 +49,8 @@ class Note:
     size: Size = field(default_factory=Size)
     values: Value | None = None  # The array from which a Series was made.
     labels: tuple[Hashable, ...] | None = None  # The items of a frame's `columns`.
+    # The row labels to give its examples, where they are likely to be the columns of a frame.
+    likely_rows: tuple[Hashable, ...] | None = None
 
 
 def pandas() -> Any:
@@ -104,6 +106,15 @@ def index_layout(index: Any) -> Any:
     return IndexLayout(kind or spell(index.dtype), names)
 
 
+def loosely(layout: Any) -> Any:
+    """Whether a selection of rows keeps a `RangeIndex` depends on the data, and matters little."""
+    if layout is UNCAPTURABLE or layout is None:
+        return layout
+    if type(layout) is not IndexLayout:
+        return layout._replace(rows=loosely(layout.rows))
+    return layout._replace(dtype=spell(np.dtype(np.int64))) if layout.dtype == "range" else layout
+
+
 def series_layout(series: Any) -> Any:
     rows = index_layout(series.index)
     if rows is UNCAPTURABLE or type(series.name) not in _NAME_CLASSES or not _is_ordinary(series):
@@ -152,11 +163,13 @@ def _example(value: Value, examples: Examples) -> Any:
     layout = note.layout
     if type(layout) is IndexLayout:
         return _example_index(layout, examples) if note.labels is None else pd.Index(note.labels)
-    index = _example_index(layout.rows, examples)
+    likely = note_of(note.owner).likely_rows
+    index = pd.Index(likely) if likely else _example_index(layout.rows, examples)
+    rows = np.arange(len(index)) % COMMON_LENGTH
 
     def series(spelled: str, name: Hashable) -> Any:
         dtype = OBJECT if spelled == OBJECT else None
-        return pd.Series(_column(spelled, examples), index=index, name=name, dtype=dtype)
+        return pd.Series(_column(spelled, examples)[rows], index=index, name=name, dtype=dtype)
 
     if type(layout) is SeriesLayout:
         return series(layout.dtype, layout.name)

@@ -17,8 +17,12 @@ PURE = KEEP_ROWS | words("""
     equals ewm expanding first groupby head idxmax idxmin join kurt last max mean median melt merge
     min nlargest nsmallest nunique prod quantile reindex resample reset_index rolling searchsorted
     select_dtypes sem set_index size skew sort_index sort_values std sum tail take to_numpy unique
-    value_counts var item
+    value_counts var item combine_first mode
 """)
+
+# On a frame, these give a row for each column.
+SUMMARISE = words("corr count cov kurt max mean median min nunique prod sem skew std sum var")
+SKIP_NAN = words("cummax cummin cumprod cumsum max mean min prod std sum var")
 
 # Of these, `agg` and `transform` take the names of other methods.
 TAKE_NAMES = frozenset({"agg", "aggregate", "transform"})

@@ -200,14 +200,16 @@ def astype(builder: Builder, series: Value, dtype: Operand) -> Value:
     return combined(builder, primitives.cast(builder, values, target), series)
 
 
-def _shifted(builder: Builder, values: Value, periods: Operand) -> Value:
+def _shifted(builder: Builder, values: Value, periods: Operand, fill: Operand = None) -> Value:
     steps = known(builder, as_length(builder, periods))
     dtype = dtype_of(values)
     require(steps and dtype.kind != "b")
     length = builder.size(values, 0)
-    if dtype.kind != "f":
+    if fill is None and dtype.kind != "f":
         assume(builder, operator.gt, length, 0)  # With no rows there is no gap to widen it for.
-    shifted = primitives.full(builder, (length,), dtype if dtype.kind == "f" else _DOUBLE, math.nan)
+        dtype = _DOUBLE
+    fill = math.nan if fill is None else _replacement(builder, dtype, fill)
+    shifted = primitives.full(builder, (length,), dtype, fill)
     ends = (slice(abs(steps), None), slice(-abs(steps)))
     target, source = ends if steps > 0 else ends[::-1]
     primitives.store(builder, shifted, (target,), primitives.view(builder, values, source))
@@ -215,8 +217,11 @@ def _shifted(builder: Builder, values: Value, periods: Operand) -> Value:
 
 
 @method("shift")
-def shift(builder: Builder, series: Value, periods: Operand = 1) -> Value:
-    return combined(builder, _shifted(builder, values_of(builder, series), periods), series)
+def shift(
+    builder: Builder, series: Value, periods: Operand = 1, *, fill_value: Operand = None
+) -> Value:
+    shifted = _shifted(builder, values_of(builder, series), periods, fill_value)
+    return combined(builder, shifted, series)
 
 
 @method("diff")
@@ -281,6 +286,11 @@ def count(builder: Builder, series: Value) -> Operand:
 @method("sum")
 def total(builder: Builder, series: Value) -> Value:
     return reduce(builder, "sum", _cleaned(builder, _reducible(builder, series), 0))
+
+
+@method("prod")
+def product(builder: Builder, series: Value) -> Value:
+    return reduce(builder, "prod", _cleaned(builder, _floats(builder, series), 1))
 
 
 @method("mean")
