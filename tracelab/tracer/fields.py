@@ -122,11 +122,12 @@ def _class_field(tracer: Tracer, cls: Var, descriptor: Any) -> Var | None:
             "__mro__": Tuple(cls.mro),
             "__bases__": Tuple(cls.bases),
         }
-        return own.get(name) or (
-            dicts.get(tracer, objects.class_namespace(tracer, cls), name)
-            if name in ("__module__", "__doc__")
-            else None
-        )
+        if name in ("__module__", "__doc__"):
+            found = tracer.resolve(
+                dicts.get(tracer, objects.class_namespace(tracer, cls), name) or EMPTY
+            )
+            return found if isinstance(found, Const) and found is not EMPTY else None
+        return own.get(name)
     assert isinstance(cls, Const)
     try:
         value = descriptor.__get__(cls.value)

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 # after any.
 _MANY_NODES, _TOO_MANY_NODES = 1000, 3000
 _FEW_TRIPS = 8
-_TOO_MANY_STEPS = 30_000
+# Likewise after this many steps: the first for a loop that does no work on arrays.
+_MANY_STEPS, _TOO_MANY_STEPS = 10_000, 30_000
 # A loop over a generator is rolled after its first trip if it looks long, or else once it is.
 _GENERATOR_RETRIES = (1, 17)
 
@@ -99,7 +100,9 @@ def _has_ended(tracer: Tracer, frame: Frame, progress: Unrolling) -> bool:
     """Break the graph if the loop has been unrolled as far as it may be."""
     nodes = tracer.builder.node_count - progress.first_node
     most = _MANY_NODES if progress.trips > _FEW_TRIPS else _TOO_MANY_NODES
-    is_costly = nodes > most or progress.steps_left - tracer.steps_left > _TOO_MANY_STEPS
+    works = tracer.builder.last_array_node > progress.first_node
+    steps = progress.steps_left - tracer.steps_left
+    is_costly = nodes > most or steps > (_TOO_MANY_STEPS if works else _MANY_STEPS)
     too_big = is_costly and progress.trips > 1 and progress.limit == MAX_TRIPS
     if progress.trips < progress.limit and not too_big:
         return False
@@ -109,7 +112,6 @@ def _has_ended(tracer: Tracer, frame: Frame, progress: Unrolling) -> bool:
         tracer.plan.stepwise[frame.site] = reason
         raise Restart(f"a loop is too long to unroll, and {reason}")
     # Compiling the body pays only if it works on arrays.
-    works = tracer.builder.last_array_node > progress.first_node
     tracer.exits.graph_break(cause, region=frozenset() if works else frame.loops[frame.index].body)
     return True
 

@@ -76,10 +76,20 @@ def _integer(tracer: Tracer, var: Var) -> int:
     return numeric.concrete(tracer, operators.index(tracer, tracer.resolve(var)))  # type: ignore[no-any-return]
 
 
-def _subscript(tracer: Tracer, key: Var) -> int | slice:
+def _position(tracer: Tracer, sequence: Var, key: Var) -> Var:
+    if objects.special(tracer, key, "__index__") is None:
+        raise errors.by_example(
+            tracer, "an index of the wrong type", operator.getitem, sequence, key
+        )
+    return operators.index(tracer, key)
+
+
+def _subscript(tracer: Tracer, sequence: Var, key: Var) -> int | slice:
     if not isinstance(key, Slice):
-        return _integer(tracer, key)
-    parts = map(tracer.resolve, key.parts)
+        return _integer(tracer, _position(tracer, sequence, key))
+    parts = [tracer.resolve(part) for part in key.parts]
+    if not all(is_none(part) or objects.special(tracer, part, "__index__") for part in parts):
+        raise errors.unmodelled(tracer, "a slice with a bound of the wrong type")
     return slice(*[None if is_none(part) else _integer(tracer, part) for part in parts])
 
 
@@ -150,20 +160,20 @@ def _get_item(tracer: Tracer, sequence: Var, key: Var, /) -> Var:
     if (looked_up := _from_table(tracer, sequence, key)) is not None:
         return looked_up
     if isinstance(sequence, List) and not isinstance(key, Slice):
-        key = operators.index(tracer, key)
+        key = _position(tracer, sequence, key)
         found = lists.last_of_opened(tracer, sequence, key)
         if found is None and lists.is_untouched(tracer, sequence):
             found = lists.outside_item(tracer, sequence, key)
         if found is not None:
             return found
-    index = _subscript(tracer, key)
+    index = _subscript(tracer, sequence, key)
     result = _for_real(tracer, operator.getitem, _layout(sequence)(_items(tracer, sequence)), index)
     return _like(tracer, sequence, result) if isinstance(index, slice) else result
 
 
 @rule(*methods(_MUTABLE, "__setitem__"), on=List, resolve=2)
 def _set_item(tracer: Tracer, twin: List, key: Var, value: Var, /) -> Var:
-    index = _subscript(tracer, key)
+    index = _subscript(tracer, twin, key)
     _edit(
         tracer,
         twin,
@@ -176,7 +186,7 @@ def _set_item(tracer: Tracer, twin: List, key: Var, value: Var, /) -> Var:
 
 @rule(*methods(_MUTABLE, "__delitem__"), on=List)
 def _delete_item(tracer: Tracer, twin: List, key: Var, /) -> Var:
-    _edit(tracer, twin, "__delitem__", _subscript(tracer, key))
+    _edit(tracer, twin, "__delitem__", _subscript(tracer, twin, key))
     return NONE
 
 
@@ -248,7 +258,10 @@ def _copy_deque(tracer: Tracer, twin: List, /) -> Result:
 
 
 def _with_integers(name: str, tracer: Tracer, twin: List, /, *numbers: Var) -> Var:
-    result = _edit(tracer, twin, name, *[_integer(tracer, number) for number in numbers])
+    given = [_integer(tracer, number) for number in numbers]
+    if name == "__imul__":
+        check_size(len(lists.items(tracer, twin)) * sum(given), twin.base)
+    result = _edit(tracer, twin, name, *given)
     return twin if name == "__imul__" else result or NONE
 
 
