@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import tracelab
 from tracelab.errors import SessionFormatError, TracelabError
 from tracelab.settings import config
 from tracelab.timeline import files, reports
@@ -28,6 +27,7 @@ from tracelab.timeline.redact import without_values
 from tracelab.timeline.snapshot import Snapshot
 from tracelab.timeline.state import State
 from tracelab.timeline.trace import Trace
+from tracelab.version import VERSION
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +40,7 @@ def _environment() -> dict[str, str]:
     libraries = ("numpy", "numba", "llvmlite", "scipy", "pandas")
     versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in libraries}
     return {
-        "tracelab": tracelab.__version__,
+        "tracelab": VERSION,
         "python": platform.python_version(),
         **{name: str(version) for name, version in versions.items() if version},
         "platform": f"{sys.platform} {platform.machine()}",
