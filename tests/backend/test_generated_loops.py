@@ -213,3 +213,9 @@ def test_a_matrix_times_its_transpose_is_symmetric(native):
     gram = compiled.check(rng.random((50, 31)))[0]
     assert (gram == gram.T).all()
     assert compiled.source.count("syrk") == 2
+
+
+def test_transposed_operands_are_read_in_squares(native):
+    compiled = native(lambda a, b: a.transpose(0, 2, 1) + b)
+    compiled.check(rng.random((2, 131, 150)), rng.random((2, 150, 131)))
+    assert "square" in compiled.source

@@ -195,12 +195,31 @@ def spin_for_ever(a, n):
     return x
 
 
+def count_far(a, n):
+    i = total = 0
+    try:
+        for _ in range(min(n, 51) - 50):
+            for i in range(1, 10**12):
+                a[0] = a[0] * 0.5 + i
+                total += 1
+    except KeyboardInterrupt:
+        return "interrupted" if i - total in (0, 1) else "in a state that it never had"
+
+
+def append_for_ever(a, n):
+    totals = []
+    for i in range(n):
+        totals.append(np.sin(np.arange(300_000) * i).sum())
+
+
 def sum_for_ever(a, n):
     return np.sin(np.arange(n // 10**9)[:, None] * 0.1 + np.arange(n // 10**9)).sum(axis=1)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it needs signals between threads")
-@pytest.mark.parametrize("function", [count_for_ever, spin_for_ever, sum_for_ever])
+@pytest.mark.parametrize(
+    "function", [count_for_ever, spin_for_ever, sum_for_ever, count_far, append_for_ever]
+)
 def test_ctrl_c_stops_a_native_loop(native, function):
     compiled = native(function, dynamic=True)
     compiled(np.zeros(1), 50)

@@ -32,6 +32,7 @@ UNARY = [
     "np.cumsum({}, axis=0)",
     "np.roll({}, 1, axis=0)",
     "({})[order]",
+    "np.sort(({}).real * 1, axis=0)",
 ]
 BINARY = [
     "({} + {})",
@@ -81,6 +82,9 @@ STATEMENTS = [
     "for i in range(k + 2): c = a + ({}).real",
     "for i in range(k + 2): a, b = b, a; a[1:] = b[:-1] != 0",
     "if a.real.sum() > 0: c = {}",
+    "for i in range(len(a)): c = a[i : i + 1] if i % 3 else c[::-1]",
+    "np.add.at(a, order // 2, a)",
+    "m = a.real > 0; c = a[m].sum() + b[m][::-1].real.cumsum().sum() + b",
 ]
 
 expressions = st.recursive(

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracelab.backend.lower import RefusedError, Tuning
 from tracelab.backend.machine import disk, host, pool
 from tracelab.backend.nodes import is_array
+from tracelab.backend.tuning import RefusedError, Tuning
 from tracelab.backend.variant import Variant
 from tracelab.graph.copies import scratch_copies
 from tracelab.graph.graph import Graph

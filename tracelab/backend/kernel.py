@@ -14,15 +14,15 @@ from tracelab.backend import autotune
 from tracelab.backend.checking import COMPILING_FAILED, diagnose
 from tracelab.backend.comparison import Difference, compare
 from tracelab.backend.floating import Floating, error_state, filters
-from tracelab.backend.layout import Layout, UnfitError, observe
-from tracelab.backend.loops.statements import Way
-from tracelab.backend.lower import RefusedError, Tuning
+from tracelab.backend.layout import Specification, UnfitError, observe
 from tracelab.backend.lower.plan import Aliases
 from tracelab.backend.machine.code import lock
 from tracelab.backend.native_calls import Draws
 from tracelab.backend.nodes import EXITS, has_hidden_effect, is_callout
+from tracelab.backend.recipe import Way
 from tracelab.backend.shelf import Shelf
-from tracelab.backend.variant import Outcome, Specification, Variant
+from tracelab.backend.tuning import RefusedError, Tuning
+from tracelab.backend.variant import Outcome, Variant
 from tracelab.errors import InternalError
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import UNDEFINED, Block, Failure, Node, Op, SideExit, values_of
@@ -33,7 +33,7 @@ from tracelab.timeline.records import KernelRecord
 Results = tuple[Any, ...]
 Runner = Callable[..., Results]
 
-_MOST_VARIANTS = 8
+_MOST_VARIANTS = 12
 _RACE_CALL = 200  # By then, a few runs against NumPy cost little in comparison.
 _MOST_FAILURES = 8  # After so many, a kernel that fails on most calls is retired.
 # On its first calls, a kernel that writes to this few bytes keeps a copy. If it raises a
@@ -246,7 +246,8 @@ class Kernel:
         read = {place: each.type for place, each in enumerate(body.params) if each in self._read}
         types = [read.get(place) for place in range(len(args))]
         arrays = [type if isinstance(type, ArrayType) else None for type in types]
-        layouts: list[Layout | None] = observe(arrays, args, self._written, exact=not self.variants)
+        latest = self.variants[-1].specification.layouts if self.variants else None
+        layouts = observe(arrays, args, self._written, latest)
         numbers = {place: args[place] for place in read if isinstance(read[place], ScalarType)}
         for place, number in numbers.items():
             if number is not UNDEFINED and type(number) is not read[place].cls:  # type: ignore[union-attr]

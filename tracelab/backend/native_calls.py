@@ -104,6 +104,11 @@ class NativeCall(NamedTuple):
             return _ndim(self.operands["a"]) > 1 and self.operands["axis"] is not None
         return self.name in ("at", "bincount")
 
+    @property
+    def joins_kernel(self) -> bool:
+        """Whether, outside a loop, it at least does not pay to end a kernel for it."""
+        return self.gains_alone or self.name in ("solve", "inv", "cholesky", "det")
+
 
 def native_call(node: Node) -> NativeCall | None:
     """What the node calls, if that has a native form. Lowering may still refuse its operands."""

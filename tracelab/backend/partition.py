@@ -78,7 +78,7 @@ class Partition:
                 return reason if each is node else f"it holds a step that runs in NumPy: {reason}"
             if self._host.options.check and has_hidden_effect(each):
                 return "`check=True` runs a kernel several times, which this call cannot be"
-        if (call := native_call(node)) and not call.gains_alone:
+        if (call := native_call(node)) and not call.joins_kernel:
             return f"`{node.attrs['function'].__name__}` gains nothing outside a native loop"
         if jumps_out(node):
             return "it leaves a loop that runs in Python"
@@ -170,8 +170,10 @@ def _callouts(node: Node) -> set[Node]:
 
 def _gain(node: Node) -> int:
     """Roughly what a node gains by being native, against the cost of calling a kernel."""
-    if node.op in LOOPS or native_call(node):
+    if node.op in LOOPS:
         return _WORTHWHILE
+    if call := native_call(node):
+        return _WORTHWHILE if call.gains_alone else _WORTHWHILE // 4
     if node.op in _BOOKKEEPING:
         return 0
     if not any(map(is_array, (*node.args, *node.results))):

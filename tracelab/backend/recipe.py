@@ -1,17 +1,22 @@
-"""Rebuilds the graph's values from the words that a kernel saved as it left."""
+"""A kernel's ways out, and how the graph's values are rebuilt from the words that it saved."""
 
 from __future__ import annotations
 
 import ctypes
+import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tracelab.graph.evaluator import generate
 from tracelab.graph.ir import UNDEFINED, Block, Node, Op, Value
+from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ScalarType
+
+if TYPE_CHECKING:
+    from tracelab.backend.loops.expr import Expr
 
 WORD = 16  # Bytes: room for a complex number.
 LONG_RUN = 16  # Beside NumPy's floating-point flags: the kernel ran for a noticeable time.
@@ -80,7 +85,8 @@ def _view(base: Any, data: int, shape: list[int], strides: list[int]) -> Any:
     else:
         first = np.lib.stride_tricks.as_strided(base, (2,), (data - start,))[1:]
         view = np.lib.stride_tricks.as_strided(first, shape, strides)
-    view.flags.writeable = base.flags.writeable
+    if not base.flags.writeable:
+        view.flags.writeable = False
     return view
 
 
@@ -113,3 +119,40 @@ class Recipe:
             return self._replay(*collected, *given)
         with np.errstate(all="ignore"):
             return self._replay(*collected, *given)
+
+
+class PythonCall(NamedTuple):
+    """A node that Python runs for a kernel, given what that holds, and the views to make first."""
+
+    node: Node
+    held: list[Value]
+    views: list[Node]
+
+    def function(self) -> Callable[..., Any]:
+        node, held, views = self
+        function: Callable[..., Any] = node.attrs["function"]
+        if function is list.append and list(map(id, held)) == list(map(id, node.args)):
+            return function
+        # The evaluator checks the results, and gives warnings the user's line.
+        returned = Node(-1, Op.RETURN, node.results)
+        return generate(function_name(function), Block(tuple(held), [*views, node, returned]))
+
+
+class Way(enum.Enum):
+    """Why a kernel stopped."""
+
+    MISS = enum.auto()  # Its arguments are not laid out as it assumes. It has done nothing.
+    RETURN = enum.auto()
+    EXIT = enum.auto()  # It reached an exit of the graph.
+    FAIL = enum.auto()  # It cannot go on, and hands back at the checkpoint in force.
+
+
+@dataclass(eq=False)
+class Exit:
+    """A way out. It saves `words`, from which `recipe` rebuilds the graph's values."""
+
+    way: Way
+    number: int | None = None  # Of the graph's exit. None: the checkpoint before the kernel.
+    words: list[Expr] = field(default_factory=list)
+    roots: frozenset[Any] = frozenset()  # Of the memory that the words point into.
+    recipe: Recipe | None = None

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import pickle
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tracelab.backend import machine
+
+if TYPE_CHECKING:
+    from tracelab.backend.layout import Specification
 
 
 @dataclass
 class History:
     """The decisions of one kernel. They depend on the order of its calls, so they are kept."""
 
-    variants: list[Any] = field(default_factory=list)  # A `Specification` for each.
+    variants: list[Specification] = field(default_factory=list)
     chosen: str = ""
     timings: tuple[tuple[str, float], ...] = ()
     # Why it is not compiled any further, and the id of the node that is to blame, if one is.

@@ -3,26 +3,16 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-from tracelab.backend.codegen import entry
-from tracelab.backend.layout import Layout
-from tracelab.backend.loops.digest import digest
-from tracelab.backend.loops.statements import Exit
-from tracelab.backend.loops.text import text_of
-from tracelab.backend.lower import Tuning, lower
+from tracelab.backend.layout import Specification
 from tracelab.backend.machine.code import compile_module, lock
+from tracelab.backend.recipe import Exit
+from tracelab.backend.summary import ENTRY, Stored
 from tracelab.graph.ir import UNDEFINED, Block, SideExit
-
-
-class Specification(NamedTuple):
-    """All that a variant takes from the arguments that it is built for."""
-
-    layouts: Sequence[Layout | None]
-    numbers: dict[int, Any]
-    tuning: Tuning
 
 
 class Outcome(NamedTuple):
@@ -47,19 +37,26 @@ class Variant:
     ) -> None:
         start = time.perf_counter()
         self.specification = layouts, numbers, tuning = specification
-        parameters = ", ".join(
-            f"{param.name}: {param.type.dtype}{layout}" if layout else f"{param.name}: {param.type}"  # type: ignore[union-attr]
-            for param, layout in zip(body.params, layouts, strict=True)
-        )
+
+        @functools.cache
+        def build() -> Any:
+            building = importlib.import_module("tracelab.backend.building")
+            return building.Build(body, specification, written)
+
+        # Of the numbers, only ints steer the lowering.
+        hints = {place: number for place, number in numbers.items() if type(number) is int}
+        stored = Stored(body, name, layouts, hints, written, tuning) if use_disk_cache else None
         with lock:
-            program = lower(body, layouts, numbers, written, tuning)
-            self.source = text_of(program, f"def {name}({parameters}):")
-            self.key = digest(program, tuning.threads)
-            build = functools.partial(entry.module_of, program, tuning.threads)
-            self.code = compile_module(build, self.key, use_disk_cache)
-        handler = functools.partial(_outcome, program.exits)
+            if not (summary := stored and stored.read()):
+                summary = build().summary(name)
+                if stored:
+                    stored.write(summary)
+            self.key, self.source = summary.key, summary.source
+            self.code = compile_module(lambda: build().module(), self.key, use_disk_cache)
+        handler = functools.partial(_outcome, summary.exits)
+        calls = tuple(call.function() for call in summary.calls)
         self.run: Callable[..., Any] = functools.partial(
-            self.code.builtin(entry.NAME), handler, UNDEFINED, tuple(program.calls)
+            self.code.builtin(ENTRY), handler, UNDEFINED, calls
         )
         self.seconds = time.perf_counter() - start
 

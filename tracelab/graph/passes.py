@@ -35,8 +35,71 @@ _PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))
 
 def simplify(body: Block) -> None:
     """Drop needless checkpoints, then all that nothing depends on. The inputs stay as they are."""
+    _stop_carrying(body)
     prune_checkpoints(body)
     _Liveness(body).sweep(body, (), ())
+
+
+def _stop_carrying(body: Block) -> None:
+    """Use the original wherever a loop or a branch only hands a value on, as after `a += b`."""
+    sources: dict[Value, list[Any]] = defaultdict(list)
+
+    homes: dict[Value, tuple[Block, ...]] = {}
+
+    def scan(blocks: tuple[Block, ...], results: Sequence[Value], loop: Node | None) -> None:
+        homes.update(dict.fromkeys(blocks[-1].params, blocks))
+        for node in blocks[-1].nodes:
+            homes.update(dict.fromkeys(node.results, blocks))
+            flows: list[tuple[Sequence[Any], Sequence[Value]]] = []
+            if node.op in LOOPS:
+                params, initial = carried_by(node)
+                flows = [(initial, params), (params, node.results)]
+            elif node.op is Op.YIELD:
+                flows = [(node.args, results)]
+            elif loop and node.op in _PASSING:
+                flows = [(node.args, loop.results if node.op is Op.BREAK else carried_by(loop)[0])]
+            for given, targets in flows:
+                for source, target in zip(given, targets, strict=True):
+                    sources[target].append(source)
+            for inner in node.blocks:
+                scan((*blocks, inner), node.results, node if node.op in LOOPS else loop)
+
+    scan((body,), (), None)
+    originals = {value: _only_origin(value, sources) for value in sources}
+    # What one arm makes is not seen outside it, even if the other arm never gets there.
+    same = {
+        value: original
+        for value, original in originals.items()
+        if original and homes[original] == homes[value][: len(homes[original])]
+    }
+    for node in body.walk() if same else ():
+        node.args = _replaced(node.args, same)
+
+
+def _only_origin(value: Value, sources: dict[Value, list[Any]]) -> Value | None:
+    """The one array that all paths pass on as `value`."""
+    if not isinstance(value.type, ArrayType):
+        return None
+    pending, seen = [value], {value}
+    origins: list[Any] = []
+    while pending:
+        for source in sources[pending.pop()]:
+            if type(source) is not Value or source not in sources:
+                origins.append(source)
+            elif source not in seen:
+                seen.add(source)
+                pending.append(source)
+    alike = len(set(map(id, origins))) == 1
+    return origins[0] if alike and type(origins[0]) is Value else None
+
+
+def _replaced(operand: Any, same: dict[Value, Value]) -> Any:
+    kind = type(operand)
+    if kind is tuple or kind is list:
+        return kind([_replaced(item, same) for item in operand])
+    if kind is dict:
+        return {key: _replaced(item, same) for key, item in operand.items()}
+    return same.get(operand, operand) if kind is Value else operand
 
 
 def is_removable(node: Node) -> bool:

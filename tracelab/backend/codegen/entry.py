@@ -24,7 +24,6 @@ from tracelab.backend.loops.expr import INT_MAX, POINTER, Expr, Var, product
 from tracelab.backend.loops.statements import (
     Allocate,
     Callout,
-    Exit,
     Guard,
     Invoke,
     Leave,
@@ -33,7 +32,6 @@ from tracelab.backend.loops.statements import (
     Release,
     Spread,
     Storage,
-    Way,
     buffers,
     statements,
 )
@@ -54,9 +52,9 @@ from tracelab.backend.machine.emitting import (
     stack_array,
     stack_slot,
 )
-from tracelab.backend.recipe import LONG_RUN, WORD
+from tracelab.backend.recipe import LONG_RUN, WORD, Exit, Way
+from tracelab.backend.summary import ENTRY
 
-NAME = "kernel"
 _OWN_ARGUMENTS = 3
 _REPORTED = elements.DIVIDE | elements.OVERFLOW | elements.INVALID
 
@@ -78,7 +76,7 @@ def _missing(var: Var) -> None:
 
 class _Kernel(Function):
     def __init__(self, module: ir.Module, program: Program, threads: bool) -> None:
-        function = ir.Function(module, capi.FASTCALL, NAME)
+        function = ir.Function(module, capi.FASTCALL, ENTRY)
         super().__init__(function, Hints(module, buffers(program.body)), _missing)
         self._program, self._threads = program, threads
         self._exits: dict[Exit, ir.Block] = {}

@@ -82,7 +82,8 @@ def _wrapper(
     function = ir.Function(
         module, ir.FunctionType(output, inputs), name + f".{lanes}" * (lanes > 1)
     )
-    function.linkage = "internal"
+    # LLVM would drop a constant parameter of an internal function, and then find no vector form.
+    function.linkage = "weak"
     add_attributes(function, "noinline", *PURE)
     builder = ir.IRBuilder(function.append_basic_block())
     slots = [stack_slot(builder, memory_type(type) if lanes == 1 else output) for type in types]

@@ -40,7 +40,7 @@ def from_libm(name: str, *args: Term) -> Term:
 def vectorised(name: str, *args: Term) -> Term:
     """The C library's function `name`, within 4 ulp."""
     if name not in FORMULAS or not host.has_fma():
-        return from_libm(name, *args)
+        return _exactly(name, *args)
     first = args[0]
     function = _declaration(first.builder.module, name, first.width, len(args))
     return first.wrap(first.builder.call(function, [arg.value for arg in args]))
@@ -139,6 +139,8 @@ def _define(module: ir.Module, name: str, formula: Formula, type: ir.Type, lanes
 
 
 def _exactly(name: str, *args: Term) -> Term:
+    if name == "inverse_root_cubed":
+        return from_libm("pow", args[0], args[0].like(-1.5))
     if not name.startswith("cexp"):
         return from_libm(name, *args)
     # Outside Windows, a complex double is passed and returned as its two parts.

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var
-from tracelab.backend.loops.statements import Exit, Line, Program
+from tracelab.backend.loops.statements import Line, Program
+from tracelab.backend.recipe import Exit
 from tracelab.graph.ir import Value
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ScalarType
@@ -18,7 +19,7 @@ from tracelab.graph.types import ScalarType
 
 def digest(program: Program, *settings: object) -> str:
     writer = _Writer()
-    writer.lines.append(writer.text([program, *settings]))
+    writer.lines.append(writer.text([dataclasses.replace(program, calls=[]), *settings]))
     return hashlib.sha256("\n".join(writer.lines).encode()).hexdigest()
 
 

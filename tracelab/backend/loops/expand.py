@@ -43,7 +43,7 @@ from tracelab.backend.loops.statements import (
     While,
     Write,
 )
-from tracelab.backend.loops.tiles import swept
+from tracelab.backend.loops.tiles import in_squares, swept
 
 # Vector lanes add this many bytes of a sum before the total is carried on without loss. With
 # four 32-byte accumulators, each lane adds 16 numbers in a row, as each of NumPy's does.
@@ -60,6 +60,9 @@ def expand(body: Body, *, looping: bool = False, spread: bool = False) -> Body:
     for statement in body:
         if isinstance(statement, Sweep):
             out += expand(swept(statement))
+            continue
+        if isinstance(statement, Map) and not spread and (squares := in_squares(statement)):
+            out += expand(squares)
             continue
         if isinstance(statement, Map):
             _map(statement, out, looping, spread)

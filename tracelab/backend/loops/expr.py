@@ -7,7 +7,9 @@ overlap a matter of subtraction, whether sizes are constants or not.
 from __future__ import annotations
 
 import enum
+import functools
 import itertools
+import operator
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -42,6 +44,7 @@ class Kind(enum.Enum):
 
 
 _serials = itertools.count()
+_serial = operator.attrgetter("serial")
 _interned: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()
 
 
@@ -66,25 +69,16 @@ class Expr:
         return self.detail if self.kind is Kind.CONST else None
 
     def __add__(self, other: Expr | int) -> Expr:
-        total = terms(self)
-        for monomial, coefficient in terms(index(other)).items():
-            total[monomial] = total.get(monomial, 0) + coefficient
-        return polynomial(total)
+        return polynomial(_add(terms(self), terms(index(other)), 1))
 
     def __mul__(self, other: Expr | int) -> Expr:
-        total: Terms = {}
-        for (left, a), (right, b) in itertools.product(
-            terms(self).items(), terms(index(other)).items()
-        ):
-            monomial = tuple(sorted(left + right, key=lambda factor: factor.serial))
-            total[monomial] = total.get(monomial, 0) + a * b
-        return polynomial(total)
+        return dot([self], [index(other)])
 
     def __neg__(self) -> Expr:
         return self * -1
 
     def __sub__(self, other: Expr | int) -> Expr:
-        return self + -index(other)
+        return polynomial(_add(terms(self), terms(index(other)), -1))
 
 
 class Var(Expr):
@@ -169,7 +163,14 @@ def make(kind: Kind, args: Iterable[Expr], type: ScalarType, detail: Any = None)
 
 
 def const(value: Any, of: ScalarType | None = None) -> Expr:
+    if type(value) is int and of is None:
+        return _integer(value)
     return make(Kind.CONST, (), of or ScalarType(type(value)), value)
+
+
+@functools.lru_cache(maxsize=4096)
+def _integer(value: int) -> Expr:
+    return make(Kind.CONST, (), INT, value)
 
 
 def index(value: Expr | int) -> Expr:
@@ -201,6 +202,12 @@ def terms(expr: Expr) -> Terms:
     return {(): constant, **dict(zip(map(_factors, expr.args), coefficients, strict=True))}
 
 
+def _add(total: Terms, more: Terms, factor: int) -> Terms:
+    for monomial, coefficient in more.items():
+        total[monomial] = total.get(monomial, 0) + coefficient * factor
+    return total
+
+
 def _factors(expr: Expr) -> tuple[Expr, ...]:
     return expr.args if expr.kind is Kind.PRODUCT else (expr,)
 
@@ -226,7 +233,14 @@ def product(factors: Iterable[Expr]) -> Expr:
 
 
 def dot(left: Iterable[Expr], right: Iterable[Expr]) -> Expr:
-    return sum((a * b for a, b in zip(left, right, strict=True)), ZERO)
+    total: Terms = {}
+    for x, y in zip(left, right, strict=True):
+        for (ours, a), (theirs, b) in itertools.product(terms(x).items(), terms(y).items()):
+            monomial = (
+                tuple(sorted(ours + theirs, key=_serial)) if ours and theirs else ours or theirs
+            )
+            total[monomial] = total.get(monomial, 0) + a * b
+    return polynomial(total)
 
 
 def offset(read: Expr) -> Expr:

@@ -1,27 +1,32 @@
 """Places the polls at which a kernel gives up the GIL and notices Ctrl-C.
 
 They are kept out of short and innermost loops, which they would slow down or stop from
-vectorising: the work of such a loop is counted once, before it.
+vectorising: the work of a short loop is counted once, before it, and a long one runs in stretches.
 """
 
 from __future__ import annotations
 
-from tracelab.backend.loops.bounds import highest, maximum
-from tracelab.backend.loops.expr import LONGEST, const
+import dataclasses
+
+from tracelab.backend.loops.bounds import ceil_divide, counter, guess, highest, maximum, minimum
+from tracelab.backend.loops.expr import LONGEST, ZERO, Expr, Var, const, substitute
 from tracelab.backend.loops.statements import (
     Body,
     For,
     Gemm,
     If,
+    Jump,
     Let,
     Poll,
     Spread,
     While,
     statements,
 )
+from tracelab.backend.recipe import Exit
 
 _SMALL = 1 << 14  # Work that is not worth a count of its own.
 _STATEMENT = 2  # The work of a statement on scalars.
+_BRIEF = 1 << 24  # Work that is over before anyone would wait for Ctrl-C.
 _LIGHT_TRIP = 256  # A loop over an array with trips this light ends about as soon as a copy.
 
 
@@ -38,31 +43,57 @@ def pace(body: Body) -> int:
             uncounted += max(map(pace, statement.blocks()))
         elif isinstance(statement, For | While):
             uncounted += _pace_loop(statement, out)
+            continue
         out.append(statement)
     body[:] = out
     return uncounted
 
 
-def _pace_loop(loop: For | While, before: Body) -> int:
-    trip = pace(loop.body) + 1
-    if loop.interrupt is None:
+def _pace_loop(loop: For | While, out: Body) -> int:
+    trip, exit = pace(loop.body) + 1, loop.interrupt
+    if exit is None:
+        out.append(loop)
         return 0
-    counted = any(isinstance(each, Poll | Spread | Gemm) for each in statements(loop.body))
-    if isinstance(loop, For) and not counted:
-        most = max(highest(loop.stop - loop.start), 0)
-        if most * trip <= _SMALL:
-            loop.interrupt = None
-            return most * trip
-        if most * trip <= _SMALL << 10 or (most <= LONGEST and trip <= _LIGHT_TRIP):
-            loop.interrupt = None
-            before.append(Poll(maximum(loop.stop - loop.start, 0) * trip))
-            return 0
-    # After the variables that the trip starts with, since the exit saves them.
-    needed = frozenset().union(*[word.free for word in loop.interrupt.words])
+    # A trip starts by defining the variables that the exit saves.
+    needed = frozenset().union(*[word.free for word in exit.words])
     defined = [
         place + 1
         for place, statement in enumerate(loop.body)
         if isinstance(statement, Let) and statement.var in needed
     ]
-    loop.body.insert(max(defined, default=0), Poll(const(trip), loop.interrupt))
+    start = max(defined, default=0)
+    inner = list(statements(loop.body))
+    if isinstance(loop, For) and not any(isinstance(each, Poll | Spread | Gemm) for each in inner):
+        trips = loop.stop - loop.start
+        most = max(highest(trips), 0)
+        if most * trip <= _SMALL:
+            loop.interrupt = None
+            out.append(loop)
+            return most * trip
+        over_array = most <= LONGEST and trip <= _LIGHT_TRIP and guess(trips) * trip <= _BRIEF
+        if most * trip <= _BRIEF or over_array:
+            loop.interrupt = None
+            out += [Poll(maximum(trips, 0) * trip), loop]
+            return 0
+        breaks = any(isinstance(each, Jump) and each.out for each in inner)
+        if not breaks and all(isinstance(each, Let) for each in loop.body[:start]):
+            out.append(_in_stretches(loop, trip, exit, loop.body[:start]))
+            return 0
+    loop.body.insert(start, Poll(const(trip), exit))
+    out.append(loop)
     return 0
+
+
+def _in_stretches(loop: For, trip: int, exit: Exit, prologue: Body) -> For:
+    """Before each stretch, it can leave as the first trip of that stretch would."""
+    length = max(_SMALL * 4 // trip, 1)
+    stretch = counter(ceil_divide(maximum(loop.stop - loop.start, 0), length), "stretch")
+    start = loop.start + stretch * length
+    stop = minimum(start + length, loop.stop)
+    values: dict[Var, Expr] = {loop.var: start}
+    for statement in prologue:
+        assert isinstance(statement, Let)
+        values[statement.var] = substitute(statement.value, values)
+    early = dataclasses.replace(exit, words=[substitute(word, values) for word in exit.words])
+    body: Body = [Poll((stop - start) * trip, early), For(loop.var, start, stop, loop.body)]
+    return For(stretch, ZERO, stretch.extent, body)

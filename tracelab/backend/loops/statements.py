@@ -3,31 +3,11 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var, walk
-
-
-class Way(enum.Enum):
-    """Why a kernel stopped."""
-
-    MISS = enum.auto()  # Its arguments are not laid out as it assumes. It has done nothing.
-    RETURN = enum.auto()
-    EXIT = enum.auto()  # It reached an exit of the graph.
-    FAIL = enum.auto()  # It cannot go on, and hands back at the checkpoint in force.
-
-
-@dataclass(eq=False)
-class Exit:
-    """A way out. It saves `words`, from which `recipe` rebuilds the graph's values."""
-
-    way: Way
-    number: int | None = None  # Of the graph's exit. None: the checkpoint before the kernel.
-    words: list[Expr] = field(default_factory=list)
-    roots: frozenset[Any] = frozenset()  # Of the memory that the words point into.
-    recipe: Any = None
+from tracelab.backend.recipe import Exit, PythonCall
 
 
 class Storage(enum.Enum):
@@ -196,7 +176,10 @@ class Poll(Statement):
 
 @dataclass(eq=False)
 class Gemm(Statement):
-    """`c = a @ b` in BLAS. Each matrix is its first element, as a READ."""
+    """`c = a @ b` in BLAS. Each matrix is its first element, as a READ.
+
+    If `n` is the constant 1, then `b` is dense and nothing is transposed.
+    """
 
     matrices: tuple[Expr, Expr, Expr]  # a, b, c
     leading: tuple[Expr, Expr, Expr]
@@ -248,7 +231,7 @@ class Program:
     # What it returns, if that is only numbers and new arrays; else its last exit has a recipe.
     results: list[Expr] | None
     exits: list[Exit]  # All that it can take. The first is the checkpoint before the kernel.
-    calls: list[Callable[..., Any]]
+    calls: list[PythonCall]
     aligned: bool  # Otherwise an element may lie at any address.
 
 

@@ -9,7 +9,6 @@ from tracelab.backend.loops.statements import (
     Allocate,
     Body,
     Callout,
-    Exit,
     For,
     Gemm,
     Guard,
@@ -25,10 +24,10 @@ from tracelab.backend.loops.statements import (
     Spread,
     Statement,
     Syrk,
-    Way,
     While,
     Write,
 )
+from tracelab.backend.recipe import Exit, Way
 from tracelab.graph import syntax
 from tracelab.graph.syntax import ATOM, COMPARE, NOT, PRODUCT, SUM, Expression
 
@@ -126,7 +125,7 @@ class _Printer:
         raise AssertionError(statement)
 
     def leave(self, exit: Exit) -> str:
-        if exit.way is Way.RETURN:
+        if exit.way is Way.RETURN and exit.recipe:
             return f"return {', '.join(map(repr, exit.recipe.outputs))}".rstrip()
         number = "" if exit.number is None else exit.number
         return f"{'leave' if exit.way is Way.EXIT else 'hand_back'}({number})"

@@ -1,11 +1,11 @@
-"""Reductions across rows, with a kept axis as the innermost loop."""
+"""Loops in tiles: reductions across rows, with a kept axis innermost, and transpositions."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
 
-from tracelab.backend.loops.access import SPREAD_WORK, work
+from tracelab.backend.loops.access import SPREAD_WORK, counters_in, strides_along, work
 from tracelab.backend.loops.bounds import (
     ceil_divide,
     counter,
@@ -24,6 +24,7 @@ from tracelab.backend.loops.expr import (
     Var,
     const,
     product,
+    reads,
     substitute,
 )
 from tracelab.backend.loops.folds import combine, identity
@@ -40,6 +41,7 @@ from tracelab.backend.loops.statements import (
 )
 
 _TILE_BYTES = 24576  # It stays in the first-level cache.
+_SQUARE = 32
 _JAM = 4  # Rows added to a tile in one pass.
 
 
@@ -96,6 +98,34 @@ def swept(sweep: Sweep) -> Body:
     if narrow:
         body.append(Map((lane,), (sweep.partial,), (total,)))
     return [Spread(part, part.extent, work([row, lane], [item, *sweep.values]), body)]
+
+
+def in_squares(nest: Map) -> Body | None:
+    """A large nest that reads or writes some array transposed, cut into squares for the cache."""
+    if nest.ordered or len(nest.variables) < 2 or counters_in(nest.values):
+        return None
+    *others, inner = nest.variables
+    accesses = reads([*nest.targets, *nest.values])
+    crossed = [
+        access
+        for access, stride in zip(accesses, strides_along(inner, accesses), strict=True)
+        if stride >= _SQUARE
+    ]
+    across = next((var for var in reversed(others) if 1 in strides_along(var, crossed)), None)
+    if across is None or min(guess(var.extent) for var in (across, inner)) < 4 * _SQUARE:
+        return None
+    blocks = {var: counter(ceil_divide(var.extent, _SQUARE), "square") for var in (across, inner)}
+    outer = [blocks.get(var, var) for var in nest.variables]
+    job = counter(product(var.extent for var in outer), "job")
+    body: Body = []
+    values, lanes = digits(job, outer, body), []
+    for var, block in blocks.items():
+        start = values.pop(block) * _SQUARE
+        lanes.append(counter(maximum(minimum(_SQUARE, var.extent - start), 0), var.name))
+        values[var] = start + lanes[-1]
+    moved = functools.partial(substitute, values=values)
+    body.append(Map(tuple(lanes), tuple(map(moved, nest.targets)), tuple(map(moved, nest.values))))
+    return [Spread(job, job.extent, work(nest.variables, [*nest.targets, *nest.values]), body)]
 
 
 def digits(number: Expr, variables: Sequence[Var], out: Body) -> dict[Var, Expr]:

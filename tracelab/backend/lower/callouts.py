@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 from tracelab.backend.loops.expr import BOOL, INT, POINTER, Expr, Var, const, field_of
 from tracelab.backend.loops.statements import Callout, Poll
-from tracelab.backend.lower.context import Lowering, RefusedError
+from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.exits import held_and_replayed
-from tracelab.graph.evaluator import generate
-from tracelab.graph.ir import Block, Node, Op, Value
+from tracelab.backend.recipe import PythonCall
+from tracelab.backend.tuning import RefusedError
+from tracelab.graph.ir import Node, Value
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ScalarType
 
@@ -19,17 +17,12 @@ _WORK = 200  # At least. What takes much longer looks for signals itself.
 
 def callout(lowering: Lowering, node: Node) -> None:
     held, views = held_and_replayed(lowering, node.args)
-    function: Callable[..., Any] = node.attrs["function"]
-    name = function_name(function)
-    if function is not list.append or list(map(id, held)) != list(map(id, node.args)):
-        # The evaluator checks the results, and gives warnings the user's line.
-        returned = Node(-1, Op.RETURN, node.results)
-        function = generate(name, Block(tuple(held), [*views, node, returned]))
+    name = function_name(node.attrs["function"])
     args = tuple(_object(lowering, value) for value in held)
     results = Var("called", POINTER)
     lowering.emit(Poll(const(_WORK)))
     lowering.emit(Callout(results, name, len(lowering.calls), args, lowering.way_out()))
-    lowering.calls.append(function)
+    lowering.calls.append(PythonCall(node, held, views))
     for place, value in enumerate(node.results):
         result = field_of(results, "item", POINTER, place)
         if isinstance(value.type, ScalarType):

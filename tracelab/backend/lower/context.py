@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from tracelab.backend.loops.access import by_stride, collide, counters_in, is_costly
@@ -35,7 +34,6 @@ from tracelab.backend.loops.expr import (
 from tracelab.backend.loops.statements import (
     Allocate,
     Body,
-    Exit,
     For,
     Guard,
     If,
@@ -46,35 +44,19 @@ from tracelab.backend.loops.statements import (
     Poll,
     Statement,
     Storage,
-    Way,
 )
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.operations import assign, convert, fails
 from tracelab.backend.lower.plan import Plan
+from tracelab.backend.nodes import target_of_write
+from tracelab.backend.recipe import Exit, PythonCall, Way
+from tracelab.backend.tuning import RefusedError, Tuning
 from tracelab.graph.ir import Node, Op, Value
 from tracelab.graph.types import ArrayType, ScalarType
 
 _STACK_ARRAY, _STACK_TOTAL = 2048, 32768  # Bytes.
 _COMPUTED = (Kind.ELEMENT, Kind.FOLD, Kind.PRIMITIVE)
-
-
-class RefusedError(Exception):
-    """A node turned out not to fit in a kernel, with the layouts at hand."""
-
-    def __init__(self, reason: str, node: Node | None = None) -> None:
-        super().__init__(reason)
-        self.node = node
-
-
-@dataclass(frozen=True)
-class Tuning:
-    """The choices that autotuning may make differently."""
-
-    threads: bool = True
-    blas: bool | None = None  # For products of matrices. None: by their size.
-    tiled: bool | None = None  # For reductions that keep an axis. None: by their strides.
-    fuse: bool = True  # Neighbouring nests.
 
 
 Rule = Callable[["Lowering", Node], Array | Expr | None]
@@ -90,8 +72,11 @@ def lowers(*ops: Op) -> Callable[[Rule], Rule]:
 
 
 class Lowering:
-    def __init__(self, plan: Plan, inputs: Sequence[Value], tuning: Tuning) -> None:
+    def __init__(
+        self, plan: Plan, inputs: Sequence[Value], tuning: Tuning, varying: set[tuple[Value, int]]
+    ) -> None:
         self.plan = plan
+        self.varying = varying  # The axes of carried arrays whose length may change.
         self.inputs = {value: place for place, value in enumerate(inputs)}
         self.tuning = tuning
         self.values: dict[Value, Array | Expr] = {}
@@ -99,12 +84,16 @@ class Lowering:
         self.entry = Exit(Way.FAIL)
         self.exit: Exit | None = self.entry  # The checkpoint in force, unless it is unknown.
         self.jumps: list[Callable[[Node], None]] = []  # For the loops around, innermost last.
-        self.calls: list[Callable[..., Any]] = []  # What its `Callout` statements call.
+        self.calls: list[PythonCall] = []  # What its `Callout` statements call.
         self.aligned = True  # All its arguments are.
+        self.shared_masks: set[Expr] = set()  # Those that several arrays are selected by.
+        # Where they are true, by mask and length, for as long as that holds.
+        self._selections: dict[tuple[Expr, Expr], Array] = {}
         self._stack = 0
         self._line = 0
 
     def run(self, nodes: Sequence[Node]) -> None:
+        self._selections.clear()
         for node in nodes:
             if node.origin.line != self._line and node.op is not Op.CHECKPOINT:
                 self._line = node.origin.line
@@ -115,6 +104,14 @@ class Lowering:
             except RefusedError as refusal:
                 refusal.node = refusal.node or node
                 raise
+            self._forget_selections(node)
+
+    def _forget_selections(self, node: Node) -> None:
+        target = target_of_write(node)
+        for key in list(self._selections) if target or node.blocks else ():
+            roots = [read.detail.roots for read in reads(key)]
+            if not target or not all(map(self.plan.roots[target].isdisjoint, roots)):
+                del self._selections[key]
 
     def define(self, value: Value, result: Array | Expr) -> None:
         if isinstance(value.type, ScalarType):
@@ -282,7 +279,7 @@ class Lowering:
 
     def materialise(self, array: Array, site: Value | None = None) -> Array:
         if array.mask is not None:
-            return self._compact(array, array.mask, site)
+            return self._select(array, array.mask, site)
         target = self.allocate(array.shape, array.element.type, arrays.order_of(array), site)
         self.fill(target, array.element)
         return target
@@ -296,6 +293,16 @@ class Lowering:
         total = fold("add", chosen, by_stride(variables, [chosen]), INT) if variables else chosen
         most = product(array.shape[: array.lead])
         return self.let(self.settle(total, []), "count", low=0, high=most, hint=guess(most) // 2)
+
+    def _select(self, array: Array, mask: Expr, site: Value | None) -> Array:
+        """Compact a masked array. A shared mask is scanned once, for the places that it picks."""
+        if mask not in self.shared_masks or len(array.shape) > 1:
+            return self._compact(array, mask, site)
+        key, (axis,) = (mask, array.shape[0]), arrays.axes(array.shape)
+        if key not in self._selections:
+            self._selections[key] = self._compact(with_element(array, axis), mask, None)
+        places = self._selections[key]
+        return self.materialise(arrays.computed(places.shape, array.at([places.element])), site)
 
     def _compact(self, array: Array, mask: Expr, site: Value | None) -> Array:
         count, rest = self.count(array), array.shape[array.lead :]

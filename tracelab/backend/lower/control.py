@@ -28,13 +28,15 @@ from tracelab.backend.loops.expr import (
     negate,
     select,
 )
-from tracelab.backend.loops.statements import For, If, Jump, Leave, Let, Way, While
+from tracelab.backend.loops.statements import For, If, Jump, Leave, Let, While
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.context import Lowering, RefusedError, lowers
+from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.exits import exit_with
 from tracelab.backend.nodes import element_type, is_array, walk
-from tracelab.graph.ir import UNDEFINED, Node, Op, Value, carried_by
+from tracelab.backend.recipe import Way
+from tracelab.backend.tuning import RefusedError
+from tracelab.graph.ir import LOOPS, UNDEFINED, Node, Op, Value, carried_by
 from tracelab.graph.types import ArrayType
 
 _RANGE = 2**61  # Bounds within this can be subtracted without overflow.
@@ -50,10 +52,12 @@ class _Slot:
         if not isinstance(value.type, ArrayType):
             self._parts = [Var(value.name, element_type(value), mutable=True)]
             return
-        self._dims = value.type.shape
+        # The lengths that are the same on every path.
+        self._dims = [const(dim) if isinstance(dim, int) else None for dim in value.type.shape]
         self._parts = [Var(f"{value.name}_{part}", POINTER, mutable=True) for part in ("at", "of")]
         self._parts += [Var(f"{value.name}_n", mutable=True) for _ in self._dims * 2]
         self._hints = [const(64)] * len(self._dims)
+        self._assumed = [False] * len(self._dims)
 
     def set(self, source: Any, *, first: bool = False) -> None:
         """The `first` array given may be strided. All must have their axes in the same order."""
@@ -69,6 +73,8 @@ class _Slot:
             if buffer is None or not (array.whole or buffer.owner):
                 raise RefusedError("it passes on what may be a view or a copy", self._node)
             self._accept(array)
+            if self._node.op in LOOPS:
+                self._compare_shape(array, first)
             start = buffer.pointer if array.whole else arrays.address(array)
             strides = buffer.strides if array.whole else arrays.strides_of(array)
             self._assign([start, buffer.owner or NULL, *array.shape, *strides])
@@ -81,6 +87,14 @@ class _Slot:
         if not (same if self._strided else arrays.is_contiguous(array, self._order)):
             raise RefusedError("the layout of an array depends on the path", self._node)
 
+    def _compare_shape(self, array: Array, first: bool) -> None:
+        varying = self._lowering.varying
+        for axis, length in enumerate(array.shape):
+            if first and self._dims[axis] is None and (self._value, axis) not in varying:
+                self._dims[axis], self._assumed[axis] = length, True
+            elif self._assumed[axis] and length is not self._dims[axis]:
+                varying.add((self._value, axis))
+
     def _assign(self, values: Sequence[Expr]) -> None:
         for place, (part, value) in enumerate(zip(self._parts, values, strict=True)):
             if place < 2 or not self._is_known(place - 2):
@@ -88,7 +102,7 @@ class _Slot:
 
     def _is_known(self, place: int) -> bool:
         if place < len(self._dims):
-            return isinstance(self._dims[place], int)
+            return self._dims[place] is not None
         return self._order is not None and not self._strided
 
     def get(self, value: Value, apart: Sequence[Var] = ()) -> Array | Expr:
@@ -99,9 +113,7 @@ class _Slot:
         pointer, owner = Var(value.name, POINTER), Var(f"{value.name}_array", POINTER)
         self._lowering.body += [Let(pointer, self._parts[0]), Let(owner, self._parts[1])]
         shape = tuple(
-            const(dim)
-            if isinstance(dim, int)
-            else let(part, "n", low=0, high=LONGEST, hint=guess(hint))
+            dim or let(part, "n", low=0, high=LONGEST, hint=guess(hint))
             for dim, part, hint in zip(self._dims, self._parts[2:], self._hints, strict=False)
         )
         order = self._order = self._order or list(range(ndim))

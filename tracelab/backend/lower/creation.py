@@ -9,11 +9,12 @@ from tracelab.backend.loops.expr import LONGEST, ZERO, Expr, const
 from tracelab.backend.loops.statements import Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.context import Lowering, RefusedError, lowers
+from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.control import trips
 from tracelab.backend.lower.elementwise import named_order
 from tracelab.backend.lower.operations import convert
 from tracelab.backend.nodes import element_type, is_array
+from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.types import ArrayType
 

@@ -31,12 +31,13 @@ from tracelab.backend.loops.expr import (
 from tracelab.backend.loops.statements import Let, Poll, Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.context import Lowering, RefusedError
+from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.operations import calculate, convert, predicate, ufunc
 from tracelab.backend.lower.views import target_of
 from tracelab.backend.native_calls import NativeCall
 from tracelab.backend.nodes import element_type, is_array
 from tracelab.backend.routines import streams
+from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Value
 from tracelab.graph.types import ArrayType, ScalarType
 

@@ -6,10 +6,9 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from tracelab.backend.loops.expr import NULL, POINTER, Expr
-from tracelab.backend.loops.statements import Exit, Way
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.context import Lowering
-from tracelab.backend.recipe import Recipe, SavedArray, SavedNumber, SavedObject
+from tracelab.backend.recipe import Exit, Recipe, SavedArray, SavedNumber, SavedObject, Way
 from tracelab.graph.ir import Node, Value, values_in
 
 

@@ -11,11 +11,12 @@ from tracelab.backend.loops.bounds import equal, within
 from tracelab.backend.loops.expr import INT, ONE, ZERO, Expr, negate, reads, select
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.context import Lowering, RefusedError, lowers
+from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.elementwise import is_aligned
 from tracelab.backend.lower.operations import convert, ufunc
 from tracelab.backend.lower.views import fitted, sliced, target_of, wrapped
 from tracelab.backend.nodes import element_type, is_array
+from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.syntax import is_whole
 
@@ -43,7 +44,14 @@ def _masked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array | N
     if len(rest) > 1 and rest != list(range(lead, array.ndim)):
         return None  # NumPy would keep the order of the other axes.
     chosen = mask.at(arrays.axes(array.shape)[:lead])
-    return Array(array.shape, array.element, array.steps, mask=chosen, lead=lead)
+    if sum(user.op is Op.GATHER for user in lowering.plan.users[index[0]]) > 1:
+        lowering.shared_masks.add(chosen)
+    # The lengths are equal. With the mask's, all that it selects from have the same.
+    shape = [
+        own if own.value is not None else length
+        for own, length in zip(array.shape, mask.shape, strict=False)
+    ]
+    return Array((*shape, *array.shape[lead:]), array.element, array.steps, mask=chosen, lead=lead)
 
 
 def picked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array:

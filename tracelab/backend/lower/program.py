@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 from tracelab.backend.layout import Layout
@@ -26,15 +26,30 @@ from tracelab.backend.loops.expr import (
 )
 from tracelab.backend.loops.fuse import drop_unread, fuse, release_early
 from tracelab.backend.loops.pace import pace
-from tracelab.backend.loops.statements import Exit, Leave, Program, Way, exit_of, statements
-from tracelab.backend.lower import arrays
+from tracelab.backend.loops.statements import Body, Leave, Program, exit_of, statements
+from tracelab.backend.lower import (  # noqa: F401 - most are only for the rules that they register
+    arrays,
+    calls,
+    control,
+    creation,
+    elementwise,
+    indexing,
+    products,
+    reductions,
+    searches,
+    solvers,
+    sorts,
+    views,
+)
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.context import Lowering, Tuning
+from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.exits import exit_with
 from tracelab.backend.lower.plan import Plan
 from tracelab.backend.nodes import element_type
+from tracelab.backend.recipe import Exit, Way
+from tracelab.backend.tuning import RefusedError, Tuning
 from tracelab.graph.ir import Block, Value
-from tracelab.graph.types import ArrayType, Dim, ObjectType
+from tracelab.graph.types import ArrayType, ObjectType
 
 
 def lower(
@@ -48,26 +63,24 @@ def lower(
     given = {place: layout for place, layout in enumerate(layouts) if layout}
     groups = {body.params[place]: layout.group for place, layout in given.items()}
     longest = max([length for each in given.values() for length in each.lengths], default=64)
-    lowering = Lowering(Plan(body, groups, longest), body.params, tuning)
-    lowering.aligned = all(layout.aligned for layout in given.values())
+    plan = Plan(body, groups, longest)
     arguments = [Var(f"arg{place}", POINTER) for place in range(len(body.params))]
-
-    lowering.exit = Exit(Way.MISS)
-    sizes: dict[Dim, Expr] = {}
-    for place, (value, argument) in enumerate(zip(body.params, arguments, strict=True)):
-        if place in given:
-            lowering.values[value] = _array(
-                lowering, value, argument, given[place], place in written, sizes
-            )
-        elif isinstance(value.type, ObjectType):
-            lowering.values[value] = argument
-        elif place in numbers:
-            lowering.values[value] = _number(lowering, value, argument, numbers[place])
-    _keep_apart(lowering, {body.params[place] for place in written}, groups)
-    checks, lowering.body, lowering.exit = lowering.body, [], lowering.entry
-
     *nodes, last = body.nodes
-    lowering.run(nodes)
+    varying: set[tuple[Value, int]] = set()
+    # A carried array is taken to keep its shape, until lowering its loop has shown otherwise.
+    while True:
+        lowering = Lowering(plan, body.params, tuning, varying)
+        lowering.aligned = all(layout.aligned for layout in given.values())
+        checks = _unpack(lowering, arguments, given, numbers, written)
+        _keep_apart(lowering, {body.params[place] for place in written}, groups)
+        lowering.body, lowering.exit, known = [], lowering.entry, len(varying)
+        try:
+            lowering.run(nodes)
+        except RefusedError:
+            if len(varying) == known:
+                raise
+        if len(varying) == known:
+            break
     lowering.emit(Leave(exit_with(lowering, Way.RETURN, None, last.args)))
     if tuning.fuse:
         fuse(lowering.body)
@@ -78,6 +91,28 @@ def lower(
     exits = dict.fromkeys([lowering.entry, *filter(None, map(exit_of, statements(final)))])
     results = _results(lowering, last.args)
     return Program(arguments, checks, final, results, list(exits), lowering.calls, lowering.aligned)
+
+
+def _unpack(
+    lowering: Lowering,
+    arguments: Sequence[Var],
+    layouts: dict[int, Layout],
+    numbers: dict[int, Any],
+    written: Collection[int],
+) -> Body:
+    lowering.exit = Exit(Way.MISS)
+    sizes: dict[Hashable, Expr] = {}
+    for value, place in lowering.inputs.items():
+        argument = arguments[place]
+        if place in layouts:
+            lowering.values[value] = _array(
+                lowering, value, argument, layouts[place], place in written, sizes
+            )
+        elif isinstance(value.type, ObjectType):
+            lowering.values[value] = argument
+        elif place in numbers:
+            lowering.values[value] = _number(lowering, value, argument, numbers[place])
+    return lowering.body
 
 
 def _results(lowering: Lowering, values: Sequence[Value]) -> list[Expr] | None:
@@ -106,23 +141,23 @@ def _array(
     argument: Var,
     layout: Layout,
     written: bool,
-    sizes: dict[Dim, Expr],
+    sizes: dict[Hashable, Expr],
 ) -> Array:
     assert isinstance(value.type, ArrayType)
     lowering.guard(field_of(argument, "is_array", BOOL, value.type.ndim))
     flags = (*["aligned"] * layout.aligned, *layout.contiguous, *["writeable"] * written)
     lowering.guard(field_of(argument, "has_flags", BOOL, flags))
     shape = []
-    for axis, dim in enumerate(value.type.shape):
+    for axis, (history, shortest) in enumerate(zip(layout.histories, layout.shortest, strict=True)):
         length, example = field_of(argument, "length", INT, axis), layout.lengths[axis]
         if layout.fixed[axis]:
             shape.append(const(example))
-        elif dim in sizes:
-            shape.append(sizes[dim])
+        elif history in sizes:
+            shape.append(sizes[history])
         else:
-            lowering.guard(at_most(layout.shortest, length))
-            sizes[dim] = lowering.let(length, "n", low=layout.shortest, high=LONGEST, hint=example)
-            shape.append(sizes[dim])
+            lowering.guard(at_most(shortest, length))
+            sizes[history] = lowering.let(length, "n", low=shortest, high=LONGEST, hint=example)
+            shape.append(sizes[history])
             continue
         lowering.guard(equal(length, shape[-1]))
     type = element_type(value)

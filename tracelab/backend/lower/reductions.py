@@ -52,9 +52,10 @@ from tracelab.backend.loops.statements import If, Sweep
 from tracelab.backend.loops.tiles import tiled
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.context import Lowering, RefusedError, lowers, with_element
+from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.operations import convert, fails, ufunc
 from tracelab.backend.nodes import element_type, is_array
+from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Op, Value
 
 _UNROLLED = 8  # A reduction of so few elements is written out.

@@ -37,13 +37,14 @@ from tracelab.backend.loops.statements import If, Jump, Let
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.calls import native
-from tracelab.backend.lower.context import Lowering, RefusedError, with_element
+from tracelab.backend.lower.context import Lowering, with_element
 from tracelab.backend.lower.indexing import picked, positions_of, scatter_into
 from tracelab.backend.lower.operations import calculate, convert, predicate
 from tracelab.backend.lower.reductions import reduced
 from tracelab.backend.lower.views import fitted, target_of
 from tracelab.backend.native_calls import LONGEST_ROW
 from tracelab.backend.nodes import element_type, is_array
+from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ScalarType
 

@@ -24,9 +24,10 @@ from tracelab.backend.loops.statements import If, Let, Poll
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.calls import native
-from tracelab.backend.lower.context import Lowering, RefusedError
+from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.operations import calculate, convert, predicate
 from tracelab.backend.nodes import element_type, is_array
+from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Value
 from tracelab.graph.types import ScalarType
 

@@ -30,12 +30,13 @@ from tracelab.backend.loops.tiles import digits
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.calls import native
-from tracelab.backend.lower.context import Lowering, RefusedError
+from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.operations import convert, predicate, ufunc
 from tracelab.backend.lower.views import flattened
 from tracelab.backend.native_calls import LONGEST_ROW
 from tracelab.backend.nodes import element_type
 from tracelab.backend.routines.sorting import KINDS
+from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Value
 
 _WORK = 20  # For each element.

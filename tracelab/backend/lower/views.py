@@ -33,8 +33,9 @@ from tracelab.backend.loops.expr import (
 from tracelab.backend.loops.statements import Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.context import Lowering, RefusedError, lowers
+from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.nodes import is_array
+from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Op
 
 

@@ -33,12 +33,13 @@ if hasattr(os, "register_at_fork"):
     )
 
 _loaded: dict[str, Code] = {}
-_alive: weakref.WeakValueDictionary[str, Code] = weakref.WeakValueDictionary()
+_alive: weakref.WeakSet[Code] = weakref.WeakSet()
 _shared: dict[str, Code] = {}
 _imported: dict[str, bytes] = {}
 _linking: list[Code] = []
 _library_numbers = itertools.count()
 
+_MOST_LOADED = 64  # Modules that are kept for reuse. Others last as long as their kernels.
 _METH_FASTCALL = 0x80
 
 
@@ -120,7 +121,10 @@ def compile_module(
             with compiling("compiling a kernel"):
                 text = str(source() if callable(source) else source)
                 entry = zlib.compress(marshal.dumps((*compiler.object_code(text), text)), 1)
-        code = _loaded[key] = _alive[key] = Code(key, entry, cached, use_disk_cache)
+        code = _loaded[key] = Code(key, entry, cached, use_disk_cache)
+        _alive.add(code)
+        if len(_loaded) > _MOST_LOADED:
+            del _loaded[next(iter(_loaded))]
         if use_disk_cache and not cached:
             disk.write(disk_key, entry)
         code.seconds = time.perf_counter() - start
@@ -150,8 +154,9 @@ def export_code(keys: Collection[str]) -> bytes:
     """The object code of loaded modules and of all that they link to, for `import_code`."""
     entries = {}
     with lock:
-        pending = [_alive[key] for key in keys if key in _alive]
-        if any(key not in _alive for key in keys):
+        alive = {code.key: code for code in _alive}
+        pending = [alive[key] for key in keys if key in alive]
+        if len(pending) < len(keys):
             entries.update(_imported)  # What has not been linked yet does not know what it needs.
     while pending:
         code = pending.pop()

@@ -56,8 +56,14 @@ def _run_passes(text: str, slp: bool) -> llvm.ModuleRef:
     module.data_layout = generator._data_layout
     module.verify()
     passes = generator._pass_builder(opt=3, loop_vectorize=True, slp_vectorize=slp)
-    with _loads_not_carried():
-        passes.getModulePassManager().run(module, passes)
+    manager = passes.getModulePassManager()
+    try:
+        with _loads_not_carried():
+            manager.run(module, passes)
+    finally:
+        # llvmlite itself never frees it, because another base class hides this method.
+        llvm.newpassmanagers.NewPassManager._dispose(manager)
+        manager.detach()
     return module
 
 

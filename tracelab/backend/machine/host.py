@@ -14,7 +14,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
-import tracelab
+from tracelab.version import VERSION
 
 TRIPLE: str = llvm.get_process_triple()
 IS_X86 = TRIPLE.startswith("x86_64")
@@ -49,7 +49,7 @@ def fingerprint() -> str:
         sorted(features()),
         [os.environ.get(name) for name in _NUMBA_SETTINGS],
         sys.version,
-        getattr(tracelab, "__version__", ""),
+        VERSION,
         np.__version__,
         llvmlite.__version__,
     )

@@ -1,0 +1,39 @@
+"""Lowers a kernel and emits its module. A process that finds all on disk never imports this."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from llvmlite import ir
+
+from tracelab.backend.codegen import entry
+from tracelab.backend.layout import Specification
+from tracelab.backend.loops.digest import digest
+from tracelab.backend.loops.text import text_of
+from tracelab.backend.lower.program import lower
+from tracelab.backend.nodes import element_type
+from tracelab.backend.recipe import Exit
+from tracelab.backend.summary import Summary
+from tracelab.graph.ir import Block
+
+
+class Build:
+    def __init__(self, body: Block, specification: Specification, written: Collection[int]) -> None:
+        layouts, numbers, tuning = specification
+        self._program = lower(body, layouts, numbers, written, tuning)
+        self._threads = tuning.threads
+        self._parameters = ", ".join(
+            f"{param.name}: {element_type(param)}{layout}"
+            if layout
+            else f"{param.name}: {param.type}"
+            for param, layout in zip(body.params, layouts, strict=True)
+        )
+
+    def summary(self, name: str) -> Summary:
+        program = self._program
+        source = text_of(program, f"def {name}({self._parameters}):")
+        exits = [Exit(exit.way, exit.number, recipe=exit.recipe) for exit in program.exits]
+        return Summary(digest(program, self._threads), source, exits, program.calls)
+
+    def module(self) -> ir.Module:
+        return entry.module_of(self._program, self._threads)

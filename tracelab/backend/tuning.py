@@ -1,0 +1,25 @@
+"""What lowering is told besides the layouts, and how it declines."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from tracelab.graph.ir import Node
+
+
+class RefusedError(Exception):
+    """A node turned out not to fit in a kernel, with the layouts at hand."""
+
+    def __init__(self, reason: str, node: Node | None = None) -> None:
+        super().__init__(reason)
+        self.node = node
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The choices that autotuning may make differently."""
+
+    threads: bool = True
+    blas: bool | None = None  # For products of matrices. None: by their size.
+    tiled: bool | None = None  # For reductions that keep an axis. None: by their strides.
+    fuse: bool = True  # Neighbouring nests.
