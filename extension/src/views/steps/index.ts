@@ -121,14 +121,15 @@ export function steps(context: Context): View {
       element.classList.toggle("tl-failed", selection.step === recording.views.failure?.step);
       missing.hidden = lines.length > 0;
       fill(callStack, crumbs(context, selection, chain, live));
-      if (live === chain.at(-1)) callStack.scrollLeft = callStack.scrollWidth;
       fill(set(file, { title: code.file }), fileName(code.file));
       notes = annotations(recording.history(trace), code, live, local);
       source.invalidate();
       source.show(lines, lines.length ? line - lines[0].line : -1);
-      revealExpression(source.element);
       bytecode.show(code.instructions, live.instruction);
       state.update({ ...selection, trace }, live);
+      // These measure, so they come after all that changes the page.
+      revealExpression(source.element);
+      if (live === chain.at(-1)) callStack.scrollLeft = callStack.scrollWidth;
     },
   };
 }
