@@ -219,3 +219,9 @@ def test_transposed_operands_are_read_in_squares(native):
     compiled = native(lambda a, b: a.transpose(0, 2, 1) + b)
     compiled.check(rng.random((2, 131, 150)), rng.random((2, 150, 131)))
     assert "square" in compiled.source
+
+
+def test_threads_see_a_total_that_was_folded_before_them(native):
+    compiled = native(lambda a, b: b / a.max(keepdims=True))
+    compiled.check(rng.random(50), rng.random(100_000))
+    assert "prange" in compiled.source

@@ -308,6 +308,7 @@ class _Nest(Function):
         self.function.linkage = "internal"
         add_attributes(self.function, "nounwind")
         super().__init__(self.function, hints, self._capture)
+        self.values.is_nest = True
         self.captured: list[Var] = []
         builder, (context, chunk) = self.builder, self.function.args
         first, end, trips = (capi.field(builder, context, 8 * place, I64) for place in range(3))

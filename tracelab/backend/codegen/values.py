@@ -38,6 +38,7 @@ class Values:
         self.hints = hints
         self.group: ir.MDValue | None = None  # Of the independent loop being emitted.
         self.undefined: ir.Value = NULL  # The object that stands for a value never read.
+        self.is_nest = False
         self._outside = outside
         self._variables: dict[Var, ir.Value] = {}
         self._cells: dict[Var, list[ir.Value]] = {}
@@ -87,7 +88,8 @@ class Values:
         return value
 
     def _variable(self, var: Var) -> ir.Value:
-        if not var.volatile:
+        # A nest only reads the mutable variables around it, so it takes their values too.
+        if not var.volatile or (self.is_nest and var not in self._cells):
             if var not in self._variables:
                 self._variables[var] = self._outside(var)
             return self._variables[var]
