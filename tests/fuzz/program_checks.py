@@ -79,12 +79,12 @@ def attempt(function, *args):
         return error
 
 
-def observe(code, wrap):
+def observe(code, wrap, calls):
     module = {"__name__": "generated"}
     exec(code, module)
     main = wrap(module["main"])
     observed = []
-    for call in CALLS:
+    for call in calls:
         given = arguments(module, *call)
         with (
             contextlib.redirect_stdout(io.StringIO()) as printed,
@@ -127,19 +127,19 @@ def breaking_at(chosen):
         hooks.before_instruction.remove(force)
 
 
-def check_program(source, breaks):
+def check_program(source, breaks, calls=CALLS):
     """`breaks` pick instructions of the program, as fractions of its length."""
     with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
         code = compile(source, FILE, "exec")
-    functions = [each for each in code.co_consts if isinstance(each, types.CodeType)]
+    functions = [each for each in code.co_consts if breaks and isinstance(each, types.CodeType)]
     candidates = [each for function in functions for each in instructions_of(function)]
     chosen = [candidates[-1 - int(at * (len(candidates) - 1))] for at in breaks]
     # A collection in the middle of a call would finish abandoned generators at a random moment.
     gc.disable()
     try:
-        want = observe(code, lambda main: main)
+        want = observe(code, lambda main: main, calls)
         with breaking_at(chosen):
-            got = observe(code, lambda main: tracelab.jit(main, backend="eager"))
+            got = observe(code, lambda main: tracelab.jit(main, backend="eager"), calls)
     finally:
         gc.enable()
     for number, (plain, compiled) in enumerate(zip(want, got, strict=True)):

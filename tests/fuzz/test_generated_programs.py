@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 SIZE = int(os.environ.get("FUZZ_STATEMENTS", "6"))
 HERE = Path(__file__).parent
 ProgramWriter = runpy.run_path(HERE / "program_writer.py")["ProgramWriter"]
-check_program = runpy.run_path(HERE / "program_checks.py")["check_program"]
+checks = runpy.run_path(HERE / "program_checks.py")
+# The first two calls share an entry. A third one makes the function recompile.
+SEQUENCES = [checks["CALLS"][:2], *[(*checks["CALLS"][:2], last) for last in checks["CALLS"][2:]]]
 
 
 @st.composite
@@ -28,7 +30,7 @@ def programs(draw):
     database=None,
     suppress_health_check=list(HealthCheck),
 )
-@given(programs(), st.lists(st.integers(0, 999), max_size=6))
-def test_compiled_program_behaves_like_the_plain_one(source, breaks):
+@given(programs(), st.lists(st.integers(0, 999), max_size=4), st.sampled_from(SEQUENCES))
+def test_compiled_program_behaves_like_the_plain_one(source, breaks, calls):
     note(source)
-    check_program(source, [at / 999 for at in breaks])
+    checks["check_program"](source, [at / 999 for at in breaks], calls)

@@ -116,4 +116,7 @@ def _hash(tracer: Tracer, subject: Var, /) -> Var | None:
     key = keys.key_of(tracer, subject)
     # The hash of a twin has nothing to do with that of the object that it will become.
     by_value = all(not isinstance(leaf, Var) for leaf in leaves(key))
-    return Const(hash(key)) if by_value else None
+    if not by_value:
+        return None
+    keys.guard_hashes(tracer, [key])
+    return Const(hash(key))

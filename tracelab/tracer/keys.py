@@ -7,7 +7,7 @@ by identity has its twin as key.
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
@@ -136,3 +136,10 @@ def from_outside(tracer: Tracer, listing: Source, found: list[Any]) -> list[Any]
         outside.guard(listing, checks.SAME_VALUE, found)
         return found
     return [key_of(tracer, item) for item in outside.items(listing, found, list)]
+
+
+def guard_hashes(tracer: Tracer, found: Iterable[Any]) -> None:
+    """A compiled package may be loaded where strings and classes hash differently."""
+    varying = tuple(key for key in found if is_constant(key) and not isinstance(key, int | float))
+    if varying:
+        tracer.outside.measure("hash({0})", varying, label="the hash seed", value=hash(varying))

@@ -98,6 +98,18 @@ def outside_item(tracer: Tracer, twin: List, index: Var) -> Var | None:
     )
 
 
+def appended(tracer: Tracer, twin: List, index: Var) -> Var | None:
+    """An item counted from the end, if the trace put it there. What came before needs no guard."""
+    content: Content = tracer.read(twin)
+    if (
+        isinstance(content, Items)
+        and isinstance(index, Const)
+        and -len(content.parts) <= index.value < 0
+    ):
+        return content.parts[int(index.value)]
+    return None
+
+
 def last_of_opened(tracer: Tracer, twin: List, index: Var) -> Var | None:
     """Index a list that lives in the graph, guessing that the item is like the latest one."""
     content, real = tracer.read(twin), opened(tracer, twin)

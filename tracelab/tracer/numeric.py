@@ -12,7 +12,7 @@ import numpy as np
 from tracelab import library
 from tracelab.breaks import Unsupported
 from tracelab.graph.ir import Op, Value
-from tracelab.graph.types import ArrayType, ObjectType, ScalarType, Type
+from tracelab.graph.types import ObjectType, ScalarType, Type
 from tracelab.guards import checks
 from tracelab.library import Foreign
 from tracelab.tracer import dicts, errors, keys, kinds, lists, objects, operators
@@ -173,13 +173,6 @@ def add(tracer: Tracer, var: Var, count: int) -> Var:
     return call(tracer, operator.add, [var, Const(count)]) if count else var
 
 
-def _is_copying(var: Sym, name: str) -> bool:
-    """Whether it is how the `copy` module copies an array of numbers."""
-    found = var.value.type
-    is_numeric = isinstance(found, ArrayType) and not found.dtype.hasobject
-    return is_numeric and name in ("__copy__", "__deepcopy__")
-
-
 def attribute(tracer: Tracer, var: Sym, name: str) -> Var:
     cls = objects.type_of(tracer, var).value  # type: ignore[attr-defined]
     if name == "__class__":
@@ -195,8 +188,6 @@ def attribute(tracer: Tracer, var: Sym, name: str) -> Var:
         )
     if is_text(var) and hasattr(str, name):
         return Method((Const(getattr(str, name)), var))
-    if _is_copying(var, name):
-        return Method((Const(getattr(cls, name)), var), name)
     found = library.attribute(tracer.builder, var.value, name)
     if isinstance(found, library.Method):
         return Method((Const(getattr(cls, name)), var), name)
@@ -206,8 +197,6 @@ def attribute(tracer: Tracer, var: Sym, name: str) -> Var:
 def call_method(
     tracer: Tracer, receiver: Sym, name: str, args: Sequence[Var], kwargs: dict[str, Var]
 ) -> Var:
-    if _is_copying(receiver, name):
-        name, args = "copy", [Const("K")]
     positional, named = _operands(tracer, args, kwargs)
     return from_operand(
         tracer, library.call_method(tracer.builder, receiver.value, name, positional, named)

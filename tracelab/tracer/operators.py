@@ -235,7 +235,7 @@ def _object_equal(tracer: Tracer, a: Var, b: Var, /) -> Var:
 def _object_unequal(tracer: Tracer, a: Var, b: Var, /) -> Result:
     if objects.is_exactly(objects.special(tracer, a, "__eq__"), object.__eq__):
         return FALSE if same(identity.identical(tracer, a, b), TRUE) else NOT_IMPLEMENTED
-    return tracer.now(calls.helper(tracer, polyfills.not_equal, a, b))
+    return tracer.resolve(tracer.now(calls.helper(tracer, polyfills.not_equal, a, b)))
 
 
 @rule(object.__lt__, object.__le__, object.__gt__, object.__ge__, resolve=0)  # type: ignore[operator]

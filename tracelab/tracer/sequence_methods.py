@@ -161,7 +161,7 @@ def _get_item(tracer: Tracer, sequence: Var, key: Var, /) -> Var:
         return looked_up
     if isinstance(sequence, List) and not isinstance(key, Slice):
         key = _position(tracer, sequence, key)
-        found = lists.last_of_opened(tracer, sequence, key)
+        found = lists.last_of_opened(tracer, sequence, key) or lists.appended(tracer, sequence, key)
         if found is None and lists.is_untouched(tracer, sequence):
             found = lists.outside_item(tracer, sequence, key)
         if found is not None:

@@ -85,10 +85,11 @@ def _known(tracer: Tracer, twin: Set) -> set[Any]:
 def items(tracer: Tracer, twin: Set) -> list[Var]:
     if twin.source is not None and tracer.read(twin).detail:
         raise Unsupported(kinds.OPERATION, what="the order of a set from outside that has changed")
-    return [
-        keys.var_of(key)
-        for key in (_outside_keys(tracer, twin) if twin.source else members(tracer, twin))
-    ]
+    if twin.source is not None:
+        return [keys.var_of(key) for key in _outside_keys(tracer, twin)]
+    found = members(tracer, twin)
+    keys.guard_hashes(tracer, found)
+    return [keys.var_of(key) for key in found]
 
 
 def length(tracer: Tracer, twin: Any) -> int:
@@ -183,6 +184,7 @@ def _pop(tracer: Tracer, twin: Set, /) -> Var | None:
         return None
     if not real:
         raise errors.raised(tracer, KeyError, "pop from an empty set")
+    keys.guard_hashes(tracer, real)
     key = real.pop()
     known = tracer.read(twin).known - {key}
     tracer.write(twin, Members(known, (*tracer.read(twin).detail, ("pop", ()))))
