@@ -12,9 +12,11 @@ u = np.random.rand(160, 160)"""
 CELL = """%%jit
 def diffuse(u, rate, steps):
     def curvature():
-        return u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2] - 4.0 * u[1:-1, 1:-1]
+        across = u[1:-1, 2:] + u[1:-1, :-2]
+        along = u[2:, 1:-1] + u[:-2, 1:-1]
+        return rate * (across + along - 4.0 * u[1:-1, 1:-1])
     for _ in range(steps):
-        u[1:-1, 1:-1] += rate * curvature()
+        u[1:-1, 1:-1] += curvature()
     print("done")
     return u / u.max()
 out = diffuse(u.copy(), 0.1, 200)"""
@@ -38,6 +40,8 @@ def main():
         search.fill("subtract")
         search.press("Enter")
         explorer.get_by_role("group", name="Stack", exact=True).get_by_role("button").first.click()
+        search.fill("")
+        search.blur()
         page.mouse.move(0, 0)
         lab.current.locator(".jp-CodeCell").last.screenshot(
             path=Path(__file__).with_name("explorer.png")

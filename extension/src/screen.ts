@@ -124,10 +124,10 @@ export class Screen {
   }
 
   private tabList(): HTMLElement {
-    const { breaks, recompiles } = this.recording.views;
+    const { breaks, summary } = this.recording.views;
     const counts: Partial<Record<ViewName, number>> = {
       breaks: breaks.length,
-      guards: new Set(recompiles.map(({ trace }) => trace)).size,
+      guards: summary.recompiles,
     };
     for (const name of NAMES) {
       const amount = counts[name]

@@ -53,6 +53,7 @@ def _environment(home):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(values))
     return {
+        "TRACELAB_CACHE_DIR": str(home / "cache"),
         **os.environ,
         "PYTHONPATH": str(ROOT),
         "IPYTHONDIR": str(home / "ipython"),

@@ -151,6 +151,7 @@ export interface Views {
     headline: string;
     steps: number;
     graphs: number;
+    recompiles: number;
     ops: number;
     native_ops: number;
     compile_s: number;

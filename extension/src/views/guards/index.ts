@@ -49,7 +49,11 @@ function recompileCard(context: Context, misses: Recompile[]): HTMLElement {
     );
   };
   const [{ trace, function: name }] = misses;
-  const title = h("div", "", h("strong", "", shortName(name)), ` was compiled again, as #${trace}`);
+  const fate =
+    traces[trace].steps.frame.length || traces[trace].entry
+      ? `was compiled again, as #${trace}`
+      : "matched no entry, and was not compiled again";
+  const title = h("div", "", h("strong", "", shortName(name)), ` ${fate}`);
   return set(h("div", "card", title, paged(misses.toReversed(), miss, 3)), { "data-trace": trace });
 }
 

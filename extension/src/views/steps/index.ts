@@ -7,14 +7,14 @@ import { columns } from "../../ui/columns";
 import { button, fill, h, set } from "../../ui/dom";
 import { fileName } from "../../ui/format";
 import { highlight } from "../../ui/highlight";
-import { VirtualList } from "../../ui/list";
+import { ROW_HEIGHT, VirtualList } from "../../ui/list";
 import { empty, pane } from "../../ui/parts";
 import { failureBanner } from "../failure";
 import { type Annotations, annotations, type SourceLine, sourceLines, sourceRow } from "./source";
 import { statePane } from "./state";
 
 const MOST_CRUMBS = 12;
-const MARGIN = 16;
+const ENOUGH_TO_SEE = 48;
 
 /** Goes to the first step that passes the test: in the shown frame if it has one, else the next. */
 function goTo(context: Context, frame: number, test: StepTest): void {
@@ -55,12 +55,11 @@ function crumbs(
   return [more(start), chain.slice(start, end).map(crumb), more(chain.length - end)];
 }
 
-/** Scrolls a long line sideways, to its start if that shows the marked expression. */
+/** Scrolls a long line sideways, but only if the marked expression begins out of sight. */
 function revealExpression(list: HTMLElement): void {
   const mark = list.querySelector(".tl-expression")?.getBoundingClientRect();
-  const origin = list.getBoundingClientRect().left - list.scrollLeft;
-  const needed = mark ? Math.min(mark.right + MARGIN - list.clientWidth, mark.left - MARGIN) : 0;
-  list.scrollLeft = Math.max(0, needed - origin);
+  const start = mark ? mark.left - list.getBoundingClientRect().left + list.scrollLeft : 0;
+  list.scrollLeft = start > list.clientWidth - ENOUGH_TO_SEE ? start - list.clientWidth / 2 : 0;
 }
 
 export function steps(context: Context): View {
@@ -107,6 +106,13 @@ export function steps(context: Context): View {
       pane("State", "", h("span", "dim", "before this step"), state.element),
     ),
   );
+
+  // Stacked above the bytecode, the source takes no more room than the longest function needs.
+  const longest = recording.document.codes.reduce(
+    (most, { source }) => Math.max(most, source.length),
+    3,
+  );
+  element.style.setProperty("--tl-source", `${(longest + 2) * ROW_HEIGHT}px`);
 
   return {
     element,

@@ -85,8 +85,7 @@ export function sourceRow(recording: Recording, line: SourceLine, { span, values
   const row = h(
     "div",
     "line",
-    verdictMark(verdict?.verdict),
-    h("span", "lineno", line.line),
+    h("span", "gutter", verdictMark(verdict?.verdict), h("span", "lineno", line.line)),
     h("span", "", marked(line, span)),
     verdict?.code && badge(verdict.code, "python"),
     here.length > 0 && h("span", "inline", h("span", "", shown.join("   "))),

@@ -94,7 +94,8 @@ function provenance(context: Context, trace: number, entry: Entry): HTMLElement 
             ),
         button("link", () => selectNode(context, trace, node.id, "graph"), "Show in graph"),
       ),
-    line(placed >= 0 ? h("span", "", "Put here at ", at(placed)) : "Here since tracing began"),
+    (placed < 0 || placed !== recording.sessionStep(trace, node?.step ?? -1)) &&
+      line(placed >= 0 ? h("span", "", "Put here at ", at(placed)) : "Here since tracing began"),
     cell !== undefined &&
       line(button("link", () => context.select({ cell }, "closures"), "Show in Closures")),
   );

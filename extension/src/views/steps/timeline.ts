@@ -6,6 +6,7 @@ import { count, hueOf } from "../../ui/format";
 import { iconButton } from "../../ui/icons";
 
 const LANE = 17;
+const LANES_IN_SIGHT = 5;
 const MARKER_LANE = 13;
 /** Spans narrower than this many pixels are drawn together. */
 const NARROWEST = 4;
@@ -157,12 +158,18 @@ export function timeline(context: Context): View {
     iconButton("minus", "Zoom the timeline out", further),
     iconButton("fit", "Show the whole timeline", whole),
   );
+  const pane = h("div", "lanes", track);
   return {
-    element: h("div", "timeline", h("div", "lanes", track), tools),
-    update({ step }) {
+    element: h("div", "timeline", pane, tools),
+    update({ step, initial }) {
       if (step < start || step >= start + size) frame(step - size / 2, size);
       set(track, { "aria-valuenow": step });
       placeCursor();
+      cursor.classList.toggle("tl-faint", Boolean(initial));
+      if (lanes > LANES_IN_SIGHT) {
+        const { depth } = recording.at(step);
+        pane.scrollTop = depth < LANES_IN_SIGHT ? 0 : (depth + 2 - LANES_IN_SIGHT) * LANE;
+      }
     },
   };
 }
