@@ -17,6 +17,8 @@ from benchmarks import cases, contest, costs, harness, report
 RESULTS = Path(__file__).with_name("results.json")
 # Long enough for the threads of BLAS and OpenMP to stop spinning, and for memory to be freed.
 PAUSE = 0.2
+# Their calls take seconds, so none is spent on measuring memory.
+LARGE_SUITES = ("npbench-M", "npbench-L", "npbench-paper")
 
 
 def parse(argv):
@@ -89,8 +91,10 @@ def compete(suite, name, options):
                 contestant=contestant,
                 reference=f"{scratch}/reference.pickle",
                 budget=0.1 if options.quick else 0.4,
+                memory=suite not in LARGE_SUITES,
             )
             record["baseline"] = records["numpy"].get("time")
+            record["limit"] = options.limit
             show(name, contestant, record, options.verbose)
             if "error" in records["numpy"]:
                 return {}

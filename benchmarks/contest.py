@@ -55,7 +55,7 @@ def _captured(session):
     }
 
 
-def run(suite, name, checkout, contestant, reference, budget):
+def run(suite, name, checkout, contestant, reference, budget, memory):
     """Measure a contestant. NumPy goes first, and leaves its outcomes in the file `reference`."""
     warnings.simplefilter("ignore")
     plain, args = cases.load(suite, name, checkout)
@@ -63,7 +63,7 @@ def run(suite, name, checkout, contestant, reference, budget):
     function = CONTESTANTS[contestant](plain)
     setup = time.perf_counter() - start
     # The first call compiles and a later one takes the cached path, so both are compared.
-    (first, cold), (_, warm) = _observe(function, args), _observe(function, args)
+    (first, cold), (second, warm) = _observe(function, args), _observe(function, args)
     record = {"first_call": setup + first}
     if contestant == "numpy":
         Path(reference).write_bytes(pickle.dumps([cold, warm]))
@@ -74,10 +74,14 @@ def run(suite, name, checkout, contestant, reference, budget):
         del expected
     del cold, warm
     with contextlib.redirect_stdout(io.StringIO()):
-        record["time"] = harness.best_time(
-            lambda: harness.seconds(function, *copy.deepcopy(args)), budget
-        )
-        record["memory"] = harness.peak_memory(function, *copy.deepcopy(args))
+        record["time"] = min(first, second)
+        if second < budget:
+            more = harness.best_time(
+                lambda: harness.seconds(function, *copy.deepcopy(args)), budget
+            )
+            record["time"] = min(record["time"], more)
+        if memory:
+            record["memory"] = harness.peak_memory(function, *copy.deepcopy(args))
     if hasattr(function, "session"):
         record |= _captured(function.session)
     return record

@@ -35,7 +35,8 @@ def _ratio(value):
 
 def cell(record):
     if "error" in record:
-        return "wrong" if record["error"].startswith("wrong") else "fails"
+        kinds = {"wrong": "wrong", "over": "too slow"}
+        return kinds.get(re.split("[: ]", record["error"])[0], "fails")
     return _ratio(gain(record))
 
 
@@ -65,9 +66,11 @@ def summary(suite):
                 _ratio(statistics.geometric_mean(map(gain, records))),
                 sum(gain(record) < 0.9 for record in records),
                 duration(statistics.median(firsts)) if firsts else "-",
+                f"{max(record['limit'] for record in records)} s",
             ]
         )
-    return _table(["", "Right", "Geometric mean", "Under 0.9x", "Median first call"], rows)
+    header = ["", "Right", "Geometric mean", "Under 0.9x", "Median first call", "Time limit"]
+    return _table(header, rows)
 
 
 def details(suite):

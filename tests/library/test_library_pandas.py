@@ -49,6 +49,7 @@ FUSED = lines("""
 """)
 
 CALLED = lines("""
+    out = pd.DataFrame(); out["a"] = s; out["b"] = out.a + 1; out
     d = df.reset_index(); d.loc[2, "a"], d.at[3, "k"], d.h[1], d.iloc[-1, 3], d.loc[1, "sym"]
     df.k // 0 ;; df.k % 2 ;; df.k.where(df.flag) ;; df.h.fillna(0.1) ;; df.a.median()
     df.a.quantile(t) ;; df.a.rolling(2).mean() - df.a ;; df.a.ewm(span=3).std()

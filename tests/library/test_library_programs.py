@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import linalg, ndimage, special, stats
+from scipy import integrate, linalg, ndimage, optimize, special, stats
 
 import tracelab
-from tests.library.differential import assert_same
+from tests.library.differential import assert_same, compare
 
 PROGRAMS = {}
 
@@ -189,3 +189,28 @@ def test_one_graph_with_the_same_results(function, dynamic):
 
     compiled = tracelab.jit(function, backend="eager", fullgraph=True, dynamic=dynamic)
     assert_same(observe(function), observe(compiled), {}, {})
+
+
+def test_a_compiled_function_serves_as_a_callback():
+    def oscillator(t, y, damping):
+        return [y[1], -y[0] - damping * y[1] + np.cos(t)]
+
+    def valley(p):
+        return np.sum(100 * (p[1:] - p[:-1] ** 2) ** 2 + (1 - p[:-1]) ** 2)
+
+    def solve(wrap):
+        path = integrate.solve_ivp(wrap(oscillator), (0, 5), [1.0, 0.0], args=(0.1,))
+        return path.y, optimize.minimize(wrap(valley), np.zeros(3), method="Powell").x
+
+    for want, got in zip(solve(lambda f: f), solve(tracelab.jit(fullgraph=True)), strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-6)
+
+
+def test_a_vectorized_function_is_one_loop():
+    @np.vectorize
+    def ramp(x, slope):
+        return 0.0 if x < 0 else slope * math.sqrt(x)
+
+    backend = compare(lambda x: ramp(x, 2), lambda: {"x": normal(900)})
+    assert not backend.calls
+    assert [node.op for node in backend.graphs[0].body.walk()].count("for") == 1

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from tracelab.library import attributes
+from tracelab.library import attributes, distributions
 from tracelab.library.frames import methods, series
 from tracelab.library.table import ENTRIES, Entry, Kind
 
@@ -32,8 +33,9 @@ a library call's result is learnt from small made-up arguments, never from yours
 on every call. If the check fails, as when a join makes floats of a column of ints, the rest of that
 call runs as plain Python.
 
-Anything not on this page is [a graph break](graph-breaks.md). So are callbacks, object arrays,
-subclasses of `ndarray`, and `tolist()`.
+Anything not on this page is [a graph break](graph-breaks.md). So are object arrays, subclasses of
+`ndarray`, `tolist()`, and callbacks other than those of `vectorize`, `apply_along_axis`,
+`piecewise`, `fromfunction` and `DataFrame.assign`, which are inlined.
 
 ## Ufuncs, operators and subscripts
 
@@ -43,7 +45,8 @@ subclasses of `ndarray`, and `tolist()`.
   `at` is an effect.
 - Arithmetic, comparisons and augmented assignment, on arrays and on Python and NumPy numbers.
 - Reads and writes with slices, ints, masks and integer arrays; `np.mgrid`, `np.ogrid`, `np.s_`.
-  `np.r_`, `np.c_` and the fields of structured arrays are library calls.
+  So are `np.r_` and `np.c_` without slices. The fields of structured arrays are library calls.
+- Assignment to `.real` and `.imag`, and to the `.shape` of an array that the function has made.
 - A function under `numba.njit` is an effect. It may return numbers, arrays or a tuple of them.
 
 Array attributes: {attributes}
@@ -52,11 +55,21 @@ Array attributes: {attributes}
 
 {native}
 
-Of `scipy.stats.rv_continuous`, only `norm` becomes core operations.
+Of `scipy.stats`, these become core operations, also when frozen, as in `norm(0, 2).logpdf(x)`: the
+densities of {families}, and the `cdf` and `sf` of `norm`. Without the logarithm, those of
+{logs_only} are library calls.
 
 ## Library calls
 
 {library}
+
+- `median`, `percentile` and `quantile` become a sort and core operations, and `interp` and
+  `digitize` of one number a search. With knots out of order, for which NumPy promises nothing,
+  `interp` may pick another interval than NumPy does.
+- Where the data decides whether a result is real or complex, as for `np.linalg.eig`, the graph has
+  a branch for each.
+- Sparse matrices and interpolants are captured if they were built before the call, or before a
+  break in it: `A @ x`, `spsolve(A, b)`, and calls of `CubicSpline`, `interp1d` and their kin.
 
 ## Effects
 
@@ -71,7 +84,8 @@ must be unique strings or ints, and `attrs` must be empty.
 
 Numeric columns that share an index become arrays, and fuse with the NumPy code around them. A
 Series is built only if something other than array arithmetic needs it. This covers `df["a"]`,
-`df.a`, `s.iloc[i]`, ufuncs, `np.where`, `+ - * / **`, comparisons, `& | ^ ~`, and these methods:
+`df.a`, `s.iloc[i]`, `df.loc[i, "a"]`, ufuncs, `np.where`, `np.mean` and its kin, `+ - * / **`,
+comparisons, `& | ^ ~`, and these methods:
 
 {series}
 
@@ -108,14 +122,17 @@ def _table(way: str) -> str:
     for entry in ENTRIES.values():
         if _way(entry) == way:
             owner, _, name = entry.name.replace(":", ".").rpartition(".")
-            groups[owner].append(name)
+            groups[re.sub(r"\._\w+", "", owner)].append(name)
     rows = [f"| `{owner}` | {_spelled(names)} |" for owner, names in sorted(groups.items())]
     return "\n".join(["| In | Names |", "|---|---|", *rows])
 
 
 def page() -> str:
+    families = distributions.FAMILIES | distributions.COUNTING
     return _TEMPLATE.format(
         attributes=_spelled(attributes.ATTRIBUTES),
+        families=_spelled(families),
+        logs_only=_spelled(name for name, family in families.items() if not family.has_density),
         series=_paragraph(series.METHODS),
         pure=_paragraph(methods.PURE),
         frame_attributes=_spelled(methods.ATTRIBUTES | {"columns", "dtype", "name", "shape"}),

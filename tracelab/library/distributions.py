@@ -18,6 +18,7 @@ from tracelab.library.calls import append_call, emit_call, learn
 from tracelab.library.examples import Recipe
 from tracelab.library.inputs import is_distribution
 from tracelab.library.operands import (
+    Foreign,
     Operand,
     adopted,
     class_of,
@@ -283,7 +284,7 @@ def _register_frozen(owner: str, name: str) -> None:
     def method(builder: Builder, frozen: Operand, /, *points: Operand, **options: Operand) -> Any:
         if name == "rvs":
             # One from outside may have been given a generator of its own.
-            if not isinstance(getattr(frozen, "note", None), Recipe) or len(points) > 1:
+            if type(frozen) is Foreign or len(points) > 1:
                 raise Unsupported(refusals.UNKNOWN_ATTRIBUTE, owner=owner, name=name)
             points, options = (), {**options, **dict(zip(["size"], points, strict=False))}
         else:

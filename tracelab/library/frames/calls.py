@@ -167,9 +167,9 @@ def _update(builder: Builder, function: Any, target: Value, other: Operand) -> V
     if _has_objects(target) or _has_objects(other):
         raise _refuse(function.__name__, "an object column can run any Python code")
     _, result = learn(function.__name__, lambda a, b: function(a.copy(), b), (target, other), {})
+    primitives.effect_call(builder, function, target, other)
     note = note_of(target)
     note.layout, note.values = note.layout._replace(dtype=spell(result.dtype)), None
-    primitives.effect_call(builder, function, target, other)
     return target
 
 
@@ -342,14 +342,15 @@ def _set_column(builder: Builder, frame: Operand, label: Operand, value: Operand
     layout = frame_layout(learn("[] =", with_column, (frame, value), {})[1])
     if layout is UNCAPTURABLE:
         raise _refuse("[] =", "the frame would get columns that cannot be captured")
-    note = note_of(frame)
-    if not note.layout.labels:
-        frame.note = note = Note(layout, frame)
-    elif not is_scalar(value) and not (is_series(value) and _common_rows((frame, value))):
+    was_empty = not note_of(frame).layout.labels
+    if not (was_empty or is_scalar(value) or (is_series(value) and _common_rows((frame, value)))):
         # A frame with no rows would take the index of the value.
         assume(builder, operator.gt, columns.length(builder, frame), 0)
-    note.layout = layout
+    # The tracer may stop here and start the instruction again, so the note changes only after it.
     primitives.effect_call(builder, operator.setitem, frame, label, value)
+    if was_empty:
+        frame.note = Note(layout, frame)
+    note_of(frame).layout = layout
 
 
 def attribute(builder: Builder, value: Value, name: str) -> Operand:

@@ -1,0 +1,70 @@
+"""The runner judges and reports correctly. Nothing here depends on how fast anything is."""
+
+import json
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from benchmarks import __main__ as runner
+from benchmarks import outcomes, report
+
+
+@pytest.mark.parametrize(
+    ("expected", "actual", "problem"),
+    [
+        (np.ones(3), np.ones(3) + 1e-10, ""),
+        (np.ones(3, "f4"), np.ones(3, "f4") + 1e-5, ""),
+        ([np.nan, np.inf], [np.nan, np.inf], ""),
+        (np.full(3, 1e-20), np.full(3, 1.001e-20), "relative error"),
+        (np.full(3, 1e200), np.full(3, 2e200), "relative error"),
+        (np.ones(3), np.full(3, np.nan), "relative error"),
+        (np.array([np.inf]), np.ones(1), "infinities"),
+        (np.ones(3), np.ones(3, "f4"), "dtype"),
+        (np.ones(3), np.ones((3, 1)), "shape"),
+        (10**15, 10**15 + 1, "other values"),
+        ({"a": 1}, {"b": 1}, "structure"),
+    ],
+)
+def test_what_counts_as_right(expected, actual, problem):
+    found = outcomes.difference(
+        outcomes.outcome(expected, (), ""), outcomes.outcome(actual, (), "")
+    )
+    assert problem in found
+    assert bool(found) == bool(problem)
+
+
+def test_a_failure_counts_as_one():
+    def case(**record):
+        return {"numpy": {"time": 1.0}, "numba": {"baseline": 1.0, "limit": 60, **record}}
+
+    suite = {"<a>": case(time=1 / 9, first_call=2.0), "b": case(error="wrong: dtype")}
+    assert "| numba | 1 of 2 | 3.0x | 0 | 2 s | 60 s |" in report.summary(suite)
+    assert "| `b` | 1 s | wrong |" in report.details(suite)
+    assert "<a>" in ElementTree.fromstring(report.chart(suite)).itertext()
+
+
+def test_a_checkout_is_measured_and_reported(tmp_path, monkeypatch):
+    folder = tmp_path / "npbench" / "benchmarks" / "twice"
+    folder.mkdir(parents=True)
+    (folder / "twice.py").write_text("from numpy import ones")
+    (folder / "twice_numpy.py").write_text("def kernel(x):\n    x *= 2\n")
+    info = {
+        **dict.fromkeys(("relative_path", "module_name"), "twice"),
+        "func_name": "kernel",
+        "parameters": {"S": {"N": 5}},
+        "init": {"func_name": "ones", "input_args": ["N"], "output_args": ["x"]},
+        "input_args": ["x"],
+    }
+    (tmp_path / "bench_info").mkdir()
+    (tmp_path / "bench_info" / "twice.json").write_text(json.dumps({"benchmark": info}))
+    page = tmp_path / "page.md"
+    page.write_text("before\n<!-- npbench-S summary -->\nold\n<!-- end -->\nafter\n")
+    monkeypatch.setattr(report, "PAGE", page)
+    monkeypatch.setattr(report, "CHART", tmp_path / "chart.svg")
+    monkeypatch.setattr(runner, "RESULTS", tmp_path / "results.json")
+
+    assert runner.main(["--quick", "--docs", "--npbench", str(tmp_path)]) == 0
+    lines = page.read_text().splitlines()
+    assert (lines[0], lines[-1]) == ("before", "after")
+    assert lines[4].startswith("| tracelab | 1 of 1 |")
