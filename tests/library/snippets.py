@@ -287,6 +287,7 @@ ERRORS = lines("""
 
 # These break the graph, and what is traced around the break must still be right.
 BROKEN = lines("""
+    np.vectorize(lambda *a: sum(len(type(b).__name__) for b in a))(h, s, j, o, n)
     scipy.signal.sosfiltfilt(scipy.signal.butter(4, [5, 40], "band", fs=250, output="sos"), long)
     d = scipy.stats.norm(t); d.kwds ;; wide.dot(x) ;; sparse.data = sparse.data * 2; sparse @ x
     sparse.data *= 2; sparse @ x ;; f = np.vectorize(lambda a: a + 1 if a > 0 else 0.0); f(x)

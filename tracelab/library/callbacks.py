@@ -10,7 +10,7 @@ import numpy as np
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library import primitives, written_out
+from tracelab.library import primitives, scalars, written_out
 from tracelab.library.calls import append_call
 from tracelab.library.operands import (
     BOOL,
@@ -44,6 +44,15 @@ def in_c_order(*arrays: Any) -> bool:
     return all(array.flags.c_contiguous for array in arrays)
 
 
+def _column(builder: Builder, arg: Operand) -> Operand:
+    """NumPy passes a number on as it is, and copies an array, which the callback may change."""
+    if is_scalar(arg):
+        return arg
+    if not ndim_of(arg):
+        return scalars.item(builder, arg)
+    return primitives.cast(builder, primitives.flat(builder, arg), dtype_of(arg))
+
+
 @rule("numpy:vectorize.__call__")
 def vectorize(builder: Builder, vectorizer: Operand, /, *args: Operand) -> Inline:
     require(type(vectorizer) is Foreign and args and all(map(is_numeric, args)))
@@ -60,13 +69,7 @@ def vectorize(builder: Builder, vectorizer: Operand, /, *args: Operand) -> Inlin
     if ndim_of(spread[0]) > 1:
         check(builder, append_call(builder, in_c_order, spread, {}, (BOOL,))[0])
     firsts = tuple(primitives.load(builder, array, *[0] * ndim_of(array)) for array in arrays)
-    # NumPy converts its arguments before the first call, which may go on to change them.
-    columns = tuple(
-        primitives.cast(builder, primitives.flat(builder, array), dtype_of(array))
-        if ndim_of(array)
-        else first
-        for array, first in zip(arrays, firsts, strict=True)
-    )
+    columns = tuple(_column(builder, arg) for arg in args)
     shape = tuple(builder.size(spread[0], axis) for axis in range(ndim_of(spread[0])))
     return Inline(written_out.vectorized, (vectorizer, shape, firsts, columns, *args))
 

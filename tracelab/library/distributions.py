@@ -236,7 +236,7 @@ class Frozen(NamedTuple):
 
 def frozen_layout(frozen: Any) -> Hashable:
     own = frozen.dist
-    ready = vars(sys.modules["scipy.stats"]).get(own.name)
+    ready: Any = vars(sys.modules["scipy.stats"]).get(own.name)
     parameters = frozen_parameters(frozen)
     if type(frozen).__module__ != _FROZEN or not all(map(is_number, parameters)):
         return None

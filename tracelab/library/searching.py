@@ -61,7 +61,8 @@ def interp(builder: Builder, x: Operand, xp: Operand, fp: Operand) -> Operand:
 
     key = term(builder, primitives.cast(builder, x, np.dtype(float)))
     found = term(builder, _count_up_to(builder, knots, key.operand))
-    after = np.minimum(np.maximum(found, 1), minus(builder, builder.size(knots, 0), 1))
+    last: Operand = minus(builder, builder.size(knots, 0), 1)
+    after = np.minimum(np.maximum(found, 1), last)
     ends = (after - 1).operand, after.operand
     (x0, x1), (y0, y1) = ([read(table, end) for end in ends] for table in (knots, heights))
     with primitives.ignoring(builder):

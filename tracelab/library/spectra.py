@@ -57,7 +57,8 @@ def _register(name: str, keeps_lengths: bool = True) -> None:
             types += [boxed(dtype, shape) for dtype in dtypes]
         values = append_call(builder, real_or_complex, (function, x), {}, types, unpack=True)
         choices = [Either(values[:2], values[i : i + 2]) for i in range(2, len(values), 2)]
-        return type(example)(*choices) if isinstance(example, tuple) else choices[0]
+        container: Any = type(example)
+        return container(*choices) if isinstance(example, tuple) else choices[0]
 
 
 for _name in ("eig", "eigvals"):

@@ -33,9 +33,8 @@ from tracelab.library.terms import Term, term
 _DOUBLE = np.dtype(float)
 
 
-def _sorted(builder: Builder, a: Operand, axis: Operand) -> tuple[Value, int]:
+def _sorted(builder: Builder, array: Value, axis: Operand) -> tuple[Value, int]:
     """NumPy's vectorised sort is as fast as the partition that it would use."""
-    array = as_numeric_array(builder, a)
     require(dtype_of(array).isnative and ndim_of(array) and 0 not in shape_of(array))
     if axis is None:
         array, axis = primitives.flat(builder, array), 0
@@ -62,8 +61,9 @@ def _unless_nan(builder: Builder, ordered: Value, axis: int, result: Term) -> Op
 
 @rule("numpy.median", native=False)
 def median(builder: Builder, a: Operand, axis: Operand = None) -> Operand:
-    ordered, chosen = _sorted(builder, a, axis)
-    require(dtype_of(ordered).char in "fd" or dtype_of(ordered).kind in "iu")
+    array = as_numeric_array(builder, a)
+    require(dtype_of(array).char in "fd" or dtype_of(array).kind in "iu")
+    ordered, chosen = _sorted(builder, array, axis)
     length = builder.size(ordered, chosen)
     half = python(builder, operator.floordiv, length, 2)
     start = python(builder, operator.floordiv, minus(builder, length, 1), 2)
@@ -75,13 +75,14 @@ def median(builder: Builder, a: Operand, axis: Operand = None) -> Operand:
 def _register_quantile(name: str, whole: int) -> None:
     @rule(f"numpy.{name}", native=False)
     def quantile(builder: Builder, a: Operand, q: Operand, axis: Operand = None) -> Operand:
-        ordered, chosen = _sorted(builder, a, axis)
-        share = term(builder, q)
-        require(dtype_of(ordered) == _DOUBLE and ndim_of(ordered) + ndim_of(share.operand) <= 2)
+        array, share = as_numeric_array(builder, a), term(builder, q)
+        ndim = 1 if axis is None else ndim_of(array)
+        require(dtype_of(array) == _DOUBLE and ndim + ndim_of(share.operand) <= 2)
         require(dtype_of(share.operand) in ((_DOUBLE,) if whole == 1 else (_DOUBLE, np.int64)))
         share = share / whole
         primitives.check_all(builder, ((share >= 0) & (share <= 1)).operand)
-        last = minus(builder, builder.size(ordered, chosen), 1)
+        ordered, chosen = _sorted(builder, array, axis)
+        last: Operand = minus(builder, builder.size(ordered, chosen), 1)
         position = share * last
         below = Term(builder, primitives.cast(builder, position.operand, INDEX_DTYPE))
         above = np.minimum(below + 1, last)

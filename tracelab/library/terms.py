@@ -19,7 +19,7 @@ class Term(NDArrayOperatorsMixin):
         self.builder = builder
         self.operand = operand
 
-    def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any) -> Term:  # type: ignore[override]
+    def __array_ufunc__(self, function: np.ufunc, method: str, *inputs: Any) -> Term:
         operands = map(unwrapped, inputs)
         return Term(self.builder, primitives.ufunc(self.builder, function, *operands))
 

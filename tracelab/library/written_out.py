@@ -25,9 +25,7 @@ def vectorized(vectorizer, shape, firsts, columns, *args):
     result = np.empty(shape, dtype)
     flat = result.reshape(-1)
     for i in range(len(flat)):
-        flat[i] = function(
-            *[column.item(i) if column.ndim else column.item() for column in columns]
-        )
+        flat[i] = function(*[x.item(i) if type(x) is np.ndarray else x for x in columns])
     return result
 
 
