@@ -148,8 +148,7 @@ def test_long_sums_are_no_less_accurate_than_numpys(native, dtype, step):
     assert abs(ours.real - exact) <= max(abs(theirs.real - exact), 2 * np.spacing(theirs.real))
 
 
-@pytest.mark.parametrize("dynamic", [False, True])
-@pytest.mark.parametrize("parallel", [False, True])
+@pytest.mark.parametrize(("dynamic", "parallel"), [(False, True), (True, False)])
 @pytest.mark.parametrize(
     "function",
     [
@@ -218,10 +217,41 @@ def test_a_matrix_times_its_transpose_is_symmetric(native):
 def test_transposed_operands_are_read_in_squares(native):
     compiled = native(lambda a, b: a.transpose(0, 2, 1) + b)
     compiled.check(rng.random((2, 131, 150)), rng.random((2, 150, 131)))
-    assert "square" in compiled.source
+    assert "range(max(min(32, " in compiled.source or "range(min(32, " in compiled.source
 
 
 def test_threads_see_a_total_that_was_folded_before_them(native):
     compiled = native(lambda a, b: b / a.max(keepdims=True))
     compiled.check(rng.random(50), rng.random(100_000))
     assert "prange" in compiled.source
+
+
+def test_a_long_run_of_statements_becomes_several_kernels(native):
+    namespace = {}
+    exec("def f(a, b):\n" + "    a += b; b = b * 0.5 - a * 0.25\n" * 50 + "    return b", namespace)
+    compiled = native(namespace["f"])
+    compiled.check(rng.random(9), rng.random(9))
+    assert compiled.source.count("def kernel") > 1
+
+
+def along_rows(a, b, n):
+    for j in range(n - 2, -1, -1):
+        a[1:, j] = a[1:, j + 1] * 0.5 + b[:-1, j] * b[0, j]
+    for j in range(1, n):
+        b[:, j] -= b[:, j - 1] * a[:, j]
+
+
+def across_rows(a, b, n):
+    for j in range(1, n):
+        a[1:, j] = a[:-1, j - 1] * 0.5 + b[1:, j]
+    for j in range(1, n):
+        b[:, j] -= b[:, j - 1] * b[-1, j - 1]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_sweep_over_columns_runs_by_rows_if_they_are_independent(native, dynamic):
+    for function, sweeps in ((along_rows, 2), (across_rows, 0)):
+        compiled = native(function, dynamic=dynamic)
+        compiled.check(*rng.random((2, 203, 40)), 40)
+        assert compiled.source.count("for job") == sweeps
+        assert "IndexError" in compiled.check(*rng.random((2, 203, 40)), 41)

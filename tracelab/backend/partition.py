@@ -32,6 +32,8 @@ _BOOKKEEPING = TERMINATORS | {Op.CHECKPOINT}
 # After these, the checkpoint in force is never used.
 _CLOSING = frozenset((Op.CHECKPOINT, Op.RETURN, Op.EXIT, Op.CONTINUE, Op.BREAK))
 _WORTHWHILE = 24  # See `_gain`.
+# See `_size`. LLVM's time grows faster than the size of a function.
+_LARGE_KERNEL, _LARGEST_LOOP = 120, 800
 _TOO_LITTLE = "too little work here for a kernel to gain"
 _IN_BLAS = "NumPy gives a product of large matrices to BLAS"
 
@@ -80,6 +82,8 @@ class Partition:
                 return "`check=True` runs a kernel several times, which this call cannot be"
         if (call := native_call(node)) and not call.joins_kernel:
             return f"`{node.attrs['function'].__name__}` gains nothing outside a native loop"
+        if _size(node) > _LARGEST_LOOP:
+            return "it holds more than one kernel could be compiled for in good time"
         if jumps_out(node):
             return "it leaves a loop that runs in Python"
         return _IN_BLAS if is_large_product(node) else ""
@@ -87,16 +91,20 @@ class Partition:
     def _block(self, block: Block, uses: Counter[Value]) -> Block:
         out: list[Node] = []
         run: list[Node] = []
+        size = 0.0
         for node in block.nodes:
             reason = "" if node.op in _BOOKKEEPING else self._obstacle(node)
             stays = bool(reason) or node.op in TERMINATORS
-            if stays or _starts_anew(node, run):
+            # Rather at the end of a statement, where few values are live.
+            full = size > _LARGE_KERNEL * (1 if node.op is Op.CHECKPOINT else 1.5)
+            if stays or full or _starts_anew(node, run):
                 out += self._run(run, node, uses)
-                run = []
+                run, size = [], 0.0
             if stays:
                 out.append(self._on_host(node, reason, uses))
             else:
                 run.append(node)
+                size += _size(node)
         return Block(block.params, out)
 
     def _on_host(self, node: Node, reason: str, uses: Counter[Value]) -> Node:
@@ -189,6 +197,14 @@ def _gain(node: Node) -> int:
     if node.op is Op.REDUCE:
         computes = node.attrs["kind"] in ("sum", "prod", "mean") or is_array(node.results[0])
     return _WORTHWHILE if computes else _WORTHWHILE // 2
+
+
+def _size(node: Node) -> float:
+    """Roughly how much code it becomes, in operations on arrays."""
+    parts = [each for each in walk([node]) if each.op not in _BOOKKEEPING and not is_view(each)]
+    return sum(
+        1 if each.op is not Op.LOAD and any(map(is_array, each.args)) else 0.1 for each in parts
+    )
 
 
 def _starts_anew(node: Node, run: Sequence[Node]) -> bool:

@@ -21,5 +21,5 @@ class Tuning:
 
     threads: bool = True
     blas: bool | None = None  # For products of matrices. None: by their size.
-    tiled: bool | None = None  # For reductions that keep an axis. None: by their strides.
+    tiled: bool | None = None  # Reductions that keep an axis, and sweeps. None: by their strides.
     fuse: bool = True  # Neighbouring nests.

@@ -119,12 +119,7 @@ def _merge(first: Map, second: Map) -> Map | None:
 
 
 def _renamed(nest: Map, variables: dict[Var, Var]) -> Map:
-    nest = dataclasses.replace(
-        nest,
-        variables=tuple(variables.values()),
-        targets=tuple(substitute(target, variables) for target in nest.targets),
-        values=tuple(substitute(value, variables) for value in nest.values),
-    )
+    nest = nest.moved(variables, list(variables.values()))
     if isinstance(nest, Sweep):
         nest.item = substitute(nest.item, variables)
     return nest

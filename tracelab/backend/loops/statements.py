@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
-from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var, walk
+from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var, substitute, walk
 from tracelab.backend.recipe import Exit, PythonCall
 
 
@@ -83,6 +85,7 @@ class For(Statement):
     independent: bool = False  # No trip touches what another one writes.
     # Where an interrupt leaves, for a loop of the user's. Others are never interrupted.
     interrupt: Exit | None = None
+    before: Exit | None = None  # The checkpoint in force as a loop of the user's starts.
 
 
 @dataclass(eq=False)
@@ -136,6 +139,15 @@ class Map(Statement):
 
     def outputs(self) -> list[Expr]:
         return list(self.targets)
+
+    def moved(self, places: Mapping[Var, Expr], variables: Sequence[Var]) -> Self:
+        """The same nest over other variables, in terms of which `places` gives its own."""
+        return dataclasses.replace(
+            self,
+            variables=tuple(variables),
+            targets=tuple(substitute(target, places) for target in self.targets),
+            values=tuple(substitute(value, places) for value in self.values),
+        )
 
 
 @dataclass(eq=False, kw_only=True)

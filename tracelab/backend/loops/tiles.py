@@ -114,18 +114,29 @@ def in_squares(nest: Map) -> Body | None:
     across = next((var for var in reversed(others) if 1 in strides_along(var, crossed)), None)
     if across is None or min(guess(var.extent) for var in (across, inner)) < 4 * _SQUARE:
         return None
-    blocks = {var: counter(ceil_divide(var.extent, _SQUARE), "square") for var in (across, inner)}
-    outer = [blocks.get(var, var) for var in nest.variables]
+    job, body, places, lanes = in_blocks(nest.variables, {across: _SQUARE, inner: _SQUARE})
+    body.append(nest.moved(places, lanes))
+    return [Spread(job, job.extent, work(nest.variables, [*nest.targets, *nest.values]), body)]
+
+
+def in_blocks(
+    variables: Sequence[Var], lengths: dict[Var, int]
+) -> tuple[Var, Body, dict[Var, Expr], list[Var]]:
+    """Cut a nest into jobs that each take a stretch of some variables, and one value of the others.
+
+    Gives the job's number, the statements that start it, each variable's value, and the counters
+    that run over the stretches.
+    """
+    blocks = {var: counter(ceil_divide(var.extent, n), "block") for var, n in lengths.items()}
+    outer = [blocks.get(var, var) for var in variables]
     job = counter(product(var.extent for var in outer), "job")
     body: Body = []
-    values, lanes = digits(job, outer, body), []
+    places, lanes = digits(job, outer, body), []
     for var, block in blocks.items():
-        start = values.pop(block) * _SQUARE
-        lanes.append(counter(maximum(minimum(_SQUARE, var.extent - start), 0), var.name))
-        values[var] = start + lanes[-1]
-    moved = functools.partial(substitute, values=values)
-    body.append(Map(tuple(lanes), tuple(map(moved, nest.targets)), tuple(map(moved, nest.values))))
-    return [Spread(job, job.extent, work(nest.variables, [*nest.targets, *nest.values]), body)]
+        start = places.pop(block) * lengths[var]
+        lanes.append(counter(maximum(minimum(lengths[var], var.extent - start), 0), var.name))
+        places[var] = start + lanes[-1]
+    return job, body, places, lanes
 
 
 def digits(number: Expr, variables: Sequence[Var], out: Body) -> dict[Var, Expr]:

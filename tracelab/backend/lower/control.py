@@ -186,6 +186,8 @@ def loop(lowering: Lowering, node: Node) -> None:
         if last is not nodes[-1] or last.op is Op.BREAK:
             lowering.emit(Jump(out=last.op is Op.BREAK))
 
+    if isinstance(statement, For):
+        statement.before = lowering.exit
     lowering.emit(statement)
     lowering.jumps.append(jump)
     after = None if any(each.op is Op.CHECKPOINT for each in walk(nodes)) else lowering.exit

@@ -27,6 +27,7 @@ from tracelab.backend.loops.expr import (
 from tracelab.backend.loops.fuse import drop_unread, fuse, release_early
 from tracelab.backend.loops.pace import pace
 from tracelab.backend.loops.statements import Body, Leave, Program, exit_of, statements
+from tracelab.backend.loops.sweeps import sink_sweeps
 from tracelab.backend.lower import (  # noqa: F401 - most are only for the rules that they register
     arrays,
     calls,
@@ -85,6 +86,8 @@ def lower(
     if tuning.fuse:
         fuse(lowering.body)
     drop_unread(lowering.body)
+    if tuning.tiled is not False:
+        sink_sweeps(lowering.body)
     release_early(lowering.body)
     final = expand(lowering.body)
     pace(final)
