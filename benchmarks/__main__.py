@@ -75,7 +75,7 @@ def machine():
     )
 
 
-def compete(suite, name, options):
+def compete(suite, name, options, torch_cache):
     """Every contestant's record for one case. Empty if NumPy itself fails."""
     records = {}
     with tempfile.TemporaryDirectory(prefix="tracelab-benchmark-") as scratch:
@@ -85,6 +85,7 @@ def compete(suite, name, options):
                 contest.run,
                 python=options.torch_python if contestant == "torch" else None,
                 limit=options.limit,
+                cache=torch_cache if contestant == "torch" else None,
                 suite=suite,
                 name=name,
                 checkout=str(options.npbench),
@@ -131,11 +132,14 @@ def main(argv=None):
             options.json.write_text(json.dumps(results, indent=1) + "\n")
 
     right = True
-    for suite, name in options.cases:
-        if records := compete(suite, name, options):
-            results["suites"].setdefault(suite, {}).setdefault(name, {}).update(records)
-            save()
-        right &= bool(records) and "error" not in records.get("tracelab", {})
+    with tempfile.TemporaryDirectory(prefix="tracelab-benchmark-") as torch_cache:
+        if options.cases and "torch" in options.contestants:
+            harness.in_process(contest.prime_torch, python=options.torch_python, cache=torch_cache)
+        for suite, name in options.cases:
+            if records := compete(suite, name, options, torch_cache):
+                results["suites"].setdefault(suite, {}).setdefault(name, {}).update(records)
+                save()
+            right &= bool(records) and "error" not in records.get("tracelab", {})
     if "costs" in options.suites:
         for name, record in costs.measure(options.torch_python):
             print(name, record, flush=True)

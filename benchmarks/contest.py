@@ -10,6 +10,8 @@ import time
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import cases, harness, outcomes
 
 
@@ -85,3 +87,9 @@ def run(suite, name, checkout, contestant, reference, budget, memory):
     if hasattr(function, "session"):
         record |= _captured(function.session)
     return record
+
+
+def prime_torch():
+    """Let torch probe the processor and build its headers, which it does once for a machine."""
+    CONTESTANTS["torch"](lambda x: x * 2 + 1)(np.ones(8))
+    return {}
