@@ -91,3 +91,21 @@ def test_type_of_a_sum_depends_on_whether_the_loop_ran(start):
     for n in (start, 0, 5):
         assert repr(compiled(vector(), n)) == repr(total(vector(), n))
     assert len(compiled.session.traces) == 1
+
+
+def test_loop_that_prints_keeps_a_history_and_converges_compiles_twice(capsys):
+    def relax(x):
+        history = []
+        for trip in range(40):
+            x = x * 0.5
+            history.append(float(x.max()))
+            if trip % 5 == 0:
+                print(trip)
+            if x.max() < 1e-11:
+                break
+        return history
+
+    compiled = eager(relax)
+    assert compiled(vector()) == relax(vector())
+    assert len(compiled.session.traces) == 2
+    assert set(compiled.session.breaks["code"]) == {"TL012"}

@@ -33,6 +33,7 @@ from tracelab.tracer.rebuilt import Suspension
 
 # A function's entries, over all the places where it resumes, in multiples of `recompile_limit`.
 _OVERALL_LIMIT = 64
+_IDLE_WEIGHT = 8
 # With this many entries, conditions on input numbers are traced both ways instead of guarded.
 _MANY_ENTRIES = 4
 # The tracer's own calls need about this much of the recursion limit.
@@ -104,7 +105,9 @@ class Unit:
         return self.resumptions.setdefault((*map(id, codes), place), Cache(self, codes, place))
 
     def count_entries(self) -> int:
-        return sum(len(cache.entries) for cache in (self.start, *self.resumptions.values()))
+        """Those that compute nothing count several times, since tracing more seldom pays."""
+        entries = [e for cache in (self.start, *self.resumptions.values()) for e in cache.entries]
+        return sum(1 if entry.computes else _IDLE_WEIGHT for entry in entries)
 
     def account(self, loss: float) -> None:
         """A call has lost about this many microseconds to its breaks, or gained if negative."""

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from tracelab.backend import Shelf, compile_graph
 from tracelab.errors import InternalError
 from tracelab.graph.graph import Graph
-from tracelab.graph.ir import Op, SideExit
+from tracelab.graph.ir import LOOPS, Node, Op, SideExit
+from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
 from tracelab.runtime import costs
 from tracelab.settings import Options
@@ -76,6 +77,7 @@ class Entry:
         self.trace = trace
         self.shelf = shelf or Shelf()
         self.steps = trace.step_count if steps is None else steps
+        self.computes = any(_works_on_numbers(node) for node in capture.graph.body.walk())
         self.gain = costs.gain(capture, self.steps)
         self.doors = {0: Door(self)} | {n: Door(self, exit) for n, exit in capture.exits.items()}
         self.raised: set[str] = set()  # The kinds of exception that have left through its doors.
@@ -182,3 +184,7 @@ def _runner(graph: Graph, trace: Trace, options: Options, shelf: Shelf) -> Calla
     if not callable(compiled):
         raise TypeError(f"a back end must return a callable, not {type(compiled).__name__}")
     return compiled  # type: ignore[no-any-return]
+
+
+def _works_on_numbers(node: Node) -> bool:
+    return node.op in LOOPS or any(type(value.type) is ArrayType for value in node.results)

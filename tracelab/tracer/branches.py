@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from tracelab.breaks import Unsupported
 from tracelab.graph.ir import Block, Op, Value
 from tracelab.graph.types import ScalarType
-from tracelab.tracer import kinds, numeric, renaming
+from tracelab.tracer import kinds, lists, numeric, renaming
 from tracelab.tracer.joins import Join
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.state import State
 from tracelab.tracer.templates import BOOL, is_uniform, leaders
-from tracelab.tracer.values import Choice, Sym, clock
+from tracelab.tracer.values import Choice, List, Opened, Sym, clock
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -105,6 +105,8 @@ def branch(tracer: Tracer, before: State, condition: Value, arms: Sequence[Arm])
         return
     first, second = paths
     renaming.align(second, first)
+    _open_lists(tracer, first, second)
+    _open_lists(tracer, second, first)
     join = Join(tracer, first, moment)
     for place in join.differences(first, second):
         join.cover(place, second)
@@ -126,6 +128,14 @@ def branch(tracer: Tracer, before: State, condition: Value, arms: Sequence[Arm])
     merged.last_fork, merged.last_question = before.last_fork, before.last_question
     merged.needs_checkpoint |= second.needs_checkpoint or tracer.exits.count > checkpoints
     tracer.switch(merged)
+
+
+def _open_lists(tracer: Tracer, path: State, other: State) -> None:
+    """Move into the graph the lists that a rolled loop of the other arm has moved there."""
+    tracer.state = path
+    for twin, content in other.heap.items():
+        if isinstance(twin, List) and isinstance(content, Opened):
+            lists.open_list(tracer, twin)
 
 
 def _advance(tracer: Tracer, blocks: Sequence[Block], arms: Sequence[Arm]) -> list[State]:

@@ -199,7 +199,7 @@ def open_list(tracer: Tracer, twin: List) -> bool:
         real = numeric.opaque(tracer, list, (operands,), _LIST)
     elif content.detail and not twin.read_from_end:
         tracer.outside.guard(twin.source, checks.TYPE, list)
-        real = tracer.inputs.add(twin.source, twin.real, _LIST)
+        real = twin.as_input = twin.as_input or tracer.inputs.add(twin.source, twin.real, _LIST)
         if operands:
             tracer.builder.at_checkpoint = True
             numeric.opaque(tracer, list.extend, (real.value, operands), None, effect=True)

@@ -143,7 +143,7 @@ def _try_rolling(
         del state.block.nodes[retry[0] :]
         state.heap = retry[1]
         twin = problem.twin
-        if roll.is_short or not isinstance(twin, List) or not lists.open_list(tracer, twin):
+        if roll.unrolls_cleanly or not isinstance(twin, List) or not lists.open_list(tracer, twin):
             break
         twin.opened_by = frame.site if roll.is_worth_unrolling else None
         if state.needs_checkpoint:

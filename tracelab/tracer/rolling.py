@@ -42,6 +42,7 @@ class Roll:
         self.bounds: list[Any] = [] if cursor is None else cursors.bounds(tracer, cursor)
         self.is_static = not any(values_in(self.bounds))
         self.trips = self._expected_trips()
+        self._is_straight = False
         self.continues: list[Ending] = []
         self.breaks: list[Ending] = []
         # Carried bools that start alike are taken to stay alike, until a pass shows otherwise.
@@ -59,6 +60,11 @@ class Roll:
     @property
     def is_short(self) -> bool:
         return self.trips is not None and self.trips <= cursors.SHORT
+
+    @property
+    def unrolls_cleanly(self) -> bool:
+        """Whether it is short, needs no guard on its bounds, and runs each trip to the end."""
+        return self.is_short and self.is_static and self._is_straight
 
     @property
     def is_worth_unrolling(self) -> bool:
@@ -181,12 +187,13 @@ class Roll:
         tracer.switch(path)
         if self.cursor is not None:
             cursors.begin_trip(tracer, self.cursor, Sym(index[0]))
-        self.continues, self.breaks = [], []
+        self.continues, self.breaks, self._is_straight = [], [], False
         tracer.rolls.append(self)
         try:
             tracer.run()
         finally:
             tracer.rolls.pop()
+        self._is_straight = len(self.continues) == 1 and not self.breaks
         return body, head
 
     def _widen(self, join: Join, head: State) -> bool:

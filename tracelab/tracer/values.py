@@ -246,6 +246,7 @@ class List(Object):
     # An exit loads such an item again, and must not find the list longer by then.
     read_from_end = False
     item_type: Type | None = None  # Of the item added last.
+    as_input: Sym | None = None  # Of one from outside that has been moved into the graph.
     opened_by: tuple[int, ...] | None = None  # The loop to unroll if its items are needed.
     max_length: int | None = None  # Of a deque that the trace made.
 
