@@ -15,8 +15,6 @@ from typing import NamedTuple, TypeVar
 from tracelab.backend.elements.polynomials import (
     LN2,
     LN10,
-    PI,
-    arctangent,
     evaluate,
     fit,
     series,
@@ -47,41 +45,41 @@ def formula(
     return register
 
 
-def _for(x: Term, single: T, double: T) -> T:
+def by_width(x: Term, single: T, double: T) -> T:
     return single if x.width == 32 else double
 
 
-def _digits(x: Term) -> int:
-    return _for(x, 24, 53)
+def digits_of(x: Term) -> int:
+    return by_width(x, 24, 53)
 
 
 def _bias(x: Term) -> int:
-    return _for(x, 127, 1023)
+    return by_width(x, 127, 1023)
 
 
-def _above(x: Term, limit: float) -> Term:
+def is_above(x: Term, limit: float) -> Term:
     return (x.bits() > x.like(limit).bits()) | x.is_nan()
 
 
-def _sign_bit(x: Term) -> Term:
+def sign_bit_of(x: Term) -> Term:
     return x.bits() & x.bits().lowest
 
 
-def _flipped(x: Term, sign_bit: Term) -> Term:
+def flipped(x: Term, sign_bit: Term) -> Term:
     return (x.bits() ^ sign_bit).as_float()
 
 
-def _nearest(x: Term, factor: float) -> tuple[Term, Term]:
+def nearest(x: Term, factor: float) -> tuple[Term, Term]:
     """The whole number nearest to the product, as a float and in the low bits of an integer."""
     # In this binade the last digit is worth one.
-    shift = 1.5 * 2.0 ** (_digits(x) - 1)
+    shift = 1.5 * 2.0 ** (digits_of(x) - 1)
     shifted = x.fma(factor, shift)
     return shifted - shift, shifted.bits()
 
 
 def _power_of_two(whole: Term) -> Term:
     """Only the low bits of `whole` count."""
-    return ((whole + _bias(whole)) << (_digits(whole) - 1)).as_float()
+    return ((whole + _bias(whole)) << (digits_of(whole) - 1)).as_float()
 
 
 def _scaled(x: Term, whole: Term) -> Term:
@@ -99,41 +97,41 @@ def _exp_remainder(r: Decimal) -> Decimal:
 
 
 def _exp_curve(r: Term, degree: int | None = None) -> Term:
-    return evaluate(r, fit(_exp_remainder, -0.347, 0.347, degree or _for(r, 5, 10)))
+    return evaluate(r, fit(_exp_remainder, -0.347, 0.347, degree or by_width(r, 5, 10)))
 
 
 def _ln2_parts(x: Term) -> list[float]:
     """The first part's product with any exponent is exact."""
-    return split(LN2, _for(x, 15, 41), _digits(x))
+    return split(LN2, by_width(x, 15, 41), digits_of(x))
 
 
 def _exp_reduced(x: Term, degree: int | None = None) -> tuple[Term, Term]:
     """`q` and `k` such that exp(x) = (1 + q) * 2**k."""
-    k, whole = _nearest(x, float(1 / LN2))
+    k, whole = nearest(x, float(1 / LN2))
     high, low = _ln2_parts(x)
     r = k.fma(-low, k.fma(-high, x))
     return (r * r).fma(_exp_curve(r, degree), r), whole
 
 
 def _exp_limit(x: Term) -> float:
-    return _for(x, 88.0, 709.0)
+    return by_width(x, 88.0, 709.0)
 
 
-@formula("exp", lambda x: _above(x, _exp_limit(x)))
+@formula("exp", lambda x: is_above(x, _exp_limit(x)))
 def _exp(x: Term) -> Term:
-    q, whole = _exp_reduced(x.at_least(_for(x, -105, -746)), _for(x, 4, 9))
+    q, whole = _exp_reduced(x.at_least(by_width(x, -105, -746)), by_width(x, 4, 9))
     return _scaled(1 + q, whole)
 
 
-@formula("exp2", lambda x: _above(x, _bias(x)))
+@formula("exp2", lambda x: is_above(x, _bias(x)))
 def _exp2(x: Term) -> Term:
-    x = x.at_least(_for(x, -152, -1076))
-    k, whole = _nearest(x, 1)
+    x = x.at_least(by_width(x, -152, -1076))
+    k, whole = nearest(x, 1)
     r = (x - k) * float(LN2)
     return _scaled(1 + (r * r).fma(_exp_curve(r), r), whole)
 
 
-@formula("expm1", lambda x: _above(x, _exp_limit(x)))
+@formula("expm1", lambda x: is_above(x, _exp_limit(x)))
 def _expm1(x: Term) -> Term:
     q, whole = _exp_reduced(x.at_least(-50))
     scale = _power_of_two(whole)
@@ -174,13 +172,13 @@ def _atanh_from_fifth(z: Decimal) -> Decimal:
 
 
 def _not_positive_normal(x: Term) -> Term:
-    smallest = 1 << _digits(x) - 1
+    smallest = 1 << digits_of(x) - 1
     return (x.bits() < smallest) | (x.bits() >= x.like(math.inf).bits())
 
 
 def _log_reduced(x: Term) -> tuple[Term, Term]:
     """`k` and `f` such that x = (1 + f) * 2**k, and 1 + f is within a factor sqrt(2) of 1."""
-    places = _digits(x) - 1
+    places = digits_of(x) - 1
     start = x.like(math.sqrt(0.5)).bits()
     moved = x.bits() + (x.like(1).bits() - start)
     # AVX2 cannot convert 64-bit integers, so the exponent is placed in a float's last digits.
@@ -192,7 +190,7 @@ def _log_tail(f: Term, degree: int | None = None) -> Term:
     """log(1 + f) - f"""
     s = f / (2 + f)
     z = s * s
-    curve = evaluate(z, fit(_atanh_from_cube, 0, _LARGEST_SQUARE, degree or _for(f, 2, 6)))
+    curve = evaluate(z, fit(_atanh_from_cube, 0, _LARGEST_SQUARE, degree or by_width(f, 2, 6)))
     return s * z.fma(curve, -f)
 
 
@@ -218,15 +216,15 @@ def _log1p(x: Term) -> Term:
 @formula("log2", _not_positive_normal)
 def _log2(x: Term) -> Term:
     k, f = _log_reduced(x)
-    high, low = split(1 / LN2, _digits(x), _digits(x))
+    high, low = split(1 / LN2, digits_of(x), digits_of(x))
     return k + f.fma(high, _log_tail(f).fma(high, f * low))
 
 
 @formula("log10", _not_positive_normal)
 def _log10(x: Term) -> Term:
     k, f = _log_reduced(x)
-    high, low = split(1 / LN10, _digits(x), _digits(x))
-    two_high, two_low = split(LN2 / LN10, _digits(x), _digits(x))
+    high, low = split(1 / LN10, digits_of(x), digits_of(x))
+    two_high, two_low = split(LN2 / LN10, digits_of(x), digits_of(x))
     return k.fma(two_high, f.fma(high, _log_tail(f).fma(high, f.fma(low, k * two_low))))
 
 
@@ -285,7 +283,7 @@ def _double_power(x: Term, y: Term) -> Term:
     product, product_low = _exact_product(y, log)
     bounded = product.at_least(-746).at_most(710)
     product_low = bounded.eq(product).pick(y.fma(log_low, product_low), 0)
-    k, whole = _nearest(bounded, float(1 / LN2))
+    k, whole = nearest(bounded, float(1 / LN2))
     high, low = _ln2_parts(x)
     r_high, r_low = k.fma(-high, bounded), k.fma(-low, product_low)
     r = r_high + r_low
@@ -309,13 +307,13 @@ def _rare_power(x: Term, y: Term) -> Term:
 @formula("pow", _rare_power)
 def _pow(x: Term, y: Term) -> Term:
     zero = x.eq(0)
-    magnitude = _for(x, _single_power, _double_power)(zero.pick(1, abs(x)), y)
+    magnitude = by_width(x, _single_power, _double_power)(zero.pick(1, abs(x)), y)
     odd = (y * 0.5).floor().ne(y * 0.5)
-    return _flipped(zero.pick(0, magnitude), odd.pick(_sign_bit(x), 0))
+    return flipped(zero.pick(0, magnitude), odd.pick(sign_bit_of(x), 0))
 
 
 def _rare_base(x: Term) -> Term:
-    limit = 2.0 ** _for(x, 50, 500)
+    limit = 2.0 ** by_width(x, 50, 500)
     return (x.bits() < x.like(1 / limit).bits()) | x.reaches(limit)
 
 
@@ -330,7 +328,7 @@ def _minus_three_halves(x: Term) -> Term:
 
 
 def _rare_hypot(x: Term, y: Term) -> Term:
-    limit = 2.0 ** _for(x, 50, 480)
+    limit = 2.0 ** by_width(x, 50, 480)
     larger = abs(x).bits().at_least(abs(y).bits()).as_float()
     return larger.reaches(limit) | (larger.ne(0) & ~larger.reaches(1 / limit))
 
@@ -341,7 +339,7 @@ def _hypot(x: Term, y: Term) -> Term:
 
 
 def _rare_fmod(x: Term, y: Term) -> Term:
-    too_many = abs(x).bits() - abs(y).bits() >= (_digits(x) - 2) << (_digits(x) - 1)
+    too_many = abs(x).bits() - abs(y).bits() >= (digits_of(x) - 2) << (digits_of(x) - 1)
     return too_many | ~x.is_finite() | _not_positive_normal(abs(y))
 
 
@@ -350,103 +348,3 @@ def _fmod(x: Term, y: Term) -> Term:
     """This one is exact. The rounded quotient is right or one too large."""
     rest = (-(abs(x) / abs(y)).floor()).fma(abs(y), abs(x))
     return (rest + (rest < 0).pick(abs(y), 0)).with_sign_of(x)
-
-
-# Trigonometry.
-
-
-def _sine_remainder(z: Decimal) -> Decimal:
-    """(sin(r) - r) / r**3, where z = r**2"""
-    return -series(-z, lambda n: math.factorial(2 * n + 3))
-
-
-def _cosine_remainder(z: Decimal) -> Decimal:
-    """(cos(r) - 1 + z / 2) / z**2"""
-    return series(-z, lambda n: math.factorial(2 * n + 4))
-
-
-def _large_angle(x: Term) -> Term:
-    return x.reaches(2.0 ** _for(x, 17, 40))
-
-
-def _quadrant(x: Term) -> tuple[Term, Term, Term]:
-    """The sine and cosine of what is left of |x| after whole quarter turns, and their count."""
-    r = abs(x)
-    turns, whole = _nearest(r, float(2 / PI))
-    for part in split(PI / 2, *[_digits(x)] * 3):
-        r = turns.fma(-part, r)
-    z, degree = r * r, _for(x, 2, 5)
-    sine = (r * z).fma(evaluate(z, fit(_sine_remainder, 0, 0.63, degree)), r)
-    cosine = evaluate(z, [1, -0.5, *fit(_cosine_remainder, 0, 0.63, degree)])
-    return sine, cosine, whole
-
-
-def _sine_in(sine: Term, cosine: Term, quadrant: Term) -> Term:
-    return _flipped((quadrant & 1).eq(0).pick(sine, cosine), (quadrant & 2) << (sine.width - 2))
-
-
-@formula("sin", _large_angle)
-def _sin(x: Term) -> Term:
-    return _flipped(_sine_in(*_quadrant(x)), _sign_bit(x))
-
-
-@formula("cos", _large_angle)
-def _cos(x: Term) -> Term:
-    sine, cosine, quadrant = _quadrant(x)
-    return _sine_in(sine, cosine, quadrant + 1)
-
-
-@formula("tan", _large_angle)
-def _tan(x: Term) -> Term:
-    sine, cosine, quadrant = _quadrant(x)
-    even = (quadrant & 1).eq(0)
-    return _flipped(even.pick(sine, -cosine) / even.pick(cosine, sine), _sign_bit(x))
-
-
-def _rare_cexp(x: Term, y: Term) -> Term:
-    return x.reaches(600) | _large_angle(y)
-
-
-@formula("cexp_real", _rare_cexp)
-def _cexp_real(x: Term, y: Term) -> Term:
-    return _exp(x) * _cos(y)
-
-
-@formula("cexp_imag", _rare_cexp)
-def _cexp_imag(x: Term, y: Term) -> Term:
-    return _exp(x) * _sin(y)
-
-
-def _arctangent_remainder(z: Decimal) -> Decimal:
-    """(atan(t) - t) / t**3, where z = t**2"""
-    t = z.sqrt()
-    return (arctangent(t) - t) / (t * z)
-
-
-@formula("atan2", lambda y, x: ~(y.is_finite() & x.is_finite()))
-def _atan2(y: Term, x: Term) -> Term:
-    steep, backward = abs(y) > abs(x), x.bits() < 0
-    smaller, larger = steep.pick(abs(x), abs(y)), steep.pick(abs(y), abs(x))
-    t = smaller / larger.eq(0).pick(1, larger)
-    z = t * t
-    angle = (t * z).fma(evaluate(z, fit(_arctangent_remainder, 0, 1, _for(x, 8, 20))), t)
-    # The diagonals are common, and their angles are compared with multiples of pi.
-    angle = t.eq(1).pick(math.pi / 4, angle)
-    quarters = steep.pick(1, backward.pick(2, x.like(0)))
-    total = quarters.fma(math.pi / 2, (steep ^ backward).pick(-angle, angle))
-    return total.with_sign_of(y)
-
-
-@formula("atan", Term.is_nan)
-def _atan(x: Term) -> Term:
-    return _atan2(x, x.like(1))
-
-
-@formula("asin", lambda x: _above(abs(x), 1))
-def _asin(x: Term) -> Term:
-    return _atan2(x, (-x).fma(x, 1).sqrt())
-
-
-@formula("acos", lambda x: _above(abs(x), 1))
-def _acos(x: Term) -> Term:
-    return _atan2((-x).fma(x, 1).sqrt(), x)

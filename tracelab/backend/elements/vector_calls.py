@@ -14,7 +14,7 @@ from collections.abc import Iterable
 
 from llvmlite import ir
 
-from tracelab.backend.elements import error_functions  # noqa: F401 - it registers its formulas
+from tracelab.backend.elements import error_functions, trigonometry  # noqa: F401 - they register
 from tracelab.backend.elements.formulas import FORMULAS, Formula
 from tracelab.backend.elements.terms import Term
 from tracelab.backend.machine import host, symbols
