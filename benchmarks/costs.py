@@ -51,19 +51,20 @@ def tracing(compiler, operations):
         return harness.seconds(function, np.ones(8), np.ones(8))
 
     first_call(3)  # Loads what the compiler imports on first use.
-    if compiler == "torch":
-        return {"time": first_call(operations)}
     # A new length each time, so that nothing can be reused.
-    time = min(first_call(operations + extra) for extra in range(3))
+    time = min(first_call(operations + extra) for extra in range(1, 6))
+    if compiler == "torch":
+        return {"time": time}
     gc.collect()
     tracemalloc.start()
-    first_call(operations + 3)
+    first_call(operations)
     return {"time": time, "memory": tracemalloc.get_traced_memory()[1]}
 
 
 def first_call():
     """The first call of the diffusion kernel, imports aside."""
-    importlib.import_module("numba")
+    for module in ("numba", "tracelab.backend.partition", "tracelab.backend.building"):
+        importlib.import_module(module)
     plain, args = cases.load("loops", "diffuse")
     function = _tracelab().jit(plain)
     time = harness.seconds(function, *args)

@@ -12,7 +12,7 @@ from tracelab.cpython.instructions import Instruction
 from tracelab.cpython.loops import OUTSIDE, LoopForest
 from tracelab.cpython.program import Program
 from tracelab.cpython.reader import Raw, read, slot_names
-from tracelab.cpython.translate import Site, translate
+from tracelab.cpython.translate import CONTEXTUAL, Moves, Site, translate
 from tracelab.cpython.versions import SUPPORTED, VERSION
 
 __all__ = ["SUPPORTED", "decode"]
@@ -40,15 +40,15 @@ def _decode(code: CodeType) -> Program:
     slots = slot_names(code)
     instructions = []
     line = code.co_firstlineno
-    for index, each in enumerate(raw):
-        line = each.position.line or line
-        ops, then = translate(Site(code, slots, raw, index))
-        instructions.append(
-            Instruction(
-                index, each.offset, each.opname, each.argrepr, line, ops, then, each.handler
-            )
-        )
-    if VERSION < (3, 14):
+    meanings: dict[object, tuple[tuple[ins.Op, ...], Moves]] = {}
+    for index, (opname, arg, argrepr, offset, position, target, handler) in enumerate(raw):
+        line = position.line or line
+        key = (opname, arg) if target is None and opname not in CONTEXTUAL else index
+        if key not in meanings:
+            meanings[key] = translate(Site(code, slots, raw, index))
+        ops, then = meanings[key]
+        instructions.append(Instruction(index, offset, opname, argrepr, line, ops, then, handler))
+    if VERSION < (3, 14) and any(each.target is not None for each in raw):
         _join_while_loops(instructions, raw)
     free = slots[len(slots) - len(code.co_freevars) :]
     return Program(tuple(instructions), slots, free, _always_live(code, slots), raw)

@@ -29,8 +29,9 @@ def falls_through(instruction: Instruction) -> bool:
 
 
 def successors(instruction: Instruction) -> list[int]:
-    found = [instruction.index + 1] if falls_through(instruction) else []
-    if (target := jump_target(instruction)) is not None:
+    last = type(instruction.ops[-1]) if instruction.ops else None
+    found = [] if last in _ENDS else [instruction.index + 1]
+    if last in _JUMPS and (target := jump_target(instruction)) is not None:
         found.append(target)
     if instruction.handler:
         found.append(instruction.handler.target)
@@ -69,8 +70,10 @@ class Flow:
         self._always_live = sum(self._bits[name] for name in set(always_live))
         self._live_sets: dict[int, frozenset[str]] = {}
         self._successors = [successors(each) for each in instructions]
-        forest = LoopForest(self._successors)
-        self._order = forest.order()
+        self._order, bodies = list(range(len(instructions))), {}
+        if any(to <= at for at, targets in enumerate(self._successors) for to in targets):
+            forest = LoopForest(self._successors)
+            self._order, bodies = forest.order(), forest.bodies
         rank = [0] * len(instructions)
         for position, index in enumerate(self._order):
             rank[index] = position
@@ -82,7 +85,7 @@ class Flow:
                 last_rank=rank[header] + len(body) - 1,
                 stores=written_slots(instructions[index] for index in body),
             )
-            for header, body in sorted(forest.bodies.items())
+            for header, body in sorted(bodies.items())
         }
 
     def live(self, index: int) -> frozenset[str]:

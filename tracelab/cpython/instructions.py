@@ -421,7 +421,7 @@ class Handler:
     push_lasti: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Not frozen, which would make it three times as slow to create.
 class Instruction:
     """Only the last of `ops` may run user code or jump. `then` follows it, with stack moves alone.
 

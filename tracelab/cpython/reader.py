@@ -3,14 +3,28 @@
 from __future__ import annotations
 
 import dis
+import functools
+import itertools
 from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
 from tracelab.cpython.instructions import Handler
+from tracelab.cpython.versions import COMPARISON_SHIFT, NAME_SHIFTS, PAIRS
 
-_JUMPS = frozenset(dis.hasjrel)
-_CONSTANTS = frozenset(dis.hasconst)
+_CACHE = dis.opmap["CACHE"]
+_WITH_ARGUMENT = frozenset(getattr(dis, "hasarg", range(dis.HAVE_ARGUMENT, 256)))
+# Each with its direction.
+_JUMPS = {
+    opcode: -1 if "BACKWARD" in dis.opname[opcode] or dis.opname[opcode] == "END_ASYNC_FOR" else 1
+    for opcode in dis.hasjrel
+}
+_ARITHMETIC = ("+", "&", "//", "<<", "@", "*", "%", "|", "**", ">>", "-", "/", "^")
+_SYMBOLS = {
+    "BINARY_OP": (*_ARITHMETIC, *[f"{symbol}=" for symbol in _ARITHMETIC], "[]"),
+    "IS_OP": ("is", "is not"),
+    "CONTAINS_OP": ("in", "not in"),
+}
 _LONGEST_TEXT = 200
 
 
@@ -34,32 +48,55 @@ class Raw(NamedTuple):
 
 
 def read(code: CodeType) -> tuple[Raw, ...]:
-    # `dis` takes the repr of every constant, which fails for a very long int.
-    listed = list(dis.get_instructions(code.replace(co_consts=(None,) * len(code.co_consts))))
+    """`dis` gives the same, but takes a seventh of the time that tracing does."""
+    opcodes, low_bytes = code.co_code[::2], code.co_code[1::2]
+    # In units of two bytes. The end counts too, since a jump is relative to the next start.
+    starts = [*[unit for unit, opcode in enumerate(opcodes) if opcode != _CACHE], len(opcodes)]
     indexes: dict[int, int] = {}
-    owner = len(listed)
-    for index in reversed(range(len(listed))):
-        if listed[index].opname != "EXTENDED_ARG":
+    owner = len(starts)
+    for index in reversed(range(len(starts) - 1)):
+        if opcodes[starts[index]] != dis.EXTENDED_ARG:
             owner = index
-        indexes[listed[index].offset] = owner
+        indexes[starts[index]] = owner
 
     handlers: dict[int, Handler] = {}
     for start, size, target, depth_and_lasti in _exception_entries(code.co_exceptiontable):
-        handler = Handler(indexes[2 * target], depth_and_lasti >> 1, bool(depth_and_lasti & 1))
-        handlers.update(dict.fromkeys(range(2 * start, 2 * (start + size), 2), handler))
+        handler = Handler(indexes[target], depth_and_lasti >> 1, bool(depth_and_lasti & 1))
+        handlers.update(dict.fromkeys(range(start, start + size), handler))
 
-    return tuple(
-        Raw(
-            each.opname,
-            each.arg or 0,
-            _describe(code.co_consts[each.arg or 0]) if each.opcode in _CONSTANTS else each.argrepr,
-            each.offset,
-            Position(*each.positions or (None,) * 4),
-            indexes[each.argval] if each.opcode in _JUMPS else None,
-            handlers.get(each.offset),
+    positions, slots = list(code.co_positions()), slot_names(code)
+    positions += [(None,) * 4] * (len(opcodes) - len(positions))
+    describe = functools.cache(lambda opcode, arg: _describe_argument(code, slots, opcode, arg))
+    found, high = [], 0
+    for unit, following in itertools.pairwise(starts):
+        opcode = opcodes[unit]
+        arg = high | low_bytes[unit] if opcode in _WITH_ARGUMENT else 0
+        high = arg << 8 if opcode == dis.EXTENDED_ARG else 0
+        if opcode in _JUMPS:
+            goal = following + _JUMPS[opcode] * arg
+            text, jump = f"to {2 * goal}", indexes[goal]
+        else:
+            text, jump = describe(opcode, arg), None
+        position = Position._make(positions[unit])
+        found.append(
+            Raw(dis.opname[opcode], arg, text, 2 * unit, position, jump, handlers.get(unit))
         )
-        for each in listed
-    )
+    return tuple(found)
+
+
+def _describe_argument(code: CodeType, slots: tuple[str, ...], opcode: int, arg: int) -> str:
+    opname = dis.opname[opcode]
+    if opcode in dis.hasconst:
+        return _describe(code.co_consts[arg])
+    if opcode in dis.hasname:
+        return code.co_names[arg >> NAME_SHIFTS.get(opname, 0)]
+    if opname in PAIRS:
+        return f"{slots[arg >> 4]}, {slots[arg & 15]}"
+    if opcode in dis.haslocal or opcode in dis.hasfree:
+        return slots[arg]
+    if opcode in dis.hascompare:
+        return dis.cmp_op[arg >> COMPARISON_SHIFT]
+    return _SYMBOLS[opname][arg] if opname in _SYMBOLS else ""
 
 
 def slot_names(code: CodeType) -> tuple[str, ...]:

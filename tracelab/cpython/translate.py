@@ -14,6 +14,7 @@ from tracelab.cpython.instructions import NULL, Op
 from tracelab.cpython.reader import Raw
 from tracelab.cpython.versions import (
     CLEAN_UP,
+    COMPARISON_SHIFT,
     LOCAL_LOADS,
     NAME_SHIFTS,
     NULL_BELOW_CALLABLE,
@@ -89,7 +90,6 @@ _BINARY = (
     _GETITEM,
 )
 _COMPARISONS = (operator.lt, operator.le, operator.eq, operator.ne, operator.gt, operator.ge)
-_COMPARISON_SHIFT = {(3, 11): 0, (3, 12): 4}.get(VERSION, 5)
 _CONVERSIONS = (None, str, repr, ascii)
 _COMMON_CONSTANTS = (AssertionError, NotImplementedError, tuple, all, any)
 _SPECIAL_METHODS = ("__enter__", "__exit__", "__aenter__", "__aexit__")
@@ -165,7 +165,7 @@ def _compare(site: Site) -> Op:
     coerces = VERSION >= (3, 13) and site.arg & 16
     if coerces and site.following.opname not in TRUTH_TESTS:
         return ins.Untraced("a comparison under `not not`")
-    return ins.Apply(_COMPARISONS[site.arg >> _COMPARISON_SHIFT], 2)
+    return ins.Apply(_COMPARISONS[site.arg >> COMPARISON_SHIFT], 2)
 
 
 def _call(site: Site) -> Op:
@@ -280,6 +280,8 @@ _RULES: dict[str, Rule] = {
 }
 
 KNOWN_OPCODES = frozenset({*_FIXED, *_RULES})
+# Jumps aside, only the rules of these look at the instructions around them.
+CONTEXTUAL = frozenset({"CALL", "COMPARE_OP", "YIELD_VALUE"})
 
 _ADD_NULL: Moves = (ins.Push(NULL), ins.Swap(2)) if NULL_BELOW_CALLABLE else (ins.Push(NULL),)
 

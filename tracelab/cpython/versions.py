@@ -25,6 +25,9 @@ CLEAN_UP: dict[str, tuple[str, ...]] = {
 # How many low bits of an argument are flags, below the index into `co_names`.
 NAME_SHIFTS = {"LOAD_GLOBAL": 1, "LOAD_ATTR": int(VERSION >= (3, 12)), "LOAD_SUPER_ATTR": 2}
 
+# Likewise below the index into `dis.cmp_op`.
+COMPARISON_SHIFT = {(3, 11): 0, (3, 12): 4}.get(VERSION, 5)
+
 # Instructions that only modify the one after them.
 PREFIXES = frozenset({"EXTENDED_ARG", "KW_NAMES", "PRECALL"})
 

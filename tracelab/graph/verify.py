@@ -45,6 +45,7 @@ _SIGNATURES: dict[Op, tuple[int | None, tuple[str, ...]]] = {
     Op.CHECKPOINT: (None, ("exit",)),
     Op.EXIT: (None, ("exit",)),
 }
+_INDEXED = frozenset((Op.VIEW, Op.LOAD, Op.STORE))
 _BLOCKS = {Op.IF: 2, Op.FOR: 1, Op.WHILE: 1}
 
 
@@ -53,10 +54,14 @@ def verify(body: Block) -> None:
     _Verifier().block(body, None, None)
 
 
+def _malformed(node: Node | None, problem: str) -> InternalError:
+    where = f"node {node.id} ({node.op}, line {node.origin.line})" if node else "the body"
+    return InternalError(f"malformed graph: {where} {problem}")
+
+
 def _require(condition: object, node: Node | None, problem: str) -> None:
     if not condition:
-        where = f"node {node.id} ({node.op}, line {node.origin.line})" if node else "the body"
-        raise InternalError(f"malformed graph: {where} {problem}")
+        raise _malformed(node, problem)
 
 
 class _Verifier:
@@ -67,7 +72,8 @@ class _Verifier:
 
     def _define(self, values: Sequence[Value], node: Node | None) -> None:
         for value in values:
-            _require(value.name not in self._names, node, f"defines {value} again")
+            if value.name in self._names:
+                raise _malformed(node, f"defines {value} again")
             self._names.add(value.name)
             self._visible.add(value)
 
@@ -78,7 +84,8 @@ class _Verifier:
             _require(node.id not in self._ids, node, "shares its id")
             self._ids.add(node.id)
             for value in values_of(node):
-                _require(value in self._visible, node, f"uses {value} out of its scope")
+                if value not in self._visible:
+                    raise _malformed(node, f"uses {value} out of its scope")
             _check_signature(node)
             if node.op in TERMINATORS:
                 _require(node is block.nodes[-1], node, "is not the last of its block")
@@ -100,8 +107,9 @@ def _check_signature(node: Node) -> None:
     _require(count in (None, len(node.args)), node, "has the wrong number of arguments")
     _require(len(node.blocks) == _BLOCKS.get(node.op, 0), node, "has the wrong number of blocks")
     for name in attrs:
-        _require(name in node.attrs, node, f"lacks the attribute {name}")
-    if node.op in (Op.VIEW, Op.LOAD, Op.STORE):
+        if name not in node.attrs:
+            raise _malformed(node, f"lacks the attribute {name}")
+    if node.op in _INDEXED:
         array, index = node.args[:2]
         type = array.type if isinstance(array, Value) else None
         axes = sum(part is not None for part in index)

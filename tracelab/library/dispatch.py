@@ -13,6 +13,7 @@ import numpy as np
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
+from tracelab.graph.types import ObjectType
 from tracelab.library import (
     arithmetic,
     attributes,
@@ -87,8 +88,9 @@ def call(
 ) -> Operand:
     """Emit the nodes for a call of a function that `knows` accepts."""
     entry = table.find(function)
-    _check_lists(function, entry, (args, kwargs))
-    if _involves_pandas(entry, args, kwargs):
+    objects = _objects_in(args, kwargs)
+    _check_lists(function, entry, args, objects)
+    if _involves_pandas(entry, objects):
         if entry is None and not _is_plain_ufunc(function):
             raise Unsupported(
                 refusals.PANDAS_OPERATION, name=function.__name__, why="it has no rule"
@@ -116,27 +118,39 @@ def call(
     return _call_entry(builder, entry, function, args, kwargs)
 
 
-def _check_lists(function: Any, entry: Entry | None, operands: Operand) -> None:
+def _objects_in(args: Sequence[Operand], kwargs: dict[str, Operand]) -> list[Value]:
+    """The values that are neither arrays nor numbers."""
+    found = []
+    for operand in (*args, *kwargs.values()):
+        for leaf in (operand,) if type(operand) is Value else leaves(operand):
+            if type(leaf) is Value and type(leaf.type) is ObjectType:
+                found.append(leaf)
+    return found
+
+
+def _check_lists(
+    function: Any, entry: Entry | None, args: Sequence[Operand], objects: list[Value]
+) -> None:
     """A list in the graph may only be read, by a function that takes it for an array."""
-    if not any(map(is_grown, leaves(operands))):
+    if not any(map(is_grown, objects)):
         return
     if entry is None:
         reads = _is_plain_ufunc(function)
     elif entry.module in ("builtins", "operator"):
-        reads = is_array(next(leaves(operands)))
+        reads = is_array(next(leaves(args), None))
     else:
         reads = entry.kind is not Kind.EFFECT
     if not reads:
         raise Unsupported(refusals.PYTHON_OBJECT_ARGUMENT, name=function.__name__, cls="list")
 
 
-def _involves_pandas(entry: Entry | None, args: Operand, kwargs: Operand) -> bool:
+def _involves_pandas(entry: Entry | None, objects: list[Value]) -> bool:
     if "pandas" not in sys.modules:
         return False
     if entry is not None and entry.module == "pandas":
         return True
     is_text = entry is not None and entry.name in _TEXT_FUNCTIONS
-    return not is_text and any(map(is_pandas, leaves((args, kwargs))))
+    return not is_text and any(map(is_pandas, objects))
 
 
 def _call_ufunc(
@@ -158,9 +172,10 @@ def _call_entry(
     if entry.folds and is_static((args, kwargs)) and _is_small(args):
         with contextlib.suppress(Decline):
             return fold(function, *args, **kwargs)
-    with contextlib.suppress(Decline):
+    try:
         return try_rule(entry.rule, builder, args, kwargs)
-    name = entry.name.replace(":", ".")
+    except Decline:
+        name = entry.name.replace(":", ".")
     return emit_call(builder, name, function, args, kwargs, entry.kind, fresh=entry.fresh)
 
 
@@ -205,7 +220,8 @@ def call_method(
         attribute(builder, value, name)
         raise WillRaise  # It is an attribute that cannot be called.
     function = getattr(class_of(value), name)
-    _check_lists(function, entry, (value, args, kwargs))
-    if _involves_pandas(entry, args, kwargs):
+    objects = _objects_in(args, kwargs)
+    _check_lists(function, entry, (value, *args), objects)
+    if _involves_pandas(entry, objects):
         return frames.call(builder, function, (value, *args), kwargs, entry)
     return _call_entry(builder, entry, function, (value, *args), kwargs)

@@ -35,6 +35,7 @@ from tracelab.library.operands import (
     promote,
     require,
     result_type,
+    scalar_class,
     shape_of,
 )
 from tracelab.library.quiet import fold
@@ -71,7 +72,7 @@ def ufunc(
     """A ufunc with one result. `written` is the `operator` function that stood for it."""
     require(function.nout == 1 and function.signature is None and len(operands) == function.nin)
     inputs = [as_operand(builder, item) for item in operands]
-    if dtype is None and not any(type(item) is Value for item in inputs):
+    if dtype is None and Value not in map(type, inputs):
         with contextlib.suppress(Decline):
             return fold(written or function, *inputs)
     loop = _loop(function, tuple(map(_promotion_key, inputs)), dtype)
@@ -80,14 +81,19 @@ def ufunc(
         require(_loop(function, tuple(map(_promotion_key, inputs)), None) == loop)
     if function in COMPARISONS:
         loop = _comparison_loop(inputs, loop)
-    require(all(item.kind in "biufc" for item in loop))
+    require(_is_numeric_loop(loop))
     type_ = result_type(loop[-1], broadcast(*map(shape_of, inputs)))
     return builder.emit(Op.UFUNC, inputs, type_, ufunc=function, loop=loop, operator=written)
 
 
+@functools.cache
+def _is_numeric_loop(loop: tuple[DType, ...]) -> bool:
+    return all(item.kind in "biufc" for item in loop)
+
+
 def _promotion_key(operand: Operand) -> str | type:
     # Equal dtypes may have different scalar classes (`l` and `q`), so the key is the character.
-    cls = class_of(operand)
+    cls = scalar_class(operand)
     return cls if cls in (int, float, complex) else dtype_of(operand).char
 
 
@@ -153,6 +159,8 @@ def drops_imaginary(operand: Operand, dtype: DType) -> bool:
 
 def as_operand(builder: Builder, operand: Operand) -> Operand:
     """A number as it is, and anything else as an array of numbers."""
+    if is_array(operand) and operand.note is None and operand.type.dtype.kind in "biufc":
+        return operand
     return operand if is_scalar(operand) else as_numeric_array(builder, operand)
 
 

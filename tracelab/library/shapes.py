@@ -28,7 +28,10 @@ Length = int | Value
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    ndim = max(map(len, shapes), default=0)
+    distinct = set(shapes) - {()}
+    if len(distinct) <= 1:
+        return distinct.pop() if distinct else ()
+    ndim = max(map(len, shapes))
     padded = [(1,) * (ndim - len(shape)) + shape for shape in shapes]
     return tuple(_broadcast_axis(set(dims) - {1}) for dims in zip(*padded, strict=True))
 

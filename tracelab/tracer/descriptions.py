@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracelab.graph.types import ArrayType, ScalarType, is_number
-from tracelab.guards.wording import SHOWN_ITEMS, array_text, brief, class_name, listing, type_text
+from tracelab.guards.wording import SHOWN_ITEMS, brief, class_name, listing, type_text
 from tracelab.timeline.records import ValueRecord
 from tracelab.tracer import cells, errors, keys
 from tracelab.tracer.rebuilt import PackedCursor
@@ -216,8 +216,7 @@ def _kind_of(real: object) -> str:
 
 def type_name(var: Var) -> str:
     if isinstance(var, Sym):
-        kind = var.value.type
-        return array_text(kind.dtype, kind.shape) if isinstance(kind, ArrayType) else str(kind)
+        return str(var.value.type)
     if isinstance(var, Const | Lazy):
         return "iterator" if type(var.value) is PackedCursor else type_text(var.value)
     if isinstance(var, Choice):

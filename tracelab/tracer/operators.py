@@ -10,7 +10,7 @@ import numpy as np
 
 from tracelab import library
 from tracelab.breaks import Unsupported
-from tracelab.graph.types import ScalarType, is_number
+from tracelab.graph.types import ArrayType, ScalarType, is_number
 from tracelab.tracer import (
     attributes,
     calls,
@@ -91,6 +91,8 @@ def _has_own_operators(tracer: Tracer, var: Var) -> bool:
 def binary(tracer: Tracer, function: Any, a: Var, b: Var) -> Result:
     a, b = tracer.resolve(a), tracer.resolve(b)
     if type(a) is Sym or type(b) is Sym:
+        if type(a) is Sym and type(a.value.type) is ArrayType:
+            return numeric.call(tracer, function, [a, b])
         if _is_scalar(a) and _is_scalar(b):
             return numeric.call(tracer, function, [a, b])
         if (_is_array_like(a) or _is_array_like(b)) and not isinstance(a, List) | (
@@ -219,9 +221,12 @@ def negated(tracer: Tracer, var: Var) -> Var:
     )
 
 
-for _name in (*_ARITHMETIC, *_COMPARISONS, *(f"i{name}" for name in _ARITHMETIC)):
-    _function = getattr(operator, f"__{_name}__")
-    rule(_function)(
+BINARY = frozenset(
+    getattr(operator, f"__{name}__")
+    for name in (*_ARITHMETIC, *_COMPARISONS, *(f"i{name}" for name in _ARITHMETIC))
+)
+for _function in BINARY:
+    rule(_function, resolve=0)(
         functools.partial(lambda f, tracer, a, b, /: binary(tracer, f, a, b), _function)
     )
 

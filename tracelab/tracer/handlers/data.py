@@ -69,6 +69,8 @@ def load_super_attr(tracer: Tracer, frame: Frame, op: ops.LoadSuperAttr) -> Resu
 @handles(ops.Apply)
 def apply(tracer: Tracer, frame: Frame, op: ops.Apply) -> Result:
     args = frame.pop(op.count)
+    if op.function in operators.BINARY:
+        return operators.binary(tracer, op.function, *args)
     if op.function is iter:
         return iteration.iterate(tracer, args[0])
     return calls.call(tracer, Const(op.function), args)
