@@ -1,5 +1,6 @@
 """Library calls inside kernels: those with a native form, and those that Python makes for them."""
 
+import re
 import sys
 import warnings
 
@@ -24,6 +25,10 @@ def in_loop(expression):
     return namespace["f"]
 
 
+def calls_of_python(compiled):
+    return re.findall(r"in_python\(([\w.]+)", compiled.source)
+
+
 def is_one_kernel(compiled):
     return not any("runs in NumPy" in reason or "retired" in reason for reason in compiled.reasons)
 
@@ -46,7 +51,7 @@ def test_native_forms_agree_with_numpy(native, expression, array):
     compiled = native(in_loop(expression))
     compiled.check(array)
     assert is_one_kernel(compiled)
-    assert compiled.source.count("in_python") == 1
+    assert set(calls_of_python(compiled)) <= {"list.append"}
 
 
 @pytest.mark.parametrize(
@@ -179,3 +184,43 @@ def test_a_view_that_a_loop_chose_is_still_a_view(native, columns):
     assert ours.base is base
     assert ours.__array_interface__ == theirs.__array_interface__
     assert is_one_kernel(compiled)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.fft.irfft(np.fft.rfft(a[i] + 1) * 0.5) + a[0]",
+        "np.fft.fft2(a[:4, :4] * i).real + 1",
+        "np.linalg.eigh(a[:3, :3] + a[:3, :3].T + i)[0] * 2",
+        "np.unique(a[i, :i] * 2, return_counts=True)[1].sum()",
+    ],
+)
+def test_loop_stays_native_around_a_call_that_gives_small_arrays(native, expression):
+    compiled = native(in_loop(expression))
+    compiled.check(TIES / 2)
+    assert is_one_kernel(compiled)
+    assert expression.partition("(")[0] in calls_of_python(compiled)
+
+
+def test_array_from_a_call_outlives_the_next_call(native):
+    def smooth(u):
+        for _ in range(30):
+            old, u = u, np.fft.fft(u) / 7
+        return old, u
+
+    compiled = native(smooth)
+    compiled.check(TIES[0] + 1j)
+    assert is_one_kernel(compiled)
+
+
+def test_draws_with_no_native_form_share_the_stream(native):
+    def walk(seed):
+        rng, total = np.random.default_rng(seed), np.zeros(3)
+        for _ in range(50):
+            total += rng.dirichlet([1, 2, 3]) * rng.normal() + rng.choice(9, 3, replace=False)
+        return total, rng.random()
+
+    compiled = native(walk)
+    compiled.check(1)
+    assert is_one_kernel(compiled)
+    assert compiled.source.count("in_python") == 2

@@ -83,6 +83,12 @@ def check_stack(code):
     assert [(i.offset, i.opname) for i in program.instructions] == [
         (i.offset, i.opname) for i in listed
     ]
+    for raw, real in zip(program.raw, listed, strict=True):
+        assert (raw.arg, raw.position) == (real.arg or 0, tuple(real.positions))
+        if raw.target is not None:
+            assert raw.argrepr == f"to {real.argval}"
+        elif real.opcode not in dis.hasconst:
+            assert raw.argrepr.rstrip("'") in real.argrepr or real.opname.endswith("_OP")
     depths, pending = {0: 0}, [0]
     while pending:
         each = program.instructions[pending.pop()]

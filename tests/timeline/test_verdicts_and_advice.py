@@ -75,6 +75,19 @@ def test_each_line_gets_the_verdict_in_its_comment(function, args, count):
     assert set(session.lines.file) == {__file__}
 
 
+def test_call_that_a_native_loop_leaves_to_python_is_shown():
+    def spectra(x):
+        total = 0.0
+        for i in range(100):
+            spectrum = np.fft.fft(x + i)
+            total += abs(spectrum[1])
+        return total
+
+    lines = tracelab.explain(spectra, np.ones(8)).lines
+    verdicts = {row.text.split()[0]: row.verdict for row in lines.itertuples()}
+    assert (verdicts["for"], verdicts["spectrum"]) == ("native", "library")
+
+
 def test_reasons_and_counts_name_what_happened():
     session = tracelab.explain(mixed, np.ones(100), "up")
     reasons = {row.text.split()[0]: row.reason for row in session.lines.itertuples()}

@@ -109,3 +109,31 @@ def test_loop_that_prints_keeps_a_history_and_converges_compiles_twice(capsys):
     assert compiled(vector()) == relax(vector())
     assert len(compiled.session.traces) == 2
     assert set(compiled.session.breaks["code"]) == {"TL012"}
+
+
+def test_recursion_on_data_is_not_traced_again_at_each_depth():
+    def sort(a):
+        def between(low, high):
+            if low < high:
+                split = low
+                for j in range(low, high + 1):
+                    if a[j] <= a[high]:
+                        a[split], a[j] = a[j], a[split]
+                        split += 1
+                between(low, split - 2)
+                between(split, high)
+
+        between(0, len(a) - 1)
+        return a
+
+    compiled = eager(sort)
+    np.testing.assert_equal(compiled(vector()), np.sort(vector()))
+    assert len(compiled.session.traces) < 8
+
+
+def test_tuples_of_computed_numbers_are_compared():
+    def best(x):
+        return min((x[n:].sum(), n) for n in (1, 2, 3))
+
+    compiled = tracelab.jit(best, backend="eager", fullgraph=True)
+    assert compiled(vector()) == best(vector())

@@ -18,7 +18,7 @@ from tracelab.backend.layout import Specification, UnfitError, observe
 from tracelab.backend.lower.plan import Aliases
 from tracelab.backend.machine.code import lock
 from tracelab.backend.native_calls import Draws
-from tracelab.backend.nodes import EXITS, has_hidden_effect, is_callout
+from tracelab.backend.nodes import EXITS, has_hidden_effect, runs_in_python
 from tracelab.backend.recipe import Way
 from tracelab.backend.shelf import Shelf
 from tracelab.backend.tuning import RefusedError, Tuning
@@ -259,7 +259,7 @@ class Kernel:
     def _variant(self, specification: Specification) -> Variant:
         cache = self._host.options.cache
         variant = Variant(self.name, self.graph.body, specification, self._written, cache)
-        variant.run = self._draws.guarded(variant.run)
+        variant.run = self._draws.guarded(variant.run, variant.callouts)
         self._seconds += variant.seconds
         return variant
 
@@ -288,7 +288,10 @@ class Kernel:
         return reason
 
     def _record(self, reason: str = "", reproducer: str = "") -> None:
-        nodes = tuple(id for id, node in self._nodes.items() if not is_callout(node))
+        called = {node.id for variant in self.variants for node in variant.callouts}
+        nodes = tuple(
+            id for id, node in self._nodes.items() if id not in called and not runs_in_python(node)
+        )
         source = "\n\n".join(variant.source for variant in self.variants)
         cached = bool(self.variants) and all(variant.code.cached for variant in self.variants)
         record = KernelRecord(self.name, nodes, not reason, source, self._seconds, cached, reason)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,8 +11,9 @@ import numpy as np
 from tracelab.backend import elements
 from tracelab.backend.native_calls import is_draw, native_call
 from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, has_effect, values_of
+from tracelab.graph.items import ACCESSES
 from tracelab.graph.syntax import function_name
-from tracelab.graph.types import ArrayType, ObjectType, ScalarType, is_number
+from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType, is_number
 
 ELEMENTWISE = frozenset((Op.PYTHON, Op.UFUNC, Op.WHERE, Op.CAST))
 WRITES = frozenset((Op.STORE, Op.SCATTER))
@@ -22,6 +24,8 @@ INLINE_PRODUCT = 16**3
 # BLAS first copies its operands into panels, which a product with so few rows never pays back.
 THIN_ROWS = 16
 
+# Beside a call on more elements than this, a loop in Python costs nothing.
+_LARGEST_COPIED = 1 << 13
 _VIEWS = frozenset((Op.VIEW, Op.TRANSPOSE, Op.RESHAPE))
 
 
@@ -57,24 +61,63 @@ def has_hidden_effect(node: Node) -> bool:
 
 
 def is_callout(node: Node) -> bool:
-    """Whether it is a call that a native loop can have Python make.
+    """Whether it is a call with no native form, which a native loop can have Python make."""
+    return node.op is Op.CALL and not (is_part(node) or native_call(node)) and can_call_out(node)
 
-    It must give no array, whose layout would be unknown, and write to none.
-    """
-    if node.op is not Op.CALL or is_part(node) or native_call(node):
-        return False
-    values = values_of(node)
-    if any(map(is_array, node.results)) or not all(
+
+def can_call_out(node: Node) -> bool:
+    """The call must write to no array, and give only small new ones, which the kernel copies."""
+    values, arrays = values_of(node), list(filter(is_array, node.results))
+    if not all(
         isinstance(value.type, ObjectType) or _is_native(value)
         for value in (*values, *node.results)
     ):
         return False
+    if arrays and not _gives_plain_arrays(node, arrays, list(filter(is_array, values))):
+        return False
     function = node.attrs["function"]
-    if not has_effect(node) or function is list.append or function is list.extend:
+    if not has_effect(node) or id(function) in ACCESSES or function is list.extend:
         return True
     # A Python int might not fit, and after an effect there is no way back.
     fits = all(value.type != ScalarType(int) for value in node.results)
-    return is_draw(node) and fits and not any(map(is_array, values))
+    return is_draw(node) and fits and bool(arrays or not any(map(is_array, values)))
+
+
+def _gives_plain_arrays(node: Node, results: list[Value], given: list[Value]) -> bool:
+    shapes = list(map(shape_of, (*results, *given)))
+    sizes = [math.prod(dim for dim in shape if isinstance(dim, int)) for shape in shapes]
+    if not node.attrs.get("fresh") or () in shapes or max(sizes) > _LARGEST_COPIED:
+        return False
+    return all(len(shape_of(each)) == 1 for each in results) or bool(node.attrs.get("c_ordered"))
+
+
+def shape_of(array: Value) -> tuple[Dim, ...]:
+    assert isinstance(array.type, ArrayType)
+    return array.type.shape
+
+
+def access_of(node: Node) -> str | None:
+    """The name of what it does to a list or tuple, if a native loop needs no Python for that."""
+    name = ACCESSES.get(id(node.attrs["function"])) if node.op is Op.CALL else None
+    if name is None or not is_callout(node):
+        return None
+    container, *others = node.args
+    if type(container) is not Value or container.type not in (ObjectType(list), ObjectType(tuple)):
+        return None
+    is_plain = all(
+        not is_array(other) if type(other) is Value else _is_native_number(other)
+        for other in others
+    )
+    return name if is_plain and not any(map(is_array, node.results)) else None
+
+
+def runs_in_python(node: Node) -> bool:
+    """Whether, as part of a kernel, it is a call of Python's."""
+    return is_callout(node) and access_of(node) is None
+
+
+def _is_native_number(operand: Any) -> bool:
+    return operand is None or (is_number(operand) and _is_native_constant(operand))
 
 
 def _is_native(value: Value) -> bool:

@@ -19,6 +19,7 @@ from tracelab.backend.nodes import (
     is_view,
     jumps_out,
     obstacle,
+    runs_in_python,
     walk,
 )
 from tracelab.backend.routines import stand_in
@@ -158,7 +159,7 @@ class Partition:
         own.update(*[block.params for node in walk(nodes) for block in node.blocks])
         inputs = tuple(value for value in used if value not in own)
         outputs = tuple(value for value in made if value in needed)
-        for node in filter(is_callout, walk(nodes)):
+        for node in filter(runs_in_python, walk(nodes)):
             self._left[obstacle(node)].append(node.id)
         body = Block(inputs, [*nodes, Node(-1, Op.RETURN, outputs)])
         kind = CheckedKernel if self._host.options.check else Kernel
@@ -171,8 +172,8 @@ def _callouts(node: Node) -> set[Node]:
     """The calls that a loop will have Python make, if it has enough else to do."""
     nodes = list(node.blocks[0].walk()) if node.op in LOOPS else []
     calls = set(filter(is_callout, nodes))
-    always = calls.intersection(node.blocks[0].nodes) if calls else ()
-    gain = sum(_gain(each) for each in nodes if each not in calls)
+    always = list(filter(runs_in_python, node.blocks[0].nodes)) if calls else ()
+    gain = sum(_gain(each) for each in nodes if not runs_in_python(each))
     return calls if gain >= len(always) else set()
 
 

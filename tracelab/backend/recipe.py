@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tracelab.graph.evaluator import generate
-from tracelab.graph.ir import UNDEFINED, Block, Node, Op, Value
+from tracelab.graph.ir import UNDEFINED, Block, Node, Op, Value, has_effect
 from tracelab.graph.syntax import function_name
-from tracelab.graph.types import ScalarType
+from tracelab.graph.types import ArrayType, ScalarType
 
 if TYPE_CHECKING:
     from tracelab.backend.loops.expr import Expr
@@ -134,8 +134,16 @@ class PythonCall(NamedTuple):
         if function is list.append and list(map(id, held)) == list(map(id, node.args)):
             return function
         # The evaluator checks the results, and gives warnings the user's line.
-        returned = Node(-1, Op.RETURN, node.results)
-        return generate(function_name(function), Block(tuple(held), [*views, node, returned]))
+        nodes, results = [*views, node], list(node.results)
+        for place, value in enumerate(results):
+            # A kernel can go back from a matrix of another order, unless the call had an effect.
+            if isinstance(value.type, ArrayType) and (value.type.ndim == 1 or has_effect(node)):
+                results[place] = dense = Value(value.type, f"{value.name}_dense")
+                attrs = {"function": np.ascontiguousarray, "kernel": True}
+                dense.node = Node(-1, Op.CALL, (value,), attrs, (dense,))
+                nodes.append(dense.node)
+        nodes.append(Node(-1, Op.RETURN, tuple(results)))
+        return generate(function_name(function), Block(tuple(held), nodes))
 
 
 class Way(enum.Enum):

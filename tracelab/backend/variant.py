@@ -54,6 +54,7 @@ class Variant:
             self.key, self.source = summary.key, summary.source
             self.code = compile_module(lambda: build().module(), self.key, use_disk_cache)
         handler = functools.partial(_outcome, summary.exits)
+        self.callouts = [call.node for call in summary.calls]
         calls = tuple(call.function() for call in summary.calls)
         self.run: Callable[..., Any] = functools.partial(
             self.code.builtin(ENTRY), handler, UNDEFINED, calls

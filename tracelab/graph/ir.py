@@ -73,6 +73,7 @@ class Op(enum.StrEnum):
     # one item for each result), effect (it writes to an argument or to hidden state, or reads
     # such state), removable (it may be dropped when unused). Results may alias arguments, unless
     # it is `fresh`, and are checked against their types, unless it is a back end's `kernel`.
+    # With `c_ordered`, C-ordered arguments are likely to give C-ordered results.
     # Arguments may nest values in tuples, lists, dicts and slices. Only `function` is required.
     CALL = "call"
 

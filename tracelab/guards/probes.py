@@ -51,3 +51,7 @@ def is_set(descriptor: Any, owner: object) -> bool:
 
 def all_distinct(*objects: object) -> bool:
     return len(set(map(id, objects))) == len(objects)
+
+
+def first_class(items: list[Any]) -> type | None:
+    return type(items[0]) if items else None

@@ -77,6 +77,7 @@ def emit_call(
             types, plan, examples, lambda other: _run(stand_in, other, args, kwargs)
         )
     flags = {"unpack": unpack, "effect": kind is Kind.EFFECT, "fresh": fresh and out is None}
+    flags["c_ordered"] = all(part.flags.c_contiguous for part in parts if type(part) is np.ndarray)
     values = append_call(builder, function, args, kwargs, types, **flags)
     if kind is Kind.SHAPED:
         _check_sizes(builder, values, (args, kwargs))
@@ -127,6 +128,7 @@ def append_call(
     effect: bool = False,
     removable: bool = False,
     fresh: bool = False,
+    c_ordered: bool = False,
 ) -> tuple[Value, ...]:
     return builder.node(
         Op.CALL,
@@ -138,6 +140,7 @@ def append_call(
         effect=effect,
         removable=removable,
         fresh=fresh,
+        c_ordered=c_ordered,
     ).results
 
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracelab.graph.ir import Op, Value
-from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
+from tracelab.graph.types import ArrayType, Dim, ScalarType, Size
 from tracelab.library.operands import DType, Operand, is_integer, leaves, shape_of
 
 # Lengths and ints up to this keep their value, since they often mean something: axes, 3-vectors.
@@ -52,12 +52,15 @@ class Recipe(NamedTuple):
 
 
 class Grown(NamedTuple):
-    """The note of a list that has grown in a rolled loop. Its items are likely of this type."""
+    """The note of a list that has grown in a rolled loop. Its items are likely of this type.
 
-    item: Type
+    A tuple of types stands for such tuples, and a list of one type for lists of any length.
+    """
+
+    item: Any
 
 
-def grown_list(value: Value, item: Type) -> Value:
+def grown_list(value: Value, item: Any) -> Value:
     """The operand for a list that lives in the graph."""
     value.note = Grown(item)
     return value
@@ -115,12 +118,18 @@ class Examples:
                 return type_.cls(1 - 1 / (rank + 2) if self.fill < 2 else rank + 2.5)
             return type_.cls(_INTEGER_FILLS[self.fill][1] + (rank if self.fill == 0 else 0))
         if isinstance(value.note, Grown):
-            item = self._make(Value(value.note.item, "item"))
-            return [item] * COMMON_LENGTH
+            return self._item([value.note.item])
         if isinstance(value.note, Recipe):
             function, args, kwargs = value.note
             return function(*self.of(args), **self.of(kwargs))
         return MAKERS[type_.cls.__qualname__](value, self)
+
+    def _item(self, kind: Any) -> object:
+        if type(kind) is list:
+            return [self._item(kind[0])] * COMMON_LENGTH
+        return (
+            tuple(map(self._item, kind)) if type(kind) is tuple else self._make(Value(kind, "item"))
+        )
 
     def length(self, dim: Dim) -> int:
         return min(self.lengths.get(dim, dim if isinstance(dim, int) else SMALL + 1), self.longest)

@@ -159,7 +159,7 @@ def drops_imaginary(operand: Operand, dtype: DType) -> bool:
 
 def as_operand(builder: Builder, operand: Operand) -> Operand:
     """A number as it is, and anything else as an array of numbers."""
-    if is_array(operand) and operand.note is None and operand.type.dtype.kind in "biufc":
+    if is_array(operand) and operand.note is None and dtype_of(operand).kind in "biufc":
         return operand
     return operand if is_scalar(operand) else as_numeric_array(builder, operand)
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
-from tracelab.library import refusals
+from tracelab.library import refusals, written_out
 from tracelab.library.calls import emit_call
 from tracelab.library.operands import (
+    Inline,
     Operand,
     Shape,
     class_of,
@@ -138,6 +139,8 @@ allow("numpy.random", "RandomState", Kind.EFFECT)
 def _register_standard(name: str) -> None:
     @rule(f"random.{name}", kind=Kind.EFFECT, native=False)
     def function(builder: Builder, /, *args: Operand, **kwargs: Operand) -> Operand:
+        if name == "choice" and len(args) == 1 and not kwargs and _are_rows(args[0]):
+            return Inline(written_out.chosen, (original("random.randrange"), args[0]))
         if name == "choice" and not (args and _has_one_type(args[0])):
             raise Unsupported(
                 refusals.UNREPRESENTABLE_RESULT, name="random.choice", result="items of any type"
@@ -147,6 +150,10 @@ def _register_standard(name: str) -> None:
         return emit_call(
             builder, f"random.{name}", real, args, kwargs, Kind.EFFECT, stand_in=stand_in
         )
+
+
+def _are_rows(items: Operand) -> bool:
+    return type(items) in (tuple, list) and {type(item) for item in items} == {tuple}
 
 
 def _has_one_type(items: Operand) -> bool:

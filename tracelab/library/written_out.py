@@ -48,10 +48,15 @@ def in_pieces(x, masks, pieces):
     return result
 
 
+def chosen(randrange, items):
+    """It draws as `random.choice` does."""
+    return items[randrange(len(items))]
+
+
 def over(labels):
     return iter(labels)
 
 
 def over_elements(values):
-    for i in range(values.size):
-        yield values.item(i)
+    # The tracer has a rule for this function.
+    return map(values.item, range(values.size))

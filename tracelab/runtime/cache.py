@@ -77,6 +77,7 @@ class Unit:
         self.start.clear()
         self.resumptions: dict[Hashable, Cache] = {}
         self.warned_of: set[str] = set()
+        self.endless: set[tuple[str, int]] = set()
         self._loss = 0.0
 
     def publish(self, trace: Trace) -> None:
@@ -252,8 +253,8 @@ class Cache:
     ) -> Entry:
         unit = self.unit
         many = len(self.entries) >= _MANY_ENTRIES
-        request = Request(function, arguments, unit.options, self.history, unit.home, handled, many)
-        found = capture(request, trace)
+        context = unit.options, self.history, unit.home, handled, many, unit.endless
+        found = capture(Request(function, arguments, *context), trace)
         describe_capture(found, trace)
         for exit in found.exits.values():
             if exit.record is not None and (exit.is_fatal or unit.options.fullgraph):

@@ -49,7 +49,7 @@ class Placed(NamedTuple):
 
 
 def kernels_by_node(trace: Trace) -> dict[int, KernelRecord]:
-    """Where each node runs. A native loop takes its whole body with it.
+    """Where each node runs. A native loop takes its body with it, but for calls of Python.
 
     A kernel is built when it is first reached, so nodes that have never run may be missing.
     """
@@ -57,7 +57,7 @@ def kernels_by_node(trace: Trace) -> dict[int, KernelRecord]:
     homes = {node: kernel for kernel in ranked for node in kernel.nodes}
     for node in trace.nodes:
         outer = homes.get(node.parent)
-        if outer and outer.native:
+        if outer and outer.native and node.kind != "library":
             homes[node.id] = outer
     return homes
 

@@ -16,6 +16,8 @@ _RANK = {"folded": 0, "native": 1, "library": 2, "python": 3}
 _BOOKKEEPING = frozenset({"dim", "view", "load", "transpose", "reshape", "python", "check"})
 # Nor do the calls that take an array out of a pandas object, and put one back.
 _PANDAS_GLUE = frozenset({"column_values", "make_series"})
+# Nor do those that make, read and fill a list.
+_LIST_GLUE = frozenset({"list", "len", "mul", "item_or", "tuple.__getitem__"})
 _CONTROL = {"for": "the loop", "while": "the loop", "if": "the branch"}
 # Operations whose names in the graph are none that the user wrote.
 _SUBJECTS = {
@@ -74,7 +76,8 @@ def why_not_native(trace: Trace, node: NodeRecord, kernel: KernelRecord | None) 
 
 
 def is_bookkeeping(node: NodeRecord) -> bool:
-    return node.op in _BOOKKEEPING or node.label in _PANDAS_GLUE or node.label == "list"
+    is_glue = node.label in _PANDAS_GLUE | _LIST_GLUE or node.label.startswith("list.")
+    return node.op in _BOOKKEEPING or is_glue
 
 
 def is_work(node: NodeRecord) -> bool:

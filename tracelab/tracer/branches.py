@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from tracelab.breaks import Unsupported
 from tracelab.graph.ir import Block, Op, Value
 from tracelab.graph.types import ScalarType
-from tracelab.tracer import kinds, lists, numeric, renaming
+from tracelab.tracer import kinds, numeric, opened_lists, renaming
 from tracelab.tracer.joins import Join
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.state import State
@@ -135,7 +135,7 @@ def _open_lists(tracer: Tracer, path: State, other: State) -> None:
     tracer.state = path
     for twin, content in other.heap.items():
         if isinstance(twin, List) and isinstance(content, Opened):
-            lists.open_list(tracer, twin)
+            opened_lists.open_list(tracer, twin)
 
 
 def _advance(tracer: Tracer, blocks: Sequence[Block], arms: Sequence[Arm]) -> list[State]:

@@ -167,7 +167,7 @@ def _call_constant(
     if is_pure and (result := folding.fold(tracer, function, args, kwargs)) is not None:
         return result
     if library.knows(function):
-        return numeric.call_or_inline(tracer, helper, function, args, kwargs)
+        return numeric.call_or_inline(tracer, call, function, args, kwargs)
     if is_pure:
         return folding.fold(tracer, function, args, kwargs, specialise=True)
     if isinstance(function, types.FunctionType):
@@ -245,10 +245,13 @@ def _check_recursion(tracer: Tracer, code: types.CodeType) -> None:
     depth = next((n for n in reversed(range(len(frames))) if frames[n].code is code), None)
     if depth is None:
         return
+    place = code.co_filename, code.co_firstlineno
     if tracer.state.last_fork > frames[depth].born:
         assert tracer.state.last_question is not None
         tracer.inputs.specialise(tracer.state.last_question)
         # Data decides whether it goes on, so nothing that the tracer knows would end it.
+        tracer.endless.add(place)
+    if place in tracer.endless and (tracer.is_resumed or tracer.state.last_fork >= 0):
         raise Unsupported(kinds.RECURSION, name=code.co_qualname)
     tracer.recursive_calls += 1
     if tracer.recursive_calls > MAX_RECURSIVE_CALLS:

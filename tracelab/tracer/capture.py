@@ -41,7 +41,8 @@ class Request:
     history: History
     home: str  # The package whose code is the user's own.
     handled: BaseException | None
-    prefers_forks: bool = False
+    prefers_forks: bool
+    endless: set[tuple[str, int]]  # Shared by the traces of a function. See `Tracer.endless`.
 
 
 @dataclass
@@ -73,6 +74,7 @@ def capture(request: Request, trace: Trace) -> Capture:
         )
         tracer.home, tracer.outer_exception = request.home, request.handled
         tracer.prefers_forks, tracer.steps_left = request.prefers_forks, steps_left
+        tracer.endless = request.endless
         try:
             if attempt == MAX_RESTARTS:
                 raise GiveUp(Unsupported(kinds.BUDGET, what=f"{MAX_RESTARTS} restarts"))

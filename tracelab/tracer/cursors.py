@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracelab.graph.builder import INT
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ArrayType
-from tracelab.tracer import dicts, errors, lists, numeric, sets
+from tracelab.tracer import dicts, errors, lists, numeric, opened_lists, sets
 from tracelab.tracer.inputs import Known
 from tracelab.tracer.rebuilt import PackedCursor
 from tracelab.tracer.signals import Unmergeable
@@ -237,14 +237,18 @@ def _sequence_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
     if at.detail != "sure":
         if cursor.kind == "reversed" and _is_less(tracer, position, ZERO):
             return None
-        if isinstance(sequence, List) and lists.opened(tracer, sequence):
+        if isinstance(sequence, List) and opened_lists.value_of(tracer, sequence):
             lists.items(tracer, sequence)
         if isinstance(sequence, List) and lists.is_untouched(tracer, sequence):
             return lists.outside_item(tracer, sequence, position)
         if not _is_less(tracer, position, length(tracer, sequence)):
             return None
     if isinstance(sequence, Sym):
+        if cursor.kind == "elements":
+            return numeric.call_method(tracer, sequence, "item", [position], {})
         return numeric.call(tracer, operator.getitem, [sequence, position])
+    if isinstance(sequence, List) and (item := opened_lists.read(tracer, sequence, position)):
+        return item
     index = numeric.concrete(tracer, position)
     if isinstance(sequence, Const):
         return Const(sequence.value[index])
@@ -319,6 +323,7 @@ _ITEMS = {
     "range": _range_item,
     "sequence": _sequence_item,
     "reversed": _sequence_item,
+    "elements": _sequence_item,
     "view": _view_item,
     "enumerate": _enumerated_item,
     "zip": _zipped_item,
@@ -345,7 +350,44 @@ def can_roll(tracer: Tracer, cursor: Cursor) -> bool:
     if len(set(members)) < len(members) or any(leaf.kind in ("zip", "view") for leaf in leaves):
         return False
     subjects = [tracer.read(leaf).subject for leaf in leaves if leaf.kind not in ("range", "grid")]
-    return all(is_array(tracer.resolve(s) if isinstance(s, Lazy) else s) for s in subjects)
+    return all(is_countable(tracer, tracer.resolve(s) if type(s) is Lazy else s) for s in subjects)
+
+
+def is_countable(tracer: Tracer, var: Var) -> bool:
+    """Whether a rolled loop can take its items by a symbolic index."""
+    if isinstance(var, List) and var.opened_by and not var.is_indexed:
+        return False  # Unrolling the short loop that filled it tells more.
+    return is_array(var) or opened_lists.is_worth_opening(tracer, var)
+
+
+class Measured(NamedTuple):
+    """A list that a rolled loop goes over, as it was before the loop."""
+
+    twin: List
+    length: Var
+    resizes: int
+
+
+def open_lists(tracer: Tracer, cursor: Cursor) -> list[Measured]:
+    """Move the lists that a rolled loop goes over into the graph."""
+    subjects = [tracer.resolve(tracer.read(member).subject) for member in tree(cursor)]
+    measured = []
+    for twin in [subject for subject in subjects if isinstance(subject, List)]:
+        if not opened_lists.open_to_index(tracer, twin):
+            raise Unmergeable("the graph cannot hold the items of its list")
+        resizes = opened_lists.forecast_of(tracer, twin).resizes
+        measured.append(Measured(twin, lists.length(tracer, twin), resizes))
+    return measured
+
+
+def require_lengths(tracer: Tracer, measured: list[Measured]) -> None:
+    """The trips were counted before the loop, so each must leave its lists as long as they were."""
+    for twin, before, resizes in measured:
+        if opened_lists.forecast_of(tracer, twin).resizes > resizes:
+            raise Unmergeable("its body changes the length of the list that it goes over")
+        if tracer.state.needs_checkpoint:
+            tracer.exits.checkpoint()
+        numeric.require(tracer, _apply(tracer, operator.eq, lists.length(tracer, twin), before))
 
 
 def bounds(tracer: Tracer, cursor: Cursor) -> list[Any]:

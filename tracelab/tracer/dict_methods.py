@@ -15,22 +15,26 @@ from tracelab.tracer import (
     errors,
     iteration,
     keys,
+    numeric,
     objects,
     operators,
     polyfills,
     sets,
 )
 from tracelab.tracer.rules import Result, methods, rule
+from tracelab.tracer.sequence_methods import LONGEST_TABLE, pick
 from tracelab.tracer.signals import Raised
 from tracelab.tracer.values import (
     NONE,
     NOT_IMPLEMENTED,
     TRUE,
+    ZERO,
     Const,
     Dict,
     DictView,
     Proxy,
     Set,
+    Sym,
     Tuple,
     Var,
     boolean,
@@ -55,8 +59,30 @@ def _missing(tracer: Tracer, twin: Dict, key: Var) -> Raised:
     return signal
 
 
+def _from_table(tracer: Tracer, twin: Dict, key: Var) -> Var | None:
+    """Look up an integer that depends on data, among a few int keys with numbers of one kind."""
+    if not (isinstance(key, Sym) and numeric.is_integer(key) and tracer.inputs.is_data(key.value)):
+        return None
+    if not objects.is_exactly(twin.cls, dict) or dicts.length(tracer, twin) > LONGEST_TABLE:
+        return None
+    entries = dicts.items(tracer, twin)
+    if not entries or any(type(each) is not int for each in entries):
+        return None
+    # Counted from 1, so that a missing key gives 0.
+    place: Var = ZERO
+    key = operators.index(tracer, key)
+    for number, each in enumerate(entries, 1):
+        matches = numeric.call(tracer, operator.eq, [key, Const(each)])
+        term = numeric.call(tracer, operator.mul, [matches, Const(number)])
+        place = numeric.call(tracer, operator.add, [place, term])
+    numeric.require(tracer, place)
+    return pick(tracer, list(entries.values()), numeric.add(tracer, place, -1))
+
+
 @rule(dict.__getitem__, on=Dict)
 def _get_item(tracer: Tracer, twin: Dict, key: Var, /) -> Result:
+    if (picked := _from_table(tracer, twin, key)) is not None:
+        return picked
     found = dicts.get(tracer, twin, keys.key_of(tracer, key))
     if found is not None:
         return found

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab import library
 from tracelab.graph.types import ScalarType
-from tracelab.tracer import dicts, errors, keys, lists, numeric, objects, sets
+from tracelab.tracer import dicts, errors, keys, lists, numeric, objects, opened_lists, sets
 from tracelab.tracer.layouts import C_METHODS
 from tracelab.tracer.outside import is_literal
 from tracelab.tracer.values import (
@@ -132,7 +132,7 @@ class Plain:
             self._copies[twin] = copy = twin.base()
             self.memo[id(copy)] = copy, twin
             if isinstance(twin, List):
-                if lists.opened(self.tracer, twin):
+                if opened_lists.value_of(self.tracer, twin):
                     raise NotPlain
                 copy.extend(map(self, lists.items(self.tracer, twin)))
             elif isinstance(twin, Dict):

@@ -116,7 +116,7 @@ def can_drain(tracer: Tracer, iterable: Var) -> bool:
     source = content.frame.slots[".0"]
     if isinstance(source, Cursor):
         return cursors.can_roll(tracer, source)
-    return isinstance(source, Range) or cursors.is_array(source)
+    return isinstance(source, Range) or cursors.is_countable(tracer, source)
 
 
 def looks_long(tracer: Tracer, var: Var, depth: int = 8) -> bool:

@@ -11,6 +11,7 @@ from tracelab.tracer import (
     kinds,
     numeric,
     objects,
+    opened_lists,
     operators,
 )
 from tracelab.tracer.rules import rule
@@ -84,6 +85,9 @@ def identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
         raise Unsupported(
             kinds.OPERATION, what=f"the identity of equal `{objects.type_name(tracer, a)}` objects"
         )
+    if any(opened_lists.is_borrowed(tracer, var) for var in (a, b)):
+        reals = [opened_lists.value_of(tracer, var) for var in (a, b)]
+        return FALSE if None in reals else numeric.opaque(tracer, operator.is_, reals, BOOL)
     return boolean(a is b)
 
 
@@ -101,6 +105,8 @@ def _not_identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
 
 @rule(id)
 def _id(tracer: Tracer, subject: Var, /) -> Var | None:
+    if opened_lists.is_borrowed(tracer, subject):
+        return None
     if isinstance(subject, Twin):
         tracer.outside.sensitive.add(subject)
         return Identity((subject,), subject)

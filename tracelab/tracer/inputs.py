@@ -240,6 +240,10 @@ class Inputs:
             plan.static |= labels
             raise Restart(f"Python needs the value of {', '.join(sorted(labels))}")
 
+    def is_data(self, value: Value) -> bool:
+        """Whether neither unrolling nor fixing an input would make it a constant."""
+        return self._causes(value) is None
+
     def _causes(self, value: Value) -> tuple[list[Site], set[str]] | None:
         """The loops and inputs that a value depends on, or None if it depends on array data."""
         loops: dict[Site, None] = {}
@@ -258,6 +262,8 @@ class Inputs:
                 if all(sizes):
                     continue
             if current in self.sources:
+                if current.type == ObjectType(list):
+                    continue  # Unless a loop is rolled, its items have sources.
                 if isinstance(current.type, ObjectType):
                     return None
                 labels.add(self.sources[current].label)

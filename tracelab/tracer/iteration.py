@@ -7,6 +7,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
+from tracelab.library import written_out
 from tracelab.tracer import (
     calls,
     cursors,
@@ -18,6 +19,7 @@ from tracelab.tracer import (
     lists,
     numeric,
     objects,
+    opened_lists,
     operators,
     polyfills,
 )
@@ -98,6 +100,11 @@ def _builtin_iterator(tracer: Tracer, iterable: Var, /) -> Var | None:
     elif isinstance(iterable, Const) and type(iterable.value) is frozenset:
         iterable = folding.fresh(tracer, tuple(iterable.value), {})
     return cursors.over(tracer, iterable)
+
+
+@rule(written_out.over_elements)
+def _over_elements(tracer: Tracer, values: Var, /) -> Var:
+    return cursors.make(tracer, "elements", map, values)
 
 
 @rule(iter)
@@ -181,6 +188,8 @@ def items_now(tracer: Tracer, iterable: Var) -> list[Var]:
 
 @rule(list)
 def _list(tracer: Tracer, iterable: Var | None = None, /) -> Result:
+    if iterable and (copied := opened_lists.derived(tracer, iterable, list)):
+        return copied
     items = [] if iterable is None else native_items(tracer, iterable)
     return (
         calls.helper(tracer, polyfills.collect, iterable or NONE)

@@ -20,6 +20,7 @@ from tracelab.tracer import (
     lazy_polyfills,
     numeric,
     objects,
+    opened_lists,
     polyfills,
 )
 from tracelab.tracer.outside import MAX_ITEMS, check_size
@@ -30,6 +31,7 @@ from tracelab.tracer.values import (
     ZERO,
     Const,
     Cursor,
+    List,
     Range,
     Sym,
     Tuple,
@@ -195,7 +197,9 @@ def _is_python_number(var: Var) -> bool:
 
 
 def _rolls(tracer: Tracer, iterable: Var) -> bool:
-    return isinstance(iterable, Range | Cursor) or cursors.is_array(iterable)
+    if isinstance(iterable, List) and not opened_lists.value_of(tracer, iterable):
+        return opened_lists.is_worth_opening(tracer, iterable, shortest=MAX_ITEMS)
+    return isinstance(iterable, Range | Cursor) or cursors.is_countable(tracer, iterable)
 
 
 @rule(sum)
@@ -203,9 +207,9 @@ def _sum(tracer: Tracer, iterable: Var, /, start: Var = ZERO) -> Result | None:
     start = tracer.resolve(start)
     if isinstance(start, Const) and isinstance(start.value, str | bytes):
         return None
-    if _rolls(tracer, iterable):
+    if _rolls(tracer, iterable) and not isinstance(iterable, List):
         return calls.helper(tracer, polyfills.add_up, iterable, start)
-    if generators.can_drain(tracer, iterable):
+    if generators.can_drain(tracer, iterable) or _rolls(tracer, iterable):
         exact = polyfills.SUM_IS_COMPENSATED
         helper = polyfills.add_up_compensated if exact else polyfills.add_up_drained
         return calls.helper(tracer, helper, iterable, start)

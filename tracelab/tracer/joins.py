@@ -191,8 +191,8 @@ class Join:
                     )
                 places += [Place("entry", twin, key) for key in changed]
             else:
-                if isinstance(twin, List) and lists.has_grown(twin, first, second):
-                    raise Unmergeable(f"{describe(twin)} changes its length", twin)
+                if isinstance(twin, List):
+                    lists.check_mergeable(twin, first, second)
                 places.append(Place("content", twin))
         return places
 

@@ -65,8 +65,8 @@ DATA_DEPENDENT = BreakKind(
     title="Python needs a computed value",
     reason="Python needs the value of this {what}, which is computed from array data",
     hint="Keep the data in arrays: index an array rather than a dict or a list of objects.",
-    before="def f(x):\n    return x * {0: 0.5, 1: 2.0}[int(x.sum() > 0)]\n",
-    after="def f(x):\n    return x * np.array([0.5, 2.0])[int(x.sum() > 0)]\n",
+    before="def f(x):\n    return x * {0: 0.5 * x, 1: 2.0 * x}[int(x.sum() > 0)]\n",
+    after="def f(x):\n    return x * np.array([0.5 * x, 2.0 * x])[int(x.sum() > 0)]\n",
 )
 BRANCH = BreakKind(
     code="TL021",
@@ -110,8 +110,8 @@ LARGE_CONTAINER = BreakKind(
     title="Large or growing container",
     reason="this {name} {why}",
     hint="Keep many numbers in an array, allocated before the loop that fills it.",
-    before="DATA = [0.5] * 5000\n\ndef f(x):\n    return x * sum(DATA)\n",
-    after="DATA = np.full(5000, 0.5)\n\ndef f(x):\n    return x * DATA.sum()\n",
+    before="DATA = [0.5] * 5000\n\ndef f(x):\n    return x * np.mean(DATA)\n",
+    after="DATA = np.full(5000, 0.5)\n\ndef f(x):\n    return x * DATA.mean()\n",
 )
 FEATURE = BreakKind(
     code="TL030",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import ForIter, Yield
-from tracelab.tracer import cursors, generators, kinds, lists
+from tracelab.tracer import cursors, generators, kinds, opened_lists
 from tracelab.tracer.rolling import MAX_TRIPS, Roll
 from tracelab.tracer.signals import Outlives, Restart, Unmergeable
 from tracelab.tracer.state import Arrival, Frame, Generator, Role, Unrolling
@@ -143,7 +143,9 @@ def _try_rolling(
         del state.block.nodes[retry[0] :]
         state.heap = retry[1]
         twin = problem.twin
-        if roll.unrolls_cleanly or not isinstance(twin, List) or not lists.open_list(tracer, twin):
+        if not isinstance(twin, List) or (roll.unrolls_cleanly and not twin.is_indexed):
+            break
+        if not opened_lists.open_list(tracer, twin):
             break
         twin.opened_by = frame.site if roll.is_worth_unrolling else None
         if state.needs_checkpoint:

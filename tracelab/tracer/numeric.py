@@ -15,7 +15,7 @@ from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ObjectType, ScalarType, Type
 from tracelab.guards import checks
 from tracelab.library import Foreign
-from tracelab.tracer import dicts, errors, keys, kinds, lists, objects, operators
+from tracelab.tracer import dicts, errors, keys, kinds, lists, objects, opened_lists, operators
 from tracelab.tracer.outside import is_literal
 from tracelab.tracer.rules import Result, rule
 from tracelab.tracer.signals import Fork
@@ -48,6 +48,10 @@ def is_text(var: Var) -> bool:
 
 def is_number(var: Var) -> bool:
     return isinstance(var, Sym) and isinstance(var.value.type, ScalarType)
+
+
+def is_integer(var: Sym) -> bool:
+    return isinstance(var.value.type, ScalarType) and var.value.type.dtype.kind in "iu"
 
 
 def concrete(tracer: Tracer, var: Var) -> Any:
@@ -89,9 +93,9 @@ def operand(tracer: Tracer, var: Var) -> Any:
         return range(*[concrete(tracer, part) for part in var.parts])
     elif isinstance(var, List) and objects.is_exactly(var.cls, list):
         # Inside another loop, unrolling the one that filled it lets that loop be native.
-        grown = None if var.opened_by and tracer.rolls else lists.opened(tracer, var)
-        if grown and var.item_type and var.source is None:
-            return library.grown_list(grown, var.item_type)
+        grown = None if var.opened_by and tracer.rolls else opened_lists.value_of(tracer, var)
+        if grown and var.forecast and var.source is None and (item := var.forecast.example):
+            return library.grown_list(grown, item)
         return [operand(tracer, item) for item in lists.items(tracer, var)]
     elif isinstance(var, Dict) and objects.is_exactly(var.cls, dict):
         items = dicts.items(tracer, var)
@@ -164,7 +168,7 @@ def call_or_inline(
     result = library.call(tracer.builder, function, *_operands(tracer, args, kwargs))
     if not isinstance(result, library.Inline):
         return from_operand(tracer, result)
-    return inline(tracer, result.function, *[from_operand(tracer, a) for a in result.args])
+    return inline(tracer, Const(result.function), [from_operand(tracer, a) for a in result.args])
 
 
 def add(tracer: Tracer, var: Var, count: int) -> Var:

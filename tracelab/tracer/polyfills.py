@@ -229,9 +229,8 @@ def position(items, wanted):
 def compare_sequences(compare, a, b):
     for x, y in zip(a, b):  # noqa: B905
         if not (x is y or x == y):
-            return (
-                compare is operator.ne if compare in (operator.eq, operator.ne) else compare(x, y)
-            )
+            is_equality = compare is operator.eq or compare is operator.ne
+            return compare is operator.ne if is_equality else compare(x, y)
     return compare(len(a), len(b))
 
 

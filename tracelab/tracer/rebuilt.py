@@ -58,6 +58,8 @@ class PackedCursor:
 def real_iterator(kind: str, subject: Any, position: int, step: int, inner: tuple[Any, ...]) -> Any:
     if kind == "range":
         return iter(range(position, subject, step))
+    if kind == "elements":
+        return map(subject.item, range(position, subject.size))
     if kind == "enumerate":
         return enumerate(inner[0], position)
     if kind == "zip":

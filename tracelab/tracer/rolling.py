@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.cpython.instructions import ForIter
 from tracelab.graph.builder import INT
-from tracelab.graph.ir import UNDEFINED, Block, Node, Op, Value, values_in, values_of
+from tracelab.graph.ir import TERMINATORS, UNDEFINED, Block, Node, Op, Value, values_in, values_of
 from tracelab.graph.types import Type
 from tracelab.tracer import branches, cursors, renaming
 from tracelab.tracer.joins import Join, Place, describe
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 # A loop that cannot be rolled is unrolled if it has at most this many trips.
 MAX_TRIPS = 512
-_MODERATE = 64
+# Trips and nodes up to which unrolling is better than a break. Compile time grows fast beyond.
+_MODERATE, _LIGHT = 64, 256
 _MAX_FOLDED_STEPS = 2000
 _MAX_PASSES = 20
 
@@ -43,6 +44,8 @@ class Roll:
         self.is_static = not any(values_in(self.bounds))
         self.trips = self._expected_trips()
         self._is_straight = False
+        self._weight = 0  # The nodes of one trip.
+        self._lengths: list[cursors.Measured] = []
         self.continues: list[Ending] = []
         self.breaks: list[Ending] = []
         # Carried bools that start alike are taken to stay alike, until a pass shows otherwise.
@@ -69,10 +72,11 @@ class Roll:
     @property
     def is_worth_unrolling(self) -> bool:
         """Whether unrolling it is better than a graph break after it."""
-        most = MAX_TRIPS if self.tracer.options.fullgraph else _MODERATE
-        return (
-            self.trips <= most if self.trips is not None else isinstance(self._iterator, Generator)
-        )
+        if self.trips is None:
+            return isinstance(self._iterator, Generator)
+        if self.tracer.options.fullgraph:
+            return self.trips <= MAX_TRIPS
+        return self.trips <= _MODERATE and (self.is_short or self.trips * self._weight <= _LIGHT)
 
     @property
     def may_unroll(self) -> bool:
@@ -95,6 +99,7 @@ class Roll:
 
     def end_trip(self) -> None:
         if self.cursor is not None:
+            cursors.require_lengths(self.tracer, self._lengths)
             cursors.end_trip(self.tracer, self.cursor, self.entry)
         self.continues.append((self.tracer.exits.terminate(Op.CONTINUE), self.tracer.state))
 
@@ -104,16 +109,19 @@ class Roll:
     def run(self) -> None:
         """Emit the loop, and leave the tracer after it."""
         tracer = self.tracer
+        if self.cursor is not None:
+            self._lengths = cursors.open_lists(tracer, self.cursor)
         node = tracer.builder.node(Op.WHILE if self.cursor is None else Op.FOR, ())
         moment = tracer.builder.now
         join = self._first_guess(moment)
         mark = tracer.recorder.mark()
         for _ in range(_MAX_PASSES):
-            steps = tracer.steps_left
+            steps, revisions = tracer.steps_left, tracer.revisions
             body, head = self._trace_body(join)
             if not self.continues:
                 raise Unmergeable("no path through its body reaches the next trip")
-            if self._widen(join, head):
+            self._weight = sum(1 for each in body.walk() if each.op not in _BOOKKEEPING)
+            if self._widen(join, head) or tracer.revisions > revisions:
                 self._leaders = None
             else:
                 assumed, rows = self._leaders or [], [join.operands(s) for _, s in self.continues]
@@ -348,6 +356,7 @@ class Roll:
             branches.branch(tracer, state.copy(block), flag, arms)
 
 
+_BOOKKEEPING = TERMINATORS | {Op.CHECKPOINT}
 _SCALAR_OPS = frozenset(
     (Op.PYTHON, Op.FOR, Op.IF, Op.YIELD, Op.CONTINUE, Op.BREAK, Op.CHECKPOINT, Op.FAIL, Op.EXIT)
 )

@@ -18,10 +18,11 @@ from tracelab.tracer import (
     lists,
     numeric,
     objects,
+    opened_lists,
     operators,
     polyfills,
 )
-from tracelab.tracer.outside import check_size
+from tracelab.tracer.outside import MAX_ITEMS, check_size
 from tracelab.tracer.rules import Result, methods, rule
 from tracelab.tracer.templates import graph_type
 from tracelab.tracer.values import (
@@ -45,7 +46,7 @@ deque = collections.deque
 _MUTABLE = (list, deque)
 _ALL = (tuple, *_MUTABLE)
 # The array is filled each time that it is indexed.
-_LONGEST_TABLE = 32
+LONGEST_TABLE = 32
 
 
 def _items(tracer: Tracer, sequence: Var) -> list[Var]:
@@ -87,10 +88,14 @@ def _position(tracer: Tracer, sequence: Var, key: Var) -> Var:
 def _subscript(tracer: Tracer, sequence: Var, key: Var) -> int | slice:
     if not isinstance(key, Slice):
         return _integer(tracer, _position(tracer, sequence, key))
+    return slice(*[numeric.concrete(tracer, bound) for bound in _bounds(tracer, key)])
+
+
+def _bounds(tracer: Tracer, key: Slice) -> list[Var]:
     parts = [tracer.resolve(part) for part in key.parts]
     if not all(is_none(part) or objects.special(tracer, part, "__index__") for part in parts):
         raise errors.unmodelled(tracer, "a slice with a bound of the wrong type")
-    return slice(*[None if is_none(part) else _integer(tracer, part) for part in parts])
+    return [part if is_none(part) else operators.index(tracer, part) for part in parts]
 
 
 def _for_real(tracer: Tracer, function: Callable[..., Any], *args: Any) -> Any:
@@ -129,22 +134,18 @@ def _from_table(tracer: Tracer, sequence: Var, key: Var) -> Var | None:
     """Index numbers of one kind by a computed int. The graph keeps them in an array."""
     if not (isinstance(key, Sym) and numeric.is_number(key)) or tracer.inputs.known(key.value):
         return None
-    if not isinstance(sequence, Tuple | List) or (
-        isinstance(sequence, List) and lists.opened(tracer, sequence)
-    ):
+    if not isinstance(sequence, Tuple | List) or opened_lists.value_of(tracer, sequence):
         return None
     items = _items(tracer, sequence)
-    if not 0 < len(items) <= _LONGEST_TABLE:
-        return None
-    return _pick(tracer, items, key)
+    return pick(tracer, items, key) if 0 < len(items) <= LONGEST_TABLE else None
 
 
-def _pick(tracer: Tracer, items: list[Var], key: Var) -> Var | None:
+def pick(tracer: Tracer, items: list[Var], key: Var) -> Var | None:
     items = [tracer.resolve(item) for item in items]
     rows = [item for item in items if isinstance(item, Tuple) and item.parts]
     if len(rows) == len(items) and len({row.form for row in rows}) == 1:
         columns = zip(*[row.parts for row in rows], strict=True)
-        picked = [_pick(tracer, list(column), key) for column in columns]
+        picked = [pick(tracer, list(column), key) for column in columns]
         return None if None in picked else rows[0].rebuild(filter(None, picked))
     found, *others = {graph_type(item) for item in items}
     if others or not isinstance(found, ScalarType) or found.cls is complex:
@@ -157,11 +158,24 @@ def _pick(tracer: Tracer, items: list[Var], key: Var) -> Var | None:
 
 @rule(*methods(_ALL, "__getitem__"))
 def _get_item(tracer: Tracer, sequence: Var, key: Var, /) -> Var:
+    if isinstance(sequence, List):
+        # A table is faster, but would keep the loop from writing to a list from outside.
+        shortest = LONGEST_TABLE if sequence.source is None else 0
+        opened_lists.open_for_index(tracer, sequence, key, shortest=shortest)
     if (looked_up := _from_table(tracer, sequence, key)) is not None:
         return looked_up
+    if isinstance(sequence, List) and isinstance(key, Slice):
+        bounds = _bounds(tracer, key)
+        for bound in bounds:
+            opened_lists.open_for_index(tracer, sequence, bound)
+        span = numeric.operand(tracer, Slice(bounds))
+        if part := opened_lists.derived(tracer, sequence, list.__getitem__, span):
+            return part
+        key = Slice(bounds)
     if isinstance(sequence, List) and not isinstance(key, Slice):
         key = _position(tracer, sequence, key)
-        found = lists.last_of_opened(tracer, sequence, key) or lists.appended(tracer, sequence, key)
+        opened_lists.open_for_index(tracer, sequence, key)
+        found = opened_lists.read(tracer, sequence, key) or lists.appended(tracer, sequence, key)
         if found is None and lists.is_untouched(tracer, sequence):
             found = lists.outside_item(tracer, sequence, key)
         if found is not None:
@@ -173,6 +187,11 @@ def _get_item(tracer: Tracer, sequence: Var, key: Var, /) -> Var:
 
 @rule(*methods(_MUTABLE, "__setitem__"), on=List, resolve=2)
 def _set_item(tracer: Tracer, twin: List, key: Var, value: Var, /) -> Var:
+    if not isinstance(key, Slice):
+        key = _position(tracer, twin, key)
+        opened_lists.open_for_index(tracer, twin, key)
+        if opened_lists.write(tracer, twin, key, value):
+            return NONE
     index = _subscript(tracer, twin, key)
     _edit(
         tracer,
@@ -259,6 +278,8 @@ def _copy_deque(tracer: Tracer, twin: List, /) -> Result:
 
 def _with_integers(name: str, tracer: Tracer, twin: List, /, *numbers: Var) -> Var:
     given = [_integer(tracer, number) for number in numbers]
+    if name == "pop" and given in ([], [-1]) and (item := opened_lists.pop(tracer, twin)):
+        return item
     if name == "__imul__":
         check_size(len(lists.items(tracer, twin)) * sum(given), twin.base)
     result = _edit(tracer, twin, name, *given)
@@ -271,7 +292,8 @@ for _name in ("pop", "popleft", "reverse", "rotate", "clear", "__imul__"):
 
 @rule(list.copy, on=List)
 def _copy(tracer: Tracer, twin: List, /) -> Var:
-    return objects.new_list(tracer, lists.items(tracer, twin))
+    copied = opened_lists.derived(tracer, twin, list)
+    return copied or objects.new_list(tracer, lists.items(tracer, twin))
 
 
 @rule(list.__add__, tuple.__add__)
@@ -285,7 +307,13 @@ def _concatenate(tracer: Tracer, a: Var, b: Var, /) -> Var:
 def _repeat(tracer: Tracer, sequence: Var, times: Var, /) -> Var:
     if objects.special(tracer, times, "__index__") is None:
         return NOT_IMPLEMENTED
-    items, count = _items(tracer, sequence), _integer(tracer, times)
+    items, times = _items(tracer, sequence), operators.index(tracer, times)
+    known: Any = tracer.inputs.known(times.value) if isinstance(times, Sym) else times
+    is_long = known is None or len(items) * known.value > MAX_ITEMS
+    opens = is_long and isinstance(sequence, List)
+    if opens and (repeated := opened_lists.repeated(tracer, items, times)):
+        return repeated
+    count = _integer(tracer, times)
     check_size(len(items) * count, _layout(sequence))
     return _like(tracer, sequence, items * count)
 
@@ -344,9 +372,26 @@ def _sort(tracer: Tracer, twin: List, /, *, key: Var = NONE, reverse: Var = FALS
     items = lists.items(tracer, twin)
     if not is_none(tracer.resolve(key)):
         return calls.helper(tracer, polyfills.sort_by, twin, Tuple(items), key, reverse)
+    if (ordered := _sorted_numbers(tracer, items, reverse)) is not None:
+        lists.replace(tracer, twin, ordered)
+        return NONE
     return _sort_pairs(
         tracer, twin, objects.new_list(tracer, [Tuple((item, item)) for item in items]), reverse
     )
+
+
+def _sorted_numbers(tracer: Tracer, items: list[Var], reverse: Var) -> list[Var] | None:
+    """Numbers of one kind whose order depends on data, which the graph sorts."""
+    if not any(isinstance(item, Sym) and not tracer.inputs.known(item.value) for item in items):
+        return None
+    items = [tracer.resolve(item) for item in items]
+    found, *others = {graph_type(item) for item in items}
+    if others or not isinstance(found, ScalarType) or found.dtype.kind == "c":
+        return None
+    numbers = tuple(numeric.operand(tracer, item) for item in items)
+    arguments, types = (numbers, operators.truth_now(tracer, reverse)), [found] * len(items)
+    attrs = {"function": sorted, "keywords": ("reverse",), "unpack": True}
+    return list(map(Sym, tracer.builder.node(Op.CALL, arguments, types, **attrs).results))
 
 
 @rule(polyfills.sort_pairs, on=List)

@@ -23,6 +23,7 @@ from tracelab.tracer import (
     markers,
     numeric,
     objects,
+    opened_lists,
     polyfills,
     rebuilt,
 )
@@ -37,7 +38,6 @@ from tracelab.tracer.values import (
     List,
     Method,
     Object,
-    Opened,
     Sym,
     Traceback,
     Tuple,
@@ -232,11 +232,7 @@ def _enter_catcher(tracer: Tracer, manager: Sym, /) -> Var | None:
         ObjectType(list) if manager.value.note else None,
         effect=True,
     )
-    if not manager.value.note:
-        return NONE
-    twin = objects.new_list(tracer, ())
-    tracer.write(twin, Opened((log,)))
-    return twin
+    return opened_lists.of_objects(tracer, log) if manager.value.note else NONE
 
 
 @rule(warnings.catch_warnings.__exit__, on=Sym, resolve=1)

@@ -54,6 +54,10 @@ class Tracer:
         self.instruction_start = 0
         self.steps_left = MAX_STEPS
         self.recursive_calls = 0
+        # Where the functions are whose recursion depends on data. After a break, inlining one
+        # would give each depth, and each way there, entries of its own.
+        self.endless: set[tuple[str, int]] = set()
+        self.revisions = 0  # Of forecasts that had been relied on.
         self.outer_exception: BaseException | None = None
         self.home = ""  # The package of the compiled function, whose code is always inlined.
         self._journal: list[tuple[Twin, Content | None]] = []

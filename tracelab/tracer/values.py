@@ -18,8 +18,8 @@ from tracelab.guards.probes import same_value
 
 if TYPE_CHECKING:
     from tracelab.graph.ir import Value
-    from tracelab.graph.types import Type
     from tracelab.guards.sources import Source
+    from tracelab.tracer.forecasts import Forecast
 
 # Orders twins and frames by birth, across all traces.
 clock = itertools.count()
@@ -236,7 +236,10 @@ class Items(Content):
 
 
 class Opened(Content):
-    """A list that grows in a rolled loop, and so lives in the graph. The part is its `Sym`."""
+    """A list that lives in the graph. The part is its `Sym`.
+
+    `detail` is true if it was read from another such list.
+    """
 
 
 class List(Object):
@@ -245,7 +248,11 @@ class List(Object):
     initial = Items((), True)
     # An exit loads such an item again, and must not find the list longer by then.
     read_from_end = False
-    item_type: Type | None = None  # Of the item added last.
+    was_read = False  # An item of one from outside has a source.
+    is_indexed = False  # It was moved into the graph for its items' sake, not to grow.
+    first_length: int | None = None  # As it was moved there, if the trace had made it.
+    forecast: Forecast | None = None
+    is_sampled = False  # The forecast knows what the real list holds.
     as_input: Sym | None = None  # Of one from outside that has been moved into the graph.
     opened_by: tuple[int, ...] | None = None  # The loop to unroll if its items are needed.
     max_length: int | None = None  # Of a deque that the trace made.
@@ -379,9 +386,10 @@ class Position(Content):
 class Cursor(Twin):
     """A builtin iterator whose items can be found by counting.
 
-    The `kind` is "range" (the subject is the stop), "sequence", "reversed", "view" (the subject
-    pairs a dict view or set with the keys that it had), "grid" (the subject is its class, ranges
-    and array), "enumerate" or "zip" (over `inner`).
+    The `kind` is "range" (the subject is the stop), "sequence", "reversed", "elements" (of a
+    vector, as Python's numbers), "view" (the subject pairs a dict view or set with the keys that
+    it had), "grid" (the subject is its class, ranges and array), "enumerate" or "zip" (over
+    `inner`).
     """
 
     def __init__(self, kind: str, cls: type, inner: Iterable[Cursor] = ()) -> None:

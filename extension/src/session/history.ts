@@ -48,13 +48,13 @@ export function append<Key, Item>(groups: Map<Key, Item[]>, key: Key, item: Item
   else groups.set(key, [item]);
 }
 
-/** Where each node runs. A native loop takes its whole body with it. */
+/** Where each node runs. A native loop takes its body with it, but for calls of Python. */
 function kernelsByNode({ kernels, nodes }: Trace): Map<number, Kernel> {
   const ranked = kernels.toSorted((a, b) => Number(a.native) - Number(b.native));
   const homes = new Map(ranked.flatMap((kernel) => kernel.nodes.map((id) => [id, kernel])));
-  for (const { id, parent } of nodes) {
+  for (const { id, parent, kind } of nodes) {
     const outer = homes.get(parent);
-    if (outer && (outer.native || !homes.has(id))) homes.set(id, outer);
+    if (outer && (outer.native ? kind !== "library" : !homes.has(id))) homes.set(id, outer);
   }
   return homes;
 }

@@ -17,11 +17,13 @@ from tracelab.backend import elements
 from tracelab.backend.codegen import support as runtime
 from tracelab.backend.codegen.function import Function
 from tracelab.backend.codegen.hints import Hints
+from tracelab.backend.codegen.items import Items
 from tracelab.backend.codegen.support import support
 from tracelab.backend.codegen.values import llvm_type
 from tracelab.backend.loops.bounds import guess
 from tracelab.backend.loops.expr import INT_MAX, POINTER, Expr, Var, product
 from tracelab.backend.loops.statements import (
+    Access,
     Allocate,
     Callout,
     Guard,
@@ -266,6 +268,13 @@ class _Kernel(Function):
         self._leave_unless(builder.not_(is_null(builder, result)), statement.exit)
         self._own(result)
         self.values.define(statement.var, result)
+
+    def emit_access(self, statement: Access) -> None:
+        self._hold_in_loop(statement.exit)
+        require = functools.partial(self._leave_unless, exit=statement.exit)
+        results = Items(self.values, statement, require, self._own).emit()
+        for var, result in zip(statement.results, results, strict=True):
+            self.values.define(var, result)
 
     def _own(self, obj: ir.Value, avoid: Sequence[ir.Value] = ()) -> None:
         """Keep a new reference, in place of an earlier one from here that is not to be avoided."""

@@ -233,6 +233,22 @@ class Callout(Statement):
     exit: Exit
 
 
+@dataclass(eq=False)
+class Access(Statement):
+    """Works on the list or tuple that is its first argument. See `graph.items`.
+
+    A null pointer stands for None. It leaves through `exit` if an index is out of range, or an
+    item is not a `cls`.
+    """
+
+    results: tuple[Var, ...]
+    name: str
+    args: tuple[Expr, ...]
+    is_list: bool
+    cls: type
+    exit: Exit
+
+
 @dataclass
 class Program:
     """A kernel. `arguments` point at the Python objects that it is called with."""
@@ -259,9 +275,9 @@ def exit_of(statement: Statement) -> Exit | None:
     """The exit that a statement itself can take."""
     if isinstance(statement, For | While):
         return statement.interrupt
-    return (
-        statement.exit if isinstance(statement, Guard | Leave | Allocate | Poll | Callout) else None
-    )
+    if isinstance(statement, Guard | Leave | Allocate | Poll | Callout | Access):
+        return statement.exit
+    return None
 
 
 def buffers(body: Body) -> Iterator[Buffer]:

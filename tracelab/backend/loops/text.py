@@ -6,6 +6,7 @@ from collections import Counter
 
 from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var
 from tracelab.backend.loops.statements import (
+    Access,
     Allocate,
     Body,
     Callout,
@@ -38,6 +39,15 @@ _INFIX = {
     "floordiv": ("//", PRODUCT),
     "and": ("and", NOT),
     "or": ("or", NOT),
+}
+
+_ACCESSES = {
+    "length": "len({})",
+    "read": "{}[{}]",
+    "read_or": "item_or({}, {})",
+    "write": "{}[{}] = {}",
+    "append": "{}.append({})",
+    "pop": "{}.pop()",
 }
 
 
@@ -120,6 +130,9 @@ class _Printer:
                 return f"{self.name(var)} = {symbol.removeprefix('routine.')}({self.listed(args)})"
             case Callout(var, name, _, args):
                 return f"{self.name(var)} = in_python({name}, {self.listed(args)})"
+            case Access(results, name, args):
+                targets = ", ".join(map(self.name, results))
+                return f"{targets}{' = ' * bool(results)}{_ACCESSES[name].format(*map(text, args))}"
             case Poll(_, exit):
                 return "poll_signals()" if exit else ""
         raise AssertionError(statement)

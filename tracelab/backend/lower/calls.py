@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from tracelab.backend.loops.expr import Expr
 from tracelab.backend.lower import draws
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.callouts import callout
+from tracelab.backend.lower.callouts import access, callout
 from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.elementwise import part
 from tracelab.backend.native_calls import native_call
-from tracelab.backend.nodes import is_part
+from tracelab.backend.nodes import access_of, can_call_out, is_part
 from tracelab.graph.ir import Node, Op
 
 # It is given the lowering, the result (or all of them, unless there is just one), and the operands.
@@ -34,10 +35,13 @@ def call(lowering: Lowering, node: Node) -> Array | Expr | None:
         return part(lowering, node)
     found = native_call(node)
     if found is None:
-        callout(lowering, node)
+        (access if access_of(node) else callout)(lowering, node)
         return None
     if found.family != "numpy":
-        return draws.draw(lowering, found, node.results)
+        with lowering.undone_if_refused() if can_call_out(node) else contextlib.nullcontext():
+            return draws.draw(lowering, found, node.results)
+        callout(lowering, node)
+        return None
     rule, operands = _RULES[found.name], found.operands.values()
     if node.results and not node.attrs.get("unpack"):
         result: Array | Expr = rule(lowering, node.results[0], *operands)

@@ -138,6 +138,16 @@ class Lowering:
         yield
         self.body = outer
 
+    @contextlib.contextmanager
+    def undone_if_refused(self) -> Iterator[None]:
+        body, start = self.body, len(self.body)
+        try:
+            yield
+        except RefusedError:
+            self.body = body
+            del body[start:]
+            self._selections.clear()
+
     def loop(self, var: Var) -> contextlib.AbstractContextManager[None]:
         """Go into a loop over a counter."""
         self.emit(loop := For(var, var.low, var.extent, []))

@@ -148,6 +148,21 @@ def tuple_item(builder: ir.IRBuilder, items: ir.Value, index: int) -> ir.Value:
     return field(builder, items, _ITEMS + 8 * index, PTR)
 
 
+def length(builder: ir.IRBuilder, container: ir.Value) -> ir.Value:
+    """Of a list or tuple."""
+    return field(builder, container, HEADER, I64)
+
+
+def item_address(builder: ir.IRBuilder, container: ir.Value, index: ir.Value, is_list: bool) -> Any:
+    """Where a list or tuple keeps its reference to an item."""
+    first = (
+        field(builder, container, HEADER + 8, PTR)
+        if is_list
+        else byte_offset(builder, container, _ITEMS)
+    )
+    return byte_offset(builder, first, builder.mul(index, i64(8)))
+
+
 def call_object(builder: ir.IRBuilder, function: ir.Value, args: Sequence[ir.Value]) -> ir.Value:
     """A new reference, or NULL. The arguments are borrowed."""
     vector = stack_array(builder, PTR, args)

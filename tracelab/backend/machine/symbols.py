@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import importlib
 from collections.abc import Callable
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ _PROVIDERS = {
 }
 _OBJECTS: dict[str, object] = {repr(obj): obj for obj in (None, True, False)}
 _OBJECTS |= {"np.True_": np.True_, "np.False_": np.False_}
-_OBJECTS |= {cls.__name__: cls for cls in (bool, int, float, complex)}
+_OBJECTS |= {cls.__name__: cls for cls in (bool, int, float, complex, list, tuple, NoneType)}
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )

@@ -18,6 +18,7 @@ from tracelab.tracer import (
     keys,
     numeric,
     objects,
+    opened_lists,
     operators,
     polyfills,
     sets,
@@ -170,6 +171,9 @@ def unpack(tracer: Tracer, frame: Frame, op: ops.Unpack) -> Frame | None:
                 for n in range(op.before)
             ][::-1]
             return None
+    if op.after is None and (found := opened_lists.unpacked(tracer, iterable, op.before)):
+        frame.stack += found[::-1]
+        return None
     lazy = op.after is None and isinstance(iterable, Cursor)
     items = None if lazy else iteration.native_items(tracer, iterable)
     if items is None:

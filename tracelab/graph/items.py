@@ -1,0 +1,23 @@
+"""How a graph works on the items of real lists and tuples. Kernels do each of these natively."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def item_or(items: Any, index: int, blank: Any) -> tuple[bool, Any]:
+    """Whether the item is of the class of `blank`, and then the item, or else `blank`."""
+    item = items[index]
+    return (True, item) if type(item) is type(blank) else (False, blank)
+
+
+# Each by the name of what it does. An index is a Python int, and `pop` takes none.
+ACCESSES = {
+    id(len): "length",
+    id(list.__getitem__): "read",
+    id(tuple.__getitem__): "read",
+    id(item_or): "read_or",
+    id(list.__setitem__): "write",
+    id(list.append): "append",
+    id(list.pop): "pop",
+}

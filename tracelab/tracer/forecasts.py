@@ -1,0 +1,134 @@
+"""What the items of a list are likely to be. A graph checks each item that it reads."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable
+from types import NoneType
+from typing import TYPE_CHECKING, Any
+
+from tracelab.graph.types import ScalarType, Type, is_number
+from tracelab.tracer import objects
+from tracelab.tracer.templates import graph_type
+from tracelab.tracer.values import Choice, Items, Lazy, List, Tuple, Var, is_none
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+# An item that no graph value can stand for.
+UNKNOWN = object()
+
+_DEEPEST, _LONGEST_TUPLE, _SAMPLES = 3, 8, 64
+
+
+class Forecast:
+    """`kinds` has an entry for each class of item, with the latest one last.
+
+    It is a graph type, None, a forecast for each part of a tuple, that of a list, or UNKNOWN.
+    """
+
+    def __init__(self) -> None:
+        self.kinds: dict[Any, Any] = {}
+        self.is_used = False
+        self.resizes = 0  # How many nodes change the length of such a list.
+
+    @property
+    def latest(self) -> Any:
+        return next(reversed(self.kinds.values()), UNKNOWN)
+
+    @property
+    def example(self) -> Any:
+        """The type of the latest item, as `library.grown_list` takes it, if it has one."""
+        kind = self.latest
+        if type(kind) is not tuple and type(kind) is not Forecast:
+            return None if kind is UNKNOWN else kind
+        parts = tuple(part.example for part in (kind if type(kind) is tuple else (kind,)))
+        return None if None in parts else parts if type(kind) is tuple else list(parts)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether all items are numbers or None."""
+        return all(kind is None or type(kind) is ScalarType for kind in self.kinds.values())
+
+    @property
+    def is_native(self) -> bool:
+        """Whether kernels can read all items."""
+        if self.is_flat or len(self.kinds) > 1:
+            return self.is_flat
+        parts = self.latest if type(self.latest) is tuple else (self.latest,)
+        return all(type(part) is Forecast and part.is_native for part in parts)
+
+    def note(self, tracer: Tracer, key: Any, kind: Any) -> None:
+        if self.is_used and key not in self.kinds:
+            tracer.revisions += 1
+        self.kinds.pop(key, None)
+        self.kinds[key] = kind
+
+    def parts(self, tracer: Tracer, length: int) -> tuple[Forecast, ...]:
+        known = self.kinds.get((tuple, length)) or tuple(Forecast() for _ in range(length))
+        self.note(tracer, (tuple, length), known)
+        return known
+
+    def learn(self, tracer: Tracer, var: Var, depth: int = 0) -> None:
+        if isinstance(var, Choice):
+            for option in var.options:
+                self.learn(tracer, option, depth)
+        elif isinstance(var, Lazy) and var.resolved is None:
+            self.sample(tracer, [var.value], depth)
+        elif isinstance(var, Lazy):
+            self.learn(tracer, tracer.resolve(var), depth)
+        elif (found := graph_type(var)) is not None:
+            self.note(tracer, _key(found), found)
+        elif is_none(var):
+            self.note(tracer, NoneType, None)
+        elif isinstance(var, Tuple) and not var.detail and _is_short(var.parts, depth):
+            for part, item in zip(self.parts(tracer, len(var.parts)), var.parts, strict=True):
+                part.learn(tracer, item, depth + 1)
+        elif is_own_list(var) and depth < _DEEPEST:
+            assert isinstance(var, List)
+            self._share(tracer, var, depth + 1)
+        else:
+            self.note(tracer, UNKNOWN, UNKNOWN)
+
+    def _share(self, tracer: Tracer, inner: List, depth: int) -> None:
+        """All lists in one list have one forecast, since a read may give any of them."""
+        shared = self.kinds.get(list) or Forecast()
+        self.note(tracer, list, shared)
+        if isinstance(content := tracer.read(inner), Items):
+            shared.learn_all(tracer, content.parts, depth)
+        elif inner.forecast is not None and inner.forecast is not shared:
+            for key, kind in inner.forecast.kinds.items():
+                shared.note(tracer, key, shared.kinds.get(key, kind))
+        inner.forecast = shared
+
+    def learn_all(self, tracer: Tracer, items: Iterable[Var], depth: int = 0) -> None:
+        for var in dict.fromkeys(items):
+            self.learn(tracer, var, depth)
+
+    def sample(self, tracer: Tracer, real: list[Any], depth: int = 0) -> None:
+        """Learn from real items. A list among them may be known to the trace by another name."""
+        for item in dict(zip(map(id, map(type, real)), real, strict=True)).values():
+            if is_number(item):
+                self.note(tracer, type(item), ScalarType(type(item)))
+            elif item is None:
+                self.note(tracer, NoneType, None)
+            elif type(item) is tuple and _is_short(item, depth):
+                alike = (each for each in real if type(each) is tuple and len(each) == len(item))
+                columns = zip(*itertools.islice(alike, _SAMPLES), strict=True)
+                for part, column in zip(self.parts(tracer, len(item)), columns, strict=True):
+                    part.sample(tracer, list(column), depth + 1)
+            else:
+                self.note(tracer, UNKNOWN, UNKNOWN)
+
+
+def is_own_list(var: Var) -> bool:
+    """Whether it is a plain list that the trace made."""
+    return isinstance(var, List) and var.source is None and objects.is_exactly(var.cls, list)
+
+
+def _is_short(parts: tuple[Any, ...], depth: int) -> bool:
+    return 0 < len(parts) <= _LONGEST_TUPLE and depth < _DEEPEST
+
+
+def _key(found: Type) -> Any:
+    return getattr(found, "cls", type(found))

@@ -1,0 +1,348 @@
+"""Lists that live in the graph, so that a rolled loop can index, fill and go over them.
+
+Such a list is the real object, which nodes read and change. The tracer knows only a forecast.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from tracelab.breaks import Unsupported
+from tracelab.graph.builder import INT
+from tracelab.graph.ir import Op, Value
+from tracelab.graph.items import item_or
+from tracelab.graph.types import ArrayType, ObjectType, Size
+from tracelab.guards import checks
+from tracelab.guards.probes import first_class
+from tracelab.library import WillRaise
+from tracelab.tracer import joins, keys, kinds, numeric, objects
+from tracelab.tracer.forecasts import UNKNOWN, Forecast, is_own_list
+from tracelab.tracer.outside import MAX_ITEMS
+from tracelab.tracer.templates import BOOL
+from tracelab.tracer.values import (
+    NONE,
+    Choice,
+    Composite,
+    Const,
+    Dict,
+    Items,
+    Lazy,
+    List,
+    Opened,
+    Sym,
+    Tuple,
+    Twin,
+    Var,
+)
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+# Beyond this many items or trips, a loop over a list of numbers is rolled rather than unrolled.
+LONG = 32
+
+_LIST, _TUPLE, _NOTHING = ObjectType(list), ObjectType(tuple), ObjectType(type(None))
+
+
+def value_of(tracer: Tracer, var: Var) -> Value | None:
+    """The graph's value for a list, if it lives there."""
+    content = tracer.read(var) if isinstance(var, List) else None
+    return content.parts[0].value if isinstance(content, Opened) else None  # type: ignore[attr-defined]
+
+
+def is_borrowed(tracer: Tracer, var: Var) -> bool:
+    """Whether it was read from another list, and so may be the same object as another twin."""
+    return value_of(tracer, var) is not None and bool(tracer.read(var).detail)  # type: ignore[arg-type]
+
+
+def forecast_of(tracer: Tracer, twin: List) -> Forecast:
+    content = tracer.read(twin)
+    forecast = twin.forecast = twin.forecast or Forecast()
+    if twin.source is not None and not twin.is_sampled:
+        twin.is_sampled, added = True, list(forecast.kinds)
+        forecast.sample(tracer, twin.real)
+        for key in added:
+            forecast.kinds[key] = forecast.kinds.pop(key)
+    if isinstance(content, Items):
+        forecast.learn_all(tracer, content.parts)
+    return forecast
+
+
+# Moving a list into the graph.
+
+
+def is_worth_opening(tracer: Tracer, var: Var, *, shortest: int = LONG) -> bool:
+    """Whether kernels can read it, and it is in the graph or longer than `shortest`."""
+    if not isinstance(var, List) or not objects.is_exactly(var.cls, list):
+        return False
+    content = tracer.read(var)
+    if not isinstance(content, Opened):
+        is_untouched = var.source is not None and content is List.initial
+        if var.source is not None and (not is_untouched or var.read_from_end):
+            return False
+        if len(var.real if is_untouched else content.parts) <= shortest:
+            return False
+    return forecast_of(tracer, var).is_native
+
+
+def open_for_index(tracer: Tracer, twin: List, index: Var, *, shortest: int = 0) -> None:
+    """Move a list into the graph if long loops compute the index."""
+    if value_of(tracer, twin) or not isinstance(index, Sym) or tracer.inputs.known(index.value):
+        return
+    trips = math.prod(math.inf if roll.trips is None else roll.trips for roll in tracer.rolls)
+    if trips > LONG and is_worth_opening(tracer, twin, shortest=shortest):
+        open_to_index(tracer, twin)
+
+
+def open_to_index(tracer: Tracer, twin: List) -> bool:
+    """Return whether the list is in the graph now."""
+    if not value_of(tracer, twin):
+        twin.is_indexed = open_list(tracer, twin)
+    return value_of(tracer, twin) is not None
+
+
+def open_list(tracer: Tracer, twin: List) -> bool:
+    """Move a list into the graph. Return whether that worked."""
+    content = tracer.read(twin)
+    if (
+        not objects.is_exactly(twin.cls, list)
+        or isinstance(content, Opened)
+        or (twin.source is None and twin not in tracer.state.heap)
+    ):
+        return False
+    forecast = twin.forecast = twin.forecast or Forecast()
+    forecast.learn_all(tracer, content.parts)
+    if twin.source is None and forecast.is_native:
+        for inner in filter(is_own_list, content.parts):
+            open_list(tracer, inner)
+    if not all(
+        isinstance(var, Const | Sym | Tuple | Lazy) or value_of(tracer, var)
+        for var in content.parts
+    ):
+        return False
+    operands = _operands(tracer, content.parts)
+    if operands is None:
+        return False
+    real: Any
+    if twin.source is None:
+        real, twin.first_length = numeric.opaque(tracer, list, (operands,), _LIST), len(operands)
+    elif content.detail and not twin.read_from_end:
+        tracer.outside.guard(twin.source, checks.TYPE, list)
+        real = twin.as_input = twin.as_input or tracer.inputs.add(twin.source, twin.real, _LIST)
+        if operands:
+            tracer.builder.at_checkpoint = True
+            numeric.opaque(tracer, list.extend, (real.value, operands), None, effect=True)
+            tracer.builder.at_checkpoint = False
+    else:
+        return False
+    tracer.write(twin, Opened((real,)))
+    return True
+
+
+def _new(tracer: Tracer, real: Var, forecast: Forecast, *, is_borrowed: bool = False) -> List:
+    twin = objects.new_list(tracer, ())
+    twin.forecast = forecast
+    tracer.write(twin, Opened((real,), is_borrowed or None))
+    return twin
+
+
+def of_objects(tracer: Tracer, real: Var) -> List:
+    """The twin of a list that a library fills."""
+    forecast = Forecast()
+    forecast.note(tracer, UNKNOWN, UNKNOWN)
+    return _new(tracer, real, forecast)
+
+
+def repeated(tracer: Tracer, items: list[Var], count: Var) -> List | None:
+    """`items * count`, for numbers and None."""
+    forecast = Forecast()
+    forecast.learn_all(tracer, items)
+    operands = _operands(tracer, items) if forecast.is_flat else None
+    if operands is None:
+        return None
+    arguments = list(operands), numeric.operand(tracer, count)
+    return _new(tracer, numeric.opaque(tracer, operator.mul, arguments, _LIST), forecast)
+
+
+def derived(tracer: Tracer, twin: Var, function: Callable[..., Any], *args: Any) -> List | None:
+    """A new list of some of the items of one that is in the graph, or too long for guards."""
+    if not isinstance(twin, List) or not is_worth_opening(tracer, twin, shortest=MAX_ITEMS):
+        return None
+    if not open_to_index(tracer, twin):
+        return None
+    real = numeric.opaque(tracer, function, (value_of(tracer, twin), *args), _LIST)
+    result = _new(tracer, real, _used(tracer, twin))
+    result.opened_by, result.is_indexed = twin.opened_by, twin.is_indexed
+    return result
+
+
+# Reading.
+
+
+def _used(tracer: Tracer, twin: List) -> Forecast:
+    forecast = forecast_of(tracer, twin)
+    if twin.source is not None:
+        # Without it, a call with items of another kind would never get a graph of its own.
+        label = f"type of the items of {twin.source.label}"
+        first = tracer.outside.sources.get("{1}({0})", twin.source, first_class, label=label)
+        tracer.outside.guard(first, checks.IS, first_class(twin.real))
+    return forecast
+
+
+def length(tracer: Tracer, real: Value) -> Var:
+    return numeric.opaque(tracer, len, (real,), INT)
+
+
+def read(tracer: Tracer, twin: List, index: Var) -> Var | None:
+    """An item, unless the list is not in the graph or its items are unknown."""
+    real = value_of(tracer, twin)
+    if real is None:
+        return None
+    forecast = _used(tracer, twin)
+    if not forecast.kinds:
+        if not tracer.rolls:
+            return None
+        # If a later instruction fills it, the loop is traced again.
+        forecast.is_used = True
+        raise WillRaise("an empty list has no items")
+    return _item(tracer, real, numeric.operand(tracer, index), forecast, twin.source is None)
+
+
+def _item(tracer: Tracer, real: Value, index: Any, forecast: Forecast, is_own: bool) -> Var | None:
+    forecast.is_used, kind = True, forecast.latest
+    getter = list.__getitem__ if real.type == _LIST else tuple.__getitem__
+    if forecast.is_flat and (len(forecast.kinds) > 1 or kind is None):
+        return _one_of(tracer, real, index, forecast)
+    if type(kind) is tuple:
+        held: Any = numeric.opaque(tracer, getter, (real, index), _TUPLE)
+        size = length(tracer, held.value)
+        numeric.require(tracer, numeric.call(tracer, operator.eq, [size, Const(len(kind))]))
+        parts = [_item(tracer, held.value, n, part, is_own) for n, part in enumerate(kind)]
+        return None if None in parts else Tuple(filter(None, parts))
+    # A list from outside may hold others that have twins, whose writes are still to come.
+    if kind is UNKNOWN or kind is None or (type(kind) is Forecast and not is_own):
+        return None
+    if type(kind) is Forecast:
+        inner = numeric.opaque(tracer, getter, (real, index), _LIST)
+        return _new(tracer, inner, kind, is_borrowed=True)
+    if isinstance(kind, ArrayType):
+        kind = ArrayType(kind.dtype, tuple(d if isinstance(d, int) else Size() for d in kind.shape))
+    return numeric.opaque(tracer, getter, (real, index), kind)
+
+
+def _one_of(tracer: Tracer, real: Value, index: Any, forecast: Forecast) -> Var:
+    flags, options = [], []
+    for cls, kind in forecast.kinds.items():
+        flag, item = tracer.builder.node(
+            Op.CALL, (real, index, cls()), (BOOL, kind or _NOTHING), function=item_or, unpack=True
+        ).results
+        flags.append(flag)
+        options.append(Sym(item) if kind else NONE)
+    found: Var = Sym(flags[0])
+    for flag in flags[1:]:
+        found = numeric.call(tracer, operator.or_, [found, Sym(flag)])
+    numeric.require(tracer, found)
+    return Choice(flags, options) if options[1:] else options[0]
+
+
+def items(tracer: Tracer, twin: List) -> list[Var] | None:
+    """All items of a short list that is likely to be as long as it was."""
+    count, has_changed = twin.first_length, forecast_of(tracer, twin).resizes
+    if not twin.is_indexed or has_changed or count is None or count > 2 * LONG:
+        return None
+    return unpacked(tracer, twin, count) if len(forecast_of(tracer, twin).kinds) == 1 else None
+
+
+def unpacked(tracer: Tracer, twin: Var, count: int) -> list[Var] | None:
+    """The items of a list that must have so many."""
+    real = value_of(tracer, twin)
+    if real is None or not is_worth_opening(tracer, twin):
+        return None
+    assert isinstance(twin, List)
+    numeric.require(tracer, numeric.call(tracer, operator.eq, [length(tracer, real), Const(count)]))
+    found = [read(tracer, twin, Const(index)) for index in range(count)]
+    return None if None in found else list(filter(None, found))
+
+
+# Writing.
+
+
+def extend(tracer: Tracer, twin: List, more: list[Var]) -> None:
+    operands = _admitted(tracer, twin, more)
+    function, added = (list.append, operands[0]) if len(more) == 1 else (list.extend, operands)
+    _resize(tracer, twin, function, added)
+
+
+def write(tracer: Tracer, twin: List, index: Var, item: Var) -> bool:
+    """Return whether the graph can do it."""
+    real = value_of(tracer, twin)
+    # An exit loads an item that was read from outside again, and must find it still there.
+    if real is None or twin.was_read:
+        return False
+    arguments = real, numeric.operand(tracer, index), *_admitted(tracer, twin, [item])
+    numeric.opaque(tracer, list.__setitem__, arguments, None, effect=True)
+    return True
+
+
+def pop(tracer: Tracer, twin: List) -> Var | None:
+    item = None if twin.was_read else read(tracer, twin, Const(-1))
+    if item is not None:
+        _resize(tracer, twin, list.pop)
+    return item
+
+
+def _resize(tracer: Tracer, twin: List, function: Callable[..., Any], *args: Any) -> None:
+    numeric.opaque(tracer, function, (value_of(tracer, twin), *args), None, effect=True)
+    if twin.forecast is not None:
+        twin.forecast.resizes += 1
+
+
+def _admitted(tracer: Tracer, twin: List, items: list[Var]) -> tuple[Any, ...]:
+    """The operands for new items."""
+    items = [tracer.resolve(item) for item in items]
+    mutable = [item for item in items if isinstance(item, Twin)]
+    operands = _operands(tracer, items) if len(set(mutable)) == len(mutable) else None
+    if operands is None:
+        why = "changes in a rolled loop, where it cannot take objects that have other names"
+        raise Unsupported(kinds.LARGE_CONTAINER, name="list", why=why)
+    if twin.forecast is not None:
+        twin.forecast.learn_all(tracer, items)
+    return operands
+
+
+def _operands(tracer: Tracer, values: Iterable[Var]) -> tuple[Any, ...] | None:
+    operands: list[Any] = []
+    for var in map(tracer.resolve, values):
+        if isinstance(var, Tuple) and var.detail is None:
+            operand = _operands(tracer, var.parts)
+            if operand is None:
+                return None
+            operands.append(operand)
+        elif isinstance(var, Const | Sym):
+            operands.append(var.value)
+        elif inner := value_of(tracer, var):
+            operands.append(inner)
+        elif (display := _as_display(tracer, var)) is not None:
+            operands.append(display)
+        else:
+            return None
+    return tuple(operands)
+
+
+def _as_display(tracer: Tracer, var: Var) -> Any:
+    """A list or dict that the graph can make in place, since nothing else refers to it."""
+    if not isinstance(var, List | Dict) or var.source or var in joins.reachable(tracer.state):
+        return None
+    content = tracer.read(var)
+    is_flat = not any(
+        isinstance(part, Twin | Composite) for part in map(tracer.resolve, content.parts)
+    )
+    operands = _operands(tracer, content.parts) if is_flat else None
+    if operands is None:
+        return None
+    if objects.is_exactly(var.cls, dict) and all(map(keys.is_constant, content.keys())):
+        return dict(zip(content.keys(), operands, strict=True))
+    return list(operands) if objects.is_exactly(var.cls, list) else None
