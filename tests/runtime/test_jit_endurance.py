@@ -283,3 +283,18 @@ def test_eight_threads_compile_each_entry_once(function):
     assert sum(not trace.resumes for trace in traces) == len(inputs)
     assumed = [tuple((each.source, each.check) for each in t.guards) for t in traces if t.entry]
     assert len(set(assumed)) == len(assumed)
+
+
+def test_tracing_at_the_breaks_in_loops_has_a_budget(monkeypatch, capsys):
+    def count(x):
+        for trip in range(3):
+            print(trip)
+            x = x + 1
+            print(x)
+        return x
+
+    monkeypatch.setattr("tracelab.runtime.cache._PATIENCE", 0)
+    compiled = tracelab.jit(count, backend="eager")
+    assert compiled(np.zeros(1)) == 3
+    assert capsys.readouterr().out == "0\n[1.]\n1\n[2.]\n2\n[3.]\n"
+    assert "TL040" in set(compiled.session.breaks.code)

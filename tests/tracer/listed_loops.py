@@ -148,6 +148,13 @@ def case_sweeps(xs):
     return s
 
 
+def case_ends_read_first(xs):
+    first, last = xs[0], xs[-1]
+    for i in range(len(xs)):
+        xs[i] = xs[i] - last
+    return first, last
+
+
 def case_rows_as_array(xs):
     return np.array([(x, x * x) for x in xs]).sum(axis=0)
 

@@ -32,7 +32,8 @@ def test_case_is_one_native_graph(case, capsys):
     (trace,) = compiled.session.traces
     assert not [note for note in trace.notes if note.kind == "fallback"]
     assert trace.step_count < 200
-    assert compiled.session.graphs.native_ops.sum() >= 4
+    loops = {node.id for node in trace.nodes if node.op in ("for", "while")}
+    assert loops & {node for kernel in trace.kernels if kernel.native for node in kernel.nodes}
 
 
 def test_case_takes_other_lists(case, capsys):
@@ -49,6 +50,18 @@ def test_what_the_graph_cannot_foresee_is_still_right(function, backend, capsys)
         assert outcome(compiled, items, capsys) == outcome(function, items, capsys)
 
 
+def test_loop_over_a_list_is_rolled_again_after_a_print(capsys):
+    def smooth(xs):
+        for i in range(1, len(xs)):
+            if i % 250 == 0:
+                print(xs[i])
+            xs[i] = (xs[i] + xs[i - 1]) / 2
+
+    compiled = tracelab.jit(smooth)
+    assert outcome(compiled, FLOATS, capsys) == outcome(smooth, FLOATS, capsys)
+    assert set(compiled.session.breaks.code) == {"TL012"}
+
+
 def test_loop_that_needs_each_item_is_unrolled():
     def squares(keys):
         return {key: f"{key * key}" for key in keys}
@@ -63,3 +76,37 @@ def test_items_of_another_class_get_a_graph_of_their_own():
     compiled(list(FLOATS))
     compiled(list(range(700)))
     assert list(compiled.session.recompiles.source) == ["type of the items of xs"]
+
+
+def relax(grid, other):
+    for i in range(1, len(grid)):
+        for j in range(len(grid[0])):
+            grid[i][j] = (grid[i][j] + grid[i - 1][j]) / 2
+    return other[3]
+
+
+def append_first(grid, other):
+    other.append(9.0)
+    return sum(grid[i % 4][-1] for i in range(100))
+
+
+def square():
+    return [FLOATS[start : start + 20] for start in range(20)]
+
+
+def test_rows_of_a_list_from_outside_are_native():
+    compiled, ours, theirs = tracelab.jit(relax, fullgraph=True), square(), square()
+    assert (compiled(ours, FLOATS[:5]), ours) == (relax(theirs, FLOATS[:5]), theirs)
+    assert compiled.session.step_count < 200
+
+
+@pytest.mark.parametrize("function", [relax, append_first])
+def test_row_that_has_another_name_is_seen_by_both(function):
+    compiled = tracelab.jit(function)
+    for row in (None, 2, None):
+        ours, theirs = square(), square()
+        results = [
+            run(grid, FLOATS[:5] if row is None else grid[row])
+            for run, grid in ((compiled, ours), (function, theirs))
+        ]
+        assert (results[0], ours) == (results[1], theirs)

@@ -55,3 +55,8 @@ def all_distinct(*objects: object) -> bool:
 
 def first_class(items: list[Any]) -> type | None:
     return type(items[0]) if items else None
+
+
+def holds_any(items: list[Any], *others: object) -> bool:
+    """Whether one of the others is among the items, by identity."""
+    return not set(map(id, others)).isdisjoint(map(id, items))

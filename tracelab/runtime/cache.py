@@ -34,6 +34,7 @@ from tracelab.tracer.rebuilt import Suspension
 # A function's entries, over all the places where it resumes, in multiples of `recompile_limit`.
 _OVERALL_LIMIT = 64
 _IDLE_WEIGHT = 8
+_PATIENCE = 5  # Seconds. Each break in a nest of loops leads to a trace of the whole nest.
 # With this many entries, conditions on input numbers are traced both ways instead of guarded.
 _MANY_ENTRIES = 4
 # The tracer's own calls need about this much of the recursion limit.
@@ -78,6 +79,7 @@ class Unit:
         self.resumptions: dict[Hashable, Cache] = {}
         self.warned_of: set[str] = set()
         self.endless: set[tuple[str, int]] = set()
+        self.seconds_in_loops = 0.0  # Of tracing from breaks that lie in loops.
         self._loss = 0.0
 
     def publish(self, trace: Trace) -> None:
@@ -193,6 +195,9 @@ class Cache:
         try:
             self._explain_misses(trace, function, arguments)
             limit = config.recompile_limit
+            if self.is_in_loop and self.unit.seconds_in_loops > _PATIENCE:
+                cause = Unsupported(kinds.BUDGET, what=f"{_PATIENCE} s at the breaks in its loops")
+                raise GaveUp(refusals.at_start(cause, trace))
             if len(self.entries) < limit and self.unit.count_entries() < limit * _OVERALL_LIMIT:
                 with compiling(f"tracing {self.unit.name}"):
                     entry = self._trace(trace, function, arguments, handled)
@@ -209,6 +214,7 @@ class Cache:
             problem = self._fault(trace, error)
         source = entry.source if entry else ""
         trace.finish(seconds=perf_counter() - began, guard_source=source, entry=bool(entry))
+        self.unit.seconds_in_loops += trace.tracing_s * self.is_in_loop
         self.unit.publish(trace)
         if entry is not None:
             self.add(entry)

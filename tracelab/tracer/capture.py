@@ -173,6 +173,7 @@ def _resume(tracer: Tracer, request: Request) -> None:
 
 
 def _finish(tracer: Tracer, trace: Trace) -> Capture:
+    tracer.borrowing.guard(tracer)
     body = tracer.body
     last = body.nodes[-1]
     final = None

@@ -30,6 +30,7 @@ class Forecast:
     def __init__(self) -> None:
         self.kinds: dict[Any, Any] = {}
         self.is_used = False
+        self.is_deep_outside = False  # It is of what lies inside the items of a list from outside.
         self.resizes = 0  # How many nodes change the length of such a list.
 
     @property
@@ -74,7 +75,7 @@ class Forecast:
             for option in var.options:
                 self.learn(tracer, option, depth)
         elif isinstance(var, Lazy) and var.resolved is None:
-            self.sample(tracer, [var.value], depth)
+            self.sample(tracer, [var.value], depth + 1)
         elif isinstance(var, Lazy):
             self.learn(tracer, tracer.resolve(var), depth)
         elif (found := graph_type(var)) is not None:
@@ -90,10 +91,14 @@ class Forecast:
         else:
             self.note(tracer, UNKNOWN, UNKNOWN)
 
-    def _share(self, tracer: Tracer, inner: List, depth: int) -> None:
+    def _of_rows(self, tracer: Tracer) -> Forecast:
         """All lists in one list have one forecast, since a read may give any of them."""
         shared = self.kinds.get(list) or Forecast()
         self.note(tracer, list, shared)
+        return shared
+
+    def _share(self, tracer: Tracer, inner: List, depth: int) -> None:
+        shared = self._of_rows(tracer)
         if isinstance(content := tracer.read(inner), Items):
             shared.learn_all(tracer, content.parts, depth)
         elif inner.forecast is not None and inner.forecast is not shared:
@@ -106,7 +111,8 @@ class Forecast:
             self.learn(tracer, var, depth)
 
     def sample(self, tracer: Tracer, real: list[Any], depth: int = 0) -> None:
-        """Learn from real items. A list among them may be known to the trace by another name."""
+        """Learn from real items."""
+        self.is_deep_outside |= depth > 0
         for item in dict(zip(map(id, map(type, real)), real, strict=True)).values():
             if is_number(item):
                 self.note(tracer, type(item), ScalarType(type(item)))
@@ -117,6 +123,9 @@ class Forecast:
                 columns = zip(*itertools.islice(alike, _SAMPLES), strict=True)
                 for part, column in zip(self.parts(tracer, len(item)), columns, strict=True):
                     part.sample(tracer, list(column), depth + 1)
+            elif type(item) is list and not depth and tracer.plan.may_borrow:
+                rows = itertools.islice((each for each in real if type(each) is list), _SAMPLES)
+                self._of_rows(tracer).sample(tracer, [*itertools.chain(*rows)], _DEEPEST - 1)
             else:
                 self.note(tracer, UNKNOWN, UNKNOWN)
 

@@ -87,7 +87,10 @@ def identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
         )
     if any(opened_lists.is_borrowed(tracer, var) for var in (a, b)):
         reals = [opened_lists.value_of(tracer, var) for var in (a, b)]
-        return FALSE if None in reals else numeric.opaque(tracer, operator.is_, reals, BOOL)
+        if None not in reals:
+            return numeric.opaque(tracer, operator.is_, reals, BOOL)
+        if a.source is not None or b.source is not None:
+            raise Unsupported(kinds.DATA_DEPENDENT, what="list's identity")
     return boolean(a is b)
 
 

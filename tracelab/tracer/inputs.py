@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
 _MAX_EXPRESSION_DEPTH = 40
+# Each restarts the trace. Beyond these, the inputs are more likely data than settings.
+_MOST_SPECIALISATIONS = 12
 _SYMBOLS = {
     operator.add: "+",
     operator.sub: "-",
@@ -236,8 +238,9 @@ class Inputs:
         if loops:
             plan.unroll.update(dict.fromkeys(loops, reason))
             raise Restart(reason, loops[0] if len(loops) == 1 else None)
-        if not labels <= plan.static:
+        if not labels <= plan.static and plan.specialisations < _MOST_SPECIALISATIONS:
             plan.static |= labels
+            plan.specialisations += 1
             raise Restart(f"Python needs the value of {', '.join(sorted(labels))}")
 
     def is_data(self, value: Value) -> bool:

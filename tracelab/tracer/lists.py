@@ -50,6 +50,7 @@ def _refuse_opened(tracer: Tracer, twin: List) -> NoReturn:
 def replace(tracer: Tracer, twin: List, new: Iterable[Var]) -> None:
     if opened_lists.value_of(tracer, twin):
         _refuse_opened(tracer, twin)
+    twin.was_written = True
     tracer.write(twin, Items(new, False))
 
 
@@ -107,6 +108,7 @@ def extend(tracer: Tracer, twin: List, more: list[Var]) -> None:
     if isinstance(content, Opened):
         opened_lists.extend(tracer, twin, more)
     else:
+        twin.was_written = True
         tracer.write(twin, Items((*content.parts, *more), content.detail))
 
 

@@ -21,6 +21,7 @@ from tracelab.library import WillRaise
 from tracelab.tracer import joins, keys, kinds, numeric, objects
 from tracelab.tracer.forecasts import UNKNOWN, Forecast, is_own_list
 from tracelab.tracer.outside import MAX_ITEMS
+from tracelab.tracer.signals import Restart
 from tracelab.tracer.templates import BOOL
 from tracelab.tracer.values import (
     NONE,
@@ -81,7 +82,7 @@ def is_worth_opening(tracer: Tracer, var: Var, *, shortest: int = LONG) -> bool:
     content = tracer.read(var)
     if not isinstance(content, Opened):
         is_untouched = var.source is not None and content is List.initial
-        if var.source is not None and (not is_untouched or var.read_from_end):
+        if var.source is not None and not is_untouched:
             return False
         if len(var.real if is_untouched else content.parts) <= shortest:
             return False
@@ -90,6 +91,8 @@ def is_worth_opening(tracer: Tracer, var: Var, *, shortest: int = LONG) -> bool:
 
 def open_for_index(tracer: Tracer, twin: List, index: Var, *, shortest: int = 0) -> None:
     """Move a list into the graph if long loops compute the index."""
+    if twin.source is not None and twin.source.label in tracer.plan.opened_early:
+        open_to_index(tracer, twin)
     if value_of(tracer, twin) or not isinstance(index, Sym) or tracer.inputs.known(index.value):
         return
     trips = math.prod(math.inf if roll.trips is None else roll.trips for roll in tracer.rolls)
@@ -99,9 +102,19 @@ def open_for_index(tracer: Tracer, twin: List, index: Var, *, shortest: int = 0)
 
 def open_to_index(tracer: Tracer, twin: List) -> bool:
     """Return whether the list is in the graph now."""
+    if twin.read_from_end:
+        _open_earlier(tracer, twin)
     if not value_of(tracer, twin):
         twin.is_indexed = open_list(tracer, twin)
     return value_of(tracer, twin) is not None
+
+
+def _open_earlier(tracer: Tracer, twin: List) -> None:
+    """An exit loads an item that was read from outside again, and must find it still there."""
+    assert twin.source is not None
+    if (label := twin.source.label) not in tracer.plan.opened_early:
+        tracer.plan.opened_early.add(label)
+        raise Restart(f"a loop works on {label}, so the graph reads all its items")
 
 
 def open_list(tracer: Tracer, twin: List) -> bool:
@@ -208,10 +221,10 @@ def read(tracer: Tracer, twin: List, index: Var) -> Var | None:
         # If a later instruction fills it, the loop is traced again.
         forecast.is_used = True
         raise WillRaise("an empty list has no items")
-    return _item(tracer, real, numeric.operand(tracer, index), forecast, twin.source is None)
+    return _item(tracer, real, numeric.operand(tracer, index), forecast)
 
 
-def _item(tracer: Tracer, real: Value, index: Any, forecast: Forecast, is_own: bool) -> Var | None:
+def _item(tracer: Tracer, real: Value, index: Any, forecast: Forecast) -> Var | None:
     forecast.is_used, kind = True, forecast.latest
     getter = list.__getitem__ if real.type == _LIST else tuple.__getitem__
     if forecast.is_flat and (len(forecast.kinds) > 1 or kind is None):
@@ -220,12 +233,15 @@ def _item(tracer: Tracer, real: Value, index: Any, forecast: Forecast, is_own: b
         held: Any = numeric.opaque(tracer, getter, (real, index), _TUPLE)
         size = length(tracer, held.value)
         numeric.require(tracer, numeric.call(tracer, operator.eq, [size, Const(len(kind))]))
-        parts = [_item(tracer, held.value, n, part, is_own) for n, part in enumerate(kind)]
+        parts = [_item(tracer, held.value, n, part) for n, part in enumerate(kind)]
         return None if None in parts else Tuple(filter(None, parts))
-    # A list from outside may hold others that have twins, whose writes are still to come.
-    if kind is UNKNOWN or kind is None or (type(kind) is Forecast and not is_own):
+    if kind is UNKNOWN or kind is None:
         return None
     if type(kind) is Forecast:
+        # `Borrowing` can vouch only for the trace's own lists, and for rows of one from outside.
+        if not tracer.plan.may_borrow or forecast.is_deep_outside or UNKNOWN in forecast.kinds:
+            return None
+        tracer.borrowing.has_read = True
         inner = numeric.opaque(tracer, getter, (real, index), _LIST)
         return _new(tracer, inner, kind, is_borrowed=True)
     if isinstance(kind, ArrayType):
@@ -278,24 +294,34 @@ def extend(tracer: Tracer, twin: List, more: list[Var]) -> None:
 
 def write(tracer: Tracer, twin: List, index: Var, item: Var) -> bool:
     """Return whether the graph can do it."""
+    if is_worth_opening(tracer, twin, shortest=MAX_ITEMS):
+        open_to_index(tracer, twin)
     real = value_of(tracer, twin)
-    # An exit loads an item that was read from outside again, and must find it still there.
-    if real is None or twin.was_read:
+    if real is None or not _may_change(tracer, twin):
         return False
     arguments = real, numeric.operand(tracer, index), *_admitted(tracer, twin, [item])
+    tracer.borrowing.has_written |= is_borrowed(tracer, twin)
     numeric.opaque(tracer, list.__setitem__, arguments, None, effect=True)
     return True
 
 
 def pop(tracer: Tracer, twin: List) -> Var | None:
-    item = None if twin.was_read else read(tracer, twin, Const(-1))
+    can_pop = value_of(tracer, twin) and _may_change(tracer, twin)
+    item = read(tracer, twin, Const(-1)) if can_pop else None
     if item is not None:
         _resize(tracer, twin, list.pop)
     return item
 
 
+def _may_change(tracer: Tracer, twin: List) -> bool:
+    if twin.was_read:
+        _open_earlier(tracer, twin)
+    return not twin.was_read
+
+
 def _resize(tracer: Tracer, twin: List, function: Callable[..., Any], *args: Any) -> None:
     numeric.opaque(tracer, function, (value_of(tracer, twin), *args), None, effect=True)
+    tracer.borrowing.has_resized |= is_borrowed(tracer, twin)
     if twin.forecast is not None:
         twin.forecast.resizes += 1
 

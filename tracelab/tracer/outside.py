@@ -374,6 +374,9 @@ class Outside:
             twin.prefix = prefix
         return twin
 
+    def lists(self) -> list[List]:
+        return [twin for twin in self._twins.values() if isinstance(twin, List)]
+
     def forget(self) -> None:
         """Let go of the real objects."""
         for lazy in self._lazies.values():

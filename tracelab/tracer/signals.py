@@ -75,3 +75,8 @@ class Plan:
     undrained: set[CodeType] = field(default_factory=set)
     # Labels of the inputs whose numbers or sizes must be constants.
     static: set[str] = field(default_factory=set)
+    specialisations: int = 0  # How often that has grown.
+    # Labels of the lists from outside that move into the graph as soon as an item is read.
+    opened_early: set[str] = field(default_factory=set)
+    # Whether the graph may take lists out of lists from outside.
+    may_borrow: bool = True

@@ -8,6 +8,7 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.ir import Block
 from tracelab.library import WillRaise
 from tracelab.tracer import branches, errors, hooks, kinds, loops, models  # noqa: F401 - fills tables
+from tracelab.tracer.borrowing import Borrowing
 from tracelab.tracer.building import TracingBuilder
 from tracelab.tracer.delivery import After, deliver, finish
 from tracelab.tracer.exits import Exits
@@ -57,6 +58,7 @@ class Tracer:
         # Where the functions are whose recursion depends on data. After a break, inlining one
         # would give each depth, and each way there, entries of its own.
         self.endless: set[tuple[str, int]] = set()
+        self.borrowing = Borrowing()
         self.revisions = 0  # Of forecasts that had been relied on.
         self.outer_exception: BaseException | None = None
         self.home = ""  # The package of the compiled function, whose code is always inlined.

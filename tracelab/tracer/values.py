@@ -249,6 +249,7 @@ class List(Object):
     # An exit loads such an item again, and must not find the list longer by then.
     read_from_end = False
     was_read = False  # An item of one from outside has a source.
+    was_written = False  # By a change that waits for an exit.
     is_indexed = False  # It was moved into the graph for its items' sake, not to grow.
     first_length: int | None = None  # As it was moved there, if the trace had made it.
     forecast: Forecast | None = None
