@@ -1,9 +1,22 @@
 """Loops over Python's lists. `case_*` become native loops; `hard_*` need only be right."""
 
 import random
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+
+@dataclass
+class Sale:
+    day: int
+    prices: list
+
+
+class Point(NamedTuple):
+    x: int
+    y: float
 
 
 def case_mixed(xs):
@@ -153,6 +166,49 @@ def case_ends_read_first(xs):
     for i in range(len(xs)):
         xs[i] = xs[i] - last
     return first, last
+
+
+def case_records(xs):
+    log = []
+    for i, x in enumerate(xs):
+        if x > 0.9:
+            sale = Sale(i, [x, -x])
+            log.append(sale)
+        elif x < 0.1:
+            log.append({"at": Point(i, x * 2)})
+        xs[i] = x * x - 1
+    return log
+
+
+def case_mapped(xs):
+    def root(c):
+        x = 1.0
+        for _ in range(30):
+            x = (x + c / x) / 2
+        return x
+
+    return list(map(root, xs))
+
+
+def hard_record_used_later(xs):
+    log = []
+    for i, x in enumerate(xs):
+        sale = Sale(i, [x])
+        log.append(sale)
+        sale.prices.append(1)
+    return log
+
+
+def hard_one_list_twice(xs):
+    log = []
+    for x in xs:
+        pair = [x]
+        log.append((pair, pair))
+    return [a is b for a, b in log]
+
+
+def hard_as_array(xs):
+    return np.array(xs).dtype, np.cumsum(xs[:5])
 
 
 def case_rows_as_array(xs):

@@ -20,6 +20,8 @@ from tracelab.tracer.values import EMPTY, Var
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
+_LINES_PER_STEP = 4
+
 
 @dataclass
 class Exit:
@@ -58,6 +60,8 @@ class Exits:
 
     def _add(self, rebuilder: Rebuilder, result: str, *, exact: bool) -> tuple[int, Exit]:
         exit = Exit(rebuilder.loader, rebuilder.lines, result, list(rebuilder.values))
+        # With many objects alive, exits are most of the work of tracing.
+        self.tracer.steps_left -= len(exit.lines) // _LINES_PER_STEP
         heap = self.tracer.state.heap
         for generator in rebuilder.generators:
             if heap[generator].detail == "running":

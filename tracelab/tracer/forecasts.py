@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from types import NoneType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tracelab.graph.types import ScalarType, Type, is_number
 from tracelab.tracer import objects
 from tracelab.tracer.templates import graph_type
@@ -39,8 +41,10 @@ class Forecast:
 
     @property
     def example(self) -> Any:
-        """The type of the latest item, as `library.grown_list` takes it, if it has one."""
+        """For `library.grown_list`: the widest type of number, or else that of the latest item."""
         kind = self.latest
+        if self.is_flat and len(self.kinds) > 1 and None not in self.kinds.values():
+            return ScalarType(np.result_type(*self.kinds).type)
         if type(kind) is not tuple and type(kind) is not Forecast:
             return None if kind is UNKNOWN else kind
         parts = tuple(part.example for part in (kind if type(kind) is tuple else (kind,)))

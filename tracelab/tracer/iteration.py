@@ -186,10 +186,23 @@ def items_now(tracer: Tracer, iterable: Var) -> list[Var]:
     return items
 
 
+def _parts_of_new_map(tracer: Tracer, iterable: Var) -> tuple[Var, Var] | None:
+    """The function and the one cursor of a `map`, which has no state but the cursor's."""
+    if not isinstance(iterable, Generator) or iterable.code is not lazy_polyfills.mapped.__code__:
+        return None
+    content = tracer.read(iterable)
+    slots = content.frame.slots if content.detail == "new" else None
+    if not slots or slots["rest"].parts or not isinstance(slots["first"], Cursor):
+        return None
+    return slots["function"], slots["first"]
+
+
 @rule(list)
 def _list(tracer: Tracer, iterable: Var | None = None, /) -> Result:
     if iterable and (copied := opened_lists.derived(tracer, iterable, list)):
         return copied
+    if iterable and (parts := _parts_of_new_map(tracer, iterable)):
+        return calls.helper(tracer, polyfills.collect_mapped, *parts)
     items = [] if iterable is None else native_items(tracer, iterable)
     return (
         calls.helper(tracer, polyfills.collect, iterable or NONE)

@@ -60,13 +60,14 @@ def _frame_places(depth: int, frame: Frame) -> Iterator[tuple[Place, Var]]:
     yield Place("handled", depth), frame.handled
 
 
-def reachable(state: State) -> set[Twin]:
-    """The twins that the program can still get at."""
+def reachable(state: State, *, if_live: bool = False) -> set[Twin]:
+    """The twins that the program can still get at, or with `if_live`, that it may yet use."""
     pending: list[Var | None] = [*state.errstates]
     pending += [twin for twin in state.heap if twin.source is not None]
     for frame in state.frames:
+        names = frame.slots.keys() & frame.live() if if_live else frame.slots
         pending += (
-            *frame.slots.values(),
+            *map(frame.slots.get, names),
             *frame.stack,
             frame.handled,
             frame.generator,

@@ -110,8 +110,8 @@ LARGE_CONTAINER = BreakKind(
     title="Large or growing container",
     reason="this {name} {why}",
     hint="Keep many numbers in an array, allocated before the loop that fills it.",
-    before="DATA = [0.5] * 5000\n\ndef f(x):\n    return x * np.mean(DATA)\n",
-    after="DATA = np.full(5000, 0.5)\n\ndef f(x):\n    return x * DATA.mean()\n",
+    before="DATA = [0.5] * 5000\n\ndef f(x):\n    return x * sorted(DATA)[9]\n",
+    after="DATA = np.full(5000, 0.5)\n\ndef f(x):\n    return x * np.sort(DATA)[9]\n",
 )
 FEATURE = BreakKind(
     code="TL030",

@@ -92,11 +92,8 @@ def operand(tracer: Tracer, var: Var) -> Any:
     elif isinstance(var, Range):
         return range(*[concrete(tracer, part) for part in var.parts])
     elif isinstance(var, List) and objects.is_exactly(var.cls, list):
-        # Inside another loop, unrolling the one that filled it lets that loop be native.
-        grown = None if var.opened_by and tracer.rolls else opened_lists.value_of(tracer, var)
-        if grown and var.forecast and var.source is None and (item := var.forecast.example):
-            return library.grown_list(grown, item)
-        return [operand(tracer, item) for item in lists.items(tracer, var)]
+        grown = opened_lists.as_operand(tracer, var)
+        return grown or [operand(tracer, item) for item in lists.items(tracer, var)]
     elif isinstance(var, Dict) and objects.is_exactly(var.cls, dict):
         items = dicts.items(tracer, var)
         if all(map(keys.is_constant, items)):

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
@@ -17,8 +17,9 @@ from tracelab.graph.items import item_or
 from tracelab.graph.types import ArrayType, ObjectType, Size
 from tracelab.guards import checks
 from tracelab.guards.probes import first_class
-from tracelab.library import WillRaise
-from tracelab.tracer import joins, keys, kinds, numeric, objects
+from tracelab.library import WillRaise, grown_list
+from tracelab.tracer import kinds, numeric, objects
+from tracelab.tracer.displays import operands_for
 from tracelab.tracer.forecasts import UNKNOWN, Forecast, is_own_list
 from tracelab.tracer.outside import MAX_ITEMS
 from tracelab.tracer.signals import Restart
@@ -26,16 +27,13 @@ from tracelab.tracer.templates import BOOL
 from tracelab.tracer.values import (
     NONE,
     Choice,
-    Composite,
     Const,
-    Dict,
     Items,
     Lazy,
     List,
     Opened,
     Sym,
     Tuple,
-    Twin,
     Var,
 )
 
@@ -136,7 +134,7 @@ def open_list(tracer: Tracer, twin: List) -> bool:
         for var in content.parts
     ):
         return False
-    operands = _operands(tracer, content.parts)
+    operands = operands_for(tracer, content.parts)
     if operands is None:
         return False
     real: Any
@@ -173,7 +171,7 @@ def repeated(tracer: Tracer, items: list[Var], count: Var) -> List | None:
     """`items * count`, for numbers and None."""
     forecast = Forecast()
     forecast.learn_all(tracer, items)
-    operands = _operands(tracer, items) if forecast.is_flat else None
+    operands = operands_for(tracer, items) if forecast.is_flat else None
     if operands is None:
         return None
     arguments = list(operands), numeric.operand(tracer, count)
@@ -203,6 +201,19 @@ def _used(tracer: Tracer, twin: List) -> Forecast:
         first = tracer.outside.sources.get("{1}({0})", twin.source, first_class, label=label)
         tracer.outside.guard(first, checks.IS, first_class(twin.real))
     return forecast
+
+
+def as_operand(tracer: Tracer, twin: List) -> Value | None:
+    """For a library call that takes it for an array."""
+    if twin.opened_by and tracer.rolls and not twin.is_indexed:
+        return None  # Unrolling the loop that filled it lets the one around be native.
+    if twin.source is not None:
+        is_long = is_worth_opening(tracer, twin, shortest=MAX_ITEMS)
+        if not (is_long and forecast_of(tracer, twin).is_flat and open_to_index(tracer, twin)):
+            return None
+    real = value_of(tracer, twin)
+    item = real and _used(tracer, twin).example
+    return grown_list(real, item) if real and item else None
 
 
 def length(tracer: Tracer, real: Value) -> Var:
@@ -329,46 +340,10 @@ def _resize(tracer: Tracer, twin: List, function: Callable[..., Any], *args: Any
 def _admitted(tracer: Tracer, twin: List, items: list[Var]) -> tuple[Any, ...]:
     """The operands for new items."""
     items = [tracer.resolve(item) for item in items]
-    mutable = [item for item in items if isinstance(item, Twin)]
-    operands = _operands(tracer, items) if len(set(mutable)) == len(mutable) else None
+    operands = operands_for(tracer, items)
     if operands is None:
         why = "changes in a rolled loop, where it cannot take objects that have other names"
         raise Unsupported(kinds.LARGE_CONTAINER, name="list", why=why)
     if twin.forecast is not None:
         twin.forecast.learn_all(tracer, items)
     return operands
-
-
-def _operands(tracer: Tracer, values: Iterable[Var]) -> tuple[Any, ...] | None:
-    operands: list[Any] = []
-    for var in map(tracer.resolve, values):
-        if isinstance(var, Tuple) and var.detail is None:
-            operand = _operands(tracer, var.parts)
-            if operand is None:
-                return None
-            operands.append(operand)
-        elif isinstance(var, Const | Sym):
-            operands.append(var.value)
-        elif inner := value_of(tracer, var):
-            operands.append(inner)
-        elif (display := _as_display(tracer, var)) is not None:
-            operands.append(display)
-        else:
-            return None
-    return tuple(operands)
-
-
-def _as_display(tracer: Tracer, var: Var) -> Any:
-    """A list or dict that the graph can make in place, since nothing else refers to it."""
-    if not isinstance(var, List | Dict) or var.source or var in joins.reachable(tracer.state):
-        return None
-    content = tracer.read(var)
-    is_flat = not any(
-        isinstance(part, Twin | Composite) for part in map(tracer.resolve, content.parts)
-    )
-    operands = _operands(tracer, content.parts) if is_flat else None
-    if operands is None:
-        return None
-    if objects.is_exactly(var.cls, dict) and all(map(keys.is_constant, content.keys())):
-        return dict(zip(content.keys(), operands, strict=True))
-    return list(operands) if objects.is_exactly(var.cls, list) else None

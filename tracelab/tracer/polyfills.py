@@ -186,6 +186,17 @@ def collect(iterable):
     return items
 
 
+def collect_mapped(function, iterator):
+    items = []
+    for item in iterator:
+        try:
+            result = function(item)
+        except StopIteration:
+            break
+        items.append(result)
+    return items
+
+
 def collect_tuple(iterable):
     return tuple(collect(iterable))
 

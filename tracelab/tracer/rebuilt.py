@@ -105,6 +105,12 @@ def replay(members: set[Any], history: Iterable[tuple[str, tuple[Any, ...]]]) ->
     return members
 
 
+def new_instance(cls: type, attributes: dict[str, Any]) -> Any:
+    instance: Any = object.__new__(cls)
+    object.__getattribute__(instance, "__dict__").update(attributes)
+    return instance
+
+
 def set_cell(cell: types.CellType, value: Any) -> None:
     if value is not NULL:
         cell.cell_contents = value

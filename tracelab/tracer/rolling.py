@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # A loop that cannot be rolled is unrolled if it has at most this many trips.
 MAX_TRIPS = 512
 # Trips and nodes up to which unrolling is better than a break. Compile time grows fast beyond.
-_MODERATE, _LIGHT = 64, 256
+_FEW, _MODERATE, _LIGHT = 6, 64, 256
 _MAX_FOLDED_STEPS = 2000
 _MAX_PASSES = 20
 
@@ -66,8 +66,8 @@ class Roll:
 
     @property
     def unrolls_cleanly(self) -> bool:
-        """Whether it is short, needs no guard on its bounds, and runs each trip to the end."""
-        return self.is_short and self.is_static and self._is_straight
+        """Whether it is small, needs no guard on its bounds, and runs each trip to the end."""
+        return self.is_short and self.is_static and self._is_straight and self.is_worth_unrolling
 
     @property
     def is_worth_unrolling(self) -> bool:
@@ -76,7 +76,9 @@ class Roll:
             return isinstance(self._iterator, Generator)
         if self.tracer.options.fullgraph:
             return self.trips <= MAX_TRIPS
-        return self.trips <= _MODERATE and (self.is_short or self.trips * self._weight <= _LIGHT)
+        return self.trips <= _FEW or (
+            self.trips <= _MODERATE and self.trips * self._weight <= _LIGHT
+        )
 
     @property
     def may_unroll(self) -> bool:
