@@ -40,7 +40,7 @@ def call_overhead():
     return {name: min(times[name] for times in rounds) for name in timers}
 
 
-def tracing(compiler, operations):
+def tracing(compiler, sizes):
     """The first call of a function of straight-line operations, with the eager back end."""
     module = importlib.import_module(compiler)
     decorate = module.compile if compiler == "torch" else module.jit
@@ -48,17 +48,23 @@ def tracing(compiler, operations):
     def first_call(count):
         lines = [f"    x = x {'*+-'[i % 3]} y\n" for i in range(count)]
         function = decorate(_define(f"def f(x, y):\n{''.join(lines)}    return x"), backend="eager")
+        gc.collect()
         return harness.seconds(function, np.ones(8), np.ones(8))
+
+    def peak(count):
+        tracemalloc.start()
+        first_call(count)
+        _, most = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        return most
 
     first_call(3)  # Loads what the compiler imports on first use.
     # A new length each time, so that nothing can be reused.
-    time = min(first_call(operations + extra) for extra in range(1, 6))
-    if compiler == "torch":
-        return {"time": time}
-    gc.collect()
-    tracemalloc.start()
-    first_call(operations)
-    return {"time": time, "memory": tracemalloc.get_traced_memory()[1]}
+    rounds = [[first_call(size + extra) for size in sizes] for extra in range(1, 8)]
+    records = [{"time": min(times)} for times in zip(*rounds, strict=True)]
+    for size, record in zip(sizes, records, strict=True) if compiler != "torch" else ():
+        record["memory"] = peak(size)
+    return dict(zip(map(str, sizes), records, strict=True))
 
 
 def first_call():
@@ -103,10 +109,12 @@ def measure(torch_python):
     """Each cost as (name, record), from a process of its own. `torch_python` may be None."""
     run = harness.in_process
     yield "call", run(call_overhead)
-    for count in (1000, 10_000):
-        yield f"tracing {count}", run(tracing, compiler="tracelab", operations=count)
+    ours = run(tracing, compiler="tracelab", sizes=[1000, 10_000])
+    for size in ("1000", "10000"):
+        yield f"tracing {size}", ours.get(size, ours)
     if torch_python:
-        yield "tracing torch", run(tracing, python=torch_python, compiler="torch", operations=1000)
+        theirs = run(tracing, python=torch_python, compiler="torch", sizes=[1000])
+        yield "tracing torch", theirs.get("1000", theirs)
     with tempfile.TemporaryDirectory(prefix="tracelab-benchmark-") as cache:
         yield "cold start", run(first_call, cache=cache)
         yield "warm start", run(first_call, cache=cache)

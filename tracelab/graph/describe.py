@@ -48,7 +48,7 @@ def describe(body: Block, labels: Sequence[str] = ()) -> list[NodeView]:
             file, line, step, frame = node.origin
             inputs = tuple(dict.fromkeys([makers[value] for value in values_of(node)]))
             type = ", ".join([str(value.type) for value in node.results])
-            what = node.op.value, label_of(node), text_of(node, syntax), type
+            what = str(node.op), label_of(node), text_of(node, syntax), type
             kind = _KINDS.get(node.op, "op")
             views.append(NodeView(node.id, *what, inputs, parent, step, frame, file, line, kind))
             for inner in node.blocks:

@@ -28,8 +28,8 @@ _EXACT = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, 
 _EXACT_IN_PLACE = (operator.iadd, operator.isub, operator.imul)
 _TESTS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _TESTS_OF_TRUTH = (operator.truth, operator.not_)
-_SILENT = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
-_LOGICAL = (np.logical_not, np.logical_and, np.logical_or)
+_SILENT = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
+_SILENT |= {np.logical_not, np.logical_and, np.logical_or}
 _PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))
 
 
@@ -64,6 +64,8 @@ def _stop_carrying(body: Block) -> None:
             for inner in node.blocks:
                 scan((*blocks, inner), node.results, node if node.op in LOOPS else loop)
 
+    if not any(node.blocks for node in body.nodes):
+        return
     scan((body,), (), None)
     originals = {value: _only_origin(value, sources) for value in sources}
     # What one arm makes is not seen outside it, even if the other arm never gets there.
@@ -105,6 +107,12 @@ def _replaced(operand: Any, same: dict[Value, Value]) -> Any:
 def is_removable(node: Node) -> bool:
     """Whether a node without blocks can be left out unnoticed, if its results are unused."""
     op, args = node.op, node.args
+    if op is Op.UFUNC:
+        return (
+            node.attrs["ufunc"] in _SILENT
+            and all(isinstance(arg, Value) for arg in args)
+            and len({arg.type for arg in args}) == 1
+        )
     if op is Op.CALL:
         return bool(node.attrs.get("removable")) and not has_effect(node)
     if op is Op.PYTHON:
@@ -116,12 +124,6 @@ def is_removable(node: Node) -> bool:
         )
     if op is Op.VIEW or op is Op.LOAD:
         return _in_bounds(*args)
-    if op is Op.UFUNC:
-        return (
-            node.attrs["ufunc"] in _SILENT + _LOGICAL
-            and all(isinstance(arg, Value) for arg in args)
-            and len({arg.type for arg in args}) == 1
-        )
     return op is Op.DIM or op is Op.TRANSPOSE
 
 

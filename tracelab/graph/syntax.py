@@ -129,6 +129,8 @@ class Syntax:
 
     def text(self, operand: Any, binding: int = NOT) -> str:
         """The operand, in parentheses if it binds less tightly than `binding`."""
+        if type(operand) is Value and operand not in self.pending:
+            return self.names.get(operand, operand.name)
         text, own = self.operand(operand)
         return text if own >= binding else f"({text})"
 

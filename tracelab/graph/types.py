@@ -29,6 +29,11 @@ Dim = int | Size
 _name = functools.lru_cache(maxsize=64)(str)
 
 
+@functools.lru_cache(maxsize=256)
+def _array_name(dtype: np.dtype[Any], shape: tuple[Dim, ...]) -> str:
+    return f"{_name(dtype)}[{','.join(map(str, shape))}]"
+
+
 @dataclass(frozen=True, slots=True)
 class ArrayType:
     """An exact `np.ndarray`, with any strides, alignment and writeability."""
@@ -41,7 +46,7 @@ class ArrayType:
         return len(self.shape)
 
     def __str__(self) -> str:
-        return f"{_name(self.dtype)}[{','.join(map(str, self.shape))}]"
+        return _array_name(self.dtype, self.shape)
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
 _VIEWS = (Op.VIEW, Op.TRANSPOSE, Op.RESHAPE)
+_WRITES = frozenset((Op.STORE, Op.SCATTER))
 _FRESH = (Op.FULL, Op.UFUNC, Op.CAST, Op.WHERE, Op.PACK, Op.CONCATENATE, Op.ARANGE)
 
 
@@ -54,7 +55,7 @@ class TracingBuilder(Builder):
 
     def node(self, op: Op, args: Sequence[Any], types: Sequence[Type] = (), **attrs: Any) -> Node:
         tracer = self.tracer
-        if op is Op.STORE or op is Op.SCATTER or attrs.get("effect"):
+        if op in _WRITES or attrs.get("effect"):
             self._before_effect(op, args)
         self.origin = tracer.recorder.origin
         self.errstate = numeric.errstate_of(tracer) if tracer.state.errstates else ()

@@ -71,6 +71,19 @@ def describe(tracer: Tracer, var: Var) -> ValueRecord:
     return Description(tracer, var).record
 
 
+def of_graph_value(tracer: Tracer, var: Sym) -> ValueRecord:
+    value = var.value
+    kind = _SYMBOLIC_KINDS.get(type(value.type), "object")
+    example = tracer.inputs.examples.get(value) if kind == "number" else None
+    text = "" if example is None else brief(example)
+    node = -1 if value.node is None else value.node.id
+    return ValueRecord(kind, str(value.type), text, _label(var), node, value.name)
+
+
+def _label(var: Var) -> str:
+    return "" if var.source is None or var.source.fixed else var.source.label
+
+
 class Description:
     """A value's record, and the mutable state that went into it."""
 
@@ -100,14 +113,9 @@ class Description:
             return _NULL
         if var is errors.CALLERS_EXCEPTION:
             return ValueRecord("exception", "the caller's exception")
-        source = "" if var.source is None or var.source.fixed else var.source.label
         if isinstance(var, Sym):
-            value = var.value
-            kind = _SYMBOLIC_KINDS.get(type(value.type), "object")
-            example = self._tracer.inputs.examples.get(value) if kind == "number" else None
-            text = "" if example is None else brief(example)
-            node = -1 if value.node is None else value.node.id
-            return ValueRecord(kind, type_name(var), text, source, node, value.name)
+            return of_graph_value(self._tracer, var)
+        source = _label(var)
         kind = _kind_of(var.value) if isinstance(var, Lazy) else _KINDS.get(type(var), "object")
         return ValueRecord(kind, type_name(var), "" if kind == "array" else self.text(var), source)
 

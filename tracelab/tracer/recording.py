@@ -21,14 +21,15 @@ from tracelab.timeline.environ import secrets
 from tracelab.timeline.records import BreakRecord, CodeRecord, GuardRecord, ValueRecord
 from tracelab.timeline.trace import Trace
 from tracelab.tracer import cells
-from tracelab.tracer.descriptions import Description, describe, resolved, scope_of
+from tracelab.tracer.descriptions import Description, describe, of_graph_value, resolved, scope_of
 from tracelab.tracer.state import Frame, Role
-from tracelab.tracer.values import EMPTY, Cell, Lazy, Var
+from tracelab.tracer.values import EMPTY, Cell, Lazy, Sym, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
 _steps_log = logging.getLogger("tracelab.steps")
+_USER = Role.USER  # Looking up a member of an enum is slow, and each step does.
 _PLUMBING = re.compile(r"__\w+__$| exists$|^different ")
 
 
@@ -102,6 +103,10 @@ class Recorder:
         """The number of the value's description as of now."""
         var = resolved(var)
         if var.described_in is self._token:
+            return var.description
+        if type(var) is Sym:
+            var.description = self.trace.value(of_graph_value(self.tracer, var))
+            var.described_in = self._token
             return var.description
         known = self._changing.get(id(var))
         if known is not None and known[1].still_holds():
@@ -233,7 +238,7 @@ class Recorder:
             var.description if var.described_in is token else self.value(var) for var in frame.stack
         ]
         step = self.trace.step(frame.record, frame.index, stack)
-        if frame.role is Role.USER:
+        if frame.role is _USER:
             self.origin = Origin(frame.code.co_filename, instruction.line, step, frame.record)
         else:
             self.origin = self.origin._replace(step=step, frame=frame.record)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 MAX_STEPS = 200_000
 MAX_DEPTH = 100
+_HELPER = Role.HELPER  # Looking up a member of an enum is slow, and each step does.
 
 
 class Tracer:
@@ -206,7 +207,7 @@ class Tracer:
         stack, depth, nodes = frame.stack.copy(), len(state.frames), len(state.block.nodes)
         errstates = state.errstates
         self._journal.clear()
-        self.instruction_start = self.builder.now
+        self.instruction_start = len(self.builder.births)
         try:
             self._execute(frame, record=record)
             return
@@ -243,7 +244,7 @@ class Tracer:
         self.steps_left -= 1
         if self.steps_left < 0:
             raise GiveUp(Unsupported(kinds.BUDGET, what=f"{MAX_STEPS:,} steps"))
-        if record and frame.role is not Role.HELPER:
+        if record and frame.role is not _HELPER:
             self.recorder.step(frame, instruction)
             for hook in hooks.before_instruction:
                 hook(self, frame, instruction)
@@ -263,7 +264,9 @@ class Tracer:
             errors.unwind(self, raised)
             return
         if outcome is None:
-            frame.goto(finish(frame.stack, instruction, self.outside.constant))
+            if instruction.then:
+                finish(frame.stack, instruction, self.outside.constant)
+            frame.goto(instruction.index + 1)
         elif isinstance(outcome, Frame):
             self.begin(outcome)
         elif outcome is not LEFT:
