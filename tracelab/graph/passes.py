@@ -28,7 +28,14 @@ _EXACT = (operator.add, operator.sub, operator.mul, operator.neg, operator.pos, 
 _EXACT_IN_PLACE = (operator.iadd, operator.isub, operator.imul)
 _TESTS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _TESTS_OF_TRUTH = (operator.truth, operator.not_)
-_SILENT = {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
+_SILENT: set[np.ufunc] = {
+    np.equal,
+    np.not_equal,
+    np.less,
+    np.less_equal,
+    np.greater,
+    np.greater_equal,
+}
 _SILENT |= {np.logical_not, np.logical_and, np.logical_or}
 _PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))
 
