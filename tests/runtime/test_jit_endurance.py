@@ -298,3 +298,21 @@ def test_tracing_at_the_breaks_in_loops_has_a_budget(monkeypatch, capsys):
     assert compiled(np.zeros(1)) == 3
     assert capsys.readouterr().out == "0\n[1.]\n1\n[2.]\n2\n[3.]\n"
     assert "TL040" in set(compiled.session.breaks.code)
+
+
+def test_function_that_lowers_the_recursion_limit_can_put_it_back():
+    def squeeze():
+        usual, limit = sys.getrecursionlimit(), 1
+        try:
+            while True:
+                try:
+                    return sys.setrecursionlimit(limit)
+                except RecursionError:
+                    limit += 1
+        finally:
+            sys.setrecursionlimit(usual)
+
+    compiled, before = tracelab.jit(squeeze, backend="eager"), sys.getrecursionlimit()
+    compiled()
+    assert sys.getrecursionlimit() == before
+    assert "TL013" in set(compiled.session.breaks.code)

@@ -48,6 +48,8 @@ from tracelab.tracer.values import (
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
+_USUAL_RECURSION_LIMIT = 1000
+
 
 @rule(markers.graph_break)
 def _graph_break(tracer: Tracer) -> Var:
@@ -279,3 +281,11 @@ rule(inspect.currentframe)(functools.partial(_needs_frame, "inspect.currentframe
 def _watch_frames(tracer: Tracer, function: Var, /) -> Var:
     # A graph would hide calls and lines from the function that is to see them.
     raise GiveUp(Unsupported(kinds.FRAME_ACCESS, name="a trace or profile function"))
+
+
+@rule(sys.setrecursionlimit)
+def _limit_recursion(tracer: Tracer, limit: Var, /) -> None:
+    # A low limit may leave no room for the frames that carry a call from graph to graph.
+    known: Any = tracer.inputs.known(limit.value) if isinstance(limit, Sym) else limit
+    if type(value := getattr(known, "value", None)) is not int or value < _USUAL_RECURSION_LIMIT:
+        raise GiveUp(Unsupported(kinds.FRAME_ACCESS, name="a low recursion limit"))
