@@ -23,7 +23,14 @@ def walk(y, n):
 def blend(a):
     return (a * 2 + 1).sum(axis=0).tolist()
 
+def tabulate(rows, n):
+    sums = [0] * n
+    for i in range(1, n):
+        sums[i] = sums[i - 1] + rows[i % 40][1] + abs(np.fft.fft(SCALE + i)[0])
+    return sums
+
 for plain, args, options in (
+    (tabulate, ([[0.0, 0.5]] * 40, 600), {}),
     (walk, (np.arange(3.0), 40), {}),
     (blend, (np.ones((40, 50)),), {"autotune": True}),
 ):

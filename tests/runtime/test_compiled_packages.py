@@ -119,6 +119,37 @@ def test_another_process_neither_traces_nor_compiles(folder):
     assert not traces and not has_numba and loaded == [True] * len(cached)
 
 
+def test_loops_over_lists_are_packaged(define, tmp_path):
+    source = """
+        import collections, dataclasses
+        Point = collections.namedtuple("Point", "x y")
+
+        @dataclasses.dataclass
+        class Event:
+            at: Point
+
+        def scan(grid, log):
+            totals = [0] * 600
+            for i in range(len(grid)):
+                for j in range(len(grid[0])):
+                    totals[i] += grid[i][j]
+                    grid[i][j] = 0.0
+                log.append(Event(Point(i, totals[i])))
+            return totals, grid, log
+    """
+
+    def run(function):
+        return repr(function([[0.5 * i] * 9 for i in range(40)], []))
+
+    compiled = tracelab.jit(define(source).scan, fullgraph=True)
+    run(compiled)
+    save_compiled(compiled, tmp_path / "scan.pkg")
+    model = define(source)
+    loaded = load_compiled(model.scan, tmp_path / "scan.pkg")
+    assert run(loaded) == run(model.scan)
+    assert loaded.session.steps.empty
+
+
 def test_code_that_has_only_moved_is_served_at_its_new_lines(package, define, tmp_path):
     model = define("\n\n\n" + MODEL)
     loaded = load_compiled(model.simulate, package)

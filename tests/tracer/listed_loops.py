@@ -207,6 +207,13 @@ def hard_one_list_twice(xs):
     return [a is b for a, b in log]
 
 
+def hard_mixed_pairs_in_one_call(xs):
+    pairs = [(0, 0)] * 4
+    for i, x in enumerate(xs):
+        pairs[i % 4] = (x, i)
+    return np.array(pairs).shape, sorted(pairs), dict(pairs)
+
+
 def hard_as_array(xs):
     return np.array(xs).dtype, np.cumsum(xs[:5])
 

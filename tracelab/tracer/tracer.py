@@ -84,6 +84,9 @@ class Tracer:
         while type(var) is Choice:
             possible = self.state.options_of(var)
             if len(possible) > 1:
+                if self.builder.is_newer(var.flags[0], self.instruction_start):
+                    # Running the instruction again would make another choice.
+                    raise Unsupported(kinds.BRANCH, why="it lies inside an implicit call")
                 raise Fork(var)
             var = var.options[possible[0]]
         return var
