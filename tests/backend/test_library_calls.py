@@ -213,6 +213,16 @@ def test_array_from_a_call_outlives_the_next_call(native):
     assert is_one_kernel(compiled)
 
 
+def test_argument_that_a_call_hands_back_is_not_copied(native):
+    def shift(x, bins):
+        for _ in range(30):
+            edges = np.histogram_bin_edges(x * 2, bins)
+            edges += 1
+        return bins
+
+    native(shift).check(TIES[0] / 2, np.arange(5.0))
+
+
 def test_draws_with_no_native_form_share_the_stream(native):
     def walk(seed):
         rng, total = np.random.default_rng(seed), np.zeros(3)

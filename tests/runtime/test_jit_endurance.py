@@ -300,6 +300,16 @@ def test_tracing_at_the_breaks_in_loops_has_a_budget(monkeypatch, capsys):
     assert "TL040" in set(compiled.session.breaks.code)
 
 
+@pytest.mark.parametrize("switch", [gc.enable, gc.disable])
+def test_tracing_leaves_the_collector_as_it_was(switch):
+    switch()
+    try:
+        tracelab.jit(lambda x: x + 1, backend="eager")(X)
+        assert gc.isenabled() is (switch is gc.enable)
+    finally:
+        gc.enable()
+
+
 def test_function_that_lowers_the_recursion_limit_can_put_it_back():
     def squeeze():
         usual, limit = sys.getrecursionlimit(), 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -76,8 +77,16 @@ def emit_call(
         types = _generalised(
             types, plan, examples, lambda other: _run(stand_in, other, args, kwargs)
         )
-    flags = {"unpack": unpack, "effect": kind is Kind.EFFECT, "fresh": fresh and out is None}
-    flags["c_ordered"] = all(part.flags.c_contiguous for part in parts if type(part) is np.ndarray)
+    made = [part for part in parts if type(part) is np.ndarray]
+    given = map(examples.of, filter(is_array, leaves((args, kwargs))))
+    # Some functions hand back an argument in one form of the call, as `histogram` does its bins.
+    is_shared = any(np.may_share_memory(*pair) for pair in itertools.product(made, given))
+    flags = {
+        "unpack": unpack,
+        "effect": kind is Kind.EFFECT,
+        "fresh": fresh and out is None and not is_shared,
+        "c_ordered": all(part.flags.c_contiguous for part in made),
+    }
     values = append_call(builder, function, args, kwargs, types, **flags)
     if kind is Kind.SHAPED:
         _check_sizes(builder, values, (args, kwargs))

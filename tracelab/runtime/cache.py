@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import gc
 import os
 import re
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from time import perf_counter
 from types import CodeType, FunctionType
 from typing import Any
 
+from tracelab import collector
 from tracelab.breaks import Unsupported
 from tracelab.errors import InternalError, RecompileLimitError, TracelabError
 from tracelab.graph.describe import describe
@@ -47,35 +46,13 @@ _MOST_LOSS, _REST_SECONDS = 5000.0, 0.25
 _lock = threading.RLock()
 
 
-_has_paused_collector = False
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A trace keeps nearly all that it makes, so collections would only make long ones slow."""
-    global _has_paused_collector
-    if not gc.isenabled():
-        yield
-        return
-    try:
-        _has_paused_collector = True
-        gc.disable()
-        yield
-    finally:
-        gc.enable()
-        _has_paused_collector = False
-
-
-def _after_fork() -> None:
-    """The thread that was compiling, if any, has not come along."""
+def _new_lock() -> None:
     global _lock
     _lock = threading.RLock()
-    if _has_paused_collector:
-        gc.enable()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_new_lock)
 
 
 def compiler_lock() -> threading.RLock:
@@ -284,7 +261,7 @@ class Cache:
         unit = self.unit
         many = len(self.entries) >= _MANY_ENTRIES
         context = unit.options, self.history, unit.home, handled, many, unit.endless
-        with _collector_paused():
+        with collector.paused():
             found = capture(Request(function, arguments, *context), trace)
             describe_capture(found, trace)
         for exit in found.exits.values():

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from tracelab import collector
 from tracelab.errors import SessionFormatError, TracelabError
 from tracelab.settings import config
 from tracelab.timeline import files, reports
@@ -218,7 +219,8 @@ class Session:
 
     def to_bytes(self, values: bool = True) -> bytes:
         """What `save` writes."""
-        return files.pack(self.document(values))
+        with collector.paused():
+            return files.pack(self.document(values))
 
     def to_html(self, path: StrPath) -> None:
         """Write the explorer as one page that works offline."""
@@ -297,7 +299,8 @@ def _from_document(document: Any) -> Session:
 def load(path: StrPath) -> Session:
     """Read a `.tracelab` file, gzipped or not. It runs no code from the file."""
     try:
-        return _from_document(files.read_document(path))
+        with collector.paused():
+            return _from_document(files.read_document(path))
     except SessionFormatError as error:
         raise SessionFormatError(f"cannot load {path}: {error}") from None
 
