@@ -144,3 +144,8 @@ def test_kernels_agree_with_numpy(native, source, args, dynamic):
     namespace = {"np": np}
     exec(source, namespace)
     native(namespace["f"], dynamic=dynamic).check(*args)
+
+
+def test_stack_of_products_with_an_empty_axis(native):
+    empty = np.zeros((0, 2, 5))
+    native(lambda a, b: (a + a) @ b.T, dynamic=True).check(empty, empty)

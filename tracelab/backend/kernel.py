@@ -259,7 +259,7 @@ class Kernel:
     def _variant(self, specification: Specification) -> Variant:
         cache = self._host.options.cache
         variant = Variant(self.name, self.graph.body, specification, self._written, cache)
-        variant.run = self._draws.guarded(variant.run, variant.callouts)
+        variant.run = self._draws.guarded(variant.run)
         self._seconds += variant.seconds
         return variant
 

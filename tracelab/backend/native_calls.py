@@ -84,7 +84,6 @@ _TARGETS = {"at": "a", "shuffle": "x"}
 # For a longer row, NumPy's selection beats a sort, and its search beats a check of the order.
 LONGEST_ROW = 4096
 _SOURCES = (np.random.Generator, np.random.RandomState)
-_LOCKS_ARE_REENTRANT = np.lib.NumpyVersion(np.__version__) >= "2.4.0"
 
 
 class NativeCall(NamedTuple):
@@ -232,10 +231,8 @@ class Draws:
         self._global = None in sources
         self._places = [place for place, param in enumerate(params) if param in sources]
 
-    def guarded(self, run: Callable[..., Any], callouts: Iterable[Node]) -> Callable[..., Any]:
+    def guarded(self, run: Callable[..., Any]) -> Callable[..., Any]:
         """A kernel that holds the locks of NumPy's generators, since it may release the GIL."""
-        if not _LOCKS_ARE_REENTRANT and any(map(is_draw, callouts)):
-            return run  # Python's draw would wait for ever.
         return functools.partial(self._run, run) if self._global or self._places else run
 
     def _run(self, run: Callable[..., Any], *args: Any) -> Any:

@@ -139,6 +139,8 @@ def floor_divide(a: Expr, divisor: Expr | int) -> Expr:
     divisor = index(divisor)
     if a is ZERO or divisor.value == 1:
         return a
+    if divisor.value == 0:
+        return ZERO  # It is the length of an empty axis, so the result is never used.
     if divisor.value is not None:
         if a.value is not None:
             return const(a.value // divisor.value)
