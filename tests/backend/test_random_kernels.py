@@ -149,3 +149,13 @@ def test_kernels_agree_with_numpy(native, source, args, dynamic):
 def test_stack_of_products_with_an_empty_axis(native):
     empty = np.zeros((0, 2, 5))
     native(lambda a, b: (a + a) @ b.T, dynamic=True).check(empty, empty)
+
+
+def test_sum_over_an_empty_and_a_symbolic_axis(native):
+    native(lambda a: (a + 1).sum() + 1, dynamic=True).check(np.zeros((5, 0)))
+
+
+def test_table_for_a_fold_is_not_merged_with_a_nest_of_its_length(native):
+    square = np.asfortranarray(np.arange(81.0).reshape(9, 9))
+    native(lambda a, k: (a * (k % 2 == 0)[:, None]).sum(axis=0)).check(square, np.arange(9))
+    native(lambda a, k: (a * np.exp(k / 9)).sum(axis=1)).check(square.T, np.arange(9))

@@ -317,9 +317,21 @@ def substitute(expr: Expr, values: Mapping[Var, Expr]) -> Expr:
     def rule(part: Expr) -> Expr | None:
         if part.free.isdisjoint(values):
             return part
+        if part.kind is Kind.FOLD:
+            mentioned = frozenset(values).union(*[value.free for value in values.values()])
+            if not mentioned.isdisjoint(part.detail[1]):
+                return substitute(_with_new_counters(part), values)
         return values[part] if isinstance(part, Var) else None
 
     return rewrite([expr], rule)[0]
+
+
+def _with_new_counters(total: Expr) -> Expr:
+    """The same fold, whose counters nothing else mentions."""
+    reduction, counters = total.detail
+    new = {var: Var(var.name, low=var.low, high=var.high, hint=var.hint) for var in counters}
+    args = [substitute(arg, new) for arg in total.args]
+    return make(Kind.FOLD, args, total.type, (reduction, tuple(new.values())))
 
 
 def walk(roots: Iterable[Expr]) -> Iterator[Expr]:

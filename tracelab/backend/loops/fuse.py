@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Hashable, Sequence
 
-from tracelab.backend.loops.access import collide
+from tracelab.backend.loops.access import collide, counters_in
 from tracelab.backend.loops.expr import Expr, Var, reads, rewrite, substitute
 from tracelab.backend.loops.statements import (
     Allocate,
@@ -96,6 +96,8 @@ def _merge(first: Map, second: Map) -> Map | None:
         return None
     if [var.extent for var in variables] != [var.extent for var in second.variables]:
         return None
+    if not set(variables).isdisjoint(counters_in(second.inputs())):
+        return None  # A fold in the second goes over all that the first tabulates.
     second = _renamed(second, dict(zip(second.variables, variables, strict=True)))
     early, late = reads(first.inputs()), reads(second.inputs())
     if len({*first.targets, *second.targets}) > _MOST_TARGETS or len({*early, *late}) > _MOST_READS:

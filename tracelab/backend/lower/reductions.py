@@ -190,6 +190,8 @@ def _position(
 
 def _written_out(name: str, item: Expr, inner: Sequence[Var]) -> Expr:
     total = identity(name, item.type)
+    if any(var.extent is ZERO for var in inner):
+        return total  # The other lengths need not be known.
     for step, point in enumerate(itertools.product(*[range(var.extent.value) for var in inner])):
         term = substitute(item, dict(zip(inner, map(const, point), strict=True)))
         # A sum starts from +0, which is all that its identity changes.
