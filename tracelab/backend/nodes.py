@@ -13,7 +13,8 @@ from tracelab.backend.native_calls import is_draw, native_call
 from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, has_effect, values_of
 from tracelab.graph.items import ACCESSES
 from tracelab.graph.syntax import function_name
-from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType, is_number
+from tracelab.graph.types import ArrayType, ObjectType, ScalarType, is_number
+from tracelab.library.operands import shape_of
 
 ELEMENTWISE = frozenset((Op.PYTHON, Op.UFUNC, Op.WHERE, Op.CAST))
 WRITES = frozenset((Op.STORE, Op.SCATTER))
@@ -89,11 +90,6 @@ def _gives_plain_arrays(node: Node, results: list[Value], given: list[Value]) ->
     if not node.attrs.get("fresh") or () in shapes or max(sizes) > _LARGEST_COPIED:
         return False
     return all(len(shape_of(each)) == 1 for each in results) or bool(node.attrs.get("c_ordered"))
-
-
-def shape_of(array: Value) -> tuple[Dim, ...]:
-    assert isinstance(array.type, ArrayType)
-    return array.type.shape
 
 
 def access_of(node: Node) -> str | None:

@@ -19,12 +19,13 @@ from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.exits import held_and_replayed
-from tracelab.backend.nodes import access_of, element_type, is_array, shape_of
+from tracelab.backend.nodes import access_of, element_type, is_array
 from tracelab.backend.recipe import PythonCall
 from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Value, has_effect, values_of
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ScalarType
+from tracelab.library.operands import shape_of
 
 _WORK = 200  # At least. What takes much longer looks for signals itself.
 
