@@ -1,11 +1,13 @@
 """The notebooks, and the parts of the magic that need a real kernel."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 ROOT = Path(__file__).parents[2]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
@@ -19,8 +21,12 @@ def execute(tmp_path, monkeypatch):
 
     def execute(notebook, **options):
         resources = {"metadata": {"path": str(tmp_path)}}
-        client = NotebookClient(notebook, timeout=300, resources=resources, **options)
-        return [cell.get("outputs", []) for cell in client.execute().cells]
+        # A TCP port can be taken by another test between its choice and the kernel's start.
+        with tempfile.TemporaryDirectory() as folder:
+            sockets = {"transport": "ipc", "ip": f"{folder}/kernel"} if os.name == "posix" else {}
+            options["config"] = Config(KernelManager=sockets)
+            client = NotebookClient(notebook, timeout=300, resources=resources, **options)
+            return [cell.get("outputs", []) for cell in client.execute().cells]
 
     return execute
 
