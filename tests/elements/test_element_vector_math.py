@@ -34,7 +34,10 @@ def precisely(ufunc, *columns):
         return ufunc(*(column.astype(np.longdouble) for column in columns)).astype(columns[0].dtype)
 
 
-def numpy_flags(ufunc, *columns):
+def expected_flags(ufunc, *columns):
+    """NumPy's, except where those depend on the processor."""
+    if ufunc is np.power and np.isinf(columns[1]).all():
+        return 0  # Such a power is exact in IEEE 754, though NumPy's AVX-512 loop raises flags.
     seen = []
     with np.errstate(all="call", call=lambda _, flags: seen.append(flags)):
         ufunc(*columns)
@@ -63,7 +66,7 @@ def test_accuracy_flags_and_vectorisation(name, dtype, loop, edges, assert_same)
         assert_same(values, precisely(ufunc, *columns), columns, ulps=3)
         # NumPy's own vector loops are not always right about the flags of extreme arguments.
         if all(item == 0 or not np.isfinite(item) or 1e-30 < abs(item) < 1e30 for item in row):
-            assert flags & REPORTED == numpy_flags(ufunc, *columns), row
+            assert flags & REPORTED == expected_flags(ufunc, *columns), row
 
     if host.has_fma():
         assert re.search(r"vector\.\w+\.\d+\.(2|4|8|16)\b", native.code.assembly())

@@ -100,7 +100,8 @@ def _arctangent_remainder(z: Decimal) -> Decimal:
 def _atan2(y: Term, x: Term) -> Term:
     steep, backward = abs(y) > abs(x), x.bits() < 0
     smaller, larger = steep.pick(abs(x), abs(y)), steep.pick(abs(y), abs(x))
-    t = smaller / larger.eq(0).pick(1, larger)
+    # Any divisor does for 0 / 0 but 1: LLVM would divide first, and choose afterwards.
+    t = smaller / larger.eq(0).pick(3, larger)
     z = t * t
     angle = (t * z).fma(evaluate(z, fit(_arctangent_remainder, 0, 1, by_width(x, 8, 20))), t)
     # The diagonals are common, and their angles are compared with multiples of pi.
