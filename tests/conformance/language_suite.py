@@ -10,14 +10,13 @@ import argparse
 import collections
 import functools
 import importlib
-import os
 import sys
 import types
 import unittest
 
 import tracelab
 
-from isolation import isolated
+from isolation import isolated, silence
 
 MODULES = [
     *("test_scope", "test_grammar", "test_generators", "test_with", "test_raise", "test_super"),
@@ -32,8 +31,7 @@ def flatten(suite):
 
 
 def run_wrapped(test, wrap):
-    for stream in (1, 2):
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    silence()
     name = test._testMethodName
     setattr(test, name, types.MethodType(wrap(getattr(type(test), name)), test))
     result = unittest.TestResult()
