@@ -14,7 +14,7 @@ from tracelab.backend.native_calls import native_call
 from tracelab.backend.recipe import Exit, PythonCall
 from tracelab.graph.ir import UNDEFINED, Block, Node, Value
 from tracelab.graph.syntax import function_name
-from tracelab.graph.types import is_number
+from tracelab.graph.types import constant_key, is_number
 
 ENTRY = "kernel"  # The name of a kernel's function in its module.
 
@@ -68,7 +68,7 @@ def _spelled(item: Any) -> Any:
     if item is None or item is UNDEFINED or kind in (str, int, bool) or isinstance(item, np.dtype):
         return {"constant": item}
     if is_number(item):
-        return {repr(kind): np.array(item).tobytes()}
+        return {"number": constant_key(item)}
     # Any other object is only ever passed to Python, from the graph itself.
     return {"object": function_name(item) if callable(item) else kind.__name__}
 

@@ -81,6 +81,22 @@ def function_name(function: Any) -> str:
     return ".".join(part for part in [*path, *name.split(".")] if is_identifier(part)) or "function"
 
 
+def _digits(number: Any) -> str:
+    """Source for a number that keeps its signs, whatever NumPy's print options are."""
+    if isinstance(number, complex | np.complexfloating):
+        real, imag = _digits(number.real), _digits(number.imag)
+        # The sum would drop the sign of a zero, and a literal cannot be infinite.
+        if np.isfinite(number) and "-0.0" not in (real, imag):
+            return f"{real}{'' if imag.startswith('-') else '+'}{imag}j"
+        return f"complex({real}, {imag})"
+    if not isinstance(number, float | np.floating):
+        return str(number)
+    if not np.isfinite(number):
+        return "-" * bool(np.signbit(number)) + ("np.nan" if np.isnan(number) else "np.inf")
+    with np.printoptions(legacy=False):
+        return str(number)
+
+
 class Syntax:
     """Spells operands and nodes for a reader. The evaluator overrides `constant`."""
 
@@ -95,9 +111,11 @@ class Syntax:
             return f"np.{value.type.__name__}" if plain else f"np.{value!r}"
         if type(value) is int:
             return hex(value)
+        if type(value) is np.bool:
+            return f"np.{value}_"
         if is_number(value):
-            text = repr(value) if isinstance(value, np.generic) else f"({value!r})"
-            return text.replace("nan", "np.nan").replace("inf", "np.inf")
+            cls = f"np.{type(value).__name__}" if isinstance(value, np.generic) else ""
+            return f"{cls}({_digits(value)})"
         if value is UNDEFINED or type(value) in (str, bytes, range):
             return repr(value)
         return function_name(value) if callable(value) else type(value).__name__
@@ -234,7 +252,7 @@ def _cast(syntax: Syntax, node: Node) -> Expression:
     if not (isinstance(source, Value) and isinstance(source.type, ArrayType)):
         return syntax.call(np.array, (source, _dtype(result)))
     order = node.attrs.get("order", "K")
-    if source.type.dtype == _dtype(result):
+    if source.type.dtype == _dtype(result) and source.type.dtype.char == _dtype(result).char:
         return syntax.method(source, "copy", *([] if order == "C" else [order]))
     return syntax.method(source, "astype", _dtype(result), *([] if order == "K" else [order]))
 

@@ -92,6 +92,16 @@ def is_number(value: object) -> bool:
     return cls in _NUMBER_CLASSES if type(cls) is type else False
 
 
+def constant_key(value: Any) -> Hashable:
+    """A key that two constants share only if either can stand for the other.
+
+    `==` confuses 1 with True and 0.0 with -0.0. Text drops the sign of a NaN, and digits too under
+    some of NumPy's print options.
+    """
+    inexact = isinstance(value, float | complex | np.inexact)
+    return type(value), np.array(value).tobytes() if inexact else value
+
+
 _NUMBER_CLASSES = frozenset(
     (*PYTHON_NUMBERS, *(np.dtype(code).type for code in "?bBhHiIlLqQefdgFDG"))
 )

@@ -20,6 +20,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from tracelab.errors import PackageError
+from tracelab.graph.types import constant_key
 
 _MOST_VISITS = 200_000
 _MOST_ITEMS = 5_000
@@ -110,8 +111,9 @@ def _constant(value: Any) -> Any:
         return "set", sorted(repr(_constant(item)) for item in value)
     if type(value) is int:
         return "int", hex(value)
-    is_literal = type(value) in (str, bytes, bool, float, complex, slice)
-    return repr(value) if is_literal else _facts(value)
+    if type(value) in (float, complex):
+        return constant_key(value)
+    return repr(value) if type(value) in (str, bytes, bool, slice) else _facts(value)
 
 
 def _title(value: Any) -> str:

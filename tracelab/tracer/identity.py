@@ -60,11 +60,7 @@ def identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
     if not same(objects.type_of(tracer, a), objects.type_of(tracer, b)):
         return FALSE
     if isinstance(a, Const) and isinstance(b, Const):
-        if (
-            a.source is not None
-            and a.value == b.value
-            and type(a.value) in (int, str, bytes, float)
-        ):
+        if a.source is not None and same(a, b) and type(a.value) in (int, str, bytes, float):
             return _identical_outside(tracer, a, b)
         return boolean(a.value is b.value)
     if isinstance(a, Sym | Const) and isinstance(b, Sym | Const):

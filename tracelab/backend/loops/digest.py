@@ -14,7 +14,7 @@ from tracelab.backend.loops.statements import Line, Program
 from tracelab.backend.recipe import Exit
 from tracelab.graph.ir import Value
 from tracelab.graph.syntax import function_name
-from tracelab.graph.types import ScalarType
+from tracelab.graph.types import ScalarType, constant_key
 
 
 def digest(program: Program, *settings: object) -> str:
@@ -59,5 +59,5 @@ class _Writer:
             roots = sorted(item.roots, key=lambda root: getattr(root, "name", str(root)))
             return [item.type, item.shape, item.strides, item.pointer, item.owner, roots]
         if item.kind is Kind.CONST and item.type.dtype.kind in "fc":
-            return [item.type, np.array(item.detail).tobytes()]
+            return [item.type, constant_key(item.detail)]
         return [item.kind, item.type, item.detail, item.args]

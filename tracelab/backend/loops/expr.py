@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.graph.types import ScalarType
+from tracelab.graph.types import ScalarType, constant_key
 
 INT = ScalarType(int)
 BOOL = ScalarType(bool)
@@ -154,8 +154,7 @@ class Operation:
 
 def make(kind: Kind, args: Iterable[Expr], type: ScalarType, detail: Any = None) -> Expr:
     args = tuple(args)
-    # Zeros of both signs are equal, and NaN equals nothing: only their text tells them apart.
-    key = (kind, args, type, repr(detail) if kind is Kind.CONST else detail)
+    key = (kind, args, type, constant_key(detail) if kind is Kind.CONST else detail)
     expr = _interned.get(key)
     if expr is None:
         expr = _interned[key] = Expr(kind, args, type, detail)
