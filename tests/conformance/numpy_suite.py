@@ -16,9 +16,8 @@ from pathlib import Path
 import numpy as np
 import pandas  # noqa: F401 - loaded once here, not in every forked process
 import pytest
-from _pytest.runner import runtestprotocol
-
 import tracelab
+from _pytest.runner import runtestprotocol
 
 from isolation import isolated_in_turn, silence
 
