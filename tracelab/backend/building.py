@@ -14,6 +14,7 @@ from tracelab.backend.lower.program import lower
 from tracelab.backend.nodes import element_type
 from tracelab.backend.recipe import Exit
 from tracelab.backend.summary import Summary
+from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import Block
 
 
@@ -33,7 +34,9 @@ class Build:
         program = self._program
         source = text_of(program, f"def {name}({self._parameters}):")
         exits = [Exit(exit.way, exit.number, recipe=exit.recipe) for exit in program.exits]
-        return Summary(digest(program, self._threads), source, exits, program.calls)
+        return Summary(
+            digest(program, self._threads, thresholds.thread_work), source, exits, program.calls
+        )
 
     def module(self) -> ir.Module:
         return entry.module_of(self._program, self._threads)

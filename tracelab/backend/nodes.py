@@ -10,6 +10,7 @@ import numpy as np
 
 from tracelab.backend import elements
 from tracelab.backend.native_calls import is_draw, native_call
+from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, has_effect, values_of
 from tracelab.graph.items import ACCESSES
 from tracelab.graph.syntax import function_name
@@ -20,8 +21,6 @@ ELEMENTWISE = frozenset((Op.PYTHON, Op.UFUNC, Op.WHERE, Op.CAST))
 WRITES = frozenset((Op.STORE, Op.SCATTER))
 EXITS = frozenset((Op.CHECKPOINT, Op.EXIT))
 JUMPS = frozenset((Op.CONTINUE, Op.BREAK))
-# A product of matrices with more multiplications than this is faster in BLAS.
-INLINE_PRODUCT = 16**3
 # BLAS first copies its operands into panels, which a product with so few rows never pays back.
 THIN_ROWS = 16
 
@@ -183,7 +182,7 @@ def is_large_product(node: Node) -> bool:
         return False
     rows, depth, _, columns = sizes
     thin = rows <= THIN_ROWS or min(depth, columns) <= 4
-    return not thin and rows * depth * columns > 64 * INLINE_PRODUCT
+    return not thin and rows * depth * columns > 64 * thresholds.inline_product
 
 
 def jumps_out(node: Node) -> bool:

@@ -24,6 +24,7 @@ from tracelab.backend.nodes import (
 )
 from tracelab.backend.routines import stand_in
 from tracelab.backend.shelf import Shelf
+from tracelab.backend.thresholds import thresholds
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, values_of
 from tracelab.settings import Options
@@ -34,7 +35,7 @@ _BOOKKEEPING = TERMINATORS | {Op.CHECKPOINT}
 _CLOSING = frozenset((Op.CHECKPOINT, Op.RETURN, Op.EXIT, Op.CONTINUE, Op.BREAK))
 _WORTHWHILE = 24  # See `_gain`.
 # See `_size`. LLVM's time grows faster than the size of a function.
-_LARGE_KERNEL, _LARGEST_LOOP = 120, 800
+_LARGEST_LOOP = 800
 _TOO_LITTLE = "too little work here for a kernel to gain"
 _IN_BLAS = "NumPy gives a product of large matrices to BLAS"
 
@@ -97,7 +98,7 @@ class Partition:
             reason = "" if node.op in _BOOKKEEPING else self._obstacle(node)
             stays = bool(reason) or node.op in TERMINATORS
             # Rather at the end of a statement, where few values are live.
-            full = size > _LARGE_KERNEL * (1 if node.op is Op.CHECKPOINT else 1.5)
+            full = size > thresholds.large_kernel * (1 if node.op is Op.CHECKPOINT else 1.5)
             if stays or full or _starts_anew(node, run):
                 out += self._run(run, node, uses)
                 run, size = [], 0.0

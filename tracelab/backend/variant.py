@@ -12,6 +12,7 @@ from tracelab.backend.layout import Specification
 from tracelab.backend.machine.code import compile_module, lock
 from tracelab.backend.recipe import Exit
 from tracelab.backend.summary import ENTRY, Stored
+from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import UNDEFINED, Block, SideExit
 
 
@@ -45,7 +46,8 @@ class Variant:
 
         # Of the numbers, only ints steer the lowering.
         hints = {place: number for place, number in numbers.items() if type(number) is int}
-        stored = Stored(body, name, layouts, hints, written, tuning) if use_disk_cache else None
+        facts = name, layouts, hints, written, tuning, thresholds
+        stored = Stored(body, *facts) if use_disk_cache else None
         with lock:
             if not (summary := stored and stored.read()):
                 summary = build().summary(name)

@@ -56,6 +56,7 @@ from tracelab.backend.machine.emitting import (
 )
 from tracelab.backend.recipe import LONG_RUN, WORD, Exit, Way
 from tracelab.backend.summary import ENTRY
+from tracelab.backend.thresholds import thresholds
 
 _OWN_ARGUMENTS = 3
 _REPORTED = elements.DIVIDE | elements.OVERFLOW | elements.INVALID
@@ -299,8 +300,8 @@ class _Kernel(Function):
         for place, var in enumerate(nest.captured):
             builder.store(values[var], byte_offset(builder, context, _captured_at(place)))
         self.emit_poll(Poll(statement.work))
-        threshold = i64(0 if self._threads else INT_MAX)
-        sizes = values[statement.stop], values[statement.work], threshold
+        share = i64(thresholds.thread_work if self._threads else INT_MAX)
+        sizes = values[statement.stop], values[statement.work], share
         stopped = support(builder, "spread", I1, self._frame, nest.function, context, *sizes)
         self._leave_unless(builder.not_(stopped), self._program.exits[0])
 

@@ -71,20 +71,18 @@ done:
 }
 
 ; Runs a nest's trips, in slices short enough to notice signals between. True if interrupted.
-define i1 @spread(ptr %frame, ptr %nest, ptr %range, i64 %stop, i64 %work, i64 %threshold) {
+define i1 @spread(ptr %frame, ptr %nest, ptr %range, i64 %stop, i64 %work, i64 %share) {
 entry:
   %end.field = getelementptr %Range, ptr %range, i32 0, i32 1
   %chunk.field = getelementptr %Range, ptr %range, i32 0, i32 2
   %size = load i64, ptr @pool.size
-  %large = icmp sgt i64 %work, %threshold
-  ; Each thread needs enough work to pay for waking it. Much more is cut finer, for balance.
-  %shares = sdiv i64 %work, $THREAD_WORK
+  ; Each thread needs a share of work, to pay for waking it. Much more is cut finer, for balance.
+  %shares = sdiv i64 %work, %share
   %useful = call i64 @llvm.smin.i64(i64 %size, i64 %shares)
   %huge = icmp sgt i64 %shares, 256
   %finer = shl i64 %useful, 2
   %wanted = select i1 %huge, i64 %finer, i64 %useful
-  %several = icmp sgt i64 %useful, 1
-  %threaded = and i1 %large, %several
+  %threaded = icmp sgt i64 %useful, 1
   %chunks = select i1 %threaded, i64 %wanted, i64 1
   %extra = lshr i64 %work, $SLICE_BITS
   %slices = add i64 %extra, 1

@@ -18,7 +18,6 @@ FRAME_BYTES, SLOT_BYTES, RANGE_BYTES = 16, 24, 24
 BEFORE_UNLOCKING = 1 << 17
 BETWEEN_SIGNALS = 1 << 26
 WHILE_LOCKED = 1 << 24  # For a loop that needs the GIL: about the interpreter's own turn.
-THREAD_WORK = 25_000  # The least that is worth giving to a thread.
 
 _HUGE_PAGES = 14  # MADV_HUGEPAGE
 
@@ -37,7 +36,6 @@ def _source() -> str:
     return string.Template(Path(__file__).with_name("support.ll").read_text()).substitute(
         BETWEEN_SIGNALS=BETWEEN_SIGNALS,
         SLICE_BITS=BETWEEN_SIGNALS.bit_length() + 1,
-        THREAD_WORK=THREAD_WORK,
         DECLARE_ADVICE="declare i32 @madvise(ptr, i64, i32)" * linux,
         ADVISE=f"call i32 @madvise(ptr %page, i64 %span, i32 {_HUGE_PAGES})" * linux,
     )

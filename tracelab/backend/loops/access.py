@@ -21,8 +21,6 @@ from tracelab.backend.loops.expr import (
     walk,
 )
 
-# A nest of more work than this gets a function of its own, which threads can share.
-SPREAD_WORK = 30_000
 _CHEAP = 5.0
 _SCATTERED = 64  # The stride that an access through an index array counts as.
 

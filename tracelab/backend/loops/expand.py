@@ -7,7 +7,7 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from tracelab.backend.loops.access import SPREAD_WORK, collapse, work
+from tracelab.backend.loops.access import collapse, work
 from tracelab.backend.loops.bounds import below, ceil_divide, counter, guess, highest, minimum
 from tracelab.backend.loops.expr import (
     BOOL,
@@ -44,11 +44,8 @@ from tracelab.backend.loops.statements import (
     Write,
 )
 from tracelab.backend.loops.tiles import in_squares, swept
+from tracelab.backend.thresholds import thresholds
 
-# Vector lanes add this many bytes of a sum before the total is carried on without loss. With
-# four 32-byte accumulators, each lane adds 16 numbers in a row, as each of NumPy's does.
-_BLOCK_BYTES = 2048
-_IN_A_ROW = 16
 _MOST_FOLDS = 4  # In one loop: each needs registers for its totals.
 
 Known = dict[Expr, Expr]  # The variables that hold what has been computed.
@@ -118,7 +115,11 @@ def _map(nest: Map, out: Body, looping: bool, spread: bool) -> None:
 
 def _is_large(cost: Expr, looping: bool) -> bool:
     # Inside a loop the call would cost too much for what is likely to be a short row.
-    return guess(cost) * 4 > SPREAD_WORK if looping else highest(cost) > SPREAD_WORK
+    return (
+        guess(cost) * 4 > thresholds.parallel_work
+        if looping
+        else highest(cost) > thresholds.parallel_work
+    )
 
 
 def _spread_outermost(body: Body, var: Var, cost: Expr) -> None:
@@ -287,11 +288,13 @@ def _in_blocks(
     names: Sequence[str], variables: Sequence[Var], extents: Sequence[Expr], items: Sequence[Expr]
 ) -> tuple[list[Var], list[Expr], list[Expr]] | None:
     """Long folds as folds of short blocks, whose totals can be added with a running correction."""
-    length = _BLOCK_BYTES // min(max(item.type.dtype.itemsize, 4) for item in items)
+    length = thresholds.sum_block_bytes // min(max(item.type.dtype.itemsize, 4) for item in items)
     if any(
         (slope(offset(read), variables[-1]) or variables[-1]).value is None for read in reads(items)
     ):
-        length = _IN_A_ROW  # With a stride that is not known, there may be only one lane.
+        length = (
+            thresholds.sum_block_items
+        )  # With a stride that is not known, there may be only one lane.
     split, size = len(variables), 1
     while split and size * highest(extents[split - 1]) <= length:
         split -= 1

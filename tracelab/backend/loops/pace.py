@@ -23,10 +23,9 @@ from tracelab.backend.loops.statements import (
     statements,
 )
 from tracelab.backend.recipe import Exit
+from tracelab.backend.thresholds import thresholds
 
-_SMALL = 1 << 14  # Work that is not worth a count of its own.
 _STATEMENT = 2  # The work of a statement on scalars.
-_BRIEF = 1 << 24  # Work that is over before anyone would wait for Ctrl-C.
 _LIGHT_TRIP = 256  # A loop over an array with trips this light ends about as soon as a copy.
 
 
@@ -35,7 +34,10 @@ def pace(body: Body) -> int:
     uncounted = 0
     out: Body = []
     for statement in body:
-        if isinstance(statement, Poll) and (most := highest(statement.work)) <= _SMALL:
+        if (
+            isinstance(statement, Poll)
+            and (most := highest(statement.work)) <= thresholds.small_work
+        ):
             uncounted += max(most, 0)
             continue
         uncounted += _STATEMENT
@@ -66,12 +68,14 @@ def _pace_loop(loop: For | While, out: Body) -> int:
     if isinstance(loop, For) and not any(isinstance(each, Poll | Spread | Gemm) for each in inner):
         trips = loop.stop - loop.start
         most = max(highest(trips), 0)
-        if most * trip <= _SMALL:
+        if most * trip <= thresholds.small_work:
             loop.interrupt = None
             out.append(loop)
             return most * trip
-        over_array = most <= LONGEST and trip <= _LIGHT_TRIP and guess(trips) * trip <= _BRIEF
-        if most * trip <= _BRIEF or over_array:
+        over_array = (
+            most <= LONGEST and trip <= _LIGHT_TRIP and guess(trips) * trip <= thresholds.brief_work
+        )
+        if most * trip <= thresholds.brief_work or over_array:
             loop.interrupt = None
             out += [Poll(maximum(trips, 0) * trip), loop]
             return 0
@@ -86,7 +90,7 @@ def _pace_loop(loop: For | While, out: Body) -> int:
 
 def _in_stretches(loop: For, trip: int, exit: Exit, prologue: Body) -> For:
     """Before each stretch, it can leave as the first trip of that stretch would."""
-    length = max(_SMALL * 4 // trip, 1)
+    length = max(thresholds.small_work * 4 // trip, 1)
     stretch = counter(ceil_divide(maximum(loop.stop - loop.start, 0), length), "stretch")
     start = loop.start + stretch * length
     stop = minimum(start + length, loop.stop)

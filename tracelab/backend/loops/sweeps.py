@@ -14,11 +14,9 @@ from tracelab.backend.loops.bounds import guess, maximum
 from tracelab.backend.loops.expr import Expr, Var, product, reads, slope
 from tracelab.backend.loops.statements import Body, For, Guard, Let, Line, Map, Spread
 from tracelab.backend.loops.tiles import in_blocks
+from tracelab.backend.thresholds import thresholds
 
-_ROWS = 8  # Enough recurrences side by side to hide their latency.
-_LINE = 8  # Elements in a cache line, or fewer.
 _MOST_TRIPS = 1 << 20  # Ctrl-C is noticed only between blocks of rows.
-_MANY_ROWS = 128  # The lines of fewer stay in the first-level cache from trip to trip.
 
 
 def sink_sweeps(body: Body) -> None:
@@ -43,17 +41,23 @@ def _sunk(loop: For) -> Body | None:
         return None
     if guess(loop.stop - loop.start) > _MOST_TRIPS:
         return None
-    if guess(product(extents)) < _MANY_ROWS or any(varying & each.free for each in extents):
+    if guess(product(extents)) < thresholds.many_rows or any(
+        varying & each.free for each in extents
+    ):
         return None
     aligned = [nest.moved(dict(zip(nest.variables, rows, strict=True)), rows) for nest in nests]
     targets = [target for nest in aligned for target in nest.targets]
     values = [value for nest in aligned for value in nest.values]
     accesses = reads([*targets, *values, *[x for each in scalars for x in each.operands()]])
-    across = [x for x in targets if varying & x.free and strides_along(rows[-1], [x])[0] >= _LINE]
+    across = [
+        x
+        for x in targets
+        if varying & x.free and strides_along(rows[-1], [x])[0] >= thresholds.line_items
+    ]
     if not across or not all(_keeps_to_rows(x, accesses, rows, varying) for x in targets):
         return None
 
-    job, inner, places, lanes = in_blocks(rows, {rows[-1]: _ROWS})
+    job, inner, places, lanes = in_blocks(rows, {rows[-1]: thresholds.block_rows})
     moved = {nest: new.moved(places, lanes) for nest, new in zip(nests, aligned, strict=True)}
     trip = [moved.get(each, each) for each in loop.body if not isinstance(each, Guard)]  # type: ignore[call-overload]
     inner.append(For(loop.var, loop.start, loop.stop, trip))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
-from tracelab.backend.loops.access import SPREAD_WORK, counters_in, strides_along, work
+from tracelab.backend.loops.access import counters_in, strides_along, work
 from tracelab.backend.loops.bounds import (
     ceil_divide,
     counter,
@@ -39,9 +39,8 @@ from tracelab.backend.loops.statements import (
     Storage,
     Sweep,
 )
+from tracelab.backend.thresholds import thresholds
 
-_TILE_BYTES = 24576  # It stays in the first-level cache.
-_SQUARE = 32
 _JAM = 4  # Rows added to a tile in one pass.
 
 
@@ -56,12 +55,14 @@ def tiled(
     """Reduce over `rows`, for one stretch of the last of `outer` at a time."""
     *others, along = outer
     cost = work([*outer, *rows], [item])
-    large = guess(cost) > SPREAD_WORK
-    widest = _TILE_BYTES // item.type.dtype.itemsize
+    large = guess(cost) > thresholds.parallel_work
+    widest = thresholds.tile_bytes // item.type.dtype.itemsize
     tiles = ceil_divide(along.extent, widest) if highest(along.extent) > widest else ONE
-    if large and not others and guess(along.extent) >= 64:
+    if large and not others and guess(along.extent) >= thresholds.split_width:
         tiles = ceil_divide(tiles, 2) * 2
-    width = along.extent if tiles is ONE else ceil_divide(along.extent, maximum(tiles, 1) * 8) * 8
+    width, vector = along.extent, min(widest, 8)
+    if tiles is not ONE:
+        width = ceil_divide(width, maximum(tiles, 1) * vector) * vector
     block = counter(tiles, "tile")
     job = counter(product(var.extent for var in (*others, block)), "job")
     body: Body = []
@@ -89,7 +90,7 @@ def swept(sweep: Sweep) -> Body:
     body: Body = []
     total = sweep.partial
     # A narrow total is kept on the stack, where LLVM can move it to registers.
-    narrow = highest(lane.extent) * item.type.dtype.itemsize <= _TILE_BYTES
+    narrow = highest(lane.extent) * item.type.dtype.itemsize <= thresholds.tile_bytes
     if narrow:
         total = _tile(item, highest(lane.extent), lane, body)
     body.append(Map((lane,), (total,), (identity(sweep.reduction, item.type),)))
@@ -109,12 +110,17 @@ def in_squares(nest: Map) -> Body | None:
     crossed = [
         access
         for access, stride in zip(accesses, strides_along(inner, accesses), strict=True)
-        if stride >= _SQUARE
+        if stride >= thresholds.square_side
     ]
     across = next((var for var in reversed(others) if 1 in strides_along(var, crossed)), None)
-    if across is None or min(guess(var.extent) for var in (across, inner)) < 4 * _SQUARE:
+    if (
+        across is None
+        or min(guess(var.extent) for var in (across, inner)) < thresholds.square_extent
+    ):
         return None
-    job, body, places, lanes = in_blocks(nest.variables, {across: _SQUARE, inner: _SQUARE})
+    job, body, places, lanes = in_blocks(
+        nest.variables, {across: thresholds.square_side, inner: thresholds.square_side}
+    )
     body.append(nest.moved(places, lanes))
     return [Spread(job, job.extent, work(nest.variables, [*nest.targets, *nest.values]), body)]
 
@@ -184,7 +190,7 @@ def _add_rows(
 
     loops: Body = []
     done = ZERO
-    if guess(count) >= 4 * _JAM and guess(lane.extent) >= 32:
+    if guess(count) >= thresholds.jammed_rows and guess(lane.extent) >= thresholds.jammed_width:
         group = counter(floor_divide(count, _JAM), row.name)
         done = group.extent * _JAM
         jammed = step([start + group * _JAM + offset for offset in range(_JAM)])

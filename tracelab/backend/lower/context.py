@@ -51,11 +51,12 @@ from tracelab.backend.lower.operations import assign, convert, fails
 from tracelab.backend.lower.plan import Plan
 from tracelab.backend.nodes import target_of_write
 from tracelab.backend.recipe import Exit, PythonCall, Way
+from tracelab.backend.thresholds import thresholds
 from tracelab.backend.tuning import RefusedError, Tuning
 from tracelab.graph.ir import Node, Op, Value
 from tracelab.graph.types import ArrayType, ScalarType
 
-_STACK_ARRAY, _STACK_TOTAL = 2048, 32768  # Bytes.
+_STACK_TOTAL = 32768  # Bytes.
 _COMPUTED = (Kind.ELEMENT, Kind.FOLD, Kind.PRIMITIVE)
 
 
@@ -280,7 +281,7 @@ class Lowering:
         if site in self.plan.results:
             storage, buffer.owner = Storage.RESULT, Var(f"{name}_array", POINTER)
             avoid = tuple(each.owner for each in held if each.owner)
-        elif most <= _STACK_ARRAY and self._stack < _STACK_TOTAL:
+        elif most <= thresholds.stack_bytes and self._stack < _STACK_TOTAL:
             storage = Storage.STACK
             self._stack += most * (len(avoid) + 1)
         exit = None if storage is Storage.STACK else self.way_out()

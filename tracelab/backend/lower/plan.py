@@ -17,6 +17,7 @@ from tracelab.backend.nodes import (
     is_view,
     target_of_write,
 )
+from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import LOOPS, Block, Node, Op, Value, carried_by, values_of
 
 _FUSABLE = ELEMENTWISE | {Op.GATHER, Op.FULL, Op.ARANGE, Op.REDUCE, Op.MATMUL}
@@ -25,7 +26,6 @@ _PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))
 _FOLD_COST = 1000.0
 # Operations per element that cost less than a trip through memory, which is slower out of cache.
 _CHEAP, _CHEAP_IF_LARGE = 4.0, 40.0
-_LARGE = 1 << 20
 _DEEPEST = 40  # Of fused operations, so that recursion over an expression stays shallow.
 _MOST_COPIES = 9
 
@@ -215,7 +215,7 @@ class Plan(Aliases):
         if is_view(node) or value in self.stored:
             return
         repeated = any(len(self.loops[sink]) > len(self.loops[node]) for sink, _ in contexts)
-        cheap = _CHEAP_IF_LARGE if self._size(value) >= _LARGE else _CHEAP
+        cheap = _CHEAP_IF_LARGE if self._size(value) >= thresholds.large_items else _CHEAP
         if (
             in_memory
             or (repeated and self._costs[value] > 0)

@@ -28,7 +28,8 @@ from tracelab.backend.lower.operations import ufunc
 from tracelab.backend.lower.reductions import reduced
 from tracelab.backend.lower.views import reshaped
 from tracelab.backend.machine import blas
-from tracelab.backend.nodes import INLINE_PRODUCT, THIN_ROWS, element_type, is_array
+from tracelab.backend.nodes import THIN_ROWS, element_type, is_array
+from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import Node, Op, Value
 
 _WIDEST = 2**31 - 1  # Some builds of BLAS count in 32 bits.
@@ -75,7 +76,7 @@ def _suits_blas(lowering: Lowering, a: Array, b: Array, batch: Sequence[Expr]) -
     sizes = [guess(size) for size in (rows, *b.shape[-2:])]
     if _is_thin(lowering, a, (rows, b.shape[-1], b.shape[-2])) and arrays.strides_of(b)[-1] is ONE:
         return True
-    return min(sizes) > 3 and sizes[0] * sizes[1] * sizes[2] > INLINE_PRODUCT
+    return min(sizes) > 3 and sizes[0] * sizes[1] * sizes[2] > thresholds.inline_product
 
 
 def _suits_gemv(lowering: Lowering, a: Array, b: Array) -> bool:

@@ -13,7 +13,6 @@ import numpy as np
 
 from tracelab.backend import elements
 from tracelab.backend.loops.access import (
-    SPREAD_WORK,
     by_stride,
     collapse,
     is_costly,
@@ -55,13 +54,12 @@ from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.operations import convert, fails, ufunc
 from tracelab.backend.nodes import element_type, is_array
+from tracelab.backend.thresholds import thresholds
 from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Op, Value
 
-_UNROLLED = 8  # A reduction of so few elements is written out.
 _PAIRWISE = 128  # NumPy adds more elements than this in pairs, where they lie in a row.
-_TALL, _WIDE = 128, 1 << 15  # Threads share rows if there are so many, and no longer ones.
-_LONG_SEARCH = 64
+_WIDE = 1 << 15  # Threads share no longer rows than this.
 _PARTS = 16  # Of a total that threads share. It is fixed, so that results do not depend on them.
 
 Finish = Callable[[Expr], Expr]
@@ -149,7 +147,7 @@ def reduced(
     count = product(var.extent for var in inner).value
     if name in SEARCHES:
         total = _position(lowering, name, item, inner, shared=not outer)
-    elif count is not None and count <= _UNROLLED:
+    elif count is not None and count <= thresholds.unrolled_items:
         total = _written_out(name, item, inner)
     elif along := _tile_axis(lowering, name, item, outer, inner):
         target = lowering.allocate(shape, finish(item).type, order, site)
@@ -174,7 +172,7 @@ def _position(
     """Of the first extreme element. Many cheap ones are read twice, because that vectorises."""
     if not inner:
         return ZERO
-    if guess(inner[-1].extent) < _LONG_SEARCH or is_costly(item):
+    if guess(inner[-1].extent) < thresholds.long_search or is_costly(item):
         return fold(name, item, inner, INT)
     best = _folded(lowering, SEARCHES[name], item, inner, shared)
     best = lowering.let(best, "best") if shared else best
@@ -202,7 +200,7 @@ def _written_out(name: str, item: Expr, inner: Sequence[Var]) -> Expr:
 def _shared(lowering: Lowering, total: Expr) -> Expr:
     """A fold of everything, in parts that threads can share if it is large."""
     cost = work([], [total])
-    if guess(cost) < 4 * SPREAD_WORK:
+    if guess(cost) < 4 * thresholds.parallel_work:
         return total
     name, (first, *others) = total.detail
     length = (
@@ -257,10 +255,16 @@ def _across_rows(
     *others, lane = outer
     item = lowering.settle(item, [*others, *rows, lane])
     height, width = guess(rows[0].extent), guess(lane.extent)
-    if others or rows[1:] or height < _TALL or height * width < 2 * SPREAD_WORK or width > _WIDE:
+    if (
+        others
+        or rows[1:]
+        or height < thresholds.tall_rows
+        or height * width < 2 * thresholds.parallel_work
+        or width > _WIDE
+    ):
         lowering.body += tiled(name, item, outer, rows, place, finish)
         return
-    part = counter(const(_PARTS if height >= 16 * _TALL else _PARTS // 4), "part")
+    part = counter(const(_PARTS if height >= 16 * thresholds.tall_rows else _PARTS // 4), "part")
     parts = lowering.allocate([part.extent, lane.extent], item.type)
     lowering.emit(
         Sweep(

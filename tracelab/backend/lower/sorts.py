@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.backend.loops.access import SPREAD_WORK
 from tracelab.backend.loops.bounds import (
     at_most,
     counter,
@@ -36,6 +35,7 @@ from tracelab.backend.lower.views import flattened
 from tracelab.backend.native_calls import LONGEST_ROW
 from tracelab.backend.nodes import element_type
 from tracelab.backend.routines.sorting import KINDS
+from tracelab.backend.thresholds import thresholds
 from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Value
 
@@ -71,7 +71,7 @@ def _sort_rows(lowering: Lowering, name: str, kind: Any, axis: int, *copies: Arr
         # Only a stable sort allocates memory, and so can fail.
         if KINDS[kind]:
             lowering.guard(done)
-    if outer and not KINDS[kind] and guess(work) > SPREAD_WORK:
+    if outer and not KINDS[kind] and guess(work) > thresholds.parallel_work:
         lowering.emit(Spread(job, job.extent, work, body))
     else:
         lowering.body += [Poll(work), For(job, ZERO, job.extent, body)]
