@@ -15,7 +15,7 @@ from tracelab.backend.checking import COMPILING_FAILED, diagnose
 from tracelab.backend.comparison import Difference, compare
 from tracelab.backend.floating import Floating, error_state, filters
 from tracelab.backend.layout import Specification, UnfitError, observe
-from tracelab.backend.lower.plan import Aliases
+from tracelab.backend.lower.aliases import Aliases
 from tracelab.backend.machine.code import lock
 from tracelab.backend.native_calls import Draws
 from tracelab.backend.nodes import EXITS, has_hidden_effect, runs_in_python

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 from tracelab.backend.comparison import define_empty_arrays
 from tracelab.backend.kernel import CheckedKernel, Host, Kernel, Runner
+from tracelab.backend.lower.aliases import Aliases
 from tracelab.backend.native_calls import native_call
 from tracelab.backend.nodes import (
     ELEMENTWISE,
@@ -150,15 +151,18 @@ class Partition:
         needed = {value for value in made if uses[value] > used[value]}
         after = [checkpoint] if checkpoint else []
         needed.update(*map(values_of, after))
-        # NumPy makes the views again, so that they have the right base.
-        for node in reversed(nodes):
-            if is_view(node) and node.results[0] in needed:
-                needed.remove(node.results[0])
-                needed.update(values_of(node))
-                after.insert(0, node)
         own = {value for node in walk(nodes) for value in node.results}
         own.update(*[block.params for node in walk(nodes) for block in node.blocks])
         inputs = tuple(value for value in used if value not in own)
+        # Any of the inputs may be the same memory.
+        aliases = Aliases(Block(inputs, nodes), dict.fromkeys(inputs, "input"))
+        end = len(aliases.position)
+        # NumPy makes views again faster than an exit does.
+        for node in reversed(nodes):
+            if is_view(node) and node.results[0] in needed and aliases.can_wait(node, end):
+                needed.remove(node.results[0])
+                needed.update(values_of(node))
+                after.insert(0, node)
         outputs = tuple(value for value in made if value in needed)
         for node in filter(runs_in_python, walk(nodes)):
             self._left[obstacle(node)].append(node.id)

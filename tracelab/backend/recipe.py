@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -28,7 +28,7 @@ class SavedNumber(NamedTuple):
     word: int
     type: ScalarType
 
-    def read(self, record: int, copies: dict[int, Any]) -> Any:
+    def read(self, record: int, copies: dict[Hashable, Any]) -> Any:
         dtype = self.type.dtype
         number = np.frombuffer(ctypes.string_at(record + WORD * self.word, dtype.itemsize), dtype)[
             0
@@ -39,14 +39,15 @@ class SavedNumber(NamedTuple):
 class SavedObject(NamedTuple):
     word: int
 
-    def read(self, record: int, copies: dict[int, Any]) -> Any:
+    def read(self, record: int, copies: dict[Hashable, Any]) -> Any:
         return ctypes.py_object.from_address(record + WORD * self.word).value
 
 
 class SavedArray(NamedTuple):
     """Its words are the NumPy array that it is, if any, its data, and its shape.
 
-    If it may be `viewed`, that array may be its base instead, and its strides follow.
+    If it may be `viewed`, its strides and a serial number follow. Unless that number is zero, the
+    array is its base, and views that have the same number are one object.
     """
 
     word: int
@@ -54,15 +55,17 @@ class SavedArray(NamedTuple):
     order: tuple[int, ...]
     viewed: bool
 
-    def read(self, record: int, copies: dict[int, Any]) -> Any:
+    def read(self, record: int, copies: dict[Hashable, Any]) -> Any:
         start = record + WORD * self.word
         ndim = len(self.order)
-        count = 2 + ndim * (1 + self.viewed)
+        count = 2 + ndim + (ndim + 1) * self.viewed
         owner, data, *sizes = (_integer_at(start + WORD * n).value for n in range(count))
-        shape, strides = sizes[:ndim], [step * self.dtype.itemsize for step in sizes[ndim:]]
+        shape, strides = sizes[:ndim], [step * self.dtype.itemsize for step in sizes[ndim:-1]]
         if owner:
             base = ctypes.py_object.from_address(start).value
-            return _view(base, data, shape, strides) if self.viewed else base
+            if not (self.viewed and sizes[-1]):
+                return base
+            return copies.setdefault((owner, sizes[-1]), _view(base, data, shape, strides))
         if data and data not in copies:
             copies[data] = array = _empty(shape, self.dtype, self.order)
             ctypes.memmove(array.__array_interface__["data"][0], data, array.nbytes)
@@ -70,17 +73,13 @@ class SavedArray(NamedTuple):
 
 
 def _view(base: Any, data: int, shape: list[int], strides: list[int]) -> Any:
-    """`base` itself if these describe it, or else the view of it that they do."""
     start = base.__array_interface__["data"][0]
-    if (start, list(base.shape)) == (data, shape) and all(
-        ours == theirs or n < 2
-        for ours, theirs, n in zip(strides, base.strides, shape, strict=True)
-    ):
-        return base
-    # The constructor wants a contiguous buffer, as the array that owns the memory nearly always is.
+    # The constructor wants a contiguous buffer, as the array that owns the memory nearly always
+    # is once its axes are in order.
     memory = base.base if type(base.base) is np.ndarray else base
-    if memory.flags.forc and 0 not in shape:
-        offset = data - memory.__array_interface__["data"][0]
+    memory = memory.transpose(np.argsort(memory.strides)[::-1].tolist())
+    if memory.flags.c_contiguous:
+        offset = 0 if 0 in shape else data - memory.__array_interface__["data"][0]
         view = np.ndarray(shape, base.dtype, memory, offset, strides)
     else:
         first = np.lib.stride_tricks.as_strided(base, (2,), (data - start,))[1:]
@@ -107,7 +106,7 @@ class Recipe:
 
     def collect(self, record: int) -> list[Any]:
         """Copy out what is saved, while the kernel's memory exists."""
-        copies: dict[int, Any] = {}
+        copies: dict[Hashable, Any] = {}
         return [saved.read(record, copies) for saved in self.saved.values()]
 
     def values(self, collected: list[Any], args: Sequence[Any]) -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from tracelab.backend.loops.expr import (
     Buffer,
     Expr,
     Var,
+    dot,
     offset,
     primitive,
     slope,
@@ -40,6 +42,8 @@ class Array:
     # `array[mask]` before it is compacted: its first `lead` axes stand for the one selected.
     mask: Expr | None = None
     lead: int = 1
+    # For a view of a computed array: where in that array's memory NumPy would find the element.
+    offset: Expr | None = None
 
     @property
     def ndim(self) -> int:
@@ -53,6 +57,12 @@ class Array:
 def place(element: Expr, position: Sequence[Expr]) -> Expr:
     moved = zip(_AXES, reversed(position), strict=False)
     return substitute(element, {axis: new for axis, new in moved if new is not axis})
+
+
+def viewed(array: Array, shape: Sequence[Expr], at: Sequence[Expr], steps: Sequence[int]) -> Array:
+    """A view. `at` is where its element lies in `array`."""
+    where = None if array.buffer else place(dot(axes(array.shape), strides_of(array)), at)
+    return Array(tuple(shape), array.at(at), tuple(steps), array.buffer, offset=where)
 
 
 def axes(shape: Sequence[Expr]) -> list[Expr]:
@@ -111,6 +121,15 @@ def order_of(array: Array) -> list[int]:
     return [next(ranked) if axis in long else axis for axis in range(len(array.shape))]
 
 
+def overlaps_itself(array: Array) -> bool:
+    """As sliding windows do. The axes of any other array keep their order in all its views."""
+    moving = [axis for axis in order_of(array) if array.steps[axis]]
+    return any(
+        array.steps[outer] <= array.steps[inner] * (guess(array.shape[inner]) - 1)
+        for outer, inner in itertools.pairwise(moving)
+    )
+
+
 def common_order(operands: Sequence[Array], ndim: int) -> list[int]:
     """The order that NumPy's iterator gives a result: C order, but where all operands object."""
     rows = [(0,) * (ndim - len(each.steps)) + each.steps for each in operands]
@@ -135,9 +154,9 @@ def address(array: Array) -> Expr:
 
 def strides_of(array: Array) -> list[Expr]:
     """In elements. What is computed has those that it would have in memory."""
-    if array.buffer is None:
+    start = offset(array.element) if array.buffer else array.offset
+    if start is None:
         return list(dense_strides(array.shape, order_of(array)))
-    start = offset(array.element)
     return [
         (slope(start, axis) if isinstance(axis, Var) else None) or ZERO
         for axis in axes(array.shape)

@@ -46,7 +46,7 @@ def access(lowering: Lowering, node: Node) -> None:
 
 
 def callout(lowering: Lowering, node: Node) -> None:
-    held, views = held_and_replayed(lowering, node.args)
+    held, views = held_and_replayed(lowering, node.args, by_value=not has_effect(node))
     name = function_name(node.attrs["function"])
     args = tuple(_object(lowering, value) for value in held)
     matrices = [value for value in node.results if is_array(value) and shape_of(value)[1:]]
@@ -95,6 +95,6 @@ def _object(lowering: Lowering, value: Value) -> Expr:
     state = lowering.values[value]
     if isinstance(state, Expr):
         return state
-    if not (state.buffer and state.buffer.owner) or lowering.plan.may_be_view(value):
+    if not (state.buffer and state.buffer.owner) or value in lowering.views:
         raise RefusedError("it is given a view that depends on the path")
     return state.buffer.owner

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracelab.backend.loops.access import by_stride, collide, counters_in, is_costly
 from tracelab.backend.loops.bounds import at_most, equal, guess, highest
@@ -17,6 +17,7 @@ from tracelab.backend.loops.expr import (
     ONE,
     POINTER,
     TRUE,
+    ZERO,
     Buffer,
     Expr,
     Kind,
@@ -72,6 +73,13 @@ def lowers(*ops: Op) -> Callable[[Rule], Rule]:
     return register
 
 
+class HeldView(NamedTuple):
+    """A view that an exit cannot have NumPy make again, and so saves."""
+
+    start: Expr
+    serial: Expr  # Tells the objects that view one array apart. Zero is that array itself.
+
+
 class Lowering:
     def __init__(
         self, plan: Plan, inputs: Sequence[Value], tuning: Tuning, varying: set[tuple[Value, int]]
@@ -90,8 +98,14 @@ class Lowering:
         self.shared_masks: set[Expr] = set()  # Those that several arrays are selected by.
         # Where they are true, by mask and length, for as long as that holds.
         self._selections: dict[tuple[Expr, Expr], Array] = {}
+        self.views: dict[Value, HeldView] = {}
+        self._views_made: Var | None = None
         self._stack = 0
         self._line = 0
+
+    def start(self) -> None:
+        if self.plan.passed_views:
+            self._views_made = self.variable("views", ZERO)
 
     def run(self, nodes: Sequence[Node]) -> None:
         self._selections.clear()
@@ -128,7 +142,16 @@ class Lowering:
                     self.guard(equal(length, dim))
         if value in self.plan.stored and not result.whole:
             result = self.materialise(result, value)
+        if value in self.plan.passed_views and value not in self.views and result.buffer:
+            self.hold(value, result)
         self.values[value] = result
+
+    def hold(self, value: Value, view: Array) -> None:
+        serial: Expr = ONE
+        if self._views_made:
+            self.emit(Let(self._views_made, self._views_made + 1))
+            serial = self.let(self._views_made, "serial")
+        self.views[value] = HeldView(self.let(arrays.address(view), value.name), serial)
 
     def emit(self, statement: Statement) -> None:
         self.body.append(statement)
@@ -262,8 +285,13 @@ class Lowering:
         type: ScalarType,
         order: Sequence[int] | None = None,
         site: Value | None = None,
+        *,
+        shown: bool = False,
     ) -> Array:
-        """New memory: that of the graph's value `site`, or a temporary."""
+        """New memory: that of the graph's value `site`, or a temporary.
+
+        It is a NumPy array if the plan says that Python may see it, or if it is `shown`.
+        """
         order = range(len(shape)) if order is None else order
         name = site.name if site else "temp"
         pointer = Var(name, POINTER)
@@ -278,7 +306,7 @@ class Lowering:
             self.guard(primitive("is_allocatable", BOOL, *shape))
         most = highest(size) * type.dtype.itemsize
         storage = Storage.SCRATCH
-        if site in self.plan.results:
+        if shown or site in self.plan.results:
             storage, buffer.owner = Storage.RESULT, Var(f"{name}_array", POINTER)
             avoid = tuple(each.owner for each in held if each.owner)
         elif most <= thresholds.stack_bytes and self._stack < _STACK_TOTAL:
@@ -399,4 +427,4 @@ class Lowering:
 
 def with_element(array: Array, element: Expr) -> Array:
     """The same shape, order and mask, with other elements."""
-    return dataclasses.replace(array, element=element, buffer=None, whole=False)
+    return dataclasses.replace(array, element=element, buffer=None, whole=False, offset=None)

@@ -31,7 +31,7 @@ from tracelab.backend.loops.expr import (
 from tracelab.backend.loops.statements import For, If, Jump, Leave, Let, While
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.context import Lowering, lowers
+from tracelab.backend.lower.context import HeldView, Lowering, lowers
 from tracelab.backend.lower.exits import exit_with
 from tracelab.backend.nodes import element_type, is_array, walk
 from tracelab.backend.recipe import Way
@@ -58,6 +58,7 @@ class _Slot:
         self._parts += [Var(f"{value.name}_n", mutable=True) for _ in self._dims * 2]
         self._hints = [const(64)] * len(self._dims)
         self._assumed = [False] * len(self._dims)
+        self._serial = Var(f"{value.name}_serial", mutable=True)
 
     def set(self, source: Any, *, first: bool = False) -> None:
         """The `first` array given may be strided. All must have their axes in the same order."""
@@ -67,17 +68,24 @@ class _Slot:
                 self._assign([zero if source is UNDEFINED else self._lowering.scalar(source)])
         elif source is UNDEFINED:
             self._assign([NULL, NULL, *[ZERO] * 2 * len(self._dims)])
+            self._set_serial(None)
         else:
             array = self._lowering.array(source)
             buffer = array.buffer
             if buffer is None or not (array.whole or buffer.owner):
-                raise RefusedError("it passes on what may be a view or a copy", self._node)
+                raise RefusedError("it passes on a part of complex numbers", self._node)
             self._accept(array)
             if self._node.op in LOOPS:
                 self._compare_shape(array, first)
-            start = buffer.pointer if array.whole else arrays.address(array)
+            view = self._lowering.views.get(source)
+            start = view.start if view else buffer.pointer
             strides = buffer.strides if array.whole else arrays.strides_of(array)
             self._assign([start, buffer.owner or NULL, *array.shape, *strides])
+            self._set_serial(view)
+
+    def _set_serial(self, view: HeldView | None) -> None:
+        if self._lowering.plan.passed_views:
+            self._lowering.emit(Let(self._serial, view.serial if view else ZERO))
 
     def _accept(self, array: Array) -> None:
         if self._order is None:
@@ -120,6 +128,8 @@ class _Slot:
         strides = arrays.dense_strides(shape, order)
         if self._strided:
             strides = tuple(let(part, "stride", hint=2) for part in self._parts[2 + ndim :])
+        if self._lowering.plan.may_be_view(value):
+            self._lowering.views[value] = HeldView(pointer, let(self._serial, "serial"))
         roots = self._lowering.plan.roots[value]
         type = element_type(value)
         buffer = Buffer(value.name, type, shape, strides, pointer, roots, owner, frozenset(apart))

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import itertools
 
-from tracelab.backend.loops.bounds import equal, within
-from tracelab.backend.loops.expr import LONGEST, ZERO, Expr, const
+import numpy as np
+
+from tracelab.backend.loops.bounds import at_most, below, equal, guess, highest, maximum, within
+from tracelab.backend.loops.expr import DOUBLE, LONGEST, ZERO, Expr, all_of, const, negate, select
 from tracelab.backend.loops.statements import Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.control import trips
 from tracelab.backend.lower.elementwise import named_order
-from tracelab.backend.lower.operations import convert
+from tracelab.backend.lower.operations import calculate, convert, predicate
 from tracelab.backend.nodes import element_type, is_array
 from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.types import ArrayType
+
+_EXACT = 2**53  # Doubles hold every integer up to here.
 
 
 @lowers(Op.FULL)
@@ -39,10 +43,24 @@ def full(lowering: Lowering, node: Node) -> Array:
 @lowers(Op.ARANGE)
 def arange(lowering: Lowering, node: Node) -> Array:
     start, stop, step = map(lowering.integer, node.args)
-    shape = [trips(lowering, start, stop, step)]
-    lowering.guard(within(shape[0], const(LONGEST + 1)))
+    length = trips(lowering, start, stop, step)
+    lowering.guard(within(length, const(LONGEST + 1)))
+    shape = [_rounded(lowering, length, stop - start, step)]
     element = start + step * arrays.axes(shape)[0]
     return arrays.computed(shape, convert(element, element_type(node.results[0])))
+
+
+def _rounded(lowering: Lowering, length: Expr, distance: Expr, step: Expr) -> Expr:
+    """NumPy takes the ceiling of a quotient in doubles, which loses a tiny last part of a step."""
+    reach, stride = maximum(distance, -distance), maximum(step, -step)
+    if min(highest(reach), highest(stride) * LONGEST) < _EXACT:
+        return length
+    whole = maximum(length - 1, 0)
+    steps, rest, unit = (convert(x, DOUBLE) for x in (whole, reach - whole * stride, stride))
+    quotient = calculate(np.add, steps, calculate(np.divide, rest, unit))
+    lost = lowering.let(all_of([at_most(1, whole), predicate(np.equal, quotient, steps)]), "lost")
+    lowering.guard(negate(all_of([lost, below(_EXACT, stride)])))
+    return lowering.let(select(lost, whole, length), "n", low=0, high=LONGEST, hint=guess(length))
 
 
 @lowers(Op.PACK)

@@ -18,6 +18,7 @@ from tracelab.backend.loops.expr import (
     TRUE,
     Expr,
     Kind,
+    dot,
     negate,
     primitive,
     select,
@@ -180,4 +181,8 @@ def part(lowering: Lowering, node: Node) -> Array:
     """`.real` and `.imag`."""
     array = lowering.operand(node.args[0])
     name = "real" if node.attrs["function"] is np.real else "imag"
-    return with_element(array, primitive(name, element_type(node.results[0]), array.element))
+    element = primitive(name, element_type(node.results[0]), array.element)
+    if array.mask is not None:
+        return with_element(array, element)
+    where = dot(arrays.axes(array.shape), arrays.strides_of(array)) * 2
+    return Array(array.shape, element, array.steps, offset=where)

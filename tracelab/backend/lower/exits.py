@@ -9,11 +9,11 @@ from tracelab.backend.loops.expr import NULL, POINTER, Expr
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.recipe import Exit, Recipe, SavedArray, SavedNumber, SavedObject, Way
-from tracelab.graph.ir import Node, Value, values_in
+from tracelab.graph.ir import Node, Op, Value, values_in
 
 
 def exit_with(lowering: Lowering, way: Way, number: int | None, args: Sequence[Any]) -> Exit:
-    """Numbers and memory are saved. Views, and arrays with no memory, are made again by NumPy."""
+    """Numbers and memory are saved. What can wait, such as most views, is made again by NumPy."""
     recipe = Recipe(tuple(args))
     words: list[Expr] = []
     roots: set[Hashable] = set()
@@ -31,15 +31,22 @@ def exit_with(lowering: Lowering, way: Way, number: int | None, args: Sequence[A
         else:
             assert state.buffer is not None
             buffer, order = state.buffer, tuple(arrays.order_of(state))
-            viewed = lowering.plan.may_be_view(value)
-            recipe.saved[value] = SavedArray(len(words), buffer.type.dtype, order, viewed)
-            words += [buffer.owner or NULL, buffer.pointer, *buffer.shape, *buffer.strides * viewed]
+            view = lowering.views.get(value)
+            recipe.saved[value] = SavedArray(len(words), buffer.type.dtype, order, bool(view))
+            words += [buffer.owner or NULL, view.start if view else buffer.pointer, *state.shape]
+            if view:
+                words += [*arrays.strides_of(state), view.serial]
             roots |= buffer.roots
     return Exit(way, number, words, frozenset(roots), recipe)
 
 
-def held_and_replayed(lowering: Lowering, args: Sequence[Any]) -> tuple[list[Value], list[Node]]:
-    """The values that the kernel holds, and the nodes that make `args` from them."""
+def held_and_replayed(
+    lowering: Lowering, args: Sequence[Any], *, by_value: bool = False
+) -> tuple[list[Value], list[Node]]:
+    """The values that the kernel holds, and the nodes that make `args` from them.
+
+    `by_value`, another view of the same elements will do for one that is held.
+    """
     held: list[Value] = []
     replayed: list[Node] = []
     pending = list(values_in(tuple(args)))[::-1]
@@ -50,7 +57,10 @@ def held_and_replayed(lowering: Lowering, args: Sequence[Any]) -> tuple[list[Val
             continue
         seen.add(value)
         state = None if value in lowering.inputs else lowering.values[value]
-        if not isinstance(state, arrays.Array) or state.whole:
+        is_held = value in lowering.views and not (
+            by_value and value.node and value.node.op is not Op.RESHAPE
+        )
+        if not isinstance(state, arrays.Array) or state.whole or is_held:
             held.append(value)
         else:
             assert value.node is not None

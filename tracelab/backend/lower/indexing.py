@@ -3,18 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracelab.backend.loops.bounds import equal, within
-from tracelab.backend.loops.expr import INT, ONE, ZERO, Expr, negate, reads, select
+from tracelab.backend.loops.bounds import at_most, below, equal, guess, lowest, within
+from tracelab.backend.loops.expr import (
+    INT,
+    ONE,
+    ZERO,
+    Expr,
+    all_of,
+    dot,
+    negate,
+    product,
+    reads,
+    select,
+)
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.elementwise import is_aligned
 from tracelab.backend.lower.operations import convert, ufunc
-from tracelab.backend.lower.views import fitted, sliced, target_of, wrapped
+from tracelab.backend.lower.views import fitted, sliced, target_of, transposed, wrapped
 from tracelab.backend.nodes import element_type, is_array
 from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Op
@@ -54,8 +65,15 @@ def _masked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array | N
     return Array((*shape, *array.shape[lead:]), array.element, array.steps, mask=chosen, lead=lead)
 
 
-def picked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array:
+class Picked(NamedTuple):
     """`array[index]`, with each element read from where the index arrays point."""
+
+    array: Array
+    picks: list[Array]  # The positions along each axis that is not sliced.
+    axes: range  # Those of the result that the picks run along.
+
+
+def picked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Picked:
     basic: list[Any] = []
     picks: dict[int, Array] = {}  # By the axis that is left after the basic part.
     spots = []
@@ -88,7 +106,8 @@ def picked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array:
     if all(length is ONE for length in lengths):
         outer = [start + n for n in arrays.common_order(list(picks.values()), len(common))]
     inner = [moved[axis] for axis in arrays.order_of(source) if axis in moved]
-    return arrays.computed(shape, source.at(position), outer + inner)
+    result = arrays.computed(shape, source.at(position), outer + inner)
+    return Picked(result, list(picks.values()), middle)
 
 
 def positions_of(mask: Array) -> list[Array]:
@@ -108,13 +127,14 @@ def _positions(lowering: Lowering, part: Any, lengths: Sequence[Expr]) -> list[A
     lowering.forbid(negate(within(position, lengths[0])), given.shape)
     # Clamped as well: another thread could change the indices once they have been checked.
     safe = select(within(position, lengths[0]), position, ZERO)
-    return [Array(given.shape, safe, given.steps)]
+    where = dot(arrays.axes(given.shape), arrays.strides_of(given))
+    return [Array(given.shape, safe, given.steps, offset=where)]
 
 
 @lowers(Op.GATHER)
 def gather(lowering: Lowering, node: Node) -> Array:
     array, index = lowering.array(node.args[0]), node.args[1]
-    return _masked(lowering, array, index) or picked(lowering, array, index)
+    return _masked(lowering, array, index) or picked(lowering, array, index).array
 
 
 @lowers(Op.SCATTER)
@@ -133,7 +153,52 @@ def scatter(lowering: Lowering, node: Node) -> None:
         lowering.fill(array, select(masked.mask, element, array.element), fresh=False)
         return
     target = picked(lowering, array, index)
-    scatter_into(lowering, target, fitted(lowering, value, target))
+    element = fitted(lowering, value, target.array)
+    if given.mask is not None:
+        given = arrays.computed(target.array.shape, element)
+    scatter_into(lowering, *_in_order_of_writes(lowering, target, given, element))
+
+
+def _in_order_of_writes(
+    lowering: Lowering, picked: Picked, value: Array, element: Expr
+) -> tuple[Array, Expr]:
+    """The target and its new element, turned so that NumPy would write them in C order.
+
+    The last write to a place stays. NumPy writes rows in C order, but single elements in the
+    memory order of the indices and the value, and backwards where all of those run backwards.
+    """
+    target, picks, picked_axes = picked
+    row = product(n for axis, n in enumerate(target.shape) if axis not in picked_axes)
+    if not element.free & set(arrays.axes(target.shape)) or lowest(row) > 1 or row is ZERO:
+        return target, element
+    after = (None,) * (target.ndim - picked_axes.stop)
+    operands = [value, *[sliced(lowering, x, (*[slice(None)] * x.ndim, *after)) for x in picks]]
+    ndim = max(target.ndim, value.ndim)
+    order = [axis - ndim + target.ndim for axis in arrays.common_order(operands, ndim)]
+    order = [axis for axis in order if axis >= 0]
+    position = arrays.axes(target.shape)
+    for axis in picked_axes if len(picks) > 1 or len(picked_axes) > 1 else ():
+        back = all_of([equal(row, 1), _run_backwards(operands, axis - target.ndim)])
+        position[axis] = select(back, target.shape[axis] - 1 - position[axis], position[axis])
+    moving = [axis for axis in order if axis in picked_axes and target.shape[axis] is not ONE]
+    if moving == sorted(moving):
+        order = sorted(order)
+    elif row is not ONE and guess(row) == 1:
+        lowering.guard(equal(row, 1))
+    elif row is not ONE:
+        lowering.guard(negate(equal(row, 1)))
+        order = sorted(order)
+    target, values = (
+        transposed(arrays.computed(target.shape, arrays.place(each, position)), order)
+        for each in (target.element, element)
+    )
+    return target, values.element
+
+
+def _run_backwards(operands: Sequence[Array], axis: int) -> Expr:
+    """Whether, along an axis counted from the end, none moves up in memory and some move down."""
+    strides = [arrays.strides_of(each)[axis] for each in operands if each.ndim >= -axis]
+    return all_of([*[at_most(stride, 0) for stride in strides], below(sum(strides, ZERO), 0)])
 
 
 def scatter_into(

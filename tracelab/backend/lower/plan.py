@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import bisect
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from tracelab.backend import elements
+from tracelab.backend.lower.aliases import Aliases, Roots
 from tracelab.backend.nodes import (
     ELEMENTWISE,
     EXITS,
@@ -18,139 +18,18 @@ from tracelab.backend.nodes import (
     target_of_write,
 )
 from tracelab.backend.thresholds import thresholds
-from tracelab.graph.ir import LOOPS, Block, Node, Op, Value, carried_by, values_of
+from tracelab.graph.ir import Block, Node, Op, Value, values_of
 
 _FUSABLE = ELEMENTWISE | {Op.GATHER, Op.FULL, Op.ARANGE, Op.REDUCE, Op.MATMUL}
 _FOLDS = frozenset((Op.REDUCE, Op.MATMUL))
-_PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))
 _FOLD_COST = 1000.0
 # Operations per element that cost less than a trip through memory, which is slower out of cache.
 _CHEAP, _CHEAP_IF_LARGE = 4.0, 40.0
 _DEEPEST = 40  # Of fused operations, so that recursion over an expression stays shallow.
 _MOST_COPIES = 9
 
-Roots = frozenset[Hashable]
 # Where an element is computed: the node whose loop it is in, and the views on the way there.
 Context = tuple[Node, tuple[Node, ...]]
-
-
-class Aliases:
-    """For each array, the allocations and groups of inputs whose memory it may be."""
-
-    def __init__(self, body: Block, groups: Mapping[Value, Hashable]) -> None:
-        self.position: dict[Node, int] = {}
-        self.end: dict[Node, int] = {}  # The position of the last node inside it.
-        self.loops: dict[Node | Value, tuple[Node, ...]] = dict.fromkeys(body.params, ())
-        self.users: dict[Value, list[Node]] = defaultdict(list)
-        self.sources: dict[Value, list[Any]] = defaultdict(list)  # Of carried and yielded values.
-        self._scan(body, (), ())
-        self.roots: dict[Value, Roots] = defaultdict(frozenset)
-        for value in body.params:
-            self.roots[value] = frozenset([groups.get(value, value)])
-        self._propagate()
-        self.writes: dict[Hashable, list[int]] = defaultdict(list)
-        for node, position in self.position.items():
-            target = target_of_write(node)
-            for root in self.roots[target] if target else ():
-                self.writes[root].append(position)
-
-    def _scan(self, block: Block, loops: tuple[Node, ...], yielded: tuple[Value, ...]) -> None:
-        for node in block.nodes:
-            self.position[node] = len(self.position)
-            self.loops.update(dict.fromkeys((node, *node.results), loops))
-            for value in values_of(node):
-                self.users[value].append(node)
-            if node.op in LOOPS:
-                params, initial = carried_by(node)
-                self.loops.update(dict.fromkeys(params, (*loops, node)))
-                self._flow(initial, params)
-                self._flow(params, node.results)
-                self._scan(node.blocks[0], (*loops, node), ())
-            elif node.op is Op.IF:
-                for arm in node.blocks:
-                    self._scan(arm, loops, node.results)
-            elif node.op is Op.YIELD:
-                self._flow(node.args, yielded)
-            elif node.op in (Op.CONTINUE, Op.BREAK):
-                loop = loops[-1]
-                self._flow(node.args, loop.results if node.op is Op.BREAK else carried_by(loop)[0])
-            self.end[node] = len(self.position) - 1
-
-    def _flow(self, sources: Iterable[Any], targets: Iterable[Value]) -> None:
-        for source, target in zip(sources, targets, strict=True):
-            if is_array(target):
-                self.sources[target].append(source)
-
-    def _propagate(self) -> None:
-        heirs: dict[Value, list[Value]] = defaultdict(list)
-        for target, sources in self.sources.items():
-            for source in filter(is_array, sources):
-                heirs[source].append(target)
-        for node in self.position:
-            if is_view(node):
-                heirs[node.args[0]].append(node.results[0])
-            elif not node.blocks:
-                self.roots.update({each: frozenset([each]) for each in node.results})
-        pending = list(self.roots)
-        while pending:
-            source = pending.pop()
-            for heir in heirs[source]:
-                if not self.roots[source] <= self.roots[heir]:
-                    self.roots[heir] |= self.roots[source]
-                    pending.append(heir)
-
-    def written_between(self, roots: Iterable[Hashable], start: int, stop: int) -> bool:
-        for root in roots:
-            writes = self.writes.get(root, [])
-            if bisect.bisect_right(writes, start) < bisect.bisect_left(writes, stop):
-                return True
-        return False
-
-    def reach(self, user: Node, value: Value) -> int:
-        """The last position at which `user` may need `value`: in a loop, that is its end."""
-        around = self.loops[user][len(self.loops[value]) :]
-        return self.end[around[0]] + 1 if around else self.position[user]
-
-    def may_be_view(self, value: Value) -> bool:
-        """Whether a branch or a loop may pass a view on as this value."""
-        pending, seen = [value], {value}
-        while pending:
-            for source in filter(is_array, self.sources.get(pending.pop(), ())):
-                if source.node and is_view(source.node):
-                    return True
-                if source not in seen:
-                    seen.add(source)
-                    pending.append(source)
-        return False
-
-    def last_sight(self, value: Value) -> int:
-        """The last position at which NumPy would touch its memory, by itself or by an alias."""
-        last = 0
-        for user in self.users[value]:
-            if user.blocks or user.op in _PASSING:
-                return len(self.position)
-            last = max(last, self.reach(user, value))
-            if is_view(user):
-                last = max(last, self.last_sight(user.results[0]))
-        return last
-
-    def holders(self, site: Value) -> list[Value]:
-        """The carried arrays that may still be what `site` was on an earlier trip."""
-        params = [param for loop in self.loops[site] for param in carried_by(loop)[0]]
-        return [param for param in params if site in self.roots[param]]
-
-    def distinct(self, a: Any, b: Any, assumed: frozenset[Any] = frozenset()) -> bool:
-        """Whether two arrays never share memory, as two that a loop swaps do not."""
-        if not (is_array(a) and is_array(b)) or self.roots[a].isdisjoint(self.roots[b]):
-            return True
-        if (a, b) in assumed:
-            return True
-        if a.node is None and b.node is None:
-            if a is b or not self.loops[a] or self.loops[a] != self.loops[b]:
-                return False
-            pairs = zip(self.sources[a], self.sources[b], strict=True)
-            return all(self.distinct(*pair, assumed | {(a, b), (b, a)}) for pair in pairs)
-        return any(self.roots[x] == {x} and y in self.holders(x) for x, y in ((a, b), (b, a)))
 
 
 class Plan(Aliases):
@@ -158,10 +37,10 @@ class Plan(Aliases):
         super().__init__(body, groups)
         # The arrays that Python may come to see, or see views of, are NumPy's from the start.
         shown = [value for node in filter(is_callout, self.position) for value in values_of(node)]
-        passed = [each for sources in self.sources.values() for each in filter(is_array, sources)]
-        shown += [value for value in passed if value.node and is_view(value.node)]
+        returned = list(filter(is_array, body.nodes[-1].args))
+        shown += [*self.passed_views, *[x for x in returned if x.node and is_view(x.node)]]
         self._shown = frozenset().union(*[self.roots[value] for value in filter(is_array, shown)])
-        self.results = self._shown.union(filter(is_array, body.nodes[-1].args))
+        self.results = self._shown.union(returned)
         self.stored: set[Value] = set()
         self.last_use: dict[Value, int] = {}
         self._largest = largest
@@ -221,7 +100,7 @@ class Plan(Aliases):
             or (repeated and self._costs[value] > 0)
             or (len(contexts) - 1) * self._costs[value] > cheap
             or len(contexts) > _MOST_COPIES
-            or self.written_between(self._reads[value], self.position[node], last)
+            or not self.can_wait(node, last, self._reads[value])
         ):
             self.stored.add(value)
 

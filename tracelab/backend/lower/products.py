@@ -26,7 +26,7 @@ from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.operations import ufunc
 from tracelab.backend.lower.reductions import reduced
-from tracelab.backend.lower.views import reshaped
+from tracelab.backend.lower.reshaping import copied, reshaped
 from tracelab.backend.machine import blas
 from tracelab.backend.nodes import THIN_ROWS, element_type, is_array
 from tracelab.backend.thresholds import thresholds
@@ -110,7 +110,7 @@ def _in_blas(lowering: Lowering, a: Array, b: Array, shape: Sequence[Expr], site
         # Stacked rows against one matrix are one tall product.
         rows = product(shape[:-1])
         tall = reshaped(lowering, a, [rows, a.shape[-1]])
-        a = tall or _packed(lowering, a, [rows, a.shape[-1]])
+        a = tall or copied(lowering, a, [rows, a.shape[-1]])
         c = reshaped(lowering, c, [rows, shape[-1]]) or c
     sizes = (a.shape[-2], b.shape[-1], a.shape[-1])
     for size in sizes:
@@ -158,11 +158,6 @@ def _gram(lowering: Lowering, result: Array, stack: Sequence[Expr], upper: Syrk)
         lowering.emit(Write(result.at([*stack, row, column]), result.at([*stack, column, row])))
 
 
-def _packed(lowering: Lowering, array: Array, shape: Sequence[Expr]) -> Array:
-    copy = lowering.materialise(arrays.computed(array.shape, array.element))
-    return reshaped(lowering, copy, shape) or copy
-
-
 def _matrix(lowering: Lowering, array: Array) -> tuple[Array, Expr, Expr]:
     """The array as BLAS takes it, its leading dimension, and whether it is transposed."""
     if array.buffer is None or not lowering.aligned:
@@ -176,4 +171,4 @@ def _matrix(lowering: Lowering, array: Array) -> tuple[Array, Expr, Expr]:
             lowering.guard(at_most(lengths[inner], leading))
             lowering.guard(at_most(leading, _WIDEST))
             return array, leading, turned
-    return _packed(lowering, array, array.shape), lengths[1], FALSE
+    return lowering.materialise(arrays.computed(array.shape, array.element)), lengths[1], FALSE

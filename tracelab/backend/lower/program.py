@@ -37,6 +37,7 @@ from tracelab.backend.lower import (  # noqa: F401 - most are only for the rules
     indexing,
     products,
     reductions,
+    reshaping,
     searches,
     solvers,
     sorts,
@@ -76,6 +77,7 @@ def lower(
         _keep_apart(lowering, {body.params[place] for place in written}, groups)
         lowering.body, lowering.exit, known = [], lowering.entry, len(varying)
         try:
+            lowering.start()
             lowering.run(nodes)
         except RefusedError:
             if len(varying) == known:
@@ -124,7 +126,9 @@ def _results(lowering: Lowering, values: Sequence[Value]) -> list[Expr] | None:
         state = lowering.values[value]
         if isinstance(state, Expr):
             results.append(state)
-        elif value in lowering.plan.sources or not (state.buffer and state.buffer.owner):
+        elif value in lowering.plan.sources or not (
+            state.whole and state.buffer and state.buffer.owner
+        ):
             return None
         else:
             results.append(state.buffer.owner)

@@ -155,7 +155,7 @@ def _at(lowering: Lowering, _: Any, function: np.ufunc, a: Any, index: Any, b: A
         Op.UFUNC, attrs, [type] * 2, type
     ):
         raise RefusedError(f"`{function.__name__}` has no native form that cannot fail")
-    target = picked(lowering, array, index if isinstance(index, tuple) else (index,))
+    target = picked(lowering, array, index if isinstance(index, tuple) else (index,)).array
     if is_array(b) and b.type.ndim > target.ndim:
         raise RefusedError("its operand has more axes than its target")
     scatter_into(lowering, target, fitted(lowering, b, target), function)

@@ -31,7 +31,7 @@ from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.calls import native
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.operations import convert, predicate, ufunc
-from tracelab.backend.lower.views import flattened
+from tracelab.backend.lower.reshaping import flattened
 from tracelab.backend.native_calls import LONGEST_ROW
 from tracelab.backend.nodes import element_type
 from tracelab.backend.routines.sorting import KINDS

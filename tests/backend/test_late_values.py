@@ -1,0 +1,154 @@
+"""What a kernel computes after its line has NumPy's values, identity, base and memory order."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+
+def whole(*shape):
+    return (np.arange(np.prod(shape)) * 37 % 11 - 5.0).reshape(shape)
+
+
+def check(native, function, *calls, **options):
+    compiled = native(function, **options)
+    for args in calls:
+        compiled.check(*args)
+    assert compiled.source
+    assert all("too little" in reason for reason in compiled.reasons), compiled.reasons
+    return compiled
+
+
+def source_written(a, b):
+    before = a.T.reshape(-1)
+    b += 1
+    return before, before.base is a, before.base.shape
+
+
+def copy_written(a, b):
+    flat = a.T.reshape(-1)
+    flat[1] = 99
+    return flat[1:], flat.sum()
+
+
+def copied_on_each_trip(a, b):
+    total, last = 0.0, a.T.reshape(-1)
+    for _ in range(30):
+        before = a.T.reshape(-1)
+        b += 1
+        total += (before * last).sum()
+        last = before
+    return total, last
+
+
+def handing_back_after_the_write(a, b):
+    before = a.T.reshape(-1)
+    b += 1
+    return before, (int(before[0]) + 7) * 2**62
+
+
+@pytest.mark.parametrize(
+    "function", [source_written, copy_written, copied_on_each_trip, handing_back_after_the_write]
+)
+def test_a_reshape_is_a_copy_or_a_view_as_in_numpy(native, function):
+    matrices = whole(2, 3).copy(), whole(6, 5).copy(), whole(7, 5).copy("F")
+    compiled = native(function)
+    for a in matrices:
+        compiled.check(a, a)
+    assert compiled.source
+    assert not any("view or a copy" in reason for reason in compiled.reasons)
+
+
+def test_a_reshaped_part_of_complex_numbers_sees_later_writes(native):
+    def f(z):
+        flat = z.real.reshape(-1)
+        z += 1
+        return flat * 2
+
+    native(f).check(whole(2, 3) + 1j)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda t, k: t.reshape(len(t), -1, 2) * 2,
+        lambda t, k: t.reshape(k, -1, t.shape[1]) * 2,
+        lambda t, k: t.reshape(t.shape[1], -1) * 2,
+        lambda t, k: (t * 2)[::2].reshape(-1, k, t.shape[1] // k) + 1,
+        lambda t, k: t.T[:, ::8] * 2,
+        lambda t, k: t[:: int(t[0, 0]) + 7] * 2,
+        lambda t, k: (t * 2)[1:].copy("A"),
+    ],
+)
+def test_results_of_views_have_numpys_order_at_any_size(native, function):
+    calls = [(whole(*shape).T, 2) for shape in ((6, 8), (12, 10), (20, 20), (40, 6))]
+    check(native, function, *calls, dynamic=True)
+
+
+def trimmed(a, cuts):
+    rest = a
+    for cut in cuts:
+        rest = rest[cut:]
+        rest += 1
+    return rest is a, rest.base is a, rest
+
+
+def sometimes_trimmed(a, cuts):
+    first = rest = a[0:]
+    for cut in cuts:
+        if cut > 0:
+            rest = rest[cut - 1 :]
+        rest += 1
+    return rest is first, rest.base is a, rest
+
+
+def trailing(a, cuts):
+    older = newer = a
+    for cut in cuts:
+        older = newer
+        if cut < 1:
+            newer = newer[cut:]
+        newer += 1
+    return older is newer, older is a, newer.base is a
+
+
+@pytest.mark.parametrize("function", [trimmed, sometimes_trimmed, trailing])
+def test_a_carried_view_is_the_object_that_numpy_has(native, function):
+    cuts = [np.full(40, cut) for cut in (0, 1)] + [np.arange(40) // 39]
+    arrays = np.zeros(8), np.zeros((2, 3, 4)).transpose(1, 0, 2).copy("K")
+    compiled = native(function)
+    for a, each in itertools.product(arrays, cuts):
+        assert compiled(a.copy("K"), each)[:2] == function(a.copy("K"), each)[:2]
+        compiled.check(a, each)
+    assert "for " in compiled.source
+
+
+def test_arange_has_numpys_rounded_length(native):
+    day = 86400 * 10**9
+    bounds = [(5, 1), (7, 2), (-9, -4), (0, 3), (3, -1), (200 * day, day), (2**60 + 1, 2**55)]
+    bounds += [(sign * (200 * day + rest), sign * day) for rest in (1, 2, 3) for sign in (1, -1)]
+    check(native, lambda n, step: np.arange(0, n, step) * 1, *bounds, dynamic=True)
+
+
+def assign(a, index, value):
+    a[index] = value
+
+
+def assign_in_a_row(a, index, value):
+    a[1, index] = value * 1
+
+
+def assign_rows(a, index, value):
+    a[index] = value[..., None]
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [(assign, (3,)), (assign_in_a_row, (2, 3)), (assign_rows, (3, 1)), (assign_rows, (3, 2))],
+)
+def test_the_last_write_to_a_repeated_index_is_numpys(native, function, shape):
+    index, value = np.random.default_rng(1).integers(0, 3, (4, 5)), np.arange(20.0).reshape(4, 5)
+    f_index, f_value = index.copy("F"), value.copy("F")
+    pairs = [(f_index, f_value), (f_index, value), (f_index, value[0]), (index[::-1], value[0])]
+    pairs += [(f_index[:, ::-1], f_value[::-1, ::-1]), (index[0, ::-1], value[0, ::-1])]
+    check(native, function, *[(np.zeros(shape), *pair) for pair in pairs])
