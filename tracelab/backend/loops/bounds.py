@@ -15,11 +15,14 @@ from tracelab.backend.loops.expr import (
     ZERO,
     Expr,
     Kind,
+    Terms,
     Var,
+    add_terms,
     all_of,
     const,
     index,
     primitive,
+    recency,
     terms,
 )
 
@@ -27,31 +30,50 @@ from tracelab.backend.loops.expr import (
 _MOST_BRANCHES = 6
 
 
-def lowest(expr: Expr, branches: int = _MOST_BRANCHES) -> int:
-    """A lower bound. Terms give way to their own bounds, latest first, so that they can cancel."""
-    if expr.kind is Kind.CONST:
-        return int(expr.detail)
-    term, coefficient = expr, 1
-    if expr.kind is Kind.SUM:
-        term, coefficient = expr.args[-1], expr.detail[1][-1]
-    rest = expr - term * coefficient
-    if isinstance(term, Var):
-        return lowest(rest + (term.low if coefficient > 0 else term.high) * coefficient, branches)
-    if term.kind is Kind.PRIMITIVE and term.detail in ("min", "max") and branches:
-        bounds = [lowest(rest + arg * coefficient, branches - 1) for arg in term.args]
-        return max(bounds) if (term.detail == "max") == (coefficient > 0) else min(bounds)
-    return lowest(rest, branches) + min(bound * coefficient for bound in _interval(term))
+def lowest(expr: Expr) -> int:
+    return _lowest(terms(expr))
 
 
 def highest(expr: Expr) -> int:
-    return -lowest(-expr)
+    return -_lowest(add_terms({}, expr, -1))
 
 
-def _interval(term: Expr) -> tuple[int, int]:
-    if term.kind is Kind.PRODUCT:
+def _least_gap(a: Expr, b: Expr) -> int:
+    """A lower bound of `b - a`."""
+    return _lowest(add_terms(terms(b), a, -1))
+
+
+def _lowest(total: Terms, branches: int = _MOST_BRANCHES) -> int:
+    """Terms give way to their own bounds, latest first, so that they can cancel.
+
+    It works on `total` in place. Lowering asks too often for each step to become an expression.
+    """
+    bound = 0
+    while True:
+        bound += int(total.pop((), 0))
+        if not total:
+            return bound
+        monomial = max(total, key=recency)
+        if not (coefficient := total.pop(monomial)):
+            continue
+        term, alone = monomial[0], len(monomial) == 1
+        if alone and isinstance(term, Var):
+            add_terms(total, term.low if coefficient > 0 else term.high, coefficient)
+        elif alone and term.kind is Kind.PRIMITIVE and term.detail in ("min", "max") and branches:
+            arms = [
+                _lowest(add_terms(dict(total), x, coefficient), branches - 1) for x in term.args
+            ]
+            return bound + (max(arms) if (term.detail == "max") == (coefficient > 0) else min(arms))
+        else:
+            bound += min(each * coefficient for each in _interval(monomial))
+
+
+def _interval(monomial: tuple[Expr, ...]) -> tuple[int, int]:
+    term, *others = monomial
+    if others:
         low = high = 1
-        for factor in term.args:
-            corners = [a * b for a in (low, high) for b in (lowest(factor), highest(factor))]
+        for factor in monomial:
+            corners = [a * b for b in (lowest(factor), highest(factor)) for a in (low, high)]
             low, high = min(corners), max(corners)
         return low, high
     if term.kind is Kind.PRIMITIVE and term.detail == "floordiv":
@@ -96,23 +118,23 @@ def counter(extent: Expr, name: str = "i") -> Var:
 
 def at_most(a: Expr | int, b: Expr | int) -> Expr:
     a, b = index(a), index(b)
-    if lowest(b - a) >= 0:
+    if _least_gap(a, b) >= 0:
         return TRUE
-    return FALSE if lowest(a - b) > 0 else primitive("<=", BOOL, a, b)
+    return FALSE if _least_gap(b, a) > 0 else primitive("<=", BOOL, a, b)
 
 
 def below(a: Expr | int, b: Expr | int) -> Expr:
     a, b = index(a), index(b)
-    if lowest(b - a) > 0:
+    if _least_gap(a, b) > 0:
         return TRUE
-    return FALSE if lowest(a - b) >= 0 else primitive("<", BOOL, a, b)
+    return FALSE if _least_gap(b, a) >= 0 else primitive("<", BOOL, a, b)
 
 
 def equal(a: Expr | int, b: Expr | int) -> Expr:
     a, b = index(a), index(b)
     if a is b:
         return TRUE
-    return FALSE if lowest(a - b) > 0 or lowest(b - a) > 0 else primitive("==", BOOL, a, b)
+    return FALSE if _least_gap(b, a) > 0 or _least_gap(a, b) > 0 else primitive("==", BOOL, a, b)
 
 
 def within(position: Expr, length: Expr) -> Expr:
@@ -122,16 +144,16 @@ def within(position: Expr, length: Expr) -> Expr:
 
 def minimum(a: Expr | int, b: Expr | int) -> Expr:
     a, b = index(a), index(b)
-    if lowest(b - a) >= 0:
+    if _least_gap(a, b) >= 0:
         return a
-    return b if lowest(a - b) >= 0 else primitive("min", INT, a, b)
+    return b if _least_gap(b, a) >= 0 else primitive("min", INT, a, b)
 
 
 def maximum(a: Expr | int, b: Expr | int) -> Expr:
     a, b = index(a), index(b)
-    if lowest(a - b) >= 0:
+    if _least_gap(b, a) >= 0:
         return a
-    return b if lowest(b - a) >= 0 else primitive("max", INT, a, b)
+    return b if _least_gap(a, b) >= 0 else primitive("max", INT, a, b)
 
 
 def floor_divide(a: Expr, divisor: Expr | int) -> Expr:

@@ -69,7 +69,7 @@ class Expr:
         return self.detail if self.kind is Kind.CONST else None
 
     def __add__(self, other: Expr | int) -> Expr:
-        return polynomial(_add(terms(self), terms(index(other)), 1))
+        return polynomial(add_terms(terms(self), index(other), 1))
 
     def __mul__(self, other: Expr | int) -> Expr:
         return dot([self], [index(other)])
@@ -78,7 +78,7 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: Expr | int) -> Expr:
-        return polynomial(_add(terms(self), terms(index(other)), -1))
+        return polynomial(add_terms(terms(self), index(other), -1))
 
 
 class Var(Expr):
@@ -201,8 +201,9 @@ def terms(expr: Expr) -> Terms:
     return {(): constant, **dict(zip(map(_factors, expr.args), coefficients, strict=True))}
 
 
-def _add(total: Terms, more: Terms, factor: int) -> Terms:
-    for monomial, coefficient in more.items():
+def add_terms(total: Terms, more: Expr, factor: int) -> Terms:
+    """Add `more * factor` to `total`, in place."""
+    for monomial, coefficient in terms(more).items():
         total[monomial] = total.get(monomial, 0) + coefficient * factor
     return total
 
@@ -211,12 +212,17 @@ def _factors(expr: Expr) -> tuple[Expr, ...]:
     return expr.args if expr.kind is Kind.PRODUCT else (expr,)
 
 
+def recency(monomial: tuple[Expr, ...]) -> list[int]:
+    """The key that puts the terms of a sum in order."""
+    return [factor.serial for factor in reversed(monomial)]
+
+
 def polynomial(total: Terms) -> Expr:
     constant = total.get((), 0)
     monomials = [monomial for monomial, coefficient in total.items() if monomial and coefficient]
     if not monomials:
         return const(constant)
-    monomials.sort(key=lambda monomial: [factor.serial for factor in reversed(monomial)])
+    monomials.sort(key=recency)
     args = [each[0] if len(each) == 1 else make(Kind.PRODUCT, each, INT) for each in monomials]
     coefficients = tuple(total[monomial] for monomial in monomials)
     if constant == 0 and coefficients == (1,):
