@@ -113,6 +113,12 @@ def instructions_of(code):
             yield from instructions_of(constant)
 
 
+def instructions_at(code, fractions):
+    functions = [each for each in code.co_consts if fractions and isinstance(each, types.CodeType)]
+    candidates = [each for function in functions for each in instructions_of(function)]
+    return [candidates[-1 - int(at * (len(candidates) - 1))] for at in fractions]
+
+
 @contextlib.contextmanager
 def breaking_at(chosen):
     def force(_tracer, _frame, instruction):
@@ -131,14 +137,11 @@ def check_program(source, breaks, calls=CALLS):
     """`breaks` pick instructions of the program, as fractions of its length."""
     with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
         code = compile(source, FILE, "exec")
-    functions = [each for each in code.co_consts if breaks and isinstance(each, types.CodeType)]
-    candidates = [each for function in functions for each in instructions_of(function)]
-    chosen = [candidates[-1 - int(at * (len(candidates) - 1))] for at in breaks]
     # A collection in the middle of a call would finish abandoned generators at a random moment.
     gc.disable()
     try:
         want = observe(code, lambda main: main, calls)
-        with breaking_at(chosen):
+        with breaking_at(instructions_at(code, breaks)):
             got = observe(code, lambda main: tracelab.jit(main, backend="eager"), calls)
     finally:
         gc.enable()

@@ -1,0 +1,97 @@
+"""All that the fuzzers change in the back end, or watch there."""
+
+import contextlib
+import functools
+import re
+from unittest import mock
+
+import llvmlite.binding as llvm
+
+import tracelab
+from tracelab.backend import compile_graph, kernel, thresholds
+from tracelab.backend.machine import code, compiler, host
+from tracelab.backend.summary import ENTRY
+from tracelab.settings import Options
+
+# What a kernel's listing shows.
+_MARKS = {
+    "threads": r"prange\(",
+    "tiles": r"totals",
+    "scratch memory": r"scratch\(",
+    "call of Python": r"in_python\(",
+}
+
+
+def native_backend(reached, always):
+    """The numba back end, which adds what it builds to the set `reached`."""
+
+    def report(record):
+        if record.native:
+            reached.update(what for what, mark in _MARKS.items() if re.search(mark, record.source))
+            if record.source.count("def ") > 1:
+                reached.add("second variant of a kernel")
+
+    return lambda graph: compile_graph(graph, Options(cache=False), report, always=always)
+
+
+@contextlib.contextmanager
+def watching():
+    """Gives a set, to which what happens is added. A fault of the compiler's own is raised."""
+    reached = set()
+
+    def noting(name, what):
+        method = getattr(kernel.Kernel, name)
+
+        def noted(*args):
+            result = method(*args)
+            if result is not None or name == "_count_failure":
+                reached.add(what)
+            return result
+
+        return mock.patch.object(kernel.Kernel, name, noted)
+
+    with (
+        mock.patch.object(tracelab.config, "suppress_errors", False),
+        noting("_find_variant", "ran a kernel"),
+        noting("_count_failure", "handed back"),
+    ):
+        yield reached
+    # The next program's code must not depend on how this one's was compiled.
+    code.forget_code()
+
+
+def lowered(names):
+    return thresholds.changed(**{name: thresholds.LOWERED[name] for name in names})
+
+
+def unoptimised():
+    """LLVM emits kernels as they are, which is about twenty times as fast as optimising them."""
+    shipped = compiler.object_code
+
+    def object_code(text):
+        if f'@"{ENTRY}"(' not in text:
+            return shipped(text)  # A module that kernels share.
+        module = llvm.parse_assembly(text, llvm.create_context())
+        module.triple, module.data_layout = host.TRIPLE, str(_machine().target_data)
+        module.verify()
+        with (
+            mock.patch.object(compiler, "optimise", lambda _: module),
+            mock.patch.object(compiler, "_generator", lambda: mock.Mock(_tm=_machine())),
+        ):
+            return shipped(text)
+
+    return mock.patch.object(compiler, "object_code", object_code)
+
+
+@functools.cache
+def _machine():
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    llvm.initialize_native_asmparser()
+    return llvm.Target.from_triple(host.TRIPLE).create_target_machine(
+        cpu=llvm.get_host_cpu_name(),
+        features=llvm.get_host_cpu_features().flatten(),
+        opt=0,
+        reloc="pic",
+        codemodel="small",
+    )

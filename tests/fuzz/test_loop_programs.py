@@ -1,0 +1,104 @@
+"""Generated loop programs behave on the native back end as in plain Python.
+
+`python -m tests.fuzz.loop_programs FIRST COUNT` runs other seeds.
+"""
+
+import os
+import time
+from dataclasses import replace
+
+import pytest
+
+from tests.fuzz.loop_programs.arguments import Call
+from tests.fuzz.loop_programs.campaign import Campaign
+from tests.fuzz.loop_programs.cases import Case, draw
+from tests.fuzz.loop_programs.observation import first_difference, observe
+from tests.fuzz.loop_programs.running import Verdict
+from tests.fuzz.loop_programs.shrinking import script, shrink
+from tests.fuzz.loop_programs.worker import Worker
+
+PROGRAMS = 150
+# The least number of programs that must get there.
+REACHED = {
+    "ran a kernel": 135,
+    "second variant of a kernel": 30,
+    "handed back": 8,
+    "raised an exception": 10,
+    "graph break": 5,
+    "threads": 30,
+    "tiles": 8,
+    "scratch memory": 30,
+    "thresholds as shipped": 40,
+    "thresholds lowered": 60,
+    "LLVM as shipped": 3,
+}
+
+
+def test_programs_behave_as_in_plain_python():
+    with Worker() as worker:
+        campaign = Campaign(worker)
+        for seed in range(PROGRAMS):
+            if shown := campaign.run(seed):
+                pytest.fail(shown, pytrace=False)
+    missed = [what for what, least in REACHED.items() if campaign.reached[what] < least]
+    assert not missed, campaign.summary()
+
+
+def test_a_seed_decides_its_case():
+    assert draw(7) == draw(7) != draw(8)
+
+
+def raises(a):
+    raise ValueError
+
+
+@pytest.mark.parametrize(
+    ("aspect", "plain", "other"),
+    [
+        ("value of result", lambda a: a + 1, lambda a: a + 2),
+        ("type of result", lambda a: a.sum(), lambda a: float(a.sum())),
+        ("dtype of result", lambda a: a + 1, lambda a: (a + 1).astype("f4")),
+        ("order of result", lambda a: a.copy(), lambda a: a.copy("F")),
+        ("identity of result", lambda a: a, lambda a: a[:]),
+        ("sharing of result", lambda a: a[:], lambda a: a.copy()),
+        ("sharing of result[1]", lambda a: [b := -a, b[:]], lambda a: [-a, -a]),
+        ("value of argument A", lambda a: a.fill(1), lambda a: None),
+        ("memory around the arguments", lambda a: None, lambda a: a.base.put(0, 1)),
+        ("output", lambda a: print(1), lambda a: None),
+        ("exception", raises, lambda a: None),
+    ],
+)
+def test_each_aspect_is_compared(aspect, plain, other):
+    want, again, got = (observe(each, Call(3, 4), ["A"]) for each in (plain, plain, other))
+    assert first_difference(want, again) is None
+    assert first_difference(want, got)[0] == aspect
+
+
+def test_a_case_shrinks_to_what_makes_it_fail():
+    source = """
+def f(A, B, x, steps):
+    for _ in range(steps):
+        B[1:] += A[:-1]
+        if x[0] > 0:
+            A[0] = np.maximum(B[1] * 2, np.cumsum(A[-1] + 1))
+    return [A, x]
+"""
+    calls = (Call(9, 7, layouts={"A": "F"}), Call(12, 12, aliases={"B": "A"}))
+    case = Case(source, calls, dynamic=True, lowered=("tall_rows",))
+    small = shrink(case, lambda each: "np.cumsum(A" in each.source)
+    assert small == Case("def f(A):\n    np.cumsum(A)\n", (Call(2, 2, steps=2),))
+    exec(script(small, "remark"), namespace := {})
+    assert namespace["case"] == replace(small, source="\n" + small.source)
+
+
+def obey(order):
+    if order == "crash":
+        os._exit(70)
+    time.sleep(600 * (order == "hang"))
+    return Verdict(None)
+
+
+def test_the_worker_outlives_a_crash_and_a_hang():
+    with Worker(obey, patience=2) as worker:
+        faults = [worker.run(order).fault for order in ("crash", "hang", "go on")]
+    assert [fault and fault.kind for fault in faults] == ["crash", "hang", None]
