@@ -45,7 +45,7 @@ class Kind(enum.Enum):
 
 _serials = itertools.count()
 _serial = operator.attrgetter("serial")
-_interned: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()
+_interned: dict[Hashable, weakref.ref[Expr]] = {}
 
 
 class Expr:
@@ -154,10 +154,13 @@ class Operation:
 
 def make(kind: Kind, args: Iterable[Expr], type: ScalarType, detail: Any = None) -> Expr:
     args = tuple(args)
-    key = (kind, args, type, constant_key(detail) if kind is Kind.CONST else detail)
-    expr = _interned.get(key)
-    if expr is None:
-        expr = _interned[key] = Expr(kind, args, type, detail)
+    # Ctrl-C is lost in a callback that runs Python, as a `WeakValueDictionary`'s does. This one
+    # runs none, since a frozenset remembers its hash.
+    key = frozenset([(kind, args, type, constant_key(detail) if kind is Kind.CONST else detail)])
+    known = _interned.get(key)
+    if known is None or (expr := known()) is None:
+        expr = Expr(kind, args, type, detail)
+        _interned[key] = weakref.ref(expr, functools.partial(_interned.pop, key))
     return expr
 
 
