@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from tracelab.backend import start_compiler as _start_compiler
 from tracelab.errors import (
     GraphBreakError,
     InternalError,
@@ -57,4 +58,5 @@ __all__ = [
 
 def load_ipython_extension(ipython: Any) -> None:
     """`%load_ext tracelab` adds the `%%jit` magic."""
+    _start_compiler()
     importlib.import_module("tracelab.notebook.magic").load(ipython)

@@ -20,6 +20,14 @@ def _count(name: str, default: int) -> int:
     return int(text) if text else default
 
 
+def _seconds(name: str, default: float) -> float:
+    text = os.environ.get(f"TRACELAB_{name}", "").strip()
+    try:
+        return float(text or default)
+    except ValueError:
+        raise ValueError(f"TRACELAB_{name} must be a number of seconds, not {text!r}") from None
+
+
 @dataclass(slots=True)
 class Config:
     """Each field starts from the environment variable `TRACELAB_<NAME>`, if that is set."""
@@ -31,6 +39,8 @@ class Config:
     cache_dir: str | os.PathLike[str] | None = field(
         default_factory=lambda: os.environ.get("TRACELAB_CACHE_DIR") or None
     )
+    # Of processor time, for one kernel.
+    compile_time_limit: float = field(default_factory=lambda: _seconds("COMPILE_TIME_LIMIT", 15))
 
 
 config = Config()

@@ -9,6 +9,7 @@ SCRIPT = """
 import json, sys
 import numpy as np
 import tracelab
+from tracelab.backend.machine import process
 
 SCALE = np.full(3, float(sys.argv[1]))
 
@@ -35,7 +36,8 @@ for plain, args, options in (
     (blend, (np.ones((40, 50)),), {"autotune": True}),
 ):
     assert tracelab.jit(plain, **options)(*args) == plain(*args)
-print(json.dumps([name in sys.modules for name in ("tracelab.backend.building", "numba")]))
+assert "numba" not in sys.modules
+print(json.dumps(["tracelab.backend.building" in sys.modules, process._process is not None]))
 """
 
 

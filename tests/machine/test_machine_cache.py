@@ -26,12 +26,12 @@ define ptr @f(ptr %self, ptr %args, i64 %count) {
 """
 PRELUDE = f"""
 import sys
-from tracelab.backend.machine import compile_module, disk, import_code
+from tracelab.backend.machine import compile_module, disk, import_code, process
 SOURCE = {SOURCE!r}
 """
 USE = """
 code = compile_module(SOURCE, "key")
-print(code.builtin("f")(), code.cached, "numba" in sys.modules)
+print(code.builtin("f")(), code.cached, process._process is not None)
 """
 
 
@@ -51,7 +51,7 @@ def run(script):
     return start(script).communicate(timeout=120)[0].strip()
 
 
-def test_a_second_process_loads_without_numba():
+def test_a_second_process_loads_without_the_compiler():
     code = compile_module(SOURCE, "key")
     assert not code.cached
     assert compile_module(lambda: pytest.fail("built again"), "key") is code
@@ -153,6 +153,7 @@ def state():
     warnings.warn("once")
     return list(warnings.filters), random.getstate(), np.random.get_state()[1].tolist(), len(shown)
 np.random.seed(0)
+sys.frozen = True  # So that it compiles in place.
 before = state()
 compile_module(SOURCE, "key")
 print(state() == before, len(shown))

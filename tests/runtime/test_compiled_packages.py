@@ -93,6 +93,7 @@ def test_another_process_neither_traces_nor_compiles(folder):
     folder.write("model.py", MODEL)
     script = """
         import model
+        from tracelab.backend.machine import process
 
         def run(function, sizes):
             np.random.seed(0)
@@ -109,14 +110,14 @@ def test_another_process_neither_traces_nor_compiles(folder):
         with tracelab.record() as session:
             for got, want in zip(run(compiled, sizes), run(model.simulate, sizes)):
                 np.testing.assert_allclose(got, want, rtol=1e-12)
-        has_numba = "numba" in sys.modules
+        has_compiler = process._process is not None
         graphs = compiled.session.graphs.query("native_ops > 0")
-        print(json.dumps([len(session.traces), has_numba, graphs.cached.tolist()]))
+        print(json.dumps([len(session.traces), has_compiler, graphs.cached.tolist()]))
     """
-    traces, has_numba, cached = folder.run(script, "save")
-    assert has_numba and len(cached) >= 2 and not any(cached)
-    traces, has_numba, loaded = folder.run(script, "load", cache="empty")
-    assert not traces and not has_numba and loaded == [True] * len(cached)
+    traces, has_compiler, cached = folder.run(script, "save")
+    assert has_compiler and len(cached) >= 2 and not any(cached)
+    traces, has_compiler, loaded = folder.run(script, "load", cache="empty")
+    assert not traces and not has_compiler and loaded == [True] * len(cached)
 
 
 def test_loops_over_lists_are_packaged(define, tmp_path):

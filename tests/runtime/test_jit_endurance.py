@@ -155,11 +155,11 @@ def test_ctrl_c_while_tracing_leaves_everything_usable(monkeypatch, configure, s
 
 
 def test_ctrl_c_while_compiling_leaves_everything_usable(monkeypatch):
-    def interrupt(text):
+    def interrupt(process):
         monkeypatch.undo()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("tracelab.backend.machine.compiler.object_code", interrupt)
+    monkeypatch.setattr("tracelab.backend.machine.process._Process.wait", interrupt)
     compiled = tracelab.jit(lambda x: x * 17.25 - x * x, cache=False)
     with pytest.raises(KeyboardInterrupt):
         compiled(np.ones(500))

@@ -173,9 +173,9 @@ def test_compiling_leaves_warnings_and_random_state_alone(folder):
         compiled = tracelab.jit(lambda x, rng: np.exp(x) * rng.normal(size=x.size) + 1.0)
         compiled(np.ones(500), np.random.default_rng(0))
         warn()
-        print(json.dumps([shown, state() == before, "numba" in sys.modules]))
+        print(json.dumps([shown, state() == before, int(compiled.session.graphs.native_ops.sum())]))
     """
-    assert folder.run(script) == [["once"], True, True]
+    assert folder.run(script) == [["once"], True, 3]
 
 
 def test_an_unknown_python_runs_plainly_with_one_warning(monkeypatch):

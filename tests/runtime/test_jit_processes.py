@@ -74,13 +74,14 @@ def test_processes_share_one_disk_cache(folder, monkeypatch):
     folder.write("model.py", MODEL)
     script = """
         import multiprocessing, model
+        from tracelab.backend.machine import process
 
         def work(seed):
-            return model.is_right(model.compiled, seed), "numba" in sys.modules
+            return model.is_right(model.compiled, seed), process._process is not None
 
         if __name__ == "__main__":
             if (count := int(sys.argv[1])) > 1:
-                import numba, tracelab.backend.partition  # Once, and not in each process.
+                import tracelab.backend.partition  # Once, and not in each process.
             with multiprocessing.get_context("fork").Pool(count, maxtasksperchild=1) as pool:
                 print(json.dumps(pool.map(work, range(count), 1)))
     """

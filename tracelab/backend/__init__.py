@@ -5,18 +5,49 @@ Importing this does not load LLVM, so that the disk cache can be managed without
 
 from __future__ import annotations
 
-import importlib
+import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from tracelab.backend.machine.interrupts import imported
 from tracelab.backend.shelf import Shelf
+from tracelab.version import VERSION
 
 if TYPE_CHECKING:
     from tracelab.graph.graph import Graph
     from tracelab.settings import Options
     from tracelab.timeline.records import KernelRecord
 
-__all__ = ["Shelf", "compile_graph"]
+__all__ = ["Shelf", "compile_graph", "expect_graph", "start_compiler"]
+
+_has_traced = False
+
+
+def start_compiler() -> None:
+    """Start the compiler process, so that it is ready by the time that a kernel is."""
+    imported("tracelab.backend.machine.process").start()
+
+
+def expect_graph(code: CodeType, options: Options) -> None:
+    """Tracing begins. The first time, the compiler process starts beside it.
+
+    Not so if an earlier process began with the same function: its kernels should be on disk.
+    """
+    global _has_traced
+    if _has_traced or options.backend != "numba":
+        return
+    _has_traced = True
+    disk = imported("tracelab.backend.machine.disk")
+    numbers = [each for each in code.co_consts if type(each) is float]
+    key = f"traced {VERSION, sys.version, np.__version__, code.co_qualname, code.co_code, numbers}"
+    if options.cache and disk.touch(key):
+        return
+    start_compiler()
+    if options.cache:
+        disk.write(key, b"")
 
 
 def compile_graph(
@@ -33,7 +64,7 @@ def compile_graph(
     in NumPy. With `always`, nodes become kernels however little they gain by it. The `shelf`
     supplies what another process built for this graph, and collects what this one builds.
     """
-    partition = importlib.import_module("tracelab.backend.partition")
+    partition = imported("tracelab.backend.partition")
     compiler = partition.Partition(options, report, shelf or Shelf(), always=always)
     run: Callable[..., tuple[Any, ...]] = compiler.compile(graph)
     return run

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracelab.backend.machine import disk, host, pool
+from tracelab.backend.machine.budget import TimeLimitError
 from tracelab.backend.nodes import is_array
 from tracelab.backend.tuning import RefusedError, Tuning
 from tracelab.backend.variant import Variant
@@ -62,7 +63,7 @@ def tune(
     timings = {name: _seconds(best.run, args, writes)}
     for label, change in _CHANGES.items():
         changed = dataclasses.replace(tuning, **change)
-        with contextlib.suppress(RefusedError):
+        with contextlib.suppress(RefusedError, TimeLimitError):
             # A change that means nothing for this kernel gives the same code.
             if (variant := build(changed)).key not in tried:
                 tried.add(variant.key)

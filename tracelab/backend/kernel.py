@@ -16,6 +16,7 @@ from tracelab.backend.comparison import Difference, compare
 from tracelab.backend.floating import Floating, error_state, filters
 from tracelab.backend.layout import Specification, UnfitError, observe
 from tracelab.backend.lower.aliases import Aliases
+from tracelab.backend.machine.budget import TimeLimitError
 from tracelab.backend.machine.code import lock
 from tracelab.backend.native_calls import Draws
 from tracelab.backend.nodes import EXITS, has_hidden_effect, runs_in_python
@@ -182,9 +183,13 @@ class Kernel:
         history = self._history
         if self.variants or not (history.variants or history.closed):
             return False
-        self.variants = [self._variant(specification) for specification in history.variants]
-        if self.variants:
-            self._record()
+        try:
+            variants = [self._variant(specification) for specification in history.variants]
+        except TimeLimitError as overtime:
+            self._close(str(overtime))
+            return True
+        if variants:
+            self._adopt(variants)
         if history.closed:
             reason, node = history.closed
             self._close(reason, None if node is None else self._nodes[node])
@@ -194,9 +199,8 @@ class Kernel:
         """Compile no more variants. Other calls run in NumPy, or only `node` does."""
         self._history.closed = reason, node.id if node else None
         if node is None:
+            self._record(reason, native=bool(self.variants))
             self._instead = self.graph
-            if not self.variants:
-                self._record(reason)
             return
         if not self.variants:
             self._host.report(KernelRecord(self.name, (), False, "", 0.0, False, reason))
@@ -215,6 +219,9 @@ class Kernel:
         except RefusedError as refusal:
             self._close(str(refusal), refusal.node)
             return False
+        except TimeLimitError as overtime:
+            self._close(str(overtime))
+            return False
         except Exception as error:
             self._instead = self.graph
             failure = f"{COMPILING_FAILED}: {type(error).__name__}: {error}"
@@ -225,11 +232,15 @@ class Kernel:
         if variant is None:
             self._close("autotuning found NumPy faster")
             return False
-        self.variants.append(variant)
-        self._history.variants.append(variant.specification)
-        self._host.shelf.keys.add(variant.key)
-        self._record()
+        self._adopt([*self.variants, variant])
         return True
+
+    def _adopt(self, variants: list[Variant]) -> None:
+        """They come into use last, so that whatever an interrupt cuts short is done again."""
+        self._host.shelf.keys.update(variant.key for variant in variants)
+        self._history.variants = [variant.specification for variant in variants]
+        self._record(native=True, variants=variants)
+        self.variants = variants
 
     def _best_variant(self, args: Results) -> Variant | None:
         options = self._host.options
@@ -287,14 +298,25 @@ class Kernel:
         self._record(reason, script)
         return reason
 
-    def _record(self, reason: str = "", reproducer: str = "") -> None:
-        called = {node.id for variant in self.variants for node in variant.callouts}
+    def _record(
+        self,
+        reason: str = "",
+        reproducer: str = "",
+        *,
+        native: bool = False,
+        variants: Sequence[Variant] = (),
+    ) -> None:
+        """A kernel that is `native` has a reason if some of its calls are not."""
+        variants = variants or self.variants
+        if native and reason:
+            reason = f"some calls run in NumPy: {reason}"
+        called = {node.id for variant in variants for node in variant.callouts}
         nodes = tuple(
             id for id, node in self._nodes.items() if id not in called and not runs_in_python(node)
         )
-        source = "\n\n".join(variant.source for variant in self.variants)
-        cached = bool(self.variants) and all(variant.code.cached for variant in self.variants)
-        record = KernelRecord(self.name, nodes, not reason, source, self._seconds, cached, reason)
+        source = "\n\n".join(variant.source for variant in variants)
+        cached = bool(variants) and all(variant.code.cached for variant in variants)
+        record = KernelRecord(self.name, nodes, native, source, self._seconds, cached, reason)
         chosen, timings = self._history.chosen, self._history.timings
         self._host.report(replace(record, timings=timings, chosen=chosen, reproducer=reproducer))
 

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import time
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from tracelab.backend.layout import Specification
-from tracelab.backend.machine.code import compile_module, lock
+from tracelab.backend.machine.budget import Budget
+from tracelab.backend.machine.code import compile_module, expect_module, lock
+from tracelab.backend.machine.interrupts import imported
 from tracelab.backend.recipe import Exit
 from tracelab.backend.summary import ENTRY, Stored
 from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import UNDEFINED, Block, SideExit
+from tracelab.settings import config
+
+_BUILDING = "tracelab.backend.building"
 
 
 class Outcome(NamedTuple):
@@ -38,11 +42,11 @@ class Variant:
     ) -> None:
         start = time.perf_counter()
         self.specification = layouts, numbers, tuning = specification
+        budget = Budget(config.compile_time_limit)
 
         @functools.cache
         def build() -> Any:
-            building = importlib.import_module("tracelab.backend.building")
-            return building.Build(body, specification, written)
+            return imported(_BUILDING).Build(body, specification, written)
 
         # Of the numbers, only ints steer the lowering.
         hints = {place: number for place, number in numbers.items() if type(number) is int}
@@ -50,11 +54,13 @@ class Variant:
         stored = Stored(body, *facts) if use_disk_cache else None
         with lock:
             if not (summary := stored and stored.read()):
-                summary = build().summary(name)
+                expect_module()
+                imported(_BUILDING)  # That is not this kernel's time.
+                summary = budget.spend(lambda: build().summary(name))
                 if stored:
                     stored.write(summary)
             self.key, self.source = summary.key, summary.source
-            self.code = compile_module(lambda: build().module(), self.key, use_disk_cache)
+            self.code = compile_module(lambda: build().module(), self.key, use_disk_cache, budget)
         handler = functools.partial(_outcome, summary.exits)
         self.callouts = [call.node for call in summary.calls]
         calls = tuple(call.function() for call in summary.calls)

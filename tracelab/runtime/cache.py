@@ -13,7 +13,7 @@ from time import perf_counter
 from types import CodeType, FunctionType
 from typing import Any
 
-from tracelab import collector
+from tracelab import backend, collector
 from tracelab.breaks import Unsupported
 from tracelab.errors import InternalError, RecompileLimitError, TracelabError
 from tracelab.graph.describe import describe
@@ -261,6 +261,7 @@ class Cache:
         unit = self.unit
         many = len(self.entries) >= _MANY_ENTRIES
         context = unit.options, self.history, unit.home, handled, many, unit.endless
+        backend.expect_graph(function.__code__, unit.options)
         with collector.paused():
             found = capture(Request(function, arguments, *context), trace)
             describe_capture(found, trace)

@@ -5,8 +5,9 @@ Nothing is imported here, so that the disk cache can be managed without loading 
 
 from __future__ import annotations
 
-import importlib
 from typing import TYPE_CHECKING, Any
+
+from tracelab.backend.machine.interrupts import imported
 
 if TYPE_CHECKING:
     from tracelab.backend.machine.code import (
@@ -22,5 +23,5 @@ __all__ = ["Code", "compile_module", "export_code", "forget_code", "import_code"
 
 def __getattr__(name: str) -> Any:
     if name in __all__:
-        return getattr(importlib.import_module(f"{__name__}.code"), name)
+        return getattr(imported(f"{__name__}.code"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

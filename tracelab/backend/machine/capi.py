@@ -173,11 +173,6 @@ def clear_error(builder: ir.IRBuilder) -> None:
     call(builder, "PyErr_Clear", VOID)
 
 
-def no_memory(builder: ir.IRBuilder) -> ir.Value:
-    """Raise MemoryError, and give NULL."""
-    return call(builder, "PyErr_NoMemory", PTR)
-
-
 def release_gil(builder: ir.IRBuilder) -> ir.Value:
     return call(builder, "PyEval_SaveThread", PTR)
 

@@ -18,13 +18,15 @@ from typing import Any, TypeAlias
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from tracelab.backend.machine import compiler, disk, host, symbols
+from tracelab.backend.machine import disk, host, process, symbols
+from tracelab.backend.machine.budget import Budget
+from tracelab.backend.machine.interrupts import uninterrupted
 from tracelab.errors import PackageError
 from tracelab.timeline.activity import compiling
 
 Source: TypeAlias = ir.Module | str
 
-# Held for all compiling. Neither LLVM's objects nor the table of expressions are thread-safe, and a
+# Held for all compiling. Neither the linker nor the table of expressions is thread-safe, and a
 # child must not inherit either half changed.
 lock = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -68,17 +70,13 @@ class Code:
         self.needs: set[Code] = set()
 
         image, exports, imports, _ = self._unpacked()
-        library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-        _linking.append(self)
+        depth = len(_linking)
         try:
-            for name in imports:
-                if (address := symbols.resolve(name, use_disk_cache)) is not None:
-                    library.import_symbol(name, address)
+            _linking.append(self)
+            addresses = {name: symbols.resolve(name, use_disk_cache) for name in imports}
         finally:
-            _linking.pop()
-        for name in exports:
-            library.export_symbol(name)
-        self._library = library.link(_linker(), f"tracelab{next(_library_numbers)}")
+            del _linking[depth:]
+        self._library = uninterrupted(lambda: _link(image, exports, addresses))
 
     def address(self, name: str) -> int:
         return int(self._library[name])
@@ -91,12 +89,7 @@ class Code:
         return function
 
     def assembly(self) -> str:
-        with lock:
-            return compiler.assembly(self._unpacked()[-1])
-
-    def optimised_ir(self) -> str:
-        with lock:
-            return str(compiler.optimise(self._unpacked()[-1]))
+        return str(process.submit("assembly", self._unpacked()[-1]).result())
 
     def _unpacked(self) -> tuple[bytes, list[str], list[str], str]:
         image, exports, imports, text = marshal.loads(zlib.decompress(self.entry))
@@ -104,9 +97,15 @@ class Code:
 
 
 def compile_module(
-    source: Source | Callable[[], Source], key: str, use_disk_cache: bool = True
+    source: Source | Callable[[], Source],
+    key: str,
+    use_disk_cache: bool = True,
+    budget: Budget | None = None,
 ) -> Code:
-    """The code for `key`, which must determine the module. `source` is only built on a miss."""
+    """The code for `key`, which must determine the module. `source` is only built on a miss.
+
+    A module whose size does not depend on the user's program needs no `budget`.
+    """
     disk_key = f"{host.fingerprint()} {key}"
     with lock:
         code = _loaded.get(key)
@@ -119,16 +118,28 @@ def compile_module(
         cached = entry is not None
         if entry is None:
             with compiling("compiling a kernel"):
-                text = str(source() if callable(source) else source)
-                entry = zlib.compress(marshal.dumps((*compiler.object_code(text), text)), 1)
-        code = _loaded[key] = Code(key, entry, cached, use_disk_cache)
+                entry = _compile(source, budget or Budget())
+        code = Code(key, entry, cached, use_disk_cache)
         _alive.add(code)
+        _loaded[key] = code
         if len(_loaded) > _MOST_LOADED:
             del _loaded[next(iter(_loaded))]
         if use_disk_cache and not cached:
             disk.write(disk_key, entry)
         code.seconds = time.perf_counter() - start
         return code
+
+
+def _compile(source: Source | Callable[[], Source], budget: Budget) -> bytes:
+    process.start()
+    text = budget.spend(lambda: str(source() if callable(source) else source))
+    return zlib.compress(marshal.dumps((*process.object_code(text, budget), text)), 1)
+
+
+def expect_module() -> None:
+    """A module is about to be built. Unless a package may hold its code, it will need LLVM."""
+    if not _imported:
+        process.start()
 
 
 def shared_module(build: Callable[[], Source], key: str, use_disk_cache: bool) -> Code:
@@ -183,6 +194,16 @@ def _ensure_stored(code: Code) -> None:
         disk_key = f"{host.fingerprint()} {module.key}"
         if not disk.touch(disk_key):
             disk.write(disk_key, module.entry)
+
+
+def _link(image: bytes, exports: list[str], addresses: dict[str, int | None]) -> Any:
+    library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+    for name, address in addresses.items():
+        if address is not None:
+            library.import_symbol(name, address)
+    for name in exports:
+        library.export_symbol(name)
+    return library.link(_linker(), f"tracelab{next(_library_numbers)}")
 
 
 @functools.cache

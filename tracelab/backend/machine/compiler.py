@@ -1,28 +1,33 @@
-"""Optimises LLVM IR and turns it into object code, with numba's code generator."""
+"""Optimises LLVM IR and turns it into object code, with numba's code generator.
+
+It runs in the compiler process, which loads it by its path, so it imports nothing of tracelab's.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 import importlib
-import signal
-import threading
+import sys
 import warnings
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import llvmlite.binding as llvm
 
-from tracelab.backend.machine import host
+
+def answer(product: str, text: str) -> tuple[str, Any]:
+    """An error's text, or the product. An exception's frames would keep LLVM's objects alive, for
+    the cycle collector to free in an order that crashes.
+    """
+    try:
+        return "", {"object_code": object_code, "assembly": assembly}[product](text)
+    except Exception as error:
+        return f"{type(error).__name__}: {error}", None
 
 
-class ObjectCode(NamedTuple):
-    image: bytes
-    exports: list[str]
-    imports: list[str]
-
-
-def object_code(text: str) -> ObjectCode:
+def object_code(text: str) -> tuple[bytes, list[str], list[str]]:
+    """The image, and the names that it exports and imports."""
     module = optimise(text)
     exports, imports = [], []
     for symbol in (*module.functions, *module.global_variables):
@@ -32,11 +37,11 @@ def object_code(text: str) -> ObjectCode:
             imports.append(symbol.name)
         elif symbol.linkage == llvm.Linkage.external:
             exports.append(symbol.name)
-    return ObjectCode(_generator()._tm.emit_object(module), exports, imports)
+    return generator()._tm.emit_object(module), exports, imports
 
 
 def assembly(text: str) -> str:
-    return str(_generator()._tm.emit_assembly(optimise(text)))
+    return str(generator()._tm.emit_assembly(optimise(text)))
 
 
 def optimise(text: str) -> llvm.ModuleRef:
@@ -49,13 +54,12 @@ def optimise(text: str) -> llvm.ModuleRef:
 
 
 def _run_passes(text: str, slp: bool) -> llvm.ModuleRef:
-    generator = _generator()
     # A context of its own, so that the module's types and constants are freed with it.
     module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple = host.TRIPLE
-    module.data_layout = generator._data_layout
+    module.triple = llvm.get_process_triple()
+    module.data_layout = generator()._data_layout
     module.verify()
-    passes = generator._pass_builder(opt=3, loop_vectorize=True, slp_vectorize=slp)
+    passes = generator()._pass_builder(opt=3, loop_vectorize=True, slp_vectorize=slp)
     manager = passes.getModulePassManager()
     try:
         with _loads_not_carried():
@@ -80,37 +84,19 @@ def _loads_not_carried() -> Iterator[None]:
 
 
 @functools.cache
-def _generator() -> Any:
-    with _interrupts_deferred(), _warnings_untouched():
+def generator() -> Any:
+    with _warnings_untouched():
         base = importlib.import_module("numba.core.codegen").JITCPUCodegen
 
     def customise(self: Any, options: dict[str, Any]) -> None:
         base._customize_tm_options(self, options)
         options["opt"] = 3
-        if not host.IS_WINDOWS:
+        if sys.platform != "win32":
             # numba's large code model spends a register on the address of each constant.
             options.update(reloc="pic", codemodel="small", jit=False)
 
     llvm.initialize_native_asmparser()
-    generator = type("Generator", (base,), {"_customize_tm_options": customise})
-    return generator("tracelab")
-
-
-@contextlib.contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    """An import that Ctrl-C cuts short leaves numba unusable for the rest of the process."""
-    previous = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(previous):
-        yield
-        return
-    arrived: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *details: arrived.append(details))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
-        if arrived:
-            previous(*arrived[0])
+    return type("Generator", (base,), {"_customize_tm_options": customise})("tracelab")
 
 
 @contextlib.contextmanager

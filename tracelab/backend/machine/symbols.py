@@ -13,6 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.backend.machine.interrupts import imported
+
 # Given the rest of a name and whether the disk cache may be used, it finds the address.
 Resolver = Callable[[str, bool], int]
 
@@ -50,7 +52,7 @@ def resolve(name: str, use_disk_cache: bool) -> int | None:
     if not dot:
         return exported(ctypes.pythonapi, name) if name.startswith("Py") else None
     if family not in _resolvers:
-        importlib.import_module(_PROVIDERS[family])
+        imported(_PROVIDERS[family])
     return _resolvers[family](rest, use_disk_cache)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.backend.machine.process import CompilerError
 from tracelab.backend.routines import counting, filtering, searching
 from tracelab.backend.routines.writing import Caller, DeclinedError
 from tracelab.settings import Options
@@ -40,7 +41,7 @@ def stand_in(
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             return routine(caller, *args, **kwargs)
-        except DeclinedError:
+        except (DeclinedError, CompilerError):
             pass
         return function(*args, **kwargs)
 

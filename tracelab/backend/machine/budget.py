@@ -1,0 +1,69 @@
+"""The time limit on compiling one kernel."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import ctypes
+import math
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_GLANCE_SECONDS = 0.05
+_raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(
+    ("PyThreadState_SetAsyncExc", ctypes.pythonapi)
+)
+
+
+class TimeLimitError(Exception):
+    def __init__(self, limit: float) -> None:
+        super().__init__(f"compiling it took longer than compile_time_limit ({limit:g} s)")
+
+
+class _Overtime(BaseException):
+    """No `except Exception` in the work may stop it."""
+
+
+class Budget:
+    """Seconds of processor time, so that a busy machine does not change what is compiled."""
+
+    def __init__(self, limit: float = math.inf) -> None:
+        self.limit = self.left = limit
+
+    def spend(self, work: Callable[[], T]) -> T:
+        """Do work in Python that can be abandoned at any point, as after Ctrl-C.
+
+        A watchdog thread ends it, so that no pass has to look at a clock.
+        """
+        if self.left == math.inf:
+            return work()
+        thread, began, used = _thread.get_ident(), time.monotonic(), time.process_time()
+        working, watching = _thread.allocate_lock(), _thread.allocate_lock()
+
+        def spent() -> float:
+            # The process's time includes that of other threads.
+            return min(time.monotonic() - began, time.process_time() - used)
+
+        def watch() -> None:
+            with watching:
+                while not working.acquire(timeout=_GLANCE_SECONDS):
+                    if spent() > self.left and working.locked():
+                        _raise_in_thread(thread, _Overtime)
+
+        with contextlib.suppress(_Overtime):
+            try:
+                # No exception can come between the end of this block and the lock's release.
+                with working:
+                    with contextlib.suppress(RuntimeError):  # There are no threads to be had.
+                        _thread.start_new_thread(watch, ())
+                    result = work()
+            finally:
+                # If the watchdog is just striking, the exception arrives here.
+                with watching:
+                    self.left -= spent()
+            if self.left > 0:
+                return result
+        raise TimeLimitError(self.limit)
