@@ -9,7 +9,7 @@ import llvmlite.binding as llvm
 
 import tracelab
 from tracelab.backend import compile_graph, kernel, thresholds
-from tracelab.backend.machine import code, compiler, host
+from tracelab.backend.machine import code, compiler, host, process
 from tracelab.backend.summary import ENTRY
 from tracelab.settings import Options
 
@@ -66,21 +66,21 @@ def lowered(names):
 
 def unoptimised():
     """LLVM emits kernels as they are, which is about twenty times as fast as optimising them."""
-    shipped = compiler.object_code
+    shipped = process.object_code
 
-    def object_code(text):
+    def object_code(text, budget):
         if f'@"{ENTRY}"(' not in text:
-            return shipped(text)  # A module that kernels share.
+            return shipped(text, budget)  # A module that kernels share.
         module = llvm.parse_assembly(text, llvm.create_context())
         module.triple, module.data_layout = host.TRIPLE, str(_machine().target_data)
         module.verify()
         with (
             mock.patch.object(compiler, "optimise", lambda _: module),
-            mock.patch.object(compiler, "_generator", lambda: mock.Mock(_tm=_machine())),
+            mock.patch.object(compiler, "generator", lambda: mock.Mock(_tm=_machine())),
         ):
-            return shipped(text)
+            return compiler.object_code(text)
 
-    return mock.patch.object(compiler, "object_code", object_code)
+    return mock.patch.object(process, "object_code", object_code)
 
 
 @functools.cache
