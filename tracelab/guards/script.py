@@ -64,7 +64,12 @@ class Loader:
         if type(part) is not Source:
             return self.constants.name(part)
         if part.name not in self.loads:
-            self.loads[part.name] = part.template.format(*map(self.name, part.parts))
+            names = list(map(self.name, part.parts))
+            if " is " in part.template:  # The compiler warns of `is` with a literal.
+                names = [
+                    f"int({name})" if name.strip("(-)").isdecimal() else name for name in names
+                ]
+            self.loads[part.name] = part.template.format(*names)
         return part.name
 
     def lines(self, skip: Iterable[str] = ()) -> list[str]:
