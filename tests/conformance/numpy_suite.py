@@ -35,7 +35,7 @@ LISTED = {}
 
 
 def run(item):
-    """The verdict on one test, and either why it failed or the classes of its warnings."""
+    """The verdict on one test, and either why it failed or a warning of each class."""
     silence()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
@@ -43,7 +43,7 @@ def run(item):
         reports = runtestprotocol(item, log=False)
     if not all(report.passed for report in reports):
         return "failed", "".join(report.longreprtext for report in reports)
-    return "passed", sorted({each.category.__name__ for each in caught})
+    return "passed", {each.category.__name__: str(each.message) for each in caught}
 
 
 def run_compiled(item, warns, backend):
@@ -53,7 +53,10 @@ def run_compiled(item, warns, backend):
         verdict, detail = run(item)
     item.obj = None
     if verdict == "passed":
-        verdict, detail = "same" if detail == warns else "warned", f"{detail}, not {warns}"
+        verdict, detail = (
+            "same" if detail.keys() == warns.keys() else "warned",
+            f"{detail}, not {warns}",
+        )
     # A test that expects an exception may have swallowed an internal error.
     for trace in session.traces:
         if trace.failure and trace.failure.internal:
@@ -90,8 +93,8 @@ class Suite:
         for item, (verdict, detail, *captured) in zip(jobs, outcomes, strict=True):
             graph, kernel = captured or (False, False)
             listed = verdict in ("failed", "warned") and LISTED.get(item.getmodpath().split("[")[0])
-            counts.update(tests=1, same=verdict == "same", listed=bool(listed))
-            counts.update(graph=graph, kernel=kernel)
+            counts.update(tests=1, same=int(verdict == "same"), listed=int(bool(listed)))
+            counts.update(graph=int(graph), kernel=int(kernel))
             if verdict != "same":
                 heading = f"{item.nodeid}: {verdict}" + (f" (listed: {listed})" if listed else "")
                 print(heading, *[detail] * self.verbose, sep="\n", flush=True)
@@ -115,7 +118,17 @@ def main():
     tracelab.config.suppress_errors = False
     suite = Suite(options.backend, options.verbose)
     # Plain asserts, so that the code under test is NumPy's and not pytest's rewriting of it.
-    flags = ["-qq", "-s", "--assert=plain", "--tb=short", "-p", "no:cacheprovider", "-k", options.k]
+    flags = [
+        "-qq",
+        "-s",
+        "--disable-warnings",
+        "--assert=plain",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        options.k,
+    ]
     tests = [str(NUMPY / test) for test in options.tests]
     status = pytest.main([*flags, "-c", "/dev/null", f"--rootdir={NUMPY}", *tests], [suite])
     counts = suite.counts
