@@ -115,9 +115,11 @@ def is_removable(node: Node) -> bool:
     """Whether a node without blocks can be left out unnoticed, if its results are unused."""
     op, args = node.op, node.args
     if op is Op.UFUNC:
+        # Ordering a complex NaN warns, and a Python int may be too large for NumPy.
         return (
             node.attrs["ufunc"] in _SILENT
-            and all(isinstance(arg, Value) for arg in args)
+            and all(isinstance(arg, Value) and _class_of(arg) is not int for arg in args)
+            and node.attrs["loop"][0].kind != "c"
             and len({arg.type for arg in args}) == 1
         )
     if op is Op.CALL:

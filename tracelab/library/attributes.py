@@ -34,7 +34,8 @@ from tracelab.library.table import Kind, allow, rule
 def _part(builder: Builder, function: Callable[..., Any], x: Operand) -> Operand:
     if is_scalar(x):
         return python(builder, function, x)
-    array = primitives.as_numeric_array(builder, x)
+    array = primitives.as_array(builder, x)
+    require(is_numeric(array))
     if function is np.real and dtype_of(array).kind != "c":
         return array
     type_ = ArrayType(function(np.empty(0, dtype_of(array))).dtype, shape_of(array))

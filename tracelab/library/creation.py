@@ -18,6 +18,7 @@ from tracelab.library.operands import (
     Operand,
     class_of,
     dtype_of,
+    has_dtype,
     is_array,
     is_numeric,
     is_scalar,
@@ -37,11 +38,11 @@ from tracelab.library.shapes import (
     check,
     extents,
     flag,
-    known,
     lengths_of,
     minus,
 )
 from tracelab.library.table import Kind, rule
+from tracelab.library.terms import strong
 
 _ORDERS = ("C", "F", "K", "A")
 
@@ -59,6 +60,7 @@ def _register_filled(name: str, fill: int | None) -> None:
     def filled_like(
         builder: Builder,
         a: Operand,
+        /,
         dtype: Operand = None,
         order: Operand = "K",
         *,
@@ -146,13 +148,14 @@ def array(
         return primitives.as_array(builder, object, dtype)
     if copy is None and (dtype is None or dtype_of(object) == dtype):
         require(order == "K" or is_contiguous(object, order))
+        require(dtype is None or has_dtype(object, dtype))  # Otherwise it gives a view.
         return object
     return primitives.cast(builder, object, dtype_of(object) if dtype is None else dtype, order)
 
 
 @rule("numpy.asarray", "numpy.asanyarray")
 def asarray(builder: Builder, a: Operand, dtype: Operand = None, order: Operand = None) -> Operand:
-    return array(builder, a, dtype, copy=None, order=order or "K")
+    return array(builder, a, dtype, copy=None, order="K" if order is None else order)
 
 
 @rule("numpy.ascontiguousarray")
@@ -184,6 +187,7 @@ def copy_function(builder: Builder, a: Operand, order: Operand = "K") -> Operand
 
 @rule("ndarray.copy")
 def copy_method(builder: Builder, a: Operand, /, order: Operand = "C") -> Operand:
+    require(order in _ORDERS)
     return array(builder, a, order=order) if is_array(a) else a
 
 
@@ -197,16 +201,26 @@ def shallow_copy(builder: Builder, a: Operand, /) -> Operand:
     return deep_copy(builder, a, None)
 
 
-@rule("ndarray.astype", "numpy.astype")
+@rule("ndarray.astype")
 def astype(
     builder: Builder, a: Operand, /, dtype: Operand, order: Operand = "K", *, copy: Operand = True
 ) -> Operand:
     dtype = numeric_dtype(dtype)
+    copies = flag(builder, copy)
+    require(order in _ORDERS)
     if is_array(a):
-        return array(builder, a, dtype, copy=True if known(builder, copy) else None, order=order)
+        return array(builder, a, dtype, copy=copies or None, order=order)
     # Unlike the scalar classes, `astype` wraps around and converts NaN.
     vector = primitives.as_array(builder, [a])
     return primitives.load(builder, primitives.cast(builder, vector, dtype), 0)
+
+
+@rule("numpy.astype")
+def astype_function(
+    builder: Builder, x: Operand, dtype: Operand, /, *, copy: Operand = True
+) -> Operand:
+    require(is_array(x) or issubclass(class_of(x), np.generic))
+    return astype(builder, x, dtype, copy=copy)
 
 
 @rule("numpy.arange", kind=Kind.DATA)
@@ -262,7 +276,9 @@ def linspace(
     closed = flag(builder, endpoint)
     steps = minus(builder, length, int(closed))
     assume(builder, operator.gt, steps, 0)
-    start, stop = (primitives.cast(builder, end, double) for end in (start, stop))
+    # An int that is too large for a word fails here, where NumPy would take it for an object.
+    ends = [strong(builder, end) for end in (start, stop)]
+    start, stop = (primitives.cast(builder, end, double) for end in ends)
     span = ufunc(builder, np.subtract, stop, start)
     step = ufunc(builder, np.divide, span, steps)
     # NumPy takes another way when the step underflows.
@@ -285,8 +301,9 @@ def _diagonal_mask(
         if isinstance(length, int) or length.node is None or length.node.op is not Op.DIM:
             assume(builder, operator.ge, length, 0)
     row = axis_range(builder, lengths[0], 0, 2)
-    if k != 0:
-        row = ufunc(builder, np.add, row, as_length(builder, k))
+    require(dtype_of(k).kind == "i")
+    if (offset := as_length(builder, k)) != 0:
+        row = ufunc(builder, np.add, row, offset)
     return ufunc(builder, comparison, row, axis_range(builder, lengths[1], 1, 2))
 
 
@@ -337,7 +354,7 @@ def diag(builder: Builder, v: Operand) -> Value:
 
 
 @rule("numpy.diagonal", "ndarray.diagonal", "numpy.linalg.diagonal")
-def diagonal(builder: Builder, a: Operand) -> Value:
+def diagonal(builder: Builder, a: Operand, /) -> Value:
     """A read-only view, which no core operation can express."""
     require(is_array(a) and ndim_of(a) == 2)
     rows, columns = shape_of(a)

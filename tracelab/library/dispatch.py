@@ -156,6 +156,8 @@ def _involves_pandas(entry: Entry | None, objects: list[Value]) -> bool:
 def _call_ufunc(
     builder: Builder, function: np.ufunc, args: Sequence[Operand], kwargs: dict[str, Operand]
 ) -> Operand:
+    if any(arg is ... for arg in args):
+        raise WillRaise
     if len(args) > function.nin and "out" not in kwargs:
         args, kwargs = args[: function.nin], {**kwargs, "out": tuple(args[function.nin :])}
     out = kwargs.get("out")

@@ -152,7 +152,10 @@ def isclose(
 
 
 def _assume_finite(builder: Builder, number: Operand) -> None:
-    check(builder, python(builder, math.isfinite, number))
+    if class_of(number) is int:  # NumPy's test refuses one that is too large for a word.
+        check(builder, python(builder, operator.lt, python(builder, abs, number), 2**63 - 1))
+    else:
+        check(builder, python(builder, math.isfinite, number))
 
 
 @rule("numpy.allclose", folds=True)
@@ -172,6 +175,8 @@ def nan_to_num(
     posinf: Operand = None,
     neginf: Operand = None,
 ) -> Operand:
+    target = x if is_array(x) and not flag(builder, copy) else None
+    require(target or flag(builder, copy))
     x = strong(builder, x)
     dtype = dtype_of(x)
     require(dtype.char in "fd" and dtype.isnative)
@@ -182,8 +187,8 @@ def nan_to_num(
     result = x
     for test, fill in zip([primitives.is_nan(builder, x), *tests], fills, strict=True):
         result = primitives.where(builder, test, fill, result)
-    if is_array(x) and not flag(builder, copy):
-        result = write_result(builder, x, result)
+    if target is not None:
+        result = write_result(builder, target, result)
     return scalar_if_0d(builder, result)
 
 
@@ -206,6 +211,7 @@ def trapezoid(
 ) -> Operand:
     require(is_array(y) and dtype_of(y).char in "dD" and not is_sequence(dx))
     chosen = one_axis(builder, axis, ndim_of(y))
+    require(dtype_of(dx if x is None else x).kind in "iuf")
     if x is not None:
         require(is_array(x) and ndim_of(x) == 1 and chosen == ndim_of(y) - 1)
         dx = ufunc(builder, np.subtract, *neighbours(builder, x, 0))

@@ -101,6 +101,7 @@ def indices(builder: Builder, dimensions: Operand, dtype: Operand = int) -> Valu
     for length in lengths:
         assume(builder, operator.ge, length, 0)
     vectors = [primitives.arange(builder, 0, length) for length in lengths]
+    require(numeric_dtype(dtype).kind != "b")
     return _dense(builder, vectors, numeric_dtype(dtype))
 
 

@@ -33,7 +33,7 @@ from tracelab.library.operands import (
     shape_of,
 )
 from tracelab.library.primitives import ALL, LOOK_BACK
-from tracelab.library.shapes import as_length, broadcast, known, lengths_of, matching, one_axis
+from tracelab.library.shapes import as_length, broadcast, flag, lengths_of, matching, one_axis
 from tracelab.library.table import Kind, rule
 
 Index = tuple[Operand, ...]
@@ -255,7 +255,7 @@ def copyto(builder: Builder, dst: Operand, src: Operand) -> None:
 
 @rule("numpy.fill_diagonal", kind=Kind.EFFECT)
 def fill_diagonal(builder: Builder, a: Operand, val: Operand, wrap: Operand = False) -> None:
-    require(is_array(a) and ndim_of(a) == 2 and is_scalar(val) and not known(builder, wrap))
+    require(is_array(a) and ndim_of(a) == 2 and is_scalar(val) and not flag(builder, wrap))
     require(is_numeric(a) and (dtype_of(a).kind in "fc" or (is_static(val) and val in (0, 1))))
     setitem(builder, a, _diagonal_index(builder, a), val)
 

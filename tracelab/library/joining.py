@@ -150,18 +150,18 @@ def pad(
     array: Operand,
     pad_width: Operand,
     mode: Operand = "constant",
-    *,
-    constant_values: Operand = None,
+    **options: Operand,
 ) -> Value:
     source = as_numeric_array(builder, array)
     require(ndim_of(source) and dtype_of(source).isnative)
     widths = _widths(builder, pad_width, ndim_of(source))
     lengths = lengths_of(builder, source)
+    require(type(mode) is str and options.keys() <= {"constant_values"})
     if mode == "constant":
-        fill = _padding_value(constant_values, source)
+        fill = _padding_value(options["constant_values"], source) if options else 0
     else:
         fill = None
-        require(mode in _MARGINS and constant_values is None and is_static(widths))
+        require(mode in _MARGINS and not options and is_static(widths))
         for length, pair in zip(lengths, widths, strict=True):
             # Wider margins repeat the pattern.
             assume(builder, operator.gt, length, 0 if mode == "edge" else max(pair))  # type: ignore[type-var]
@@ -213,8 +213,6 @@ def _widths(builder: Builder, pad_width: Operand, ndim: int) -> list[tuple[Lengt
 
 
 def _padding_value(constant: Operand, source: Value) -> Operand:
-    if constant is None:
-        return 0
     require(is_scalar(constant))
     if is_static(constant):
         return fold(dtype_of(source).type, constant)

@@ -185,8 +185,13 @@ def numeric_dtype(spec: Operand) -> DType:
         dtype: DType = np.dtype(spec)
     except (TypeError, ValueError):
         raise WillRaise from None
-    require(dtype.kind in "biufc" and dtype.isnative)
+    require(dtype.kind in "biufc" and dtype.isnative and dtype.metadata is None)
     return dtype
+
+
+def has_dtype(operand: Operand, dtype: DType) -> bool:
+    """`long` and `longlong` compare equal, yet their scalars have different classes."""
+    return dtype_of(operand) == dtype and dtype_of(operand).char == dtype.char
 
 
 def promote(*operands: Operand) -> DType:

@@ -24,6 +24,7 @@ from tracelab.library.operands import (
     WillRaise,
     class_of,
     dtype_of,
+    has_dtype,
     is_array,
     is_numeric,
     is_scalar,
@@ -75,8 +76,11 @@ def ufunc(
     if dtype is None and Value not in map(type, inputs):
         with contextlib.suppress(Decline):
             return fold(written or function, *inputs)
-    loop = _loop(function, tuple(map(_promotion_key, inputs)), dtype)
+    wanted = None if dtype is None else dtype.char
+    loop = _loop(function, tuple(map(_promotion_key, inputs)), wanted)
     if dtype is not None:
+        # By itself, a Python int is no weak operand: a large one is an object.
+        require(set(map(class_of, inputs)) != {int})
         inputs = [_to_loop(builder, item, kind) for item, kind in zip(inputs, loop, strict=False)]
         require(_loop(function, tuple(map(_promotion_key, inputs)), None) == loop)
     if function in COMPARISONS:
@@ -98,18 +102,18 @@ def _promotion_key(operand: Operand) -> str | type:
 
 
 @functools.cache
-def _loop(function: np.ufunc, keys: tuple[Any, ...], dtype: DType | None) -> tuple[DType, ...]:
+def _loop(function: np.ufunc, keys: tuple[Any, ...], result: str | None) -> tuple[DType, ...]:
     dtypes = (*(np.dtype(key) if type(key) is str else key for key in keys), None)
     try:
-        if dtype is None:
+        if result is None:
             return function.resolve_dtypes(dtypes)
-        return function.resolve_dtypes(dtypes, signature=(*[None] * len(keys), dtype))
+        return function.resolve_dtypes(dtypes, signature=(*[None] * len(keys), np.dtype(result)))
     except TypeError:
         raise WillRaise from None
 
 
 def _to_loop(builder: Builder, operand: Operand, dtype: DType) -> Operand:
-    same = class_of(operand) not in (int, float, complex) and dtype_of(operand) == dtype
+    same = class_of(operand) not in (int, float, complex) and has_dtype(operand, dtype)
     return operand if same else cast(builder, operand, dtype)
 
 
@@ -147,7 +151,7 @@ def cast(builder: Builder, operand: Operand, dtype: DType, order: str = "K") -> 
 
 def as_dtype(builder: Builder, operand: Operand, dtype: DType) -> Operand:
     """Like `cast`, but an array that has the dtype already is not copied."""
-    if is_array(operand) and dtype_of(operand) == dtype:
+    if is_array(operand) and has_dtype(operand, dtype):
         return operand
     return cast(builder, operand, dtype)
 
@@ -201,6 +205,8 @@ def as_array(builder: Builder, operand: Operand, dtype: DType | None = None) -> 
         return arange(builder, operand.start, operand.stop, operand.step)
     shape = _nested_shape(operand)
     items = list(leaves(operand))
+    # A conversion to a given dtype can raise or warn.
+    is_safe = dtype is None and is_static(operand)
     if dtype is None:
         dtype = _discovered_dtype(items)
     require(not any(type(i) is not range and drops_imaginary(i, dtype) for i in items))
@@ -212,7 +218,7 @@ def as_array(builder: Builder, operand: Operand, dtype: DType | None = None) -> 
         return concatenate(builder, rows, 0)
     if len(items) == len(operand) <= _MOST_STORES and all(map(is_array, items)):
         return _stacked(builder, items, dtype)
-    return library_call(builder, np.array, (operand, dtype), type_, removable=is_static(operand))
+    return library_call(builder, np.array, (operand, dtype), type_, removable=is_safe)
 
 
 def _stacked(builder: Builder, arrays: Sequence[Value], dtype: DType) -> Value:
@@ -282,6 +288,7 @@ def slice_extent(builder: Builder, dim: Dim, part: slice) -> Dim:
     if part.step == 0:
         raise WillRaise
     if type(dim) is int and is_static(part):
+        require(dim < 2**63)
         return len(range(dim)[part])
     if bounds in ((None, None, None), (0, None, None), (None, None, 1), (None, None, -1)):
         return dim

@@ -117,7 +117,8 @@ def _component(builder: Builder, array: Value, i: int) -> Value:
 def tensordot(builder: Builder, a: Operand, b: Operand, axes: Operand = 2) -> Value:
     a, b = as_numeric_array(builder, a), as_numeric_array(builder, b)
     if is_integer(axes):
-        number = known(builder, axes)
+        number = int(known(builder, axes))
+        require(abs(number) <= ndim_of(a))
         axes = (range(-number, 0), range(number))
     require(is_sequence(axes) and len(axes) == 2)
     summed_a, summed_b = (

@@ -38,6 +38,8 @@ from tracelab.library.shapes import (
 from tracelab.library.table import Kind, rule
 
 _BACKWARDS = slice(None, None, -1)
+# Each piece of a split is a value of the graph.
+_MOST_PIECES = 1 << 16
 
 
 def _axes(builder: Builder, axes: Operand, ndim: int) -> tuple[int, ...]:
@@ -93,13 +95,18 @@ def transpose_method(builder: Builder, a: Operand, /, *axes: Operand) -> Value:
     return transpose(builder, a, axes[0] if len(axes) == 1 else axes or None)
 
 
-@rule("numpy.swapaxes", "ndarray.swapaxes")
+@rule("numpy.swapaxes")
 def swapaxes(builder: Builder, a: Operand, axis1: Operand, axis2: Operand) -> Value:
     array = as_array(builder, a)
     order = list(range(ndim_of(array)))
     i, j = (one_axis(builder, axis, len(order)) for axis in (axis1, axis2))
     order[i], order[j] = j, i
     return primitives.transpose(builder, array, order)
+
+
+@rule("ndarray.swapaxes")
+def swapaxes_method(builder: Builder, a: Operand, axis1: Operand, axis2: Operand, /) -> Value:
+    return swapaxes(builder, a, axis1, axis2)
 
 
 @rule("numpy.moveaxis")
@@ -115,7 +122,7 @@ def moveaxis(builder: Builder, a: Operand, source: Operand, destination: Operand
 
 @rule("numpy.expand_dims")
 def expand_dims(builder: Builder, a: Operand, axis: Operand) -> Value:
-    require(axis is not None)
+    require(axis is not None and type(axis) is not range)
     array = as_array(builder, a)
     ndim = ndim_of(array) + (len(axis) if is_sequence(axis) else 1)
     new = _axes(builder, axis, ndim)
@@ -210,7 +217,7 @@ def _split(
         return _pieces(builder, ary, chosen, [0, *as_lengths(builder, where), None])
     if is_integer(where):
         number = int(known(builder, as_length(builder, where)))
-        require(number > 0)
+        require(0 < number <= _MOST_PIECES)
         if type(length) is int:
             each, extra = divmod(length, number)
             require(function is np.array_split or not extra)
@@ -228,22 +235,25 @@ def _pieces(builder: Builder, array: Value, axis: int, ends: Sequence[Operand]) 
     return [view(builder, array, *along(axis, slice(*pair))) for pair in itertools.pairwise(ends)]
 
 
-def _register_split(name: str, default_axis: int = 0) -> None:
+def _register_split(name: str) -> None:
     @rule(f"numpy.{name}", kind=Kind.DATA)
     def split(
-        builder: Builder, ary: Operand, indices_or_sections: Operand, axis: Operand = None
+        builder: Builder, ary: Operand, indices_or_sections: Operand, axis: Operand = 0
     ) -> list[Value]:
-        require(is_array(ary) and (name in ("split", "array_split") or ndim_of(ary) > 1))
-        function = np.array_split if name == "array_split" else np.split
-        return _split(
-            builder, function, ary, indices_or_sections, default_axis if axis is None else axis
-        )
+        return _split(builder, getattr(np, name), ary, indices_or_sections, axis)
+
+
+def _register_split_along(name: str, axis: int) -> None:
+    @rule(f"numpy.{name}", kind=Kind.DATA)
+    def split(builder: Builder, ary: Operand, indices_or_sections: Operand) -> list[Value]:
+        require(ndim_of(ary) > 1)
+        return _split(builder, np.split, ary, indices_or_sections, axis)
 
 
 _register_split("split")
 _register_split("array_split")
-_register_split("vsplit")
-_register_split("hsplit", 1)
+_register_split_along("vsplit", 0)
+_register_split_along("hsplit", 1)
 
 
 @rule("numpy.unstack")

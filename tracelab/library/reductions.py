@@ -19,7 +19,6 @@ from tracelab.library.operands import (
     dtype_of,
     is_array,
     is_scalar,
-    is_static,
     ndim_of,
     numeric_dtype,
     promote,
@@ -295,7 +294,11 @@ def norm(
         array = primitives.cast(builder, array, np.dtype(float))
     ord = known(builder, ord)
     axes = some_axes(builder, axis, ndim_of(array))
-    require(is_static(ord) and axes and dtype_of(array).char in "fdFD")
+    require(
+        (ord is None or type(ord) is str or is_scalar(ord))
+        and axes
+        and dtype_of(array).char in "fdFD"
+    )
     require(len(axes) <= 2 or (axis is None and ord is None))
     keep = flag(builder, keepdims)
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):

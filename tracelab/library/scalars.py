@@ -23,6 +23,7 @@ from tracelab.library.operands import (
     WillRaise,
     class_of,
     dtype_of,
+    has_dtype,
     is_array,
     is_integer,
     is_numeric,
@@ -93,8 +94,9 @@ def _register_scalar_class(name: str) -> None:
         dtype = numeric_dtype(getattr(np, name))
         if is_scalar(x):
             return primitives.cast(builder, x, dtype)
-        array = primitives.as_dtype(builder, primitives.as_array(builder, x, dtype), dtype)
-        return primitives.scalar_if_0d(builder, array)
+        array = primitives.as_array(builder, x, dtype)
+        require(dtype_of(array) != dtype or has_dtype(array, dtype))  # Otherwise it gives a view.
+        return primitives.scalar_if_0d(builder, primitives.as_dtype(builder, array, dtype))
 
 
 for _name in _MATH.split():
@@ -119,10 +121,8 @@ def to_float(builder: Builder, x: Operand, /) -> Operand:
 
 
 @rule("builtins.complex")
-def to_complex(builder: Builder, real: Operand, imag: Operand = None) -> Operand:
-    if imag is None:
-        return _convert(builder, complex, real)
-    return python(builder, complex, real, imag)
+def to_complex(builder: Builder, real: Operand, /, *imag: Operand) -> Operand:
+    return python(builder, complex, real, *imag) if imag else _convert(builder, complex, real)
 
 
 @rule("builtins.bool")
@@ -155,7 +155,7 @@ def index(builder: Builder, x: Operand, /) -> Operand:
         return python(builder, int, x)
     if is_numeric(x) and not is_integer(x):
         raise WillRaise
-    return as_length(builder, x)
+    return x if type(x) is int else as_length(builder, x)
 
 
 @rule("builtins.round")

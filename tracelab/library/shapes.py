@@ -70,8 +70,10 @@ def known(builder: Builder, operand: Operand) -> Operand:
 
 
 def flag(builder: Builder, operand: Operand) -> bool:
+    """A switch such as `keepdims`. NumPy's functions differ in what else they take for one."""
+    require(class_of(operand) in (bool, int))
     operand = known(builder, operand)
-    require(is_scalar(operand))
+    require(operand in (0, 1))
     return bool(operand)
 
 
@@ -97,6 +99,7 @@ def as_length(builder: Builder, operand: Operand) -> Length:
     """An integer of any class as a Python int."""
     require(is_integer(operand))
     if type(operand) is not Value:
+        require(-(2**63) <= operand < 2**63)
         return int(operand)
     if class_of(operand) is int:
         return operand

@@ -97,7 +97,7 @@ _register_quantile("quantile", 1)
 
 
 def _covariance(builder: Builder, x: Operand, y: Operand, rowvar: Operand, ddof: Operand) -> Value:
-    arrays = [as_numeric_array(builder, item) for item in (x, y) if item is not None]
+    arrays = [as_numeric_array(builder, item) for item in ((x,) if y is None else (x, y))]
     require(all(dtype_of(array).char in "dl" and 1 <= ndim_of(array) <= 2 for array in arrays))
     rows = [at_least(builder, primitives.as_dtype(builder, array, _DOUBLE), 2) for array in arrays]
     if not flag(builder, rowvar) and ndim_of(arrays[-1]) + ndim_of(arrays[0]) > 2:

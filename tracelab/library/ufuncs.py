@@ -80,7 +80,9 @@ def apply(builder: Builder, function: Callable[..., Any], *operands: Operand) ->
         require(function is operator.mod and class_of(operands[0]) is str)
         return text(builder, function, *operands)
     # Python may repeat a sequence, where NumPy would make an array of it.
-    is_pythons = function is operator.mul or any(map(is_python_number, operands))
+    is_pythons = function is operator.mul or not any(
+        issubclass(class_of(x), np.generic) for x in operands
+    )
     if is_pythons and any(map(is_sequence, operands)) and not any(map(is_array, operands)):
         result = "a sequence that depends on a number"
         raise Unsupported(refusals.UNREPRESENTABLE_RESULT, name=function.__name__, result=result)
@@ -198,12 +200,14 @@ def call_ufunc(
     *operands: Operand,
     out: Operand = None,
     dtype: Operand = None,
-    where: Operand = True,
+    **options: Operand,
 ) -> Operand:
     """The rule of every ufunc. Positional outputs have been moved to `out`."""
+    require(options.keys() <= {"where"})
+    where = options.get("where", True)
     require(out is None or (is_array(out) and is_numeric(out)))
     if function is np.matmul:
-        require(len(operands) == 2 and dtype is None and where is True)
+        require(len(operands) == 2 and dtype is None and not options)
         return product_into(builder, operands[0], operands[1], out)
     dtype = None if dtype is None else numeric_dtype(dtype)
     if where is not True:
@@ -229,6 +233,7 @@ def _masked(
 ) -> Operand:
     """`where=`. The elements that it leaves out are computed from ones, which signal nothing."""
     require(out is not None and dtype is None and is_array(mask) and dtype_of(mask).kind == "b")
+    require(dtype_of(out).kind == "f")
     require(function in (np.divide, np.log, np.log2, np.log10, np.sqrt, np.reciprocal, np.exp))
     require(all(is_array(item) or (item == 1 and is_python_number(item)) for item in operands))
     safe = [

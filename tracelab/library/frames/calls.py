@@ -134,6 +134,10 @@ def call(
 ) -> Operand:
     """A call of a function that the library knows."""
     name = getattr(function, "__name__", "a function")
+    if function in (operator.setitem, *ufuncs.IN_PLACE) and (
+        kwargs or len(args) != 2 + (function is operator.setitem)
+    ):
+        raise WillRaise
     if function is operator.setitem:
         return _set_column(builder, *args)
     if function in ufuncs.IN_PLACE and is_scalar(args[0]):
