@@ -92,7 +92,7 @@ def is_number(value: object) -> bool:
     return cls in _NUMBER_CLASSES if type(cls) is type else False
 
 
-def constant_key(value: Any) -> Hashable:
+def constant_key(value: Any) -> tuple[type, object]:
     """A key that two constants share only if either can stand for the other.
 
     `==` confuses 1 with True and 0.0 with -0.0. Text drops the sign of a NaN, and digits too under
