@@ -195,9 +195,9 @@ NATIVE = lines("""
     np.piecewise(x, [x < 0, x >= 0], [lambda a: -a, lambda a: a * a])
     np.piecewise(F, [F < -1, F > 99], [np.sin, lambda a: a.max(), t]) ;; np.piecewise(k, [k], [t])
     np.ndarray.sum(x) ;; import copy; copy.copy(F) ;; import copy; copy.deepcopy(F)
-    np.astype(x, int) ;; np.astype(s, float, copy=False) ;; np.real(x) ;; np.shape(A) ;; np.flipud(A)
+    np.astype(x, int) ;; np.astype(s, float, copy=False) ;; np.real(x) ;; np.shape(A)
     np.matrix_transpose(T) ;; np.vsplit(A, 2) ;; np.linalg.matmul(S, A) ;; np.can_cast(x, int)
-    np.common_type(x, h) ;; np.isrealobj(z) ;; np.iterable(x) ;; np.complex64(t)
+    np.common_type(x, h) ;; np.isrealobj(z) ;; np.iterable(x) ;; np.complex64(t) ;; np.flipud(A)
     np.add(k, k, dtype="l")[0], np.add(k, k, dtype="q")[0], k.astype("q")[0]
 """)
 
@@ -290,8 +290,9 @@ ERRORS = lines("""
     np.squeeze(A, 0) ;; np.einsum("i,i", x, v) ;; np.repeat(x, -n) ;; float(x)
     a = F + 1; a.shape = -1 ;; broken(x) ;; sparse @ v ;; np.vectorize(lambda a: 1 / a)(k)
     np.apply_along_axis(lambda r: r[r > 0], 1, P)
-    np.astype([1, 2], float) ;; np.astype(t, int) ;; np.astype(x, int, "C") ;; np.hsplit(A, 7, axis=1)
-    x.sum(keepdims=1.0) ;; np.eye(3, k=0.0) ;; np.asarray(x, order="")
+    np.astype([1, 2], float) ;; np.astype(t, int) ;; np.astype(x, int, "C")
+    np.hsplit(A, 7, axis=1) ;; x.sum(keepdims=1.0) ;; np.eye(3, k=0.0)
+    np.asarray(x, order="")
     np.array([300] * 200, np.uint8); x ;; np.pad(k, 1, constant_values=None) ;; complex(t, None)
 """)
 
