@@ -55,6 +55,10 @@ def _on_floats(node: Node) -> bool:
     return any(element_type(each).dtype.kind in "fc" for each in (*values_of(node), *node.results))
 
 
+def may_signal(node: Node) -> bool:
+    return node.op in _WARNING and _on_floats(node)
+
+
 def _doubtful(node: Node) -> int:
     """The flags that a node may raise in a kernel without NumPy raising them."""
     if node.op is Op.IF:
@@ -75,7 +79,7 @@ class Floating:
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         nodes = list(nodes)
-        self._nodes = [node for node in nodes if node.op in _WARNING and _on_floats(node)]
+        self._nodes = list(filter(may_signal, nodes))
         self._states = {node.errstate for node in self._nodes}
         self.possible = bool(self._nodes)
         self._doubtful = 0

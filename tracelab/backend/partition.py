@@ -26,6 +26,7 @@ from tracelab.backend.nodes import (
 from tracelab.backend.routines import stand_in
 from tracelab.backend.shelf import Shelf
 from tracelab.backend.thresholds import thresholds
+from tracelab.backend.unflagged import unflagged
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, values_of
 from tracelab.settings import Options
@@ -61,6 +62,7 @@ class Partition:
     def compile(self, graph: Graph) -> Runner:
         if self._host.options.check:
             define_empty_arrays(graph.body)
+        self._refused.update(unflagged(graph.body))
         uses = Counter(value for node in graph.body.walk() for value in values_of(node))
         body = self._block(graph.body, uses)
         for reason, nodes in list(self._left.items()):
