@@ -11,9 +11,10 @@ from tracelab.backend.layout import Specification
 from tracelab.backend.machine.budget import Budget
 from tracelab.backend.machine.code import compile_module, expect_module, lock
 from tracelab.backend.machine.interrupts import imported
-from tracelab.backend.recipe import Exit
+from tracelab.backend.recipe import Exit, Way
 from tracelab.backend.summary import ENTRY, Stored
 from tracelab.backend.thresholds import thresholds
+from tracelab.graph import safepoints
 from tracelab.graph.ir import UNDEFINED, Block, SideExit
 from tracelab.settings import config
 
@@ -61,7 +62,8 @@ class Variant:
                     stored.write(summary)
             self.key, self.source = summary.key, summary.source
             self.code = compile_module(lambda: build().module(), self.key, use_disk_cache, budget)
-        handler = functools.partial(_outcome, summary.exits)
+        watched = {node.attrs["exit"] for node in body.walk() if node.attrs.get("watched")}
+        handler = functools.partial(_handle, summary.exits, watched)
         self.callouts = [call.node for call in summary.calls]
         calls = tuple(call.function() for call in summary.calls)
         self.run: Callable[..., Any] = functools.partial(
@@ -70,10 +72,20 @@ class Variant:
         self.seconds = time.perf_counter() - start
 
 
-def _outcome(
-    exits: list[Exit], number: int, flags: int, record: int, error: BaseException | None
-) -> Outcome:
+def _handle(exits: list[Exit], watched: set[int], number: int, *report: Any) -> Outcome | None:
+    """Without a `report`, the kernel is at a safepoint and has not stopped."""
     exit = exits[number]
+    if report:
+        return _outcome(exit, *report)
+    if exit.number is not None and exit.number in watched:
+        safepoints.poll(exit.number)
+    return None
+
+
+def _outcome(exit: Exit, flags: int, record: int, error: BaseException | None) -> Outcome:
     if isinstance(error, SideExit):  # From a callout.
         error = error.error
+    elif error is not None and exit.way is Way.RETURN:
+        safepoints.deferred.append(error)
+        error = None
     return Outcome(exit, flags, exit.recipe.collect(record) if exit.recipe else [], error)

@@ -34,7 +34,7 @@ _OUTSIDE = -1  # The birth of the caller's memory. The graph starts at time 0.
 
 def prune_checkpoints(body: Block) -> None:
     if any(node.op is Op.CHECKPOINT for node in body.walk()):
-        pinned: set[Node] = set()
+        pinned = {node for node in body.walk() if node.attrs.get("safepoint")}
         _drop_idle(body, _Need.NONE, _Need.NONE, _Need.NONE, pinned)
         _Redundancy(body, pinned).prune(body, _State(0, dirty=False), [])
 
@@ -48,7 +48,13 @@ class _Need(enum.IntEnum):
 
 
 def _drop_idle(
-    block: Block, after: _Need, on_continue: _Need, on_break: _Need, pinned: set[Node]
+    block: Block,
+    after: _Need,
+    on_continue: _Need,
+    on_break: _Need,
+    pinned: set[Node],
+    *,
+    is_loop: bool = False,
 ) -> _Need:
     """Drop the checkpoints that nothing can leave through, and give the need at the start."""
     ends = {Op.YIELD: after, Op.CONTINUE: on_continue, Op.BREAK: on_break}
@@ -56,7 +62,8 @@ def _drop_idle(
     kept = []
     for node in reversed(block.nodes):
         if node.op is Op.CHECKPOINT:
-            if need is _Need.NONE:
+            # An interrupt leaves a loop through the checkpoint at the start of a trip.
+            if need is _Need.NONE and not (is_loop and node is block.nodes[0]):
                 continue
             if need is _Need.EXACT:
                 pinned.add(node)
@@ -66,7 +73,8 @@ def _drop_idle(
         elif node.op in LOOPS:
             spent = need if node.op is Op.FOR else _Need.NONE
             again = max(spent, _need_at_start(node.blocks[0]))
-            need = max(_Need.SOUND, spent, _drop_idle(node.blocks[0], need, again, need, pinned))
+            inside = _drop_idle(node.blocks[0], need, again, need, pinned, is_loop=True)
+            need = max(_Need.SOUND, spent, inside)
         elif node.op is Op.CALL and has_effect(node):
             need = _Need.EXACT
         elif need is _Need.NONE and node.op not in _SAFE:
@@ -172,7 +180,8 @@ class _Redundancy:
                 state = _join([self.prune(arm, state, jumps) for arm in node.blocks]) or state
             elif node.op in LOOPS:
                 head = state
-                if state.dirty or self._oldest_write(node) <= state.epoch:
+                is_pinned = not self._pinned.isdisjoint(node.blocks[0].walk())
+                if state.dirty or is_pinned or self._oldest_write(node) <= state.epoch:
                     # It keeps a checkpoint, so from the second trip on nothing older is fresh.
                     head = _State(self._times[node], dirty=True)
                 ends = [head]

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.errors import InternalError
+from tracelab.graph import safepoints
 from tracelab.graph.ir import Block, Failure, Node, Op, SideExit, Value, carried_by, has_effect
 from tracelab.graph.source import Writer, function_identifier
 from tracelab.graph.stopwatch import stopwatch
@@ -47,6 +48,8 @@ class _Generator(Writer):
         self.parts: list[tuple[str, Node | None]] = []  # Functions that hold too deep a nest.
         self.shared: dict[str, None] = {}  # The variables that those assign.
         self.writes_in_place = False
+        self.countdowns: list[str] = []  # They set up the variables that time each loop's polls.
+        self._calls_kernels = any(node.attrs.get("kernel") for node in body.walk())
         self._constants: dict[int, str] = {}
         self._outer_loops = 0  # How many of the loops lie outside the function being written.
 
@@ -113,6 +116,30 @@ class _Generator(Writer):
 
     def checkpoint(self, node: Node) -> None:
         self.statement(f"_checkpoint = {self.text((node.attrs['exit'], *node.args))}", node)
+        self._take_interrupt()
+        if node.attrs.get("watched"):
+            left, _, _ = names = _countdown(node)
+            self.countdowns.append(f"{', '.join(names)} = 1, 1, 0.0")
+            poll = f"{self.constant(safepoints.poll_timed)}({node.attrs['exit']:d}, "
+            self.line(f"if not ({left} := {left} - 1):", node)
+            self.line(f"    {', '.join(names)} = {poll}{', '.join(names[1:])})", node)
+
+    def _take_interrupt(self) -> None:
+        if self._calls_kernels:
+            waiting, take = map(self.constant, (safepoints.deferred, safepoints.raise_deferred))
+            self.line(f"if {waiting}: {take}()")
+
+    def statement(self, text: str, node: Node) -> None:
+        if node.op is Op.CALL:
+            self._take_interrupt()
+        super().statement(text, node)
+
+    def suite(self, block: Block, owner: Node) -> None:
+        if owner.op is not Op.IF and block.nodes[0].op is not Op.CHECKPOINT:
+            self.depth += 1
+            self._take_interrupt()
+            self.depth -= 1
+        super().suite(block, owner)
 
     def exit(self, node: Node) -> None:
         self.statement(f"raise SideExit({node.attrs['exit']:d}, {self.text(node.args)})", node)
@@ -149,11 +176,17 @@ class _Generator(Writer):
     def _assigned_in(self, node: Node) -> dict[str, None]:
         values = [*carried_by(self.loops[-1])[0]] if self.loops else []
         values += self.dying + self.lives.dead_after.get(node, [])
+        counters: list[str] = []
         for inner in Block((), [node]).walk():
+            counters += _countdown(inner) if inner.attrs.get("watched") else ()
             values += inner.results
             for block in inner.blocks:
                 values += block.params
-        return dict.fromkeys(map(self.name, values))
+        return dict.fromkeys([*map(self.name, values), *counters])
+
+
+def _countdown(safepoint: Node) -> list[str]:
+    return [f"_{name}{safepoint.id}" for name in ("left", "trips", "since")]
 
 
 class _TimedGenerator(_Generator):
@@ -175,6 +208,7 @@ def generate(name: str, body: Block) -> Callable[..., tuple[Any, ...]]:
     writer.block(body)
     inputs = [param.name for param in body.params]
     start = ["_checkpoint = (0,)", *[f"{shared} = None" for shared in writer.shared]]
+    start += writer.countdowns
     if writer.writes_in_place:
         start.append(f"_in_place = not {writer.constant(floating_errors_raise)}()")
     if watch:
@@ -240,12 +274,15 @@ class _Places:
         while entry and (code := self._originals.get(id(entry.tb_frame.f_code))):
             line = next(line for _, end, line in code.co_lines() if entry.tb_lasti < end)
             node, entry = self._nodes[line - 1] if line else None, entry.tb_next
-        if isinstance(error, Failure):
+        if isinstance(error, safepoints.Interrupt):
+            error, entry, travels, cause = error.error, None, True, "a signal"
+        elif isinstance(error, Failure):
             travels, cause = False, str(error) or "an assumption of the trace did not hold"
         else:
             # A kernel raises `Failure` wherever going back is sound.
             final = node and node.op is Op.CALL and (has_effect(node) or "kernel" in node.attrs)
-            travels, cause = bool(final) or not isinstance(error, Exception), type(error).__name__
+            is_interrupt = not isinstance(error, Exception) or safepoints.is_from_handler(error)
+            travels, cause = bool(final) or is_interrupt, type(error).__name__
         if node and node.origin.line:
             cause += f" (line {node.origin.line})"
         error.__traceback__ = entry

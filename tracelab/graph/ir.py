@@ -85,7 +85,8 @@ class Op(enum.StrEnum):
     WHILE = "while"  # *initial. One block with parameters (*carried), left by a BREAK.
     CHECK = "check"  # condition. Fails unless it is true.
     # *values; exit. The values are needed only if the graph leaves through it. Exit 0, with no
-    # values, is in force from the start of the graph.
+    # values, is in force from the start of the graph. The first of a loop's body may be a
+    # `safepoint`, which is never dropped, and that may be `watched`: see safepoints.py.
     CHECKPOINT = "checkpoint"
 
     # Terminators.

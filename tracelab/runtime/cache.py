@@ -31,6 +31,7 @@ from tracelab.tracer import kinds
 from tracelab.tracer.capture import Capture, GaveUp, Request, capture
 from tracelab.tracer.inputs import History
 from tracelab.tracer.rebuilt import Suspension
+from tracelab.tracer.signals import LoopEntries
 
 # A function's entries, over all the places where it resumes, in multiples of `recompile_limit`.
 _OVERALL_LIMIT = 64
@@ -80,6 +81,7 @@ class Unit:
         self.resumptions: dict[Hashable, Cache] = {}
         self.warned_of: set[str] = set()
         self.endless: set[tuple[str, int]] = set()
+        self.loop_entries: LoopEntries = {}
         self.seconds_in_loops = 0.0  # Of tracing from breaks that lie in loops.
         self._loss = 0.0
 
@@ -260,7 +262,8 @@ class Cache:
     ) -> Entry:
         unit = self.unit
         many = len(self.entries) >= _MANY_ENTRIES
-        context = unit.options, self.history, unit.home, handled, many, unit.endless
+        lessons = unit.endless, unit.loop_entries
+        context = unit.options, self.history, unit.home, handled, many, *lessons
         backend.expect_graph(function.__code__, unit.options)
         with collector.paused():
             found = capture(Request(function, arguments, *context), trace)

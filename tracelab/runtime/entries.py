@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable, Collection, Hashable
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from tracelab.backend import Shelf, compile_graph
 from tracelab.errors import InternalError
+from tracelab.graph import safepoints
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, Node, Op, SideExit
 from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
 from tracelab.runtime import costs
+from tracelab.runtime.watches import Watch
 from tracelab.settings import Options
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.capture import Capture
 from tracelab.tracer.exits import Exit
 from tracelab.tracer.rebuilt import Suspension
+from tracelab.tracer.safepoints import CHANGED
 
 if TYPE_CHECKING:
     from tracelab.runtime.cache import Cache
@@ -82,15 +89,25 @@ class Entry:
         self.doors = {0: Door(self)} | {n: Door(self, exit) for n, exit in capture.exits.items()}
         self.raised: set[str] = set()  # The kinds of exception that have left through its doors.
         self._ways_out: dict[int, Callable[..., Any]] = {}
+        self._watches: dict[int, Watch] = {}
+        self._changes: dict[int, str] = {}  # What each safepoint last found to have changed.
+        self._detours: dict[int, Door] = {}  # The breaks that safepoints have become.
+        self._may_break = not options.fullgraph
+        self._is_native = options.backend != "eager"
         self._namespace = {
             **HELPERS,
             "MISS": MISS,
             "SideExit": SideExit,
             "Stop": Stop,
+            "ask": self._has_changed,
+            "deferred": safepoints.deferred,
             "doors": self.doors,
+            "getframe": sys._getframe,
             "graph": _runner(capture.graph, trace, options, self.shelf),
+            "has_changed": safepoints.has_changed,
             "leave": self._leave,
             "own": self,
+            "partial": functools.partial,
             "rebuilding_failed": _rebuilding_failed,
             "trace": trace,
         }
@@ -107,12 +124,17 @@ class Entry:
         checks = guard_lines(capture.guards, capture.inputs, loader, equal_code=equal_code)
         lines = ["try:", *_indented(checks), "except Exception:", "    return MISS"]
         lines += ["trace.calls += 1", *self._gain_lines(loader)]
-        ending = [] if capture.final is None else self._exit_lines(capture.final, loader)
+        ending = [] if capture.final is None else self._exit_lines(capture.final, loader.loads)
         if capture.final is not None and len(capture.graph.body.nodes) == 1:
             return "\n".join(["def entry(F, S):", *_indented([*lines, *ending])])
         results = "" if capture.final is None else self._value_names(capture.final)
         inputs = ", ".join(loader.name(source) for source in capture.inputs)
+        if self._is_native and capture.final is not None:
+            interrupted = f'    way = [{capture.final}, ({results}), None, ""]'
+            ending = ["if deferred:", interrupted, "else:", *_indented(ending)]
+        is_watched = any(exit.watched for exit in capture.exits.values())
         lines += [
+            *["token = has_changed.set(partial(ask, getframe()))"] * is_watched,
             "try:",
             f"    {results and results + '= '}graph({inputs})",
             "except SideExit as side:",
@@ -120,7 +142,9 @@ class Entry:
             "    way = [side.exit, side.values, side.error, side.cause]",
             "else:",
             *_indented(ending),
-            "return leave(F, S, way)",
+            *["finally:", "    has_changed.reset(token)"] * is_watched,
+            # Where the state may have changed, an exit must not load again what is loaded here.
+            f"return leave(F, S, way, {'locals()' if is_watched else '()'})",
         ]
         return "\n".join(["def entry(F, S):", *_indented(lines)])
 
@@ -136,29 +160,60 @@ class Entry:
     def _value_names(self, index: int) -> str:
         return "".join(f"{value.name}, " for value in self.capture.exits[index].values)
 
-    def _exit_lines(self, index: int, loaded: Loader | None = None) -> list[str]:
+    def _exit_lines(self, index: int, loaded: Collection[str]) -> list[str]:
         exit = self.capture.exits[index]
         result = f"Stop(doors[{index}], {exit.result})" if exit.suspends else exit.result
-        body = [*exit.loader.lines(loaded.loads if loaded else ()), *exit.lines, f"return {result}"]
+        body = [*exit.loader.lines(loaded), *exit.lines, f"return {result}"]
         handler = ["except Exception as error:", "    rebuilding_failed(error)"]
         return ["try:", *_indented(body), *handler]
 
-    def _leave(self, function: Any, arguments: Any, way: list[Any]) -> Any:
+    def _has_changed(self, frame: FrameType, index: int) -> bool:
+        """`frame` is that of the running entry, and `index` the exit of a safepoint."""
+        loaded = frame.f_locals
+        if index not in self._watches:
+            self._watches[index] = Watch(self.capture.exits[index].watched, loaded)
+        if label := self._watches[index].changed(loaded):
+            self._changes[index] = label
+        return bool(label)
+
+    def _detour(self, index: int) -> Door:
+        """The way on from a safepoint at which something had changed."""
+        exit = self.capture.exits[index]
+        assert exit.on_change is not None
+        reason = exit.on_change.reason.replace(CHANGED, self._changes[index])
+        if not self._may_break:
+            text = f"the graph could not go on, so Python took over: {reason}"
+            self.trace.note("fallback", text, exit.on_change.file, exit.on_change.line)
+            return self.doors[index]
+        if index not in self._detours:
+            record = dataclasses.replace(exit.on_change, reason=reason)
+            taken = dataclasses.replace(exit, record=record, region=frozenset())
+            self._detours[index] = Door(self, taken)
+        return self._detours[index]
+
+    def _leave(self, function: Any, arguments: Any, way: list[Any], loaded: Any) -> Any:
         index, values, error, cause = way
         way.clear()
         door = self.doors[index]
+        if type(error) is safepoints.Invalidated:
+            door, error, cause = self._detour(index), None, ""
+        if safepoints.deferred:
+            error = safepoints.take_deferred() or error
         if cause and error is None and not self.capture.failures:
             text = f"the graph could not go on, so Python took over: {cause}"
             self.trace.note("fallback", text, self.trace.file, self.trace.line)
         if index == 0:
             return Stop(door, None, error)
         if index not in self._ways_out:
-            header = f"def exit(F, S, {self._value_names(index)}):"
-            text = "\n".join([header, *_indented(self._exit_lines(index))])
-            self._ways_out[index] = self._define(text, "exit")
-        outcome = self._ways_out[index](function, arguments, *values)
-        if error is not None:
-            outcome.error = error
+            kept = [name for name in self.capture.exits[index].loader.loads if name in loaded]
+            lines = [f"{name} = loaded[{name!r}]" for name in kept] + self._exit_lines(index, kept)
+            header = f"def exit(F, S, loaded, {self._value_names(index)}):"
+            self._ways_out[index] = self._define("\n".join([header, *_indented(lines)]), "exit")
+        outcome = self._ways_out[index](function, arguments, loaded, *values)
+        if type(outcome) is Stop:
+            outcome.door, outcome.error = door, error
+        elif error is not None:
+            raise error
         return outcome
 
 

@@ -269,6 +269,7 @@ def _entry(unit: Unit, saved: _SavedEntry, moves: dict[tuple[str, int], Origin])
         node.origin = moves.get(node.origin[:2]) or Origin(*node.origin[:2])
     for exit in capture.exits.values():
         exit.record = exit.record and moved(exit.record)
+        exit.on_change = exit.on_change and moved(exit.on_change)
         if exit.record and unit.options.fullgraph:
             raise PackageError(f"it has a graph break ({exit.record.code}), and `fullgraph` is set")
     capture.failures = [

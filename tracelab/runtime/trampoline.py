@@ -51,7 +51,7 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             cost = door.toll - door.entry.gain
             loss += cost
             number = door.number
-            if number is None:
+            if number is None or stop.error is not None:
                 thrown, stop.error = [] if stop.error is None else [stop.error], None
                 return advance(suspension, None, thrown, keep=0)
 

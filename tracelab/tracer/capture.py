@@ -23,7 +23,7 @@ from tracelab.tracer.exits import Exit
 from tracelab.tracer.inputs import History
 from tracelab.tracer.rebuilt import PackedCursor, Suspension
 from tracelab.tracer.recording import Recorder
-from tracelab.tracer.signals import GiveUp, Plan, Restart
+from tracelab.tracer.signals import GiveUp, LoopEntries, Plan, Restart
 from tracelab.tracer.state import Arrival, Frame, Role
 from tracelab.tracer.tracer import MAX_STEPS, Tracer
 from tracelab.tracer.values import Cell, Function
@@ -43,6 +43,7 @@ class Request:
     handled: BaseException | None
     prefers_forks: bool
     endless: set[tuple[str, int]]  # Shared by the traces of a function. See `Tracer.endless`.
+    loop_entries: LoopEntries  # Likewise.
 
 
 @dataclass
@@ -74,7 +75,7 @@ def capture(request: Request, trace: Trace) -> Capture:
         )
         tracer.home, tracer.outer_exception = request.home, request.handled
         tracer.prefers_forks, tracer.steps_left = request.prefers_forks, steps_left
-        tracer.endless = request.endless
+        tracer.endless, tracer.loop_entries = request.endless, request.loop_entries
         try:
             if attempt == MAX_RESTARTS:
                 raise GiveUp(Unsupported(kinds.BUDGET, what=f"{MAX_RESTARTS} restarts"))
@@ -144,9 +145,12 @@ def _resume(tracer: Tracer, request: Request) -> None:
         changing = {
             slot for loop in frame.loops.values() if real.index in loop.body for slot in loop.stores
         }
+        mixed = request.loop_entries.get((real.code, real.index), {})
         for index, (slot, value) in enumerate(zip(frame.program.slots, real.slots, strict=True)):
             source = outside.sources.get("{0}[{1}]", slots, index, label=prefix + slot)
             frame.slots[slot] = lazy = outside.lazy(source, value, optional=True)
+            if any(type(value) is cls for cls in mixed.get(slot, ())):
+                frame.slots[slot] = tracer.inputs.one_of(source, value, mixed[slot])
             if slot in changing and type(value) is int:
                 request.history.changed.add(source.label)
             if type(value) is types.CellType and (

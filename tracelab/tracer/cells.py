@@ -40,11 +40,13 @@ def content(tracer: Tracer, cell: Cell) -> Held:
             )
         else:
             tracer.outside.guard(value.source, checks.EXISTS)
+            tracer.shared.note(value.source, cell.real.cell_contents, (cell, ""))
     return Held((value,))
 
 
 def get(tracer: Tracer, cell: Cell) -> Var | None:
     (value,) = content(tracer, cell).parts
+    tracer.shared.note_variable(cell, None, cell.name)
     return None if tracer.is_empty(value) else value
 
 

@@ -49,16 +49,19 @@ def _outside_value(tracer: Tracer, twin: Dict, key: Any) -> Var:
         return EMPTY
     exact = twin.storage != "dict" or type(twin.real) is dict
     read, contains = _ACCESS[twin.storage if exact else "subclass"]
-    name = key.__name__ if twin.storage == "fields" else key
-    named = twin.prefix is not None and type(name) is str
+    name = name_of(twin, key)
+    named = twin.prefix is not None and name
     label = f"{twin.prefix}{name}" if named else f"{source.label}[{brief(key)}]"
     found, value = _real_lookup(twin, key)
     if not found:
         asked = tracer.outside.sources.get(contains, source, key, label=label)
         tracer.outside.guard(asked, checks.ABSENT)
+        if twin.storage != "class" and twin.prefix != "":  # Builtins are absent from the globals.
+            tracer.shared.note_absence(asked, is_flag=not twin.is_namespace)
         return EMPTY
     lazy = tracer.outside.read(read, source, key, label=label, value=value)
     tracer.outside.guard(lazy.source, checks.EXISTS)
+    tracer.shared.note(lazy.source, value, (twin, name) if name else None)
     return lazy
 
 
@@ -78,6 +81,12 @@ def _value_by_position(tracer: Tracer, twin: Dict, key: Key) -> Var:
     return EMPTY
 
 
+def name_of(twin: Dict, key: Any) -> str:
+    """Of the variable or attribute that a key stands for, if it does."""
+    name = key.__name__ if twin.storage == "fields" else key
+    return name if type(name) is str else ""
+
+
 def peek(tracer: Tracer, twin: Dict, key: Any) -> Var:
     """The value, or EMPTY, or a choice that may be either."""
     found: Var | None = tracer.read(twin).items.get(key)
@@ -86,6 +95,8 @@ def peek(tracer: Tracer, twin: Dict, key: Any) -> Var:
 
 def get(tracer: Tracer, twin: Dict, key: Any) -> Var | None:
     found = peek(tracer, twin, key)
+    if tracer.rolls and (name := name_of(twin, key)):
+        tracer.shared.note_variable(twin, key, f"{twin.prefix or ''}{name}")
     return None if tracer.is_empty(found) else found
 
 

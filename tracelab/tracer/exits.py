@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tracelab.breaks import Unsupported
 from tracelab.graph.ir import Node, Op, Value
 from tracelab.guards.script import Constants, Loader
+from tracelab.guards.sources import Source
 from tracelab.timeline.records import BreakRecord, FailureRecord
 from tracelab.tracer import errors, generators, kinds
 from tracelab.tracer.rebuilding import Rebuilder
@@ -38,6 +39,9 @@ class Exit:
     is_fatal: bool = False  # The break lies inside `cond` or `while_loop`.
     # Generators that would have to be real for this exit to be exact, each with the reason.
     blockers: list[tuple[Generator, str]] = field(default_factory=list)
+    # For a safepoint: what its loop reads, and the break that it becomes if that changes.
+    watched: list[Source] = field(default_factory=list)
+    on_change: BreakRecord | None = None
 
 
 class Exits:

@@ -12,10 +12,10 @@ from tracelab.graph.ir import LOOPS, Node, Op, Value, values_in
 from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType, Size, Type
 from tracelab.guards import checks
 from tracelab.guards.sources import Source
-from tracelab.guards.wording import brief
+from tracelab.guards.wording import brief, class_name
 from tracelab.tracer import kinds
 from tracelab.tracer.signals import Restart
-from tracelab.tracer.values import Sym
+from tracelab.tracer.values import NONE, Choice, Sym
 
 if TYPE_CHECKING:
     from tracelab.tracer.state import Site
@@ -103,6 +103,21 @@ class Inputs:
         if isinstance(type, ScalarType):
             self._known[value] = Known(source, example, ((source, brief(example)),))
         return Sym(value, source)
+
+    def one_of(self, source: Source, value: Any, classes: tuple[type, ...]) -> Choice:
+        """Make it an input that may be None or a number, of any of these classes."""
+        outside, label = self.tracer.outside, source.label
+        test = f"{label} is {' or '.join(map(class_name, classes))}"
+        outside.measure("type({0}) in {1}", source, classes, label=test, value=True)
+        flags, options = [], []
+        for cls in classes:
+            name, holds = f"{label} is {class_name(cls)}", type(value) is cls
+            flag = outside.sources.get("type({0}) is {1}", source, cls, label=name)
+            flags.append(self.add(flag, holds, ScalarType(bool)).value)
+            number = outside.sources.get("{0} if {1} else {2}()", source, flag, cls, label=label)
+            example = value if holds else cls()
+            options.append(NONE if example is None else self.add(number, example, ScalarType(cls)))
+        return Choice(flags, options)
 
     def _is_dynamic(self, label: str, value: int) -> bool:
         dynamic = self.tracer.options.dynamic

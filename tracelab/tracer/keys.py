@@ -132,6 +132,7 @@ def real(tracer: Tracer, key: Any) -> Any:
 def from_outside(tracer: Tracer, listing: Source, found: list[Any]) -> list[Any]:
     """Guard the keys that a container from outside has, in their order, and return them."""
     outside = tracer.outside
+    tracer.shared.note(listing, found)
     if all(map(is_literal, found)):
         outside.guard(listing, checks.SAME_VALUE, found)
         return found

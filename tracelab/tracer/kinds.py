@@ -113,6 +113,32 @@ LARGE_CONTAINER = BreakKind(
     before="DATA = [0.5] * 5000\n\ndef f(x):\n    return x * sorted(DATA)[9]\n",
     after="DATA = np.full(5000, 0.5)\n\ndef f(x):\n    return x * np.sort(DATA)[9]\n",
 )
+SHARED_STATE = BreakKind(
+    code="TL025",
+    title="State shared with a thread or signal handler",
+    reason="this loop reads `{name}`, {why}",
+    hint="If nothing else is meant to change it, let the loop read a local variable.",
+    before=(
+        "def f(x):\n    global running\n    running = True\n"
+        "    while running and x.max() > 1.0:\n        x = x * 0.5\n    return x\n"
+    ),
+    after=(
+        "def f(x):\n    running = True\n"
+        "    while running and x.max() > 1.0:\n        x = x * 0.5\n    return x\n"
+    ),
+)
+_LARGE_LOOP = (
+    "def f(x):\n    for step in range(100):\n        for shift in (1, 2, 3) * 4:\n"
+    "            x = np.tanh(x * 0.5 + shift)\n"
+)
+LOOP_ENTRY = BreakKind(
+    code="TL026",
+    title="Start of a large loop with a break",
+    reason="this loop is entered again after a break inside it, so it is a graph of its own",
+    hint="Its body is then compiled only once. This goes away with the break inside the loop.",
+    before=_LARGE_LOOP + "        if step % 50 == 49:\n            print(end='')\n    return x\n",
+    after=_LARGE_LOOP + "    return x\n",
+)
 FEATURE = BreakKind(
     code="TL030",
     title="Language feature",

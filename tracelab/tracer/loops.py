@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import ForIter, Yield
 from tracelab.tracer import cursors, generators, kinds, opened_lists
-from tracelab.tracer.rolling import MAX_TRIPS, Roll
+from tracelab.tracer.rolling import MAX_TRIPS, Roll, can_break_before
 from tracelab.tracer.signals import Outlives, Restart, Unmergeable
 from tracelab.tracer.state import Arrival, Frame, Generator, Role, Unrolling
 from tracelab.tracer.values import Cursor, List, Var
@@ -33,6 +33,11 @@ def arrive(tracer: Tracer, frame: Frame) -> bool:
     if arrival is Arrival.BACK_EDGE and tracer.rolls and tracer.rolls[-1].is_at_header(frame):
         tracer.rolls[-1].end_trip()
         return True
+    if progress is None and (cause := _reason_to_break(tracer, frame)):
+        if isinstance(iterator := _iterator(frame), Cursor):
+            iterator.drives_loop = True
+        tracer.exits.graph_break(cause, region=frozenset())
+        return True
     if progress is None or progress.trips in progress.retries:
         progress = _plan(tracer, frame, progress)
         if progress is None:
@@ -44,6 +49,15 @@ def arrive(tracer: Tracer, frame: Frame) -> bool:
     if isinstance(iterator, Cursor) and (_yields(frame) or progress.retries):
         frame.has_item = cursors.has_item(tracer, iterator)
     return False
+
+
+def _reason_to_break(tracer: Tracer, frame: Frame) -> Unsupported | None:
+    """Why the graph ends before this loop, if it does."""
+    cause = tracer.plan.break_before.get(frame.site)
+    is_start = tracer.is_resumed and not tracer.has_stepped
+    if (frame.code, frame.index) in tracer.loop_entries and not is_start:
+        cause = Unsupported(kinds.LOOP_ENTRY)
+    return cause if cause and can_break_before(tracer) else None
 
 
 def _iterator(frame: Frame) -> Var | None:

@@ -303,9 +303,11 @@ class Outside:
 
     def length(self, source: Source, value: Any, base: Any) -> Lazy:
         template = "len({0})" if type(value) is base else "{1}.__len__({0})"
-        return self.read(
-            template, source, base, label=f"len({source.label})", value=base.__len__(value)
-        )
+        label = f"len({source.label})"
+        size = self.read(template, source, base, label=label, value=base.__len__(value))
+        if base is not tuple:
+            self.tracer.shared.note(size.source, size.value)
+        return size
 
     def item(
         self, source: Source, value: Any, base: Any, index: int, at: Source | None = None
@@ -314,7 +316,10 @@ class Outside:
         template = "{0}[{1}]" if type(value) is base else "{2}.__getitem__({0}, {1})"
         label = f"{source.label}[{at.label if at else index}]"
         found = base.__getitem__(value, index)
-        return self.read(template, source, at or index, base, label=label, value=found)
+        item = self.read(template, source, at or index, base, label=label, value=found)
+        if base is not tuple:
+            self.tracer.shared.note(item.source, found)
+        return item
 
     def items(self, source: Source, value: Any, base: Any) -> list[Var]:
         length = self.length(source, value, base)

@@ -12,7 +12,7 @@ import numpy as np
 from tracelab.cpython.resume import FrameState, revive, traceback_entry
 from tracelab.graph.ir import Value
 from tracelab.guards.script import Loader
-from tracelab.tracer import cursors, generators, keys, rebuilt
+from tracelab.tracer import cursors, dicts, generators, keys, rebuilt
 from tracelab.tracer.state import Frame, Generator, State, Suspended
 from tracelab.tracer.values import (
     EMPTY,
@@ -264,7 +264,8 @@ class Rebuilder:
             self._replay_dict(twin, name)
             return
         if isinstance(twin, Cell):
-            lines = [self.call(rebuilt.set_cell, name, self.expression(content.parts[0]))]
+            text = self.expression(content.parts[0])
+            lines = [self._unless_kept(twin, "", text) + self.call(rebuilt.set_cell, name, text)]
         elif isinstance(twin, List):
             items = f"({self._listing(content.parts)})"
             lines = (
@@ -287,7 +288,14 @@ class Rebuilder:
             arguments = [*prefix, self.expression(keys.var_of(key))]
             for value in (EMPTY, var) if key in entries.moved else (var,):
                 text = self.expression(value)
-                self.lines.append(self.call(setter or rebuilt.set_item, *arguments, text))
+                is_new = key in entries.moved or not (variable := dicts.name_of(twin, key))
+                test = "" if is_new else self._unless_kept(twin, variable, text)
+                self.lines.append(test + self.call(setter or rebuilt.set_item, *arguments, text))
+
+    def _unless_kept(self, owner: Twin, name: str, text: str) -> str:
+        """Writing back what a loop read would undo what another thread has written since."""
+        source = self.tracer.shared.variables.get((owner, name))
+        return "" if source is None else f"if {text} is not {self.loader.name(source)}: "
 
     def effects(self) -> None:
         for twin in list(self.state.heap):

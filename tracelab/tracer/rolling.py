@@ -5,16 +5,25 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import ForIter
 from tracelab.graph.builder import INT
 from tracelab.graph.ir import TERMINATORS, UNDEFINED, Block, Node, Op, Value, values_in, values_of
-from tracelab.graph.types import Type
-from tracelab.tracer import branches, cursors, renaming
-from tracelab.tracer.joins import Join, Place, describe
+from tracelab.graph.types import ArrayType, Type
+from tracelab.tracer import branches, cursors, generators, kinds, renaming
+from tracelab.tracer.joins import Join, Place, describe, reachable
 from tracelab.tracer.signals import Outlives, Restart, Unmergeable
 from tracelab.tracer.state import Frame, Generator, Role, State
-from tracelab.tracer.templates import BOOL, Hole, OneOf, graph_type, is_uniform, leaders
-from tracelab.tracer.values import EMPTY, Cursor, Lazy, List, Sym
+from tracelab.tracer.templates import (
+    BOOL,
+    Hole,
+    OneOf,
+    graph_type,
+    is_uniform,
+    leaders,
+    scalar_class,
+)
+from tracelab.tracer.values import EMPTY, Cursor, Lazy, List, Sym, Twin
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -25,6 +34,7 @@ MAX_TRIPS = 512
 _FEW, _MODERATE, _LIGHT = 6, 64, 256
 _MAX_FOLDED_STEPS = 2000
 _MAX_PASSES = 20
+_LARGE = 32  # Operations on arrays, in a body that is worth a break to compile only once.
 
 Ending = tuple[Node, State]
 
@@ -111,6 +121,8 @@ class Roll:
     def run(self) -> None:
         """Emit the loop, and leave the tracer after it."""
         tracer = self.tracer
+        is_start = tracer.is_resumed and not tracer.has_stepped
+        tracer.shared.begin_loop()
         if self.cursor is not None:
             self._lengths = cursors.open_lists(tracer, self.cursor)
         node = tracer.builder.node(Op.WHILE if self.cursor is None else Op.FOR, ())
@@ -142,9 +154,47 @@ class Roll:
         self._close(node, join, moment)
         if self._only_counts(node, steps - tracer.steps_left):
             raise Unmergeable("")
+        if not tracer.rolls:
+            tracer.switch(self.entry)
+            self._stand_alone(body, join, is_start=is_start)
+            tracer.shared.mark(node, shows_progress=self._shows_progress(join))
         if self.frame.role is Role.USER:
             tracer.recorder.note("loop", "this loop is rolled: its body is traced once", self.frame)
         self._dispatch(self._ways_out, self.entry.block)
+
+    def _stand_alone(self, body: Block, join: Join, *, is_start: bool) -> None:
+        """Restart if the graph should end before this loop."""
+        tracer, frame = self.tracer, self.frame
+        if self.is_short or not can_break_before(tracer):
+            return
+        nodes = list(body.walk())
+        weight = sum(any(type(v.type) is ArrayType for v in node.results) for node in nodes)
+        place = frame.code, frame.index
+        if weight >= _LARGE and any(n.op is Op.EXIT for n in nodes):
+            tracer.loop_entries.setdefault(place, self._mixed_classes(join))
+            if not is_start:
+                raise Restart(kinds.LOOP_ENTRY.reason)
+        if name := tracer.shared.pending_flag:
+            why = "which is set before it and must be there for other threads to change"
+            cause = Unsupported(kinds.SHARED_STATE, name=name, why=why)
+            tracer.plan.break_before[frame.site] = cause
+            raise Restart(cause.reason)
+
+    def _mixed_classes(self, join: Join) -> dict[str, tuple[type, ...]]:
+        """The variables that hold None or numbers, of a class that depends on the trip."""
+        found = {}
+        for place, template in join.templates.items():
+            if place[:2] == ("slot", self.depth) and isinstance(template, OneOf):
+                classes = tuple(filter(None, map(scalar_class, template.options)))
+                if len(set(classes)) == len(template.options):
+                    found[place.key] = classes
+        return found
+
+    def _shows_progress(self, join: Join) -> bool:
+        """Whether the program could tell, after an interrupt, how far the loop had come."""
+        owners = [place.owner for place in join.templates if isinstance(place.owner, Twin)]
+        handles = any(map(generators.has_handler, self.entry.frames))
+        return handles or any(owner.source is not None for owner in owners)
 
     def _first_guess(self, moment: int) -> Join:
         """Start from what the loop assigns and what it needed before, to save passes."""
@@ -356,6 +406,15 @@ class Roll:
                 lambda arm: self._dispatch(rest, arm),
             )
             branches.branch(tracer, state.copy(block), flag, arms)
+
+
+def can_break_before(tracer: Tracer) -> bool:
+    """Whether the graph can end at a loop's header, and the next roll the loop just as well."""
+    if tracer.options.fullgraph or tracer.rolls:
+        return False
+    if any(frame.role is not Role.USER or frame.is_generator for frame in tracer.state.frames):
+        return False
+    return not any(isinstance(twin, Generator) for twin in reachable(tracer.state))
 
 
 _BOOKKEEPING = TERMINATORS | {Op.CHECKPOINT}

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
+from tracelab.guards import checks
 from tracelab.tracer import errors, iteration, keys, kinds, objects
 from tracelab.tracer.outside import check_size
 from tracelab.tracer.rebuilt import replay
@@ -150,9 +151,10 @@ def _contains(tracer: Tracer, twin: Set, item: Var, /) -> Var | None:
     found = real is not keys.FRESH and set.__contains__(twin.real, real)
     if real is not keys.FRESH:
         label = f"{tracer.recorder.described(item).text} in {twin.source.label}"
-        tracer.outside.measure(
-            "set.__contains__({0}, {1})", twin.source, real, label=label, value=found
-        )
+        outside = tracer.outside
+        asked = outside.sources.get("set.__contains__({0}, {1})", twin.source, real, label=label)
+        outside.guard(asked, checks.MEASURES, found)
+        tracer.shared.note(asked, found)
     return boolean(found)
 
 

@@ -14,6 +14,11 @@ if TYPE_CHECKING:
     from tracelab.tracer.values import Choice, Error, Sym, Twin
 
 
+# By the code and index of a loop's header: for each variable whose class depends on the trip, the
+# classes that it can have there.
+LoopEntries = dict[tuple[CodeType, int], dict[str, tuple[type, ...]]]
+
+
 class Raised(Exception):
     """The traced program raises an exception. With `again`, its traceback has this frame."""
 
@@ -71,6 +76,8 @@ class Plan:
     unroll: dict[Site, str] = field(default_factory=dict)
     # Loops that can be neither rolled nor unrolled, with the reason.
     stepwise: dict[Site, str] = field(default_factory=dict)
+    # Loops before which the graph ends.
+    break_before: dict[Site, Unsupported] = field(default_factory=dict)
     # Generator expressions that must yield their items one by one.
     undrained: set[CodeType] = field(default_factory=set)
     # Labels of the inputs whose numbers or sizes must be constants.

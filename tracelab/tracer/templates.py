@@ -16,7 +16,7 @@ from tracelab.graph.builder import INT
 from tracelab.graph.ir import UNDEFINED, Value
 from tracelab.graph.types import ArrayType, ScalarType, Size, Type, is_number
 from tracelab.tracer.signals import Unmergeable
-from tracelab.tracer.values import Choice, Composite, Const, Lazy, Sym, Var, same
+from tracelab.tracer.values import Choice, Composite, Const, Lazy, Sym, Var, is_none, same
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -60,6 +60,16 @@ def graph_type(var: Var) -> Type | None:
         fits = type(var.value) is not int or -(2**63) <= var.value < 2**63
         return ScalarType(type(var.value)) if fits else None
     return None
+
+
+def scalar_class(template: Template) -> type | None:
+    """The class of the number or None that a template stands for."""
+    if isinstance(template, Same) and isinstance(template.var, Lazy):
+        template = Same(template.var.resolved or template.var)
+    if isinstance(template, Same) and is_none(template.var):
+        return type(None)
+    found = graph_type(template.var) if isinstance(template, Same) else getattr(template, "type", 0)
+    return found.cls if isinstance(found, ScalarType) else None
 
 
 def _join_types(a: Type | None, b: Type | None) -> Type | None:

@@ -15,7 +15,8 @@ from tracelab.tracer.exits import Exits
 from tracelab.tracer.inputs import History, Inputs
 from tracelab.tracer.outside import Outside
 from tracelab.tracer.rules import HANDLERS, LEFT, Result
-from tracelab.tracer.signals import Fork, GiveUp, NeedsCheckpoint, Plan, Raised
+from tracelab.tracer.safepoints import SharedReads
+from tracelab.tracer.signals import Fork, GiveUp, LoopEntries, NeedsCheckpoint, Plan, Raised
 from tracelab.tracer.state import Frame, Role, State
 from tracelab.tracer.values import EMPTY, Choice, Composite, Content, Lazy, Twin, Var
 
@@ -45,6 +46,7 @@ class Tracer:
         self.inputs = Inputs(self, history)
         self.builder = TracingBuilder(self)
         self.exits = Exits(self)
+        self.shared = SharedReads(self)
         # The current path has reached a terminator.
         self.ended = False
         self.rolls: list[Roll] = []
@@ -59,6 +61,9 @@ class Tracer:
         # Where the functions are whose recursion depends on data. After a break, inlining one
         # would give each depth, and each way there, entries of its own.
         self.endless: set[tuple[str, int]] = set()
+        # The large loops with a break inside, which are graphs of their own.
+        self.loop_entries: LoopEntries = {}
+        self.has_stepped = False
         self.borrowing = Borrowing()
         self.revisions = 0  # Of forecasts that had been relied on.
         self.outer_exception: BaseException | None = None
@@ -208,7 +213,7 @@ class Tracer:
         if state.needs_checkpoint:
             self.exits.checkpoint()
         stack, depth, nodes = frame.stack.copy(), len(state.frames), len(state.block.nodes)
-        errstates = state.errstates
+        errstates, self.has_stepped = state.errstates, True
         self._journal.clear()
         self.instruction_start = len(self.builder.births)
         try:

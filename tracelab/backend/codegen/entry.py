@@ -3,6 +3,7 @@
 It gives None if the arguments do not fit it, and a tuple if all went well and its results are
 numbers and new arrays. Otherwise it gives `handler(exit, flags, address, error)`, which it calls
 while the words that the exit saved at that address, and the memory they point to, still exist.
+At the safepoints of a long loop it calls `handler(exit)`, and leaves there if that raises.
 """
 
 from __future__ import annotations
@@ -130,8 +131,10 @@ class _Kernel(Function):
                 if exit.way is Way.RETURN and self._program.results is not None:
                     raised = builder.and_(elements.read_flags(builder), i32(_REPORTED))
                     with builder.if_then(builder.icmp_signed("==", raised, i32(0)), likely=True):
-                        result.add_incoming(self._boxed(self._program.results), builder.block)
-                        builder.branch(done)
+                        self._hold()
+                        with builder.if_then(builder.not_(capi.check_signals(builder)), True):
+                            result.add_incoming(self._boxed(self._program.results), builder.block)
+                            builder.branch(done)
             number.add_incoming(i64(exits.index(exit)), builder.block)
             builder.branch(report)
         builder.position_at_end(report)
@@ -155,20 +158,17 @@ class _Kernel(Function):
             if word.type.dtype.kind in "fc":
                 elements.keep(self.builder, value)
 
-    def _hold(self, interrupt: Exit | None = None) -> None:
+    def _hold(self) -> None:
         builder = self.builder
         with builder.if_then(
             builder.not_(is_null(builder, builder.load(self._frame, typ=PTR))), False
         ):
             support(builder, "hold", VOID, self._frame)
-            budget = runtime.WHILE_LOCKED if interrupt else runtime.BEFORE_UNLOCKING
-            builder.store(i64(budget), self._budget)
-            if interrupt:
-                self._leave_unless(builder.not_(capi.check_signals(builder)), interrupt)
-
-    def _hold_in_loop(self, interrupt: Exit) -> None:
-        """A loop that keeps renewing its budget may never poll, so it looks for signals here."""
-        self._hold(interrupt if self._jumps else None)
+            budget = i64(runtime.BEFORE_UNLOCKING)
+            if self._jumps:
+                left = builder.load(self._budget, typ=I64)
+                budget = call(builder, "llvm.smin.i64", I64, left, i64(runtime.WHILE_LOCKED))
+            builder.store(budget, self._budget)
 
     def _box(self, expr: Expr) -> ir.Value:
         """A new reference, or NULL."""
@@ -185,7 +185,8 @@ class _Kernel(Function):
     def _report(self, number: ir.Value, record: ir.Value) -> ir.Value:
         builder = self.builder
         raised = builder.zext(builder.and_(elements.read_flags(builder), i32(_REPORTED)), I64)
-        long = builder.mul(capi.field(builder, self._frame, 8, I64), i64(LONG_RUN))
+        is_long = builder.icmp_signed(">", capi.field(builder, self._frame, 8, I64), i64(1))
+        long = builder.select(is_long, i64(LONG_RUN), i64(0))
         news = builder.or_(raised, long)
         return support(builder, "report", PTR, self._frame, self._handler, number, news, record)
 
@@ -212,11 +213,15 @@ class _Kernel(Function):
         builder.store(left, self._budget)
         with builder.if_then(builder.icmp_signed("<", left, i64(0)), likely=False):
             if statement.exit is None:
-                builder.store(support(builder, "unlock", I64, self._frame, left), self._budget)
-            else:
-                interrupted = support(builder, "tick", I1, self._frame)
-                self._leave_unless(builder.not_(interrupted), statement.exit)
-                builder.store(i64(runtime.BETWEEN_SIGNALS), self._budget)
+                renewed = support(builder, "unlock", I64, self._frame, left)
+                # In a loop, only a poll that can leave renews the budget, or it might never fire.
+                if not self._jumps:
+                    builder.store(renewed, self._budget)
+                return
+            place = i64(self._program.exits.index(statement.exit))
+            interrupted = support(builder, "safepoint", I1, self._frame, self._handler, place)
+            self._leave_unless(builder.not_(interrupted), statement.exit)
+            builder.store(i64(runtime.BETWEEN_SIGNALS), self._budget)
 
     def _slot(self, pointer: Var) -> ir.Value:
         return byte_offset(self.builder, self._slots, self._slot_of[pointer] * runtime.SLOT_BYTES)
@@ -238,7 +243,7 @@ class _Kernel(Function):
             values.define(buffer.pointer, memory)
         else:
             assert buffer.owner is not None
-            self._hold_in_loop(statement.exit)
+            self._hold()
             shape = [values[length] for length in buffer.shape]
             strides = [values[stride * itemsize] for stride in buffer.strides]
             array = capi.new_array(
@@ -253,12 +258,12 @@ class _Kernel(Function):
 
     def emit_invoke(self, statement: Invoke) -> None:
         if statement.needs_gil:
-            self._hold_in_loop(self._program.exits[0])
+            self._hold()
         super().emit_invoke(statement)
 
     def emit_callout(self, statement: Callout) -> None:
         builder = self.builder
-        self._hold_in_loop(statement.exit)
+        self._hold()
         args = [self._box(arg) for arg in statement.args]
         for arg in args:
             self._own(arg)
@@ -271,7 +276,7 @@ class _Kernel(Function):
         self.values.define(statement.var, result)
 
     def emit_access(self, statement: Access) -> None:
-        self._hold_in_loop(statement.exit)
+        self._hold()
         require = functools.partial(self._leave_unless, exit=statement.exit)
         results = Items(self.values, statement, require, self._own).emit()
         for var, result in zip(statement.results, results, strict=True):

@@ -1,6 +1,6 @@
 ; What all kernels share. `support.py` fills in the names that start with a dollar sign.
 
-; A call's state: the thread state while the GIL is released, and whether the call has been long.
+; A call's state: the thread state while the GIL is released, and how many ticks there have been.
 %Frame = type { ptr, i64 }
 ; Scratch memory: its aligned start, the allocation, and the bytes that it has room for.
 %Slot = type { ptr, ptr, i64 }
@@ -8,12 +8,14 @@
 %Range = type { i64, i64, i64 }
 
 @report.format = internal constant [5 x i8] c"LLLO\00"
+@ask.format = internal constant [2 x i8] c"L\00"
 @object.None = external global i8
 @pool.size = external global i64
 declare void @pool.parallel_for(ptr, ptr, i64)
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
+declare ptr @PyErr_Occurred()
 declare void @PyErr_Fetch(ptr, ptr, ptr)
 declare void @PyErr_NormalizeException(ptr, ptr, ptr)
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
@@ -52,22 +54,39 @@ done:
 
 ; Runs signal handlers. True if one raised, and then the GIL stays held.
 define i1 @tick(ptr %frame) noinline {
-  %state = load ptr, ptr %frame
-  %released = icmp ne ptr %state, null
-  %long = zext i1 %released to i64
+  %field = getelementptr %Frame, ptr %frame, i32 0, i32 1
+  store i64 2, ptr %field
+  %raised = call i1 @safepoint(ptr %frame, ptr null, i64 0)
+  ret i1 %raised
+}
+
+; As `tick`, and then calls `handler(exit)`, which raises if the loop must be left. The first
+; safepoint comes within microseconds, when that call would cost more than it could find.
+define i1 @safepoint(ptr %frame, ptr %handler, i64 %exit) noinline {
+entry:
   %field = getelementptr %Frame, ptr %frame, i32 0, i32 1
   %before = load i64, ptr %field
-  %now = or i64 %before, %long
+  %now = add i64 %before, 1
   store i64 %now, ptr %field
   call void @hold(ptr %frame)
   %status = call i32 @PyErr_CheckSignals()
   %raised = icmp ne i32 %status, 0
-  br i1 %raised, label %done, label %release
+  br i1 %raised, label %leave, label %quiet
+quiet:
+  %is.first = icmp eq i64 %before, 0
+  %nobody = icmp eq ptr %handler, null
+  %skip = or i1 %is.first, %nobody
+  br i1 %skip, label %release, label %ask
+ask:
+  %answer = call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %handler, ptr @ask.format, i64 %exit)
+  call void @Py_DecRef(ptr %answer)
+  %failed = icmp eq ptr %answer, null
+  br i1 %failed, label %leave, label %release
 release:
   call i64 @unlock(ptr %frame, i64 0)
-  br label %done
-done:
-  ret i1 %raised
+  ret i1 false
+leave:
+  ret i1 true
 }
 
 ; Runs a nest's trips, in slices short enough to notice signals between. True if interrupted.
@@ -213,6 +232,14 @@ entry:
   %value = alloca ptr
   %traceback = alloca ptr
   call void @hold(ptr %frame)
+  %pending = call ptr @PyErr_Occurred()
+  %none = icmp eq ptr %pending, null
+  br i1 %none, label %signals, label %fetch
+signals:
+  ; Left to the interpreter, a signal would interrupt the handler, and what was saved would be lost.
+  call i32 @PyErr_CheckSignals()
+  br label %fetch
+fetch:
   call void @PyErr_Fetch(ptr %type, ptr %value, ptr %traceback)
   call void @PyErr_NormalizeException(ptr %type, ptr %value, ptr %traceback)
   %class = load ptr, ptr %type
