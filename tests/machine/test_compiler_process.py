@@ -222,3 +222,20 @@ def test_the_first_call_survives_ctrl_c_in_each_import(run):
         print(compiled.session.graphs.native_ops.sum())
     """
     assert run(script) == "9.0 True\n2"
+
+
+def test_a_loop_that_carries_many_flags_over_many_paths_compiles_in_time():
+    names = [f"flag{n}" for n in range(60)]
+    lines = ["def shuffle(a):", *(f"    {name} = bool(a[{n}])" for n, name in enumerate(names))]
+    lines += ["    for i in range(len(a)):"]
+    for path in range(30):
+        moved = np.random.default_rng(path).permutation(names)
+        lines += [
+            f"        if a[i] == {path}:",
+            f"            {', '.join(names)} = {', '.join(moved)}",
+        ]
+        lines += ["            continue"]
+    exec("\n".join([*lines, f"    return {', '.join(names)}"]), space := {})
+    compiled, a = tracelab.jit(space["shuffle"], cache=False), np.arange(999) % 7 * 4
+    assert compiled(a) == space["shuffle"](a)
+    assert any("for " in each.source for each in compiled.session.traces[0].kernels if each.native)

@@ -8,12 +8,16 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import re
 import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import llvmlite.binding as llvm
+
+_WIDE_JOIN = re.compile(r"(?m)(?:^ +\S+ = phi .*\n){16,}")
+_MANY_VARIABLES, _MOST_OPERANDS = 64, 160
 
 
 def answer(product: str, text: str) -> tuple[str, Any]:
@@ -45,30 +49,53 @@ def assembly(text: str) -> str:
 
 
 def optimise(text: str) -> llvm.ModuleRef:
-    module = _run_passes(text, slp=True)
+    slp = not _has_wide_joins(text)
+    module = _run_passes(text, slp)
     # A pair of singles fills half a register. Dividing the other half, often 0 by 0, would raise
     # the invalid flag on clean data.
-    if "fdiv float" in text and "fdiv <2 x float>" in str(module):
+    if slp and "fdiv float" in text and "fdiv <2 x float>" in str(module):
         return _run_passes(text, slp=False)
     return module
 
 
+def _has_wide_joins(text: str) -> bool:
+    """Whether many variables meet from many paths, as the flags of a loop over objects do.
+
+    The SLP vectoriser tries each group of a block's phis against their operands: it takes seconds
+    for 30 phis with 10 operands each, and minutes for 100.
+    """
+    if text.count(" alloca ") < _MANY_VARIABLES:
+        return False
+    module, manager = _parsed(text), llvm.create_new_module_pass_manager()
+    manager.add_sroa_pass()
+    _run(manager, module, generator()._pass_builder())
+    return sum(phis.count("[") for phis in _WIDE_JOIN.findall(str(module))) > _MOST_OPERANDS
+
+
 def _run_passes(text: str, slp: bool) -> llvm.ModuleRef:
+    module = _parsed(text)
+    passes = generator()._pass_builder(opt=3, loop_vectorize=True, slp_vectorize=slp)
+    with _loads_not_carried():
+        _run(passes.getModulePassManager(), module, passes)
+    return module
+
+
+def _parsed(text: str) -> llvm.ModuleRef:
+    layout = generator()._data_layout
     # A context of its own, so that the module's types and constants are freed with it.
     module = llvm.parse_assembly(text, llvm.create_context())
-    module.triple = llvm.get_process_triple()
-    module.data_layout = generator()._data_layout
+    module.triple, module.data_layout = llvm.get_process_triple(), layout
     module.verify()
-    passes = generator()._pass_builder(opt=3, loop_vectorize=True, slp_vectorize=slp)
-    manager = passes.getModulePassManager()
+    return module
+
+
+def _run(manager: Any, module: llvm.ModuleRef, passes: Any) -> None:
     try:
-        with _loads_not_carried():
-            manager.run(module, passes)
+        manager.run(module, passes)
     finally:
         # llvmlite itself never frees it, because another base class hides this method.
         llvm.newpassmanagers.NewPassManager._dispose(manager)
         manager.detach()
-    return module
 
 
 @contextlib.contextmanager
