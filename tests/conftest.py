@@ -5,6 +5,7 @@ import pytest
 
 # Set before tracelab is imported, and inherited by the processes that tests start.
 os.environ["TRACELAB_SUPPRESS_ERRORS"] = "0"
+os.environ["TRACELAB_VERIFY"] = "1"
 _cache = tempfile.TemporaryDirectory(prefix="tracelab-tests-")
 os.environ["TRACELAB_CACHE_DIR"] = _cache.name
 

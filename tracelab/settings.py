@@ -28,6 +28,10 @@ def _seconds(name: str, default: float) -> float:
         raise ValueError(f"TRACELAB_{name} must be a number of seconds, not {text!r}") from None
 
 
+def _names(name: str) -> tuple[str, ...]:
+    return tuple(os.environ.get(f"TRACELAB_{name}", "").replace(",", " ").split())
+
+
 @dataclass(slots=True)
 class Config:
     """Each field starts from the environment variable `TRACELAB_<NAME>`, if that is set."""
@@ -35,6 +39,8 @@ class Config:
     recompile_limit: int = field(default_factory=lambda: _count("RECOMPILE_LIMIT", 8))
     suppress_errors: bool = field(default_factory=lambda: _flag("SUPPRESS_ERRORS", True))
     verbose: bool = field(default_factory=lambda: _flag("VERBOSE", False))
+    verify: bool = field(default_factory=lambda: _flag("VERIFY", False))
+    skipped_passes: tuple[str, ...] = field(default_factory=lambda: _names("SKIPPED_PASSES"))
     # None stands for the platform's cache directory.
     cache_dir: str | os.PathLike[str] | None = field(
         default_factory=lambda: os.environ.get("TRACELAB_CACHE_DIR") or None

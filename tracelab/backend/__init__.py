@@ -6,7 +6,7 @@ Importing this does not load LLVM, so that the disk cache can be managed without
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
@@ -57,14 +57,18 @@ def compile_graph(
     *,
     always: bool = False,
     shelf: Shelf | None = None,
+    skipped: Sequence[str] = (),
 ) -> Callable[..., tuple[Any, ...]]:
     """A function with the contract of `Graph.__call__`. Kernels are compiled when first run.
 
     `report` hears of each kernel that is built, fails or is retired, and of the nodes that stay
     in NumPy. With `always`, nodes become kernels however little they gain by it. The `shelf`
-    supplies what another process built for this graph, and collects what this one builds.
+    supplies what another process built for this graph, and collects what this one builds. The
+    `skipped` passes do not run.
     """
     partition = imported("tracelab.backend.partition")
-    compiler = partition.Partition(options, report, shelf or Shelf(), always=always)
+    compiler = partition.Partition(
+        options, report, shelf or Shelf(), always=always, skipped=skipped
+    )
     run: Callable[..., tuple[Any, ...]] = compiler.compile(graph)
     return run

@@ -15,7 +15,7 @@ import numpy as np
 from tracelab.backend.machine import disk, host, pool
 from tracelab.backend.machine.budget import TimeLimitError
 from tracelab.backend.nodes import is_array
-from tracelab.backend.tuning import RefusedError, Tuning
+from tracelab.backend.tuning import RefusedError, Tuning, default_tuning
 from tracelab.backend.variant import Variant
 from tracelab.graph.copies import scratch_copies
 from tracelab.graph.graph import Graph
@@ -24,13 +24,13 @@ from tracelab.settings import Options
 
 DEFAULT, NUMPY = "default", "NumPy"
 # Each is tried on top of the best so far.
-_CHANGES: dict[str, dict[str, bool]] = {
+_CHANGES: dict[str, dict[str, Any]] = {
     "serial": {"threads": False},
     "tiled": {"tiled": True},
-    "untiled": {"tiled": False},
+    "untiled": {"tiled": False, "skipped": ("interchange",)},
     "BLAS": {"blas": True},
     "own products": {"blas": False},
-    "unfused": {"fuse": False},
+    "unfused": {"skipped": ("fuse",)},
 }
 _MOST_RUNS, _ENOUGH_SECONDS = 25, 0.02  # For each contestant.
 _MARGIN = 1.05  # A smaller gain may be noise.
@@ -51,18 +51,18 @@ def tune(
     options: Options,
 ) -> Choice:
     """The fastest way, as stored by an earlier process or as measured now."""
-    tuning = Tuning(threads=options.parallel)
+    tuning = default_tuning(options)
     best = build(tuning)
     key = f"tuning {host.fingerprint()} {pool.threads()} {best.key}"
     if options.cache and (stored := disk.read(key)):
         name, fields, pairs = json.loads(stored)
-        variant = None if name == NUMPY else build(Tuning(**fields))
+        variant = None if name == NUMPY else build(_with(Tuning(), fields))
         return Choice(variant, name, tuple((label, seconds) for label, seconds in pairs))
 
     name, tried = DEFAULT, {best.key}
     timings = {name: _seconds(best.run, args, writes)}
     for label, change in _CHANGES.items():
-        changed = dataclasses.replace(tuning, **change)
+        changed = _with(tuning, change)
         with contextlib.suppress(RefusedError, TimeLimitError):
             # A change that means nothing for this kernel gives the same code.
             if (variant := build(changed)).key not in tried:
@@ -78,6 +78,11 @@ def tune(
     if options.cache:
         disk.write(key, json.dumps([name, dataclasses.asdict(tuning), measured]).encode())
     return Choice(None if name == NUMPY else best, name, measured)
+
+
+def _with(tuning: Tuning, change: dict[str, Any]) -> Tuning:
+    skipped = (*tuning.skipped, *change.get("skipped", ()))
+    return dataclasses.replace(dataclasses.replace(tuning, **change), skipped=skipped)
 
 
 def loses_to_numpy(graph: Graph, run: Callable[..., Any], args: Sequence[Any]) -> bool:

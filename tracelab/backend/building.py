@@ -12,6 +12,7 @@ from tracelab.backend.loops.digest import digest
 from tracelab.backend.loops.text import text_of
 from tracelab.backend.lower.program import lower
 from tracelab.backend.nodes import element_type
+from tracelab.backend.passes.pipeline import optimise
 from tracelab.backend.recipe import Exit
 from tracelab.backend.summary import Summary
 from tracelab.backend.thresholds import thresholds
@@ -19,24 +20,29 @@ from tracelab.graph.ir import Block
 
 
 class Build:
-    def __init__(self, body: Block, specification: Specification, written: Collection[int]) -> None:
+    def __init__(
+        self, name: str, body: Block, specification: Specification, written: Collection[int]
+    ) -> None:
         layouts, numbers, tuning = specification
-        self._program = lower(body, layouts, numbers, written, tuning)
+        self._program = program = lower(body, layouts, numbers, written, tuning)
         self._threads = tuning.threads
-        self._parameters = ", ".join(
+        parameters = ", ".join(
             f"{param.name}: {element_type(param)}{layout}"
             if layout
             else f"{param.name}: {param.type}"
             for param, layout in zip(body.params, layouts, strict=True)
         )
-
-    def summary(self, name: str) -> Summary:
-        program = self._program
-        source = text_of(program, f"def {name}({self._parameters}):")
-        exits = [Exit(exit.way, exit.number, recipe=exit.recipe) for exit in program.exits]
-        return Summary(
-            digest(program, self._threads, thresholds.thread_work), source, exits, program.calls
+        self._header = f"def {name}({parameters}):"
+        self._passes = tuple(
+            (name, text_of(program.body, self._header, final=False) if changed else "")
+            for name, changed in optimise(program, tuning.skipped)
         )
+
+    def summary(self) -> Summary:
+        program = self._program
+        key = digest(program, self._threads, thresholds.thread_work)
+        exits = [Exit(exit.way, exit.number, recipe=exit.recipe) for exit in program.exits()]
+        return Summary(key, text_of(program.body, self._header), self._passes, exits, program.calls)
 
     def module(self) -> ir.Module:
         return entry.module_of(self._program, self._threads)

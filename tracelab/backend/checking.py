@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import contextlib
 import dataclasses
 import itertools
@@ -13,6 +14,7 @@ import numpy as np
 
 from tracelab.backend import compile_graph
 from tracelab.backend.comparison import Difference, Runner, compare
+from tracelab.backend.machine.interrupts import imported
 from tracelab.backend.reproducer import script
 from tracelab.graph.copies import scratch_copies
 from tracelab.graph.describe import label_of
@@ -47,6 +49,9 @@ def diagnose(graph: Graph, inputs: Sequence[Any], found: Difference, options: Op
     culprit = nodes[-1]
     place = f"{culprit.origin.file}, line {culprit.origin.line}"
     message = f"{found.text}; first at `{label_of(culprit)}` ({place})"
+    if options.check:
+        blamed = search.blame()
+        message += f", introduced by the pass `{blamed}`" if blamed else ", with no pass to blame"
     small = _graph_of(nodes, search.outputs(nodes))
     given = [bindings[param] for param in small.body.params]
     return Diagnosis(message, script(small, given, found, message, options))
@@ -80,7 +85,7 @@ class _Search:
         self._options = dataclasses.replace(options, check=False, cache=False, autotune=False)
         self._wanted = wanted
         self._deadline = time.monotonic() + (_PATIENCE if options.check else _PATIENCE_UNASKED)
-        self._natives: dict[tuple[Node, ...], tuple[Graph, Runner]] = {}
+        self._natives: dict[tuple[tuple[Node, ...], tuple[str, ...]], tuple[Graph, Runner]] = {}
         self._references: dict[tuple[Node, ...], Graph] = {}
         self._errors: list[str] = []
 
@@ -98,10 +103,19 @@ class _Search:
         """Try a candidate, and keep it if it fails too."""
         if time.monotonic() > self._deadline:
             raise _GiveUp
-        key = tuple(nodes)
+        graph, inputs, difference = self._compare(nodes, bindings)
+        if difference:
+            kept = dict(zip(graph.body.params, scratch_copies(inputs), strict=True))
+            self.best = _Case(nodes, kept, difference)
+        return difference is not None
+
+    def _compare(
+        self, nodes: list[Node], bindings: Bindings, skipped: tuple[str, ...] = ()
+    ) -> tuple[Graph, list[Any], Difference | None]:
+        key = tuple(nodes), skipped
         if key not in self._natives:
             graph = _graph_of(nodes, self.outputs(nodes))
-            native = compile_graph(graph, self._options, self._hear, always=True)
+            native = compile_graph(graph, self._options, self._hear, always=True, skipped=skipped)
             self._natives[key] = graph, native
         graph, native = self._natives[key]
         inputs = _lookup(graph.body.params, bindings)
@@ -109,10 +123,19 @@ class _Search:
         if self._errors:
             difference = Difference(self._errors.pop())
             del self._natives[key]
-        if difference:
-            kept = dict(zip(graph.body.params, scratch_copies(inputs), strict=True))
-            self.best = _Case(nodes, kept, difference)
-        return difference is not None
+        return graph, inputs, difference
+
+    def blame(self) -> str | None:
+        """The first pass with which the best case fails, when none after it runs."""
+        # Imported late: a process that finds its kernels on disk never loads the passes.
+        names = imported("tracelab.backend.passes.pipeline").optional_passes()
+        nodes, bindings, _ = self.best
+
+        def fails_with(count: int) -> bool:
+            return self._compare(nodes, bindings, tuple(names[count:]))[-1] is not None
+
+        count = bisect.bisect_left(range(len(names)), True, key=fails_with)
+        return str(names[count - 1]) if count else None
 
     def _copied_bindings(self) -> Bindings:
         bindings = self.best.bindings

@@ -22,7 +22,7 @@ from tracelab.backend.native_calls import Draws
 from tracelab.backend.nodes import EXITS, has_hidden_effect, runs_in_python
 from tracelab.backend.recipe import Way
 from tracelab.backend.shelf import Shelf
-from tracelab.backend.tuning import RefusedError, Tuning
+from tracelab.backend.tuning import RefusedError, Tuning, default_tuning
 from tracelab.backend.variant import Outcome, Variant
 from tracelab.errors import InternalError
 from tracelab.graph.graph import Graph
@@ -52,6 +52,7 @@ class Host:
     without: Callable[[Graph, Node, str], Runner]
     shelf: Shelf
     diagnoses: bool  # False for the kernels that a diagnosis itself tries out.
+    skipped: Sequence[str]  # The passes that a diagnosis leaves out.
 
 
 def _unbuilt(*args: Any) -> None:
@@ -245,7 +246,7 @@ class Kernel:
     def _best_variant(self, args: Results) -> Variant | None:
         options = self._host.options
         if not (options.autotune and self._repeatable):
-            return self.build(args, Tuning(threads=options.parallel))
+            return self.build(args, default_tuning(options, self._host.skipped))
         build = functools.partial(self.build, args)
         choice = autotune.tune(self.graph, build, args, bool(self._written), options)
         self._history.chosen, self._history.timings = choice.name, choice.timings
@@ -318,7 +319,8 @@ class Kernel:
         cached = bool(variants) and all(variant.code.cached for variant in variants)
         record = KernelRecord(self.name, nodes, native, source, self._seconds, cached, reason)
         chosen, timings = self._history.chosen, self._history.timings
-        self._host.report(replace(record, timings=timings, chosen=chosen, reproducer=reproducer))
+        record = replace(record, timings=timings, chosen=chosen, reproducer=reproducer)
+        self._host.report(replace(record, passes=variants[-1].passes) if variants else record)
 
 
 class CheckedKernel(Kernel):

@@ -50,9 +50,10 @@ class Partition:
         shelf: Shelf,
         *,
         always: bool = False,
+        skipped: Sequence[str] = (),
     ) -> None:
         """With `always`, even a single light node becomes a kernel."""
-        self._host = Host(options, report, self._without, shelf, diagnoses=not always)
+        self._host = Host(options, report, self._without, shelf, not always, skipped)
         self._always = always or options.check
         self._numbers = itertools.count()
         self._refused: dict[Node, str] = {}

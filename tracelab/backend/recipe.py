@@ -16,7 +16,7 @@ from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ArrayType, ScalarType
 
 if TYPE_CHECKING:
-    from tracelab.backend.loops.expr import Expr
+    from tracelab.backend.loops.expr import Buffer, Expr
 
 WORD = 16  # Bytes: room for a complex number.
 LONG_RUN = 16  # Beside NumPy's floating-point flags: the kernel ran for a noticeable time.
@@ -161,5 +161,6 @@ class Exit:
     way: Way
     number: int | None = None  # Of the graph's exit. None: the checkpoint before the kernel.
     words: list[Expr] = field(default_factory=list)
-    roots: frozenset[Any] = frozenset()  # Of the memory that the words point into.
+    # What Python can see from there: the memory that it saves, and the arguments that are written.
+    visible: tuple[Buffer, ...] = ()
     recipe: Recipe | None = None

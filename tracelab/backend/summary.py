@@ -22,6 +22,7 @@ ENTRY = "kernel"  # The name of a kernel's function in its module.
 class Summary(NamedTuple):
     key: str  # Of the machine code.
     source: str
+    passes: tuple[tuple[str, str], ...]  # As in a `KernelRecord`.
     exits: list[Exit]  # Without their words.
     calls: list[PythonCall]
 

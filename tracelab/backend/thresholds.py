@@ -53,6 +53,7 @@ class Thresholds:
 
     # Memory.
     stack_bytes: int = _size(2048, 16)  # A temporary of up to this size is on the stack.
+    shared_bytes: int = _size(1 << 15, 8)  # From this size, carried arrays share their memory.
     large_items: int = _size(1 << 20, 4)  # An array of so many is out of cache.
 
     # Products.

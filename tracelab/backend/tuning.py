@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tracelab.graph.ir import Node
+from tracelab.settings import Options, config
 
 
 class RefusedError(Exception):
@@ -21,5 +23,9 @@ class Tuning:
 
     threads: bool = True
     blas: bool | None = None  # For products of matrices. None: by their size.
-    tiled: bool | None = None  # Reductions that keep an axis, and sweeps. None: by their strides.
-    fuse: bool = True  # Neighbouring nests.
+    tiled: bool | None = None  # Reductions that keep an axis. None: by their strides.
+    skipped: tuple[str, ...] = ()  # Of the passes.
+
+
+def default_tuning(options: Options, skipped: Sequence[str] = ()) -> Tuning:
+    return Tuning(threads=options.parallel, skipped=(*config.skipped_passes, *skipped))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 import time
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
@@ -16,8 +17,10 @@ from tracelab.backend.summary import ENTRY, Stored
 from tracelab.backend.thresholds import thresholds
 from tracelab.graph import safepoints
 from tracelab.graph.ir import UNDEFINED, Block, SideExit
+from tracelab.logs import level_for
 from tracelab.settings import config
 
+_log = logging.getLogger("tracelab.passes")
 _BUILDING = "tracelab.backend.building"
 
 
@@ -47,7 +50,7 @@ class Variant:
 
         @functools.cache
         def build() -> Any:
-            return imported(_BUILDING).Build(body, specification, written)
+            return imported(_BUILDING).Build(name, body, specification, written)
 
         # Of the numbers, only ints steer the lowering.
         hints = {place: number for place, number in numbers.items() if type(number) is int}
@@ -57,13 +60,15 @@ class Variant:
             if not (summary := stored and stored.read()):
                 expect_module()
                 imported(_BUILDING)  # That is not this kernel's time.
-                summary = budget.spend(lambda: build().summary(name))
+                summary = budget.spend(lambda: build().summary())
                 if stored:
                     stored.write(summary)
-            self.key, self.source = summary.key, summary.source
+            self.key, self.source, self.passes = summary.key, summary.source, summary.passes
             self.code = compile_module(lambda: build().module(), self.key, use_disk_cache, budget)
         watched = {node.attrs["exit"] for node in body.walk() if node.attrs.get("watched")}
         handler = functools.partial(_handle, summary.exits, watched)
+        for after, listing in self.passes if (level := level_for(_log)) else ():
+            _log.log(level, "%s after `%s`:\n%s", name, after, listing or "(unchanged)")
         self.callouts = [call.node for call in summary.calls]
         calls = tuple(call.function() for call in summary.calls)
         self.run: Callable[..., Any] = functools.partial(

@@ -112,6 +112,8 @@ class NodeRecord(NamedTuple):
 class KernelRecord:
     """Nodes that run as one native kernel or, for the given reason, in NumPy."""
 
+    ADDED = ("passes",)
+
     name: str
     nodes: tuple[int, ...]
     native: bool
@@ -122,6 +124,8 @@ class KernelRecord:
     timings: tuple[tuple[str, float], ...] = ()  # Seconds for each variant that was tried.
     chosen: str = ""
     reproducer: str = ""  # A script that shows its fault. `Trace.add_kernel` moves it to the trace.
+    # The listing of its latest variant after each pass, which is empty if that changed nothing.
+    passes: tuple[tuple[str, str], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

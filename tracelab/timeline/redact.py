@@ -87,7 +87,13 @@ def _trace(original: Trace) -> Trace:
     ]
     trace.nodes = [n._replace(label=mask(n.label), text=mask(n.text)) for n in trace.nodes]
     trace.kernels = [
-        replace(k, source=mask(k.source), reason=mask(k.reason)) for k in trace.kernels
+        replace(
+            kernel,
+            source=mask(kernel.source),
+            reason=mask(kernel.reason),
+            passes=tuple((name, mask(listing)) for name, listing in kernel.passes),
+        )
+        for kernel in trace.kernels
     ]
     trace.graph_source = mask(trace.graph_source)
     trace.guard_source = mask(trace.guard_source)

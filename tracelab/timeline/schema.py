@@ -69,9 +69,12 @@ def _fixed(parts: list[Converter]) -> Converter:
 def _record(cls: Any) -> Converter:
     hints = typing.get_type_hints(cls)
 
+    added = getattr(cls, "ADDED", ())  # Fields that older files lack.
+
     def convert(value: Any, path: str) -> Any:
         reader = Reader(value, path)
-        return cls(*[reader.get(name, hint) for name, hint in hints.items()])
+        present = {name: hint for name, hint in hints.items() if name not in added or name in value}
+        return cls(**{name: reader.get(name, hint) for name, hint in present.items()})
 
     return convert
 

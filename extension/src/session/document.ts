@@ -143,6 +143,8 @@ export interface Kernel {
   reason: string;
   timings: [variant: string, seconds: number][];
   chosen: string;
+  /** The listing after each pass, which is empty if that changed nothing. */
+  passes?: [name: string, listing: string][];
 }
 
 export interface Views {

@@ -9,7 +9,9 @@ At the safepoints of a long loop it calls `handler(exit)`, and leaves there if t
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from llvmlite import ir
@@ -28,6 +30,7 @@ from tracelab.backend.loops.statements import (
     Allocate,
     Callout,
     Guard,
+    InterruptCheck,
     Invoke,
     Leave,
     Poll,
@@ -83,6 +86,7 @@ class _Kernel(Function):
         function = ir.Function(module, capi.FASTCALL, ENTRY)
         super().__init__(function, Hints(module, buffers(program.body)), _missing)
         self._program, self._threads = program, threads
+        self._numbered = program.exits()
         self._exits: dict[Exit, ir.Block] = {}
         builder, args = self.builder, function.args[1]
         self._handler, self.values.undefined = (capi.argument(builder, args, n) for n in (0, 1))
@@ -92,12 +96,17 @@ class _Kernel(Function):
 
         sites = [each for each in statements(program.body) if isinstance(each, Allocate)]
         self._owned: list[ir.Value] = []  # Cells that hold a reference until the kernel ends.
-        self._slot_count = 0
-        self._slot_of: dict[Var, int] = {}
+        self._pools = {
+            site.buffer.pointer: site.pool or site.buffer.pointer
+            for site in sites
+            if site.storage is Storage.SCRATCH
+        }
+        self._slot_counts = dict.fromkeys(self._pools.values(), 1)
         for site in sites:
-            if site.storage is Storage.SCRATCH:
-                self._slot_of[site.buffer.pointer] = self._slot_count
-                self._slot_count += len(site.avoid) + 1
+            if pool := self._pools.get(site.buffer.pointer):
+                self._slot_counts[pool] = max(self._slot_counts[pool], len(site.avoid) + 1)
+        *starts, self._slot_count = itertools.accumulate(self._slot_counts.values(), initial=0)
+        self._first_slots = dict(zip(self._slot_counts, starts, strict=True))
         self._slots = self._zeroed(self._slot_count * runtime.SLOT_BYTES)
         self._frame = self._zeroed(runtime.FRAME_BYTES)
         self._budget = stack_array(builder, I64, [i64(runtime.BEFORE_UNLOCKING)])
@@ -108,7 +117,7 @@ class _Kernel(Function):
         return memory
 
     def finish(self) -> None:
-        builder, exits = self.builder, self._program.exits
+        builder, exits = self.builder, self._numbered
         self.block(self._program.checks)
         elements.clear_flags(builder)
         self.block(self._program.body)
@@ -218,13 +227,22 @@ class _Kernel(Function):
                 if not self._jumps:
                     builder.store(renewed, self._budget)
                 return
-            place = i64(self._program.exits.index(statement.exit))
+            place = i64(self._numbered.index(statement.exit))
             interrupted = support(builder, "safepoint", I1, self._frame, self._handler, place)
             self._leave_unless(builder.not_(interrupted), statement.exit)
             builder.store(i64(runtime.BETWEEN_SIGNALS), self._budget)
 
+    def emit_interruptcheck(self, statement: InterruptCheck) -> None:
+        assert statement.exit is not None
+        builder, place = self.builder, byte_offset(self.builder, self._frame, runtime.UNHEARD_AT)
+        with _overdue(builder, place, self.values[statement.work]):
+            raised = support(builder, "tick", I1, self._frame)
+            self._leave_unless(builder.not_(raised), statement.exit)
+
     def _slot(self, pointer: Var) -> ir.Value:
-        return byte_offset(self.builder, self._slots, self._slot_of[pointer] * runtime.SLOT_BYTES)
+        """The first of its pool."""
+        place = self._first_slots[self._pools[pointer]]
+        return byte_offset(self.builder, self._slots, place * runtime.SLOT_BYTES)
 
     def emit_allocate(self, statement: Allocate) -> None:
         builder, values, buffer = self.builder, self.values, statement.buffer
@@ -296,7 +314,9 @@ class _Kernel(Function):
         builder.store(obj, chosen)
 
     def emit_release(self, statement: Release) -> None:
-        support(self.builder, "release", VOID, self._slot(statement.buffer.pointer))
+        pointer = statement.buffer.pointer
+        count = i64(self._slot_counts[self._pools[pointer]])
+        support(self.builder, "release_all", VOID, self._slot(pointer), count)
 
     def emit_spread(self, statement: Spread) -> None:
         builder, values = self.builder, self.values
@@ -307,8 +327,19 @@ class _Kernel(Function):
         self.emit_poll(Poll(statement.work))
         share = i64(thresholds.thread_work if self._threads else INT_MAX)
         sizes = values[statement.stop], values[statement.work], share
-        stopped = support(builder, "spread", I1, self._frame, nest.function, context, *sizes)
-        self._leave_unless(builder.not_(stopped), self._program.exits[0])
+        may_stop = I1(statement.interrupt is not None)
+        args = self._frame, nest.function, context, *sizes, may_stop
+        stopped = support(builder, "spread", I1, *args)
+        if statement.interrupt:
+            self._leave_unless(builder.not_(stopped), statement.interrupt)
+
+
+def _overdue(builder: ir.IRBuilder, count: ir.Value, work: ir.Value) -> AbstractContextManager[Any]:
+    """Add to a count of work. The block runs if it is time to look for signals."""
+    total = builder.add(builder.load(count, typ=I64), work)
+    builder.store(total, count)
+    due = builder.icmp_signed(">=", total, i64(runtime.PATIENCE))
+    return builder.if_then(due, likely=False)  # type: ignore[no-any-return]
 
 
 def _captured_at(place: int) -> int:
@@ -326,12 +357,26 @@ class _Nest(Function):
         self.values.is_nest = True
         self.captured: list[Var] = []
         builder, (context, chunk) = self.builder, self.function.args
+        if any(isinstance(each, InterruptCheck) for each in statements(spread.body)):
+            self._unheard = stack_array(builder, I64, [i64(0)])
+            stopped = byte_offset(builder, context, runtime.STOPPED_AT)
+            mark = builder.load_atomic(stopped, "monotonic", 8, typ=I64)
+            self._return_if(builder.icmp_signed("!=", mark, i64(0)))
         first, end, trips = (capi.field(builder, context, 8 * place, I64) for place in range(3))
         start = builder.add(first, builder.mul(chunk, trips))
         stop = call(builder, "llvm.smin.i64", I64, builder.add(start, trips), end)
         share = Var("trips", low=0, high=spread.stop, hint=guess(spread.stop) // 2)
         self.loop(spread.var, start, stop, spread.body, share, spread.independent)
         builder.ret_void()
+
+    def emit_interruptcheck(self, statement: InterruptCheck) -> None:
+        with _overdue(self.builder, self._unheard, self.values[statement.work]):
+            self.builder.store(i64(0), self._unheard)
+            self._return_if(support(self.builder, "is_stopped", I1, self.function.args[0]))
+
+    def _return_if(self, condition: ir.Value) -> None:
+        with self.builder.if_then(condition, likely=False):
+            self.builder.ret_void()
 
     def _capture(self, var: Var) -> Any:
         prologue = ir.IRBuilder()

@@ -17,6 +17,7 @@ from tracelab.backend.loops.expr import ONE, Buffer, Expr, Var, product
 from tracelab.backend.loops.statements import (
     Allocate,
     Body,
+    Checkpoint,
     For,
     Gemm,
     If,
@@ -57,6 +58,9 @@ class Function:
 
     def emit_line(self, statement: Line) -> None:
         """It is only for the reader."""
+
+    def emit_checkpoint(self, statement: Checkpoint) -> None:
+        """It is only for the passes."""
 
     def emit_let(self, statement: Let) -> None:
         self.values.define(statement.var, self.values[statement.value])

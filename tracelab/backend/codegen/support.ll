@@ -1,17 +1,20 @@
 ; What all kernels share. `support.py` fills in the names that start with a dollar sign.
 
 ; A call's state: the thread state while the GIL is released, and how many ticks there have been.
-%Frame = type { ptr, i64 }
+; Last comes the work that has been done since it looked for signals.
+%Frame = type { ptr, i64, i64 }
 ; Scratch memory: its aligned start, the allocation, and the bytes that it has room for.
 %Slot = type { ptr, ptr, i64 }
 ; The start of a nest's context: its first trip, the end, and the trips in a chunk.
-%Range = type { i64, i64, i64 }
+; Then the call's frame, the thread that made the call, and whether a signal has stopped the nest.
+%Range = type { i64, i64, i64, ptr, i64, i64 }
 
 @report.format = internal constant [5 x i8] c"LLLO\00"
 @ask.format = internal constant [2 x i8] c"L\00"
 @object.None = external global i8
 @pool.size = external global i64
-declare void @pool.parallel_for(ptr, ptr, i64)
+declare void @pool.parallel_for(ptr, ptr, i64, ptr)
+declare $THREAD_ID @PyThread_get_thread_ident()
 declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
@@ -68,6 +71,8 @@ entry:
   %before = load i64, ptr %field
   %now = add i64 %before, 1
   store i64 %now, ptr %field
+  %unheard = getelementptr %Frame, ptr %frame, i32 0, i32 2
+  store i64 0, ptr %unheard
   call void @hold(ptr %frame)
   %status = call i32 @PyErr_CheckSignals()
   %raised = icmp ne i32 %status, 0
@@ -89,11 +94,56 @@ leave:
   ret i1 true
 }
 
-; Runs a nest's trips, in slices short enough to notice signals between. True if interrupted.
-define i1 @spread(ptr %frame, ptr %nest, ptr %range, i64 %stop, i64 %work, i64 %share) {
+define internal i64 @thread() {
+  %id = call $THREAD_ID @PyThread_get_thread_ident()
+  %address = inttoptr $THREAD_ID %id to ptr
+  %wide = ptrtoint ptr %address to i64
+  ret i64 %wide
+}
+
+; Whether a nest must stop. Only the thread that made the call can run signal handlers.
+define i1 @is_stopped(ptr %range) noinline {
+entry:
+  %stopped.field = getelementptr %Range, ptr %range, i32 0, i32 5
+  %before = load atomic i64, ptr %stopped.field monotonic, align 8
+  %stopped = icmp ne i64 %before, 0
+  %caller.field = getelementptr %Range, ptr %range, i32 0, i32 4
+  %caller = load i64, ptr %caller.field
+  %thread = call i64 @thread()
+  %is.worker = icmp ne i64 %thread, %caller
+  %settled = or i1 %stopped, %is.worker
+  br i1 %settled, label %known, label %look
+known:
+  ret i1 %stopped
+look:
+  %frame.field = getelementptr %Range, ptr %range, i32 0, i32 3
+  %frame = load ptr, ptr %frame.field
+  %raised = call i1 @tick(ptr %frame)
+  %after = zext i1 %raised to i64
+  store atomic i64 %after, ptr %stopped.field monotonic, align 8
+  ret i1 %raised
+}
+
+define internal void @waiting(ptr %range) {
+  call i1 @is_stopped(ptr %range)
+  ret void
+}
+
+; Runs a nest's trips. If it may stop, that is in slices, between which it looks for signals.
+; True if one raised.
+define i1 @spread(
+    ptr %frame, ptr %nest, ptr %range, i64 %stop, i64 %work, i64 %share, i1 %may.stop) {
 entry:
   %end.field = getelementptr %Range, ptr %range, i32 0, i32 1
   %chunk.field = getelementptr %Range, ptr %range, i32 0, i32 2
+  %frame.field = getelementptr %Range, ptr %range, i32 0, i32 3
+  %caller.field = getelementptr %Range, ptr %range, i32 0, i32 4
+  %stopped.field = getelementptr %Range, ptr %range, i32 0, i32 5
+  %unheard.field = getelementptr %Frame, ptr %frame, i32 0, i32 2
+  %caller = call i64 @thread()
+  store ptr %frame, ptr %frame.field
+  store i64 %caller, ptr %caller.field
+  store i64 0, ptr %stopped.field
   %size = load i64, ptr @pool.size
   ; Each thread needs a share of work, to pay for waking it. Much more is cut finer, for balance.
   %shares = sdiv i64 %work, %share
@@ -103,13 +153,31 @@ entry:
   %wanted = select i1 %huge, i64 %finer, i64 %useful
   %threaded = icmp sgt i64 %useful, 1
   %chunks = select i1 %threaded, i64 %wanted, i64 1
-  %extra = lshr i64 %work, $SLICE_BITS
+  %patiences = udiv i64 %work, $PATIENCE
+  %extra = select i1 %may.stop, i64 %patiences, i64 0
   %slices = add i64 %extra, 1
   %even = sdiv i64 %stop, %slices
   %length = call i64 @llvm.smax.i64(i64 %even, i64 %chunks)
+  ; A short nest never waits for long, unless a worker has lost its core.
+  %long = icmp ugt i64 %extra, 0
+  %hook = select i1 %long, ptr @waiting, ptr null
+  %each = select i1 %long, i64 $PATIENCE, i64 %work
   br label %slice
 slice:
-  %start = phi i64 [ 0, %entry ], [ %end, %pause ]
+  %start = phi i64 [ 0, %entry ], [ %end, %after ]
+  %unheard = load i64, ptr %unheard.field
+  %overdue = icmp sge i64 %unheard, $PATIENCE
+  %looks = and i1 %overdue, %may.stop
+  br i1 %looks, label %look, label %run
+look:
+  %raised = call i1 @tick(ptr %frame)
+  br i1 %raised, label %interrupted, label %run
+interrupted:
+  ret i1 true
+run:
+  %so.far = load i64, ptr %unheard.field
+  %counted = add i64 %so.far, %each
+  store i64 %counted, ptr %unheard.field
   %next = add i64 %start, %length
   %end = call i64 @llvm.smin.i64(i64 %next, i64 %stop)
   %count = sub i64 %end, %start
@@ -121,19 +189,19 @@ slice:
   store i64 %trips, ptr %chunk.field
   br i1 %threaded, label %together, label %alone
 together:
-  call void @pool.parallel_for(ptr %nest, ptr %range, i64 %chunks)
+  call void @pool.parallel_for(ptr %nest, ptr %range, i64 %chunks, ptr %hook)
   br label %after
 alone:
   call void %nest(ptr %range, i64 0)
   br label %after
 after:
-  %more = icmp slt i64 %end, %stop
-  br i1 %more, label %pause, label %done
-pause:
-  %raised = call i1 @tick(ptr %frame)
-  br i1 %raised, label %done, label %slice
+  %mark = load i64, ptr %stopped.field
+  %stopped = icmp ne i64 %mark, 0
+  %finished = icmp sge i64 %end, %stop
+  %over = or i1 %stopped, %finished
+  br i1 %over, label %done, label %slice
 done:
-  ret i1 %more
+  ret i1 %stopped
 }
 
 ; The first of the slots that holds none of the pointers to avoid. There is one slot to spare.

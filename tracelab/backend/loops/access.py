@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tracelab.backend.loops.bounds import counter, guess, lowest
+from tracelab.backend.loops.bounds import counter, guess
 from tracelab.backend.loops.expr import (
     ZERO,
     Expr,
@@ -16,7 +16,6 @@ from tracelab.backend.loops.expr import (
     reads,
     rewrite,
     slope,
-    substitute,
     terms,
     walk,
 )
@@ -28,20 +27,6 @@ _SCATTERED = 64  # The stride that an access through an index array counts as.
 def counters_in(roots: Sequence[Expr]) -> list[Var]:
     """The variables of all folds."""
     return [var for expr in walk(roots) if expr.kind is Kind.FOLD for var in expr.detail[1]]
-
-
-def collide(access: Expr, target: Expr, variables: Sequence[Var]) -> bool:
-    """Whether one point of a nest may touch, by `access`, what another point writes."""
-    if access is target or not access.detail.may_overlap(target.detail):
-        return False
-    if access.detail is not target.detail:
-        return True
-    elsewhere: dict[Var, Expr] = {var: counter(var.extent) for var in variables}
-    for ours, theirs in zip(access.args, target.args, strict=True):
-        gap = ours - substitute(theirs, elsewhere)
-        if lowest(gap) > 0 or lowest(-gap) > 0:
-            return False
-    return True
 
 
 def strides_along(var: Var, accesses: Sequence[Expr]) -> list[int]:

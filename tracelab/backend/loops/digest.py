@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var
-from tracelab.backend.loops.statements import Line, Program
+from tracelab.backend.loops.statements import Checkpoint, Line, Program
 from tracelab.backend.recipe import Exit
 from tracelab.graph.ir import Value
 from tracelab.graph.syntax import function_name
@@ -37,7 +37,8 @@ class _Writer:
                 self.lines.append(number + self.text(self._parts(item)))
             return self._numbers[item]
         if isinstance(item, list | tuple):
-            return f"({','.join([self.text(each) for each in item if type(each) is not Line])})"
+            parts = [self.text(each) for each in item if type(each) not in (Line, Checkpoint)]
+            return f"({','.join(parts)})"
         if isinstance(item, ScalarType):
             return f"{item.cls.__module__}.{item.cls.__name__}"
         if dataclasses.is_dataclass(item):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import enum
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
+from tracelab.backend.loops.bounds import counter
 from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var, substitute, walk
 from tracelab.backend.recipe import Exit, PythonCall
 
@@ -28,11 +29,22 @@ class Statement:
             elif isinstance(value, tuple):
                 yield from value
 
+    def with_operands(self, change: Callable[[Expr], Expr]) -> Self:
+        """The same statement on other expressions. `change` must leave variables alone."""
+        fields: dict[str, Any] = {}
+        for name, value in vars(self).items():
+            if isinstance(value, Expr | tuple):
+                fields[name] = (
+                    change(value) if isinstance(value, Expr) else tuple(map(change, value))
+                )
+        return dataclasses.replace(self, **fields)
+
     def blocks(self) -> list[Body]:
         return [value for value in vars(self).values() if isinstance(value, list)]
 
 
 Body = list[Statement]
+Around = tuple[Statement, ...]  # The statements whose blocks hold one, outermost first.
 
 
 @dataclass(eq=False)
@@ -40,6 +52,13 @@ class Line(Statement):
     """What follows comes from this line of the user's source."""
 
     number: int
+
+
+@dataclass(eq=False)
+class Checkpoint(Statement):
+    """Python could take over here. It does nothing, and tells passes where they may fail."""
+
+    exit: Exit
 
 
 @dataclass(eq=False)
@@ -83,9 +102,8 @@ class For(Statement):
     stop: Expr
     body: Body
     independent: bool = False  # No trip touches what another one writes.
-    # Where an interrupt leaves, for a loop of the user's. Others are never interrupted.
+    # For a loop of the user's: where it leaves if it is interrupted at the start of a trip.
     interrupt: Exit | None = None
-    before: Exit | None = None  # The checkpoint in force as a loop of the user's starts.
 
 
 @dataclass(eq=False)
@@ -110,6 +128,7 @@ class Allocate(Statement):
     storage: Storage
     exit: Exit | None  # The stack never runs out.
     avoid: tuple[Expr, ...] = ()
+    pool: Var | None = None  # Scratch memory is shared with all that name the same pool.
 
     def operands(self) -> Iterable[Expr]:
         return (*self.buffer.shape, *self.avoid)
@@ -117,6 +136,8 @@ class Allocate(Statement):
 
 @dataclass(eq=False)
 class Release(Statement):
+    """Frees the scratch memory of the buffer's pool."""
+
     buffer: Buffer
 
 
@@ -124,21 +145,34 @@ class Release(Statement):
 class Map(Statement):
     """A loop nest that, at each point, computes all its values and then writes them.
 
-    Points are independent unless it is `ordered`. `exit` is the checkpoint that is still good
-    just before it, if there is one.
+    Unless it is `ordered`, no point touches what another one writes.
     """
 
     variables: tuple[Var, ...]
     targets: tuple[Expr, ...]
     values: tuple[Expr, ...]
-    exit: Exit | None = None
     ordered: bool = False
+    parallel: bool = False  # Threads may share its outermost loop.
 
     def inputs(self) -> list[Expr]:
         return [*self.values, *[position for target in self.targets for position in target.args]]
 
     def outputs(self) -> list[Expr]:
         return list(self.targets)
+
+    def counters(self) -> tuple[Var, ...]:
+        return self.variables
+
+    def inner_counters(self) -> set[Var]:
+        """Those that run within one point."""
+        folds = [each for each in walk(self.inputs()) if each.kind is Kind.FOLD]
+        own = self.counters()[len(self.variables) :]
+        return {*own, *[var for each in folds for var in each.detail[1]]}
+
+    def renamed(self, variables: Sequence[Var] | None = None) -> Self:
+        """The same nest over these variables, or over new ones."""
+        variables = variables or [counter(var.extent, var.name) for var in self.variables]
+        return self.moved(dict(zip(self.variables, variables, strict=True)), variables)
 
     def moved(self, places: Mapping[Var, Expr], variables: Sequence[Var]) -> Self:
         """The same nest over other variables, in terms of which `places` gives its own."""
@@ -166,6 +200,13 @@ class Sweep(Map):
     def outputs(self) -> list[Expr]:
         return [*self.targets, self.partial]
 
+    def counters(self) -> tuple[Var, ...]:
+        return (*self.variables, self.part, self.lane)
+
+    def moved(self, places: Mapping[Var, Expr], variables: Sequence[Var]) -> Self:
+        nest = super().moved(places, variables)
+        return dataclasses.replace(nest, item=substitute(self.item, places))
+
 
 @dataclass(eq=False)
 class Spread(Statement):
@@ -176,6 +217,8 @@ class Spread(Statement):
     work: Expr  # Of all trips, in simple operations.
     body: Body
     independent: bool = False  # As for `For`: its body holds no scratch space.
+    atomic: bool = False  # Stopped midway, it would leave arrays at different trips of a loop.
+    interrupt: Exit | None = None  # Where Ctrl-C leaves. Without one, it runs to its end.
 
 
 @dataclass(eq=False)
@@ -184,6 +227,14 @@ class Poll(Statement):
 
     work: Expr
     exit: Exit | None = None
+
+
+@dataclass(eq=False)
+class InterruptCheck(Statement):
+    """Counts work in the middle of a statement. Enough of it looks for signals, which may raise."""
+
+    work: Expr
+    exit: Exit | None  # None in a `Spread`, which then leaves through its own.
 
 
 @dataclass(eq=False)
@@ -255,12 +306,17 @@ class Program:
 
     arguments: list[Var]
     checks: Body  # Of the arguments' layout. They also unpack them.
-    body: Body
+    body: Body  # It starts with the checkpoint before the kernel.
     # What it returns, if that is only numbers and new arrays; else its last exit has a recipe.
     results: list[Expr] | None
-    exits: list[Exit]  # All that it can take. The first is the checkpoint before the kernel.
     calls: list[PythonCall]
     aligned: bool  # Otherwise an element may lie at any address.
+
+    def exits(self) -> list[Exit]:
+        """All that it can take, by their numbers. The first is the checkpoint before the kernel."""
+        entry = self.body[0]
+        assert isinstance(entry, Checkpoint)
+        return list(dict.fromkeys([entry.exit, *filter(None, map(exit_of, statements(self.body)))]))
 
 
 def statements(body: Body) -> Iterator[Statement]:
@@ -271,11 +327,36 @@ def statements(body: Body) -> Iterator[Statement]:
             yield from statements(block)
 
 
+def replace_each(
+    body: Body, rule: Callable[[Statement, Around], Body | None], around: Around = ()
+) -> bool:
+    """Put what `rule` gives in the place of each statement, inner ones first. True if it did."""
+    changed = False
+    out: Body = []
+    for statement in body:
+        for block in statement.blocks():
+            changed |= replace_each(block, rule, (*around, statement))
+        replacement = rule(statement, around)
+        changed |= replacement is not None
+        out += [statement] if replacement is None else replacement
+    body[:] = out
+    return changed
+
+
+def falls_through(body: Body) -> bool:
+    """Whether some path reaches its end."""
+    return not any(
+        isinstance(each, Leave | Jump)
+        or (isinstance(each, If) and not any(map(falls_through, each.blocks())))
+        for each in body
+    )
+
+
 def exit_of(statement: Statement) -> Exit | None:
     """The exit that a statement itself can take."""
-    if isinstance(statement, For | While):
+    if isinstance(statement, For | While | Spread):
         return statement.interrupt
-    if isinstance(statement, Guard | Leave | Allocate | Poll | Callout | Access):
+    if isinstance(statement, Guard | Leave | Allocate | Poll | InterruptCheck | Callout | Access):
         return statement.exit
     return None
 

@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 
-from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var
+from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var, walk
 from tracelab.backend.loops.statements import (
     Access,
     Allocate,
     Body,
     Callout,
+    Checkpoint,
     For,
     Gemm,
     Guard,
     If,
+    InterruptCheck,
     Invoke,
     Jump,
     Leave,
     Let,
     Line,
+    Map,
     Poll,
-    Program,
     Release,
     Spread,
     Statement,
+    Sweep,
     Syrk,
     While,
     Write,
@@ -51,17 +55,31 @@ _ACCESSES = {
 }
 
 
-def text_of(program: Program, header: str) -> str:
-    printer = _Printer()
-    printer.block(program.body, 1)
+def _number(exit: Exit) -> str:
+    return "" if exit.number is None else str(exit.number)
+
+
+def text_of(body: Body, header: str, *, final: bool = True) -> str:
+    """Unless it is `final`, it shows the checkpoints, and names what a statement uses twice."""
+    printer = _Printer(final)
+    printer.block(body, 1)
     return "\n".join([header, *printer.lines])
 
 
+def _shared(statement: Statement) -> dict[Expr, Var | None]:
+    operands = list(statement.operands())
+    uses = Counter([*operands, *[arg for expr in walk(operands) for arg in expr.args]])
+    computed = (Kind.ELEMENT, Kind.PRIMITIVE, Kind.FOLD)
+    return {expr: None for expr, count in uses.items() if count > 1 and expr.kind in computed}
+
+
 class _Printer:
-    def __init__(self) -> None:
+    def __init__(self, final: bool) -> None:
         self.lines: list[str] = []
+        self._final = final
         self._names: dict[Var, str] = {}
         self._taken: Counter[str] = Counter()
+        self._shared: dict[Expr, Var | None] = {}  # With its name, once it has been written.
 
     def name(self, var: Var) -> str:
         if var not in self._names:
@@ -95,7 +113,14 @@ class _Printer:
 
     def statement(self, statement: Statement) -> str:
         text = self.text
+        self._shared = {} if self._final else _shared(statement)
         match statement:
+            case Map():
+                return self.nest(statement)
+            case Checkpoint(exit):
+                return "" if self._final else f"checkpoint({_number(exit)})"
+            case InterruptCheck():
+                return "check_interrupt()"
             case Let(var, value):
                 return f"{self.name(var)} = {text(value)}"
             case Write(target, value):
@@ -137,17 +162,33 @@ class _Printer:
                 return "poll_signals()" if exit else ""
         raise AssertionError(statement)
 
+    def nest(self, nest: Map) -> str:
+        parts = [f"{self.listed(nest.targets)} = {self.listed(nest.values)}"] * bool(nest.targets)
+        if isinstance(nest, Sweep):
+            item = f"{self.text(nest.item)} {self.over([nest.lane], [nest.lane.extent])}"
+            parts.insert(0, f"{nest.reduction}_into({self.array(nest.partial.detail)}, ({item}))")
+        way = "ordered" if nest.ordered else "parallel" if nest.parallel else "each"
+        loop = self.over(nest.variables, [var.extent for var in nest.variables], way)
+        return f"{loop}: " * bool(nest.variables) + "; ".join(parts)
+
+    def over(self, variables: Sequence[Var], extents: Sequence[Expr], way: str = "each") -> str:
+        return f"for {self.listed(variables)} in {way}({self.listed(extents)})"
+
     def leave(self, exit: Exit) -> str:
         if exit.way is Way.RETURN and exit.recipe:
             return f"return {', '.join(map(repr, exit.recipe.outputs))}".rstrip()
-        number = "" if exit.number is None else exit.number
-        return f"{'leave' if exit.way is Way.EXIT else 'hand_back'}({number})"
+        return f"{'leave' if exit.way is Way.EXIT else 'hand_back'}({_number(exit)})"
 
-    def listed(self, items: tuple[Expr, ...]) -> str:
+    def listed(self, items: Sequence[Expr]) -> str:
         return ", ".join(map(self.text, items))
 
     def text(self, expr: Expr, binding: int = NOT) -> str:
+        if name := self._shared.get(expr):
+            return self.name(name)
         text, own = self.expression(expr)
+        if expr in self._shared:
+            name = self._shared[expr] = Var("e")
+            return f"({self.name(name)} := {text})"
         return text if own >= binding else f"({text})"
 
     def expression(self, expr: Expr) -> Expression:
@@ -162,6 +203,9 @@ class _Printer:
             return " * ".join(self.text(arg, PRODUCT + 1) for arg in args), PRODUCT
         if expr.kind is Kind.READ:
             return f"{self.array(expr.detail)}[{self.listed(args) or '()'}]", ATOM
+        if expr.kind is Kind.FOLD:
+            reduction, variables = expr.detail
+            return f"{reduction}({self.text(args[0])} {self.over(variables, args[1:])})", ATOM
         name, form = self.operator(expr)
         if form and len(args) == 2:
             symbol, binding = form

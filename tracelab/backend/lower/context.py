@@ -7,8 +7,9 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tracelab.backend.loops.access import by_stride, collide, counters_in, is_costly
+from tracelab.backend.loops.access import by_stride, counters_in, is_costly
 from tracelab.backend.loops.bounds import at_most, equal, guess, highest
+from tracelab.backend.loops.dependence import may_meet
 from tracelab.backend.loops.expr import (
     BOOL,
     FALSE,
@@ -376,7 +377,7 @@ class Lowering:
         self.nest(variables, place, value)
 
     def nest(self, variables: Sequence[Var], place: Expr, value: Expr, **options: bool) -> None:
-        self.emit(Map(tuple(variables), (place,), (value,), self.exit, **options))
+        self.emit(Map(tuple(variables), (place,), (value,), **options))
 
     def tabulate(self, value: Expr, variables: Sequence[Var]) -> Expr:
         """Compute a value now, for all values of the variables that it depends on."""
@@ -393,8 +394,9 @@ class Lowering:
 
     def _before_writing(self, value: Expr, place: Expr, variables: Sequence[Var]) -> Expr:
         """The same value, safe from the writes to `place`: NumPy reads all before it writes."""
-        clashes = [read for read in reads([value]) if collide(read, place, variables)]
         inner = counters_in([value])
+        varying = {*variables, *inner}
+        clashes = [read for read in reads([value]) if may_meet(read, place, varying, variables)]
         if any(
             read.free.issuperset(variables) or not read.free.isdisjoint(inner) for read in clashes
         ):

@@ -28,7 +28,7 @@ from tracelab.backend.loops.expr import (
     negate,
     select,
 )
-from tracelab.backend.loops.statements import For, If, Jump, Leave, Let, While
+from tracelab.backend.loops.statements import Checkpoint, For, If, Jump, Leave, Let, While
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import HeldView, Lowering, lowers
@@ -196,8 +196,6 @@ def loop(lowering: Lowering, node: Node) -> None:
         if last is not nodes[-1] or last.op is Op.BREAK:
             lowering.emit(Jump(out=last.op is Op.BREAK))
 
-    if isinstance(statement, For):
-        statement.before = lowering.exit
     lowering.emit(statement)
     lowering.jumps.append(jump)
     after = None if any(each.op is Op.CHECKPOINT for each in walk(nodes)) else lowering.exit
@@ -236,6 +234,7 @@ def check(lowering: Lowering, node: Node) -> None:
 @lowers(Op.CHECKPOINT)
 def checkpoint(lowering: Lowering, node: Node) -> None:
     lowering.exit = exit_with(lowering, Way.FAIL, node.attrs["exit"], node.args)
+    lowering.emit(Checkpoint(lowering.exit))
 
 
 @lowers(Op.EXIT)

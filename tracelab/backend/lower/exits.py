@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from tracelab.backend.loops.expr import NULL, POINTER, Expr
@@ -16,7 +16,7 @@ def exit_with(lowering: Lowering, way: Way, number: int | None, args: Sequence[A
     """Numbers and memory are saved. What can wait, such as most views, is made again by NumPy."""
     recipe = Recipe(tuple(args))
     words: list[Expr] = []
-    roots: set[Hashable] = set()
+    visible = list(lowering.entry.visible)
     held, recipe.nodes = held_and_replayed(lowering, args)
     for value in held:
         if value in lowering.inputs:
@@ -36,8 +36,8 @@ def exit_with(lowering: Lowering, way: Way, number: int | None, args: Sequence[A
             words += [buffer.owner or NULL, view.start if view else buffer.pointer, *state.shape]
             if view:
                 words += [*arrays.strides_of(state), view.serial]
-            roots |= buffer.roots
-    return Exit(way, number, words, frozenset(roots), recipe)
+            visible.append(buffer)
+    return Exit(way, number, words, tuple(visible), recipe)
 
 
 def held_and_replayed(

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracelab.backend.loops.access import counters_in
 from tracelab.backend.loops.bounds import at_most, below, equal, guess, lowest, within
+from tracelab.backend.loops.dependence import any_meet
 from tracelab.backend.loops.expr import (
     INT,
     ONE,
@@ -209,7 +211,7 @@ def scatter_into(
     variables, place = arrays.variables(position), target.at(position)
 
     def ahead(expr: Expr) -> Expr:
-        if any(read.detail.may_overlap(place.detail) for read in reads([expr])):
+        if any_meet(reads([expr]), [place], {*variables, *counters_in([expr])}):
             return lowering.tabulate(expr, variables)
         return lowering.settle(expr, variables)
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from tracelab.backend.layout import Layout
 from tracelab.backend.loops.bounds import at_most, below, equal, maximum, minimum
-from tracelab.backend.loops.expand import expand
 from tracelab.backend.loops.expr import (
     BOOL,
     INT,
@@ -24,10 +23,7 @@ from tracelab.backend.loops.expr import (
     primitive,
     product,
 )
-from tracelab.backend.loops.fuse import drop_unread, fuse, release_early
-from tracelab.backend.loops.pace import pace
-from tracelab.backend.loops.statements import Body, Leave, Program, exit_of, statements
-from tracelab.backend.loops.sweeps import sink_sweeps
+from tracelab.backend.loops.statements import Body, Checkpoint, Leave, Program
 from tracelab.backend.lower import (  # noqa: F401 - most are only for the rules that they register
     arrays,
     calls,
@@ -75,7 +71,12 @@ def lower(
         lowering.aligned = all(layout.aligned for layout in given.values())
         checks = _unpack(lowering, arguments, given, numbers, written)
         _keep_apart(lowering, {body.params[place] for place in written}, groups)
-        lowering.body, lowering.exit, known = [], lowering.entry, len(varying)
+        targets = [
+            lowering.operand(body.params[place]).buffer for place in given if place in written
+        ]
+        entry, known = lowering.entry, len(varying)
+        entry.visible = tuple(filter(None, targets))
+        lowering.body, lowering.exit = [Checkpoint(entry)], entry
         try:
             lowering.start()
             lowering.run(nodes)
@@ -85,17 +86,8 @@ def lower(
         if len(varying) == known:
             break
     lowering.emit(Leave(exit_with(lowering, Way.RETURN, None, last.args)))
-    if tuning.fuse:
-        fuse(lowering.body)
-    drop_unread(lowering.body)
-    if tuning.tiled is not False:
-        sink_sweeps(lowering.body)
-    release_early(lowering.body)
-    final = expand(lowering.body)
-    pace(final)
-    exits = dict.fromkeys([lowering.entry, *filter(None, map(exit_of, statements(final)))])
     results = _results(lowering, last.args)
-    return Program(arguments, checks, final, results, list(exits), lowering.calls, lowering.aligned)
+    return Program(arguments, checks, lowering.body, results, lowering.calls, lowering.aligned)
 
 
 def _unpack(

@@ -271,7 +271,6 @@ def _across_rows(
             (rows[0],),
             (),
             (),
-            lowering.exit,
             reduction=name,
             item=item,
             part=part,

@@ -216,7 +216,8 @@ define internal i1 @reserve() alwaysinline nounwind {
   ret i1 %won
 }
 
-define void @parallel_for(ptr %function, ptr %context, i64 %chunks) nounwind {
+; While the caller waits for a long chunk, it calls `waiting(context)` now and then, if given.
+define void @parallel_for(ptr %function, ptr %context, i64 %chunks, ptr %waiting) nounwind {
 entry:
   %size = load i64, ptr @size
   %team = icmp sgt i64 %size, 1
@@ -259,13 +260,20 @@ join_in:
   call void @take_part(i64 0)
   br label %wait
 wait:
-  %turn = phi i64 [0, %join_in], [%next_turn, %idle]
+  %turn = phi i64 [0, %join_in], [%next_turn, %idle], [%next_turn, %attend]
   %unfinished = load atomic i64, ptr @unfinished acquire, align 8
   %over = icmp eq i64 %unfinished, 0
   br i1 %over, label %gather, label %idle
 idle:
   call void @relax(i64 %turn)
   %next_turn = add i64 %turn, 1
+  %phase = and i64 %next_turn, 16383
+  %due = icmp eq i64 %phase, 0
+  %given = icmp ne ptr %waiting, null
+  %attends = and i1 %due, %given
+  br i1 %attends, label %attend, label %wait
+attend:
+  call void %waiting(ptr %context)
   br label %wait
 gather:
   %raised = load atomic i32, ptr @raised monotonic, align 4

@@ -12,7 +12,7 @@ from llvmlite import ir
 
 from tracelab.backend.machine import flags, host, symbols
 from tracelab.backend.machine.code import Code, shared_module
-from tracelab.backend.machine.emitting import I32, I64, PTR, VOID, call, symbol
+from tracelab.backend.machine.emitting import I32, I64, NULL, PTR, VOID, call, symbol
 from tracelab.backend.machine.threads import MOST, allowed
 
 CHUNK = ir.FunctionType(VOID, [PTR, I64])
@@ -29,7 +29,7 @@ def parallel_for(
     The floating-point flags that workers raise are added to the caller's. If the pool is busy,
     the caller runs every chunk itself.
     """
-    call(builder, "pool.parallel_for", VOID, function, context, chunks)
+    call(builder, "pool.parallel_for", VOID, function, context, chunks, NULL)
 
 
 def thread_count(builder: ir.IRBuilder) -> ir.Value:

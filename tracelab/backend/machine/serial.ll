@@ -2,7 +2,7 @@
 
 @size = global i64 1
 
-define void @parallel_for(ptr %function, ptr %context, i64 %chunks) nounwind {
+define void @parallel_for(ptr %function, ptr %context, i64 %chunks, ptr %waiting) nounwind {
 entry:
   br label %test
 test:

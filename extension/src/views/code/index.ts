@@ -7,7 +7,7 @@ import { highlight } from "../../ui/highlight";
 import { paged, VirtualList } from "../../ui/list";
 import { autotuning, empty, kernelStatus, pane, prose, traceChooser } from "../../ui/parts";
 import { lineOf, rowAt, type SourceRow, sourceRow, sourceRows } from "../source";
-import { type CodeLine, type Listing, listingsOf } from "./listings";
+import { type CodeLine, type Listing, listingsOf, type Stage } from "./listings";
 
 function kernelFacts({ kernel }: Listing): Child {
   return (
@@ -34,6 +34,8 @@ export function code(context: Context): View {
   let listings: Listing[] = [];
   let listing: Listing | undefined;
   let rows: SourceRow[] = [];
+  /** The pass after which a kernel is shown. Without one, it is shown as it runs. */
+  let pass = "";
   /** Many lines share an origin, so the selection alone cannot tell which one was clicked. */
   let clicked: CodeLine | undefined;
 
@@ -74,11 +76,22 @@ export function code(context: Context): View {
   const index = set(h("span", "choices grow"), { role: "group", "aria-label": "Listings" });
   const remark = h("span", "dim clip");
   const facts = h("div", "kernel");
+  const passes = set(h("div", "choices passes"), { role: "group", "aria-label": "After pass" });
   const none = empty("No generated code", "This trace ended before any was made.");
 
   function choice({ key, title }: Listing): HTMLElement {
     const pick = () => context.select({ ...context.selection(), listing: key });
     return set(button("choice", pick, title), { "data-key": key });
+  }
+
+  function passChoice({ name, changed }: Pick<Stage, "name" | "changed">): HTMLElement {
+    const pick = () => {
+      pass = name;
+      context.select({ ...context.selection() });
+    };
+    const title = changed ? undefined : "This pass changed nothing";
+    const element = button(changed ? "choice" : "choice idle", pick, name || "final");
+    return set(element, { "data-pass": name, title });
   }
 
   function selectedLine(selection: Selection, all: CodeLine[]): number {
@@ -105,7 +118,7 @@ export function code(context: Context): View {
       columns(
         "code",
         pane("Your source", "", null, source.element),
-        pane("What runs", "", remark, none, facts, lines.element),
+        pane("What runs", "", remark, none, facts, passes, lines.element),
       ),
     ),
     update(selection) {
@@ -116,18 +129,30 @@ export function code(context: Context): View {
         fill(index, paged(listings, choice));
       }
       const wanted = selection.listing ?? listing?.key;
+      const before = listing;
       listing = listings.find(({ key }) => key === wanted) ?? listings.at(0);
+      const stages = listing?.stages ?? [];
+      if (listing !== before) {
+        const choices = [...stages, { name: "", changed: true }].map(passChoice);
+        fill(passes, h("span", "dim", "After pass"), choices);
+      }
+      passes.hidden = stages.length === 0;
+      const stage = stages.find(({ name }) => name === pass);
+      for (const each of passes.querySelectorAll<HTMLElement>("[data-pass]")) {
+        set(each, { "aria-pressed": each.dataset.pass === (stage?.name ?? "") });
+      }
       for (const each of index.querySelectorAll<HTMLElement>("[data-key]")) {
         set(each, { "aria-pressed": each.dataset.key === listing?.key });
       }
-      const all = listing?.lines ?? [];
+      const all = stage?.lines() ?? listing?.lines ?? [];
       const place = selection.initial ? undefined : selectedPlace(recording, selection);
       chooser.update(trace);
       none.hidden = listing !== undefined;
       source.show(rows, rowAt(rows, place));
       lines.relate(({ origins }) => origins.some((origin) => place && samePlace(origin, place)));
       lines.show(all, selectedLine(selection, all));
-      fill(remark, listing?.remark);
+      const outcome = stage?.changed ? "" : ", which changed nothing";
+      fill(remark, stage ? `after ${stage.name}${outcome}` : listing?.remark);
       fill(facts, listing && kernelFacts(listing));
     },
   };

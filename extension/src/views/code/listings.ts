@@ -22,6 +22,14 @@ export interface Listing {
   remark: string;
   lines: CodeLine[];
   kernel?: Kernel;
+  /** For a kernel: its listing after each pass of the loop optimiser. */
+  stages?: Stage[];
+}
+
+export interface Stage {
+  name: string;
+  changed: boolean;
+  lines: () => CodeLine[];
 }
 
 const split = (source: string) => (source ? source.trimEnd().split("\n") : []);
@@ -66,13 +74,13 @@ function graphLines(trace: Trace): CodeLine[] {
 }
 
 /** Comments name the lines that the statements after or before them come from: "# line 12, 7". */
-function kernelLines({ trace, kernels }: History, kernel: Kernel): CodeLine[] {
+function kernelLines({ trace, kernels }: History, kernel: Kernel, source: string): CodeLine[] {
   const placed = trace.nodes.filter(({ id, line }) => kernels.get(id) === kernel && line > 0);
   const byLine = new Map(placed.map((node) => [node.line, originOf(node)]));
   const lines: CodeLine[] = [];
   let origins: Origin[] = [];
   let pending: Origin[] = [];
-  for (const whole of split(kernel.source)) {
+  for (const whole of split(source)) {
     const comment = /\s*# lines? ([\d, ]+)$/.exec(whole);
     const text = comment ? whole.slice(0, comment.index) : whole;
     pending.push(...(comment?.[1].split(",") ?? []).flatMap((at) => byLine.get(Number(at)) ?? []));
@@ -81,6 +89,16 @@ function kernelLines({ trace, kernels }: History, kernel: Kernel): CodeLine[] {
     lines.push({ text, origins: text.trim() ? origins : [] });
   }
   return lines;
+}
+
+function stagesOf(history: History, kernel: Kernel): Stage[] {
+  let latest = "";
+  return (kernel.passes ?? []).map(([name, listing]) => {
+    const source = (latest = listing || latest);
+    let lines: CodeLine[] | undefined;
+    const made = () => (lines ??= kernelLines(history, kernel, source));
+    return { name, changed: listing !== "", lines: made };
+  });
 }
 
 /** A load names its source in a comment, and a test begins with the name that was loaded. */
@@ -110,7 +128,8 @@ export function listingsOf(history: History): Listing[] {
     key: `kernel ${kernel.name}`,
     title: kernel.name,
     remark: kernel.native ? "a fused native kernel" : "a kernel that NumPy runs instead",
-    lines: kernelLines(history, kernel),
+    lines: kernelLines(history, kernel, kernel.source),
+    stages: stagesOf(history, kernel),
     kernel,
   }));
   const resumes = trace.breaks.map((record, index) => ({

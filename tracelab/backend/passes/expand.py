@@ -1,14 +1,18 @@
-"""Turns nests and folds into plain loops, computing each value in the outermost loop possible."""
+"""Turns nests and folds into plain loops, with or without hoisting their invariants."""
 
 from __future__ import annotations
 
+import copy
 import dataclasses
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from tracelab.backend.loops.access import collapse, work
-from tracelab.backend.loops.bounds import below, ceil_divide, counter, guess, highest, minimum
+from tracelab.backend.loops.access import work
+from tracelab.backend.loops.bounds import below, ceil_divide, counter, highest, minimum
+from tracelab.backend.loops.dependence import any_meet
+from tracelab.backend.loops.effects import effects_of
 from tracelab.backend.loops.expr import (
     BOOL,
     TRUE,
@@ -23,6 +27,7 @@ from tracelab.backend.loops.expr import (
     primitive,
     reads,
     rebuild,
+    rewrite,
     select,
     slope,
     substitute,
@@ -30,6 +35,7 @@ from tracelab.backend.loops.expr import (
 )
 from tracelab.backend.loops.folds import SEARCHES, combine, identity
 from tracelab.backend.loops.statements import (
+    Around,
     Body,
     For,
     Guard,
@@ -40,86 +46,99 @@ from tracelab.backend.loops.statements import (
     Spread,
     Statement,
     Sweep,
-    While,
     Write,
+    replace_each,
 )
-from tracelab.backend.loops.tiles import in_squares, swept
+from tracelab.backend.loops.tiles import swept
 from tracelab.backend.thresholds import thresholds
 
 _MOST_FOLDS = 4  # In one loop: each needs registers for its totals.
 
-Known = dict[Expr, Expr]  # The variables that hold what has been computed.
 Innermost = Callable[[list[Expr], Body], None]
 
 
-def expand(body: Body, *, looping: bool = False, spread: bool = False) -> Body:
+class _Scope:
+    """What a place in the loops of one statement can use."""
+
+    def __init__(self, hoists: bool) -> None:
+        self.hoists = hoists
+        self.pinned: frozenset[Expr] = frozenset()  # Reads of what those loops write.
+        self.known: dict[Expr, Expr] = {}  # The variables that hold what has been computed.
+        self.counters: frozenset[Var] = frozenset()  # Of the loops around.
+
+    def inner(self) -> _Scope:
+        scope = copy.copy(self)
+        scope.known = dict(self.known)
+        return scope
+
+
+def hoist(body: Body) -> bool:
+    """Write the loops, and compute each value in the outermost one in which it is the same."""
+    return replace_each(body, functools.partial(_expanded, hoists=True))
+
+
+def expand(body: Body) -> bool:
+    """Write the loops that are still to be written, with all their work innermost."""
+    return replace_each(body, functools.partial(_expanded, hoists=False))
+
+
+def _expanded(statement: Statement, around: Around, hoists: bool) -> Body | None:
+    if isinstance(statement, Sweep):
+        replace_each(loops := swept(statement), functools.partial(_expanded, hoists=hoists), around)
+        return loops
     out: Body = []
-    for statement in body:
-        if isinstance(statement, Sweep):
-            out += expand(swept(statement))
-            continue
-        if isinstance(statement, Map) and not spread and (squares := in_squares(statement)):
-            out += expand(squares)
-            continue
-        if isinstance(statement, Map):
-            _map(statement, out, looping, spread)
-            continue
-        for block in statement.blocks():
-            block[:] = expand(
-                block,
-                looping=looping or isinstance(statement, For | While),
-                spread=spread or isinstance(statement, Spread),
-            )
-        out.append(_without_folds(statement, out, spread))
-    return out
+    scope = _Scope(hoists)
+    scope.counters = frozenset(each.var for each in around if isinstance(each, For | Spread))
+    polls = not any(isinstance(each, Spread) for each in around)
+    if isinstance(statement, Map):
+        _map(statement, scope, out, polls)
+        return out
+    if not hoists and not any(each.kind is Kind.FOLD for each in walk(statement.operands())):
+        return None
+    result = _without_folds(statement, scope, out, polls)
+    return [*out, result] if out or result is not statement else None
 
 
-def _without_folds(statement: Statement, out: Body, spread: bool) -> Statement:
-    if not isinstance(statement, Let | Write | Guard):
-        return statement
-    expr = statement.condition if isinstance(statement, Guard) else statement.value
-    if not spread and (cost := work([], [expr])).value != 0 and highest(cost) > 64:
+def _without_folds(statement: Statement, scope: _Scope, out: Body, polls: bool) -> Statement:
+    operands = list(statement.operands())
+    folds = [each for each in walk(operands) if each.kind is Kind.FOLD]
+    if polls and folds and highest(cost := work([], operands)) > 64:
         out.append(Poll(cost))
-    (expr,) = _evaluate([expr], {}, out)
-    if isinstance(statement, Guard):
-        return Guard(expr, statement.exit)
-    return dataclasses.replace(statement, value=expr)
+    if isinstance(statement, Let | Write | Guard):
+        name = "condition" if isinstance(statement, Guard) else "value"
+        (value,) = _evaluate([getattr(statement, name)], scope, out)
+        if value is not getattr(statement, name):
+            statement = dataclasses.replace(statement, **{name: value})  # type: ignore[arg-type]
+    if not folds:
+        return statement
+
+    def total(expr: Expr) -> Expr | None:
+        return _evaluate([expr], scope, out)[0] if expr.kind is Kind.FOLD else None
+
+    return statement.with_operands(lambda operand: rewrite([operand], total)[0])
 
 
-def _map(nest: Map, out: Body, looping: bool, spread: bool) -> None:
-    variables, roots = list(nest.variables), [*nest.targets, *nest.values]
-    if not nest.ordered:
-        variables, roots = collapse(variables, roots)
+def _map(nest: Map, scope: _Scope, out: Body, polls: bool) -> None:
     count = len(nest.targets)
-    cost = work(variables, roots)
-    targets = roots[:count]
-    places = [place for target in targets for place in target.args]
+    cost = work(nest.variables, [*nest.targets, *nest.values])
+    roots = [*nest.values, *[place for target in nest.targets for place in target.args]]
+    if nest.ordered:
+        effects = effects_of(nest)
+        changing = (x for x in effects.reads if any_meet([x], effects.writes, effects.counters))
+        scope.pinned = frozenset(changing)
 
     def write(values: list[Expr], body: Body) -> None:
         # All values are computed first, because one may read what another overwrites.
         results = [_bind(value, body) for value in values[:count]] if count > 1 else values[:1]
         position = iter(values[count:])
-        for target, result in zip(targets, results, strict=True):
+        for target, result in zip(nest.targets, results, strict=True):
             body.append(Write(rebuild(target, [next(position) for _ in target.args]), result))
 
-    if not spread and variables and not nest.ordered and _is_large(cost, looping):
-        inner: Body = []
-        _loops(variables, [*roots[count:], *places], {}, inner, write, independent=True)
-        _spread_outermost(inner, variables[0], cost)
-        out += inner
-        return
-    if not spread:
+    if polls and not nest.parallel:
         out.append(Poll(cost))
-    _loops(variables, [*roots[count:], *places], {}, out, write, independent=not nest.ordered)
-
-
-def _is_large(cost: Expr, looping: bool) -> bool:
-    # Inside a loop the call would cost too much for what is likely to be a short row.
-    return (
-        guess(cost) * 4 > thresholds.parallel_work
-        if looping
-        else highest(cost) > thresholds.parallel_work
-    )
+    _loops(nest.variables, roots, scope, out, write, independent=not nest.ordered)
+    if nest.parallel:
+        _spread_outermost(out, nest.variables[0], cost)
 
 
 def _spread_outermost(body: Body, var: Var, cost: Expr) -> None:
@@ -134,7 +153,7 @@ def _spread_outermost(body: Body, var: Var, cost: Expr) -> None:
 def _loops(
     variables: Sequence[Var],
     roots: list[Expr],
-    known: Known,
+    scope: _Scope,
     out: Body,
     innermost: Innermost,
     *,
@@ -142,16 +161,18 @@ def _loops(
     independent: bool = False,
 ) -> None:
     extents = extents or [var.extent for var in variables]
-    known = dict(known)
+    scope = scope.inner()
+    scope.counters = scope.counters.union(variables)
     # What is hoisted may read memory that is there only if the loops run at all.
     if (entered := all_of(below(0, extent) for extent in extents)) is not TRUE:
         out.append(guarded := If(entered, []))
         out = guarded.then
     for depth, (var, extent) in enumerate(zip(variables, extents, strict=True)):
-        _hoist(roots, frozenset(variables[depth:]), known, out)
+        if scope.hoists:
+            _hoist(roots, frozenset(variables[depth:]), scope, out)
         out.append(loop := For(var, ZERO, extent, [], independent))
         out = loop.body
-    innermost(_evaluate(roots, known, out), out)
+    innermost(_evaluate(roots, scope, out), out)
 
 
 def _is_computed(expr: Expr) -> bool:
@@ -168,15 +189,18 @@ def _bind(expr: Expr, out: Body) -> Expr:
     return let.var
 
 
-def _hoist(roots: Sequence[Expr], inner: frozenset[Var], known: Known, out: Body) -> None:
+def _hoist(roots: Sequence[Expr], inner: frozenset[Var], scope: _Scope, out: Body) -> None:
     invariant: dict[Expr, None] = {}
     seen: set[Expr] = set()
 
+    def is_steady(expr: Expr) -> bool:
+        return not scope.pinned or scope.pinned.isdisjoint(walk([expr]))
+
     def visit(expr: Expr, varying: frozenset[Var]) -> None:
-        if expr in seen or expr in known:
+        if expr in seen or expr in scope.known:
             return
         seen.add(expr)
-        if _is_computed(expr) and expr.free.isdisjoint(varying):
+        if _is_computed(expr) and expr.free.isdisjoint(varying) and is_steady(expr):
             invariant[expr] = None
         elif expr.kind is Kind.FOLD:
             if all(below(0, extent) is TRUE for extent in expr.args[1:]):
@@ -187,8 +211,8 @@ def _hoist(roots: Sequence[Expr], inner: frozenset[Var], known: Known, out: Body
 
     for root in roots:
         visit(root, inner)
-    for expr, value in zip(invariant, _evaluate(list(invariant), known, out), strict=True):
-        known[expr] = _bind(value, out)
+    for expr, value in zip(invariant, _evaluate(list(invariant), scope, out), strict=True):
+        scope.known[expr] = _bind(value, out)
 
 
 def _operands(expr: Expr) -> tuple[Expr, ...]:
@@ -196,29 +220,31 @@ def _operands(expr: Expr) -> tuple[Expr, ...]:
     return expr.args[0].args if expr.kind is Kind.FAILS else expr.args
 
 
-def _evaluate(roots: Sequence[Expr], known: Known, out: Body) -> list[Expr]:
+def _evaluate(roots: Sequence[Expr], scope: _Scope, out: Body) -> list[Expr]:
     """The same values without folds, and with names for what they share."""
     uses = Counter(roots)
     pending = list(uses)
     while pending:
         expr = pending.pop()
-        if expr not in known and expr.kind is not Kind.FOLD:
+        if expr not in scope.known and expr.kind is not Kind.FOLD:
             for arg in _operands(expr):
                 uses[arg] += 1
                 if uses[arg] == 1:
                     pending.append(arg)
-    folds = [expr for expr in uses if expr.kind is Kind.FOLD and expr not in known]
+    folds = [expr for expr in uses if expr.kind is Kind.FOLD and expr not in scope.known]
     # An older one may be part of a newer one.
     for group in _side_by_side(sorted(folds, key=lambda expr: expr.serial)):
-        known.update(zip(group, [_bind(x, out) for x in _fold(group, known, out)], strict=True))
+        scope.known.update(
+            zip(group, [_bind(x, out) for x in _fold(group, scope, out)], strict=True)
+        )
 
     def visit(expr: Expr) -> Expr:
-        if expr in known:
-            return known[expr]
+        if expr in scope.known:
+            return scope.known[expr]
         args = [visit(arg) for arg in _operands(expr)]
         result = rebuild(expr, [rebuild(expr.args[0], args)] if expr.kind is Kind.FAILS else args)
         if uses[expr] > 1 and _is_computed(expr):
-            result = known[expr] = _bind(result, out)
+            result = scope.known[expr] = _bind(result, out)
         return result
 
     return [visit(root) for root in roots]
@@ -249,15 +275,17 @@ def _side_by_side(folds: Sequence[Expr]) -> list[list[Expr]]:
     return groups
 
 
-def _fold(group: Sequence[Expr], known: Known, out: Body) -> list[Expr]:
+def _fold(group: Sequence[Expr], scope: _Scope, out: Body) -> list[Expr]:
     variables, extents = group[0].detail[1], list(group[0].args[1:])
+    if not scope.counters.isdisjoint(variables):  # A fold within itself, or within its table.
+        variables = [Var(x.name, low=x.low, high=x.high, hint=x.hint) for x in variables]
     names = [each.detail[0] for each in group]
     items = [
         substitute(each.args[0], dict(zip(each.detail[1], variables, strict=True)))
         for each in group
     ]
     if names[0] in SEARCHES:
-        return [_search(names[0], variables, extents, items[0], known, out)]
+        return [_search(names[0], variables, extents, items[0], scope, out)]
     exact = [
         name == "sum" and x.type.dtype.kind in "fc" for name, x in zip(names, items, strict=True)
     ]
@@ -280,7 +308,7 @@ def _fold(group: Sequence[Expr], known: Known, out: Body) -> list[Expr]:
                 body.append(Let(lost[total], combine("add", lost[total], error)))
             body.append(Let(total, combine(name, total, value, reorder=not lost)))
 
-    _loops(variables, items, known, out, step, extents=extents)
+    _loops(variables, items, scope, out, step, extents=extents)
     return [combine("add", total, lost[total]) if total in lost else total for total in totals]
 
 
@@ -323,7 +351,7 @@ def _search(
     variables: Sequence[Var],
     extents: Sequence[Expr],
     item: Expr,
-    known: Known,
+    scope: _Scope,
     out: Body,
 ) -> Expr:
     best = _mutable("best", identity(SEARCHES[reduction], item.type), out)
@@ -338,5 +366,5 @@ def _search(
         body.append(Let(found, select(wins, position, found)))
         body.append(Let(best, select(wins, value, best)))
 
-    _loops(variables, [item], known, out, step, extents=extents)
+    _loops(variables, [item], scope, out, step, extents=extents)
     return found

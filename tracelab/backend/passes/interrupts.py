@@ -1,0 +1,76 @@
+"""Lets Ctrl-C end a long statement: it places checks in the loops that the compiler made.
+
+Such a check can only raise, at the checkpoint in force, and may leave the statement's target partly
+written. So it fires only if the safepoints of the user's loops have not done so for a while.
+"""
+
+from __future__ import annotations
+
+from tracelab.backend.loops.bounds import guess, highest, maximum
+from tracelab.backend.loops.checkpoints import InForce, at_entry, in_force
+from tracelab.backend.loops.cost import cost_of
+from tracelab.backend.loops.effects import effects_of
+from tracelab.backend.loops.expr import const
+from tracelab.backend.loops.statements import Body, For, InterruptCheck, Spread, While
+from tracelab.backend.passes.stretches import can_cut, in_stretches
+from tracelab.backend.recipe import Exit
+from tracelab.backend.thresholds import thresholds
+
+_LIGHT_TRIP = 256  # One pass over memory with trips this light ends about as soon as a copy.
+
+
+def place_interrupt_checks(body: Body) -> bool:
+    return _block(body, at_entry(body), repeated=False, shared=False)
+
+
+def _block(body: Body, start: InForce, *, repeated: bool, shared: bool) -> bool:
+    """`repeated`: a long loop of the compiler's is around it. `shared`: threads run it."""
+    changed = False
+    out: Body = []
+    for statement, state in in_force(body, start):
+        exit, inside = None if shared else state.exit, state.within(statement)
+        if isinstance(statement, Spread):
+            if not statement.atomic and highest(statement.work) > thresholds.small_work:
+                statement.interrupt = exit
+                changed |= _block(statement.body, inside, repeated=False, shared=True)
+        elif isinstance(statement, For) and statement.interrupt is None:
+            checked = _checked(statement, inside, exit, repeated)
+            changed |= checked is not None
+            out += checked or [statement]
+            continue
+        else:
+            again = repeated and not isinstance(statement, For | While)
+            for block in statement.blocks():
+                changed |= _block(block, inside, repeated=again, shared=shared)
+        out.append(statement)
+    body[:] = out
+    return changed
+
+
+def _checked(loop: For, inside: InForce, exit: Exit | None, repeated: bool) -> Body | None:
+    trips, trip = loop.stop - loop.start, cost_of(loop.body, highest) + 1
+    most = max(highest(trips), 0) * trip
+    if most <= thresholds.small_work:
+        return None
+    bounded = trip <= thresholds.brief_work
+    if most <= thresholds.brief_work or (bounded and _is_one_pass(loop, trip)):
+        return [InterruptCheck(maximum(trips, 0) * trip, exit), loop] if repeated else None
+    if bounded and trip < thresholds.small_work and can_cut(loop):
+        outer, inner = in_stretches(loop, max(thresholds.brief_work // 16 // trip, 2))
+        outer.body = [InterruptCheck((inner.stop - inner.start) * trip, exit), inner]
+        return [outer]
+    if not bounded:
+        _block(loop.body, inside, repeated=True, shared=exit is None)
+    if not any(isinstance(each, InterruptCheck) for each in loop.body):
+        loop.body.insert(0, InterruptCheck(const(trip if bounded else len(loop.body)), exit))
+    return [loop]
+
+
+def _is_one_pass(loop: For, trip: int) -> bool:
+    """Whether it is likely to be short, and at worst as long as one operation of NumPy's.
+
+    It is then left whole, since it is often the innermost loop and a short one.
+    """
+    if trip > _LIGHT_TRIP or guess(loop.stop - loop.start) * trip > thresholds.brief_work:
+        return False
+    return any(loop.var in access.free for access in effects_of(loop).accesses)
