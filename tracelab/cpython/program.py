@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from tracelab.cpython.flow import Flow
-from tracelab.cpython.instructions import Instruction
+from tracelab.cpython.instructions import ConvertStopIteration, Instruction
 from tracelab.cpython.reader import Raw
 
 
@@ -26,3 +26,11 @@ class Program:
     @cached_property
     def flow(self) -> Flow:
         return Flow(self.instructions, self.slots, self.always_live)
+
+    def is_guarded(self, index: int) -> bool:
+        """Whether a `try` or `with` of the source would see an exception at this instruction."""
+        handler = self.instructions[index].handler
+        if handler is None:
+            return False
+        ops = self.instructions[handler.target].ops
+        return not any(isinstance(op, ConvertStopIteration) for op in ops)

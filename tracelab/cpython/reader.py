@@ -13,6 +13,7 @@ from tracelab.cpython.instructions import Handler
 from tracelab.cpython.versions import COMPARISON_SHIFT, NAME_SHIFTS, PAIRS
 
 _CACHE = dis.opmap["CACHE"]
+_PADDING = bytes([dis.opmap["NOP"]])
 _WITH_ARGUMENT = frozenset(getattr(dis, "hasarg", range(dis.HAVE_ARGUMENT, 256)))
 # Each with its direction.
 _JUMPS = {
@@ -49,7 +50,8 @@ class Raw(NamedTuple):
 
 def read(code: CodeType) -> tuple[Raw, ...]:
     """`dis` gives the same, but takes a seventh of the time that tracing does."""
-    opcodes, low_bytes = code.co_code[::2], code.co_code[1::2]
+    # line_profiler pads code with instructions that would run off its end.
+    opcodes, low_bytes = code.co_code[::2].rstrip(_PADDING), code.co_code[1::2]
     # In units of two bytes. The end counts too, since a jump is relative to the next start.
     starts = [*[unit for unit, opcode in enumerate(opcodes) if opcode != _CACHE], len(opcodes)]
     indexes: dict[int, int] = {}

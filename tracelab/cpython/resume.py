@@ -91,6 +91,9 @@ def run(
     stack = frame.stack
     for cell in outcome[:0:-1]:
         stack.append(NULL if cell == _EMPTY else cell.cell_contents)
+    # The traceback of an exception that the frame caught leads back to this frame.
+    outcome.clear()
+    cell = None
     return PAUSED
 
 

@@ -31,6 +31,7 @@ from tracelab.tracer import kinds
 from tracelab.tracer.capture import Capture, GaveUp, Request, capture
 from tracelab.tracer.inputs import History
 from tracelab.tracer.rebuilt import Suspension
+from tracelab.tracer.recording import break_at_start
 from tracelab.tracer.signals import LoopEntries
 
 # A function's entries, over all the places where it resumes, in multiples of `recompile_limit`.
@@ -200,7 +201,7 @@ class Cache:
             limit = config.recompile_limit
             if self.is_in_loop and self.unit.seconds_in_loops > _PATIENCE:
                 cause = Unsupported(kinds.BUDGET, what=f"{_PATIENCE} s at the breaks in its loops")
-                raise GaveUp(refusals.at_start(cause, trace))
+                raise GaveUp(break_at_start(cause, trace))
             if len(self.entries) < limit and self.unit.count_entries() < limit * _OVERALL_LIMIT:
                 with compiling(f"tracing {self.unit.name}"):
                     entry = self._trace(trace, function, arguments, handled)
@@ -210,7 +211,7 @@ class Cache:
             problem = self.give_up(trace, stop.record)
         except RecursionError:
             cause = Unsupported(kinds.BUDGET, what="Python's recursion limit was reached")
-            problem = self.give_up(trace, refusals.at_start(cause, trace))
+            problem = self.give_up(trace, break_at_start(cause, trace))
         except TracelabError as error:
             problem = error
         except Exception as error:

@@ -26,6 +26,7 @@ from tracelab.timeline import Session
 from tracelab.tracer import kinds, polyfills
 from tracelab.tracer.calls import package_of
 from tracelab.tracer.markers import Wrapper
+from tracelab.tracer.recording import break_at_start
 from tracelab.tracer.rules import rule
 from tracelab.tracer.standard_library import call_wrapped
 from tracelab.tracer.values import Object
@@ -184,7 +185,7 @@ def refuses_generator(callee: Callee) -> bool:
     trace = callee.cache.new_trace()
     why = "its caller is not compiled, and needs a real one"
     cause = Unsupported(kinds.GENERATOR, name=trace.function, why=why)
-    error = callee.cache.give_up(trace, refusals.at_start(cause, trace))
+    error = callee.cache.give_up(trace, break_at_start(cause, trace))
     trace.finish(seconds=0.0, guard_source="", entry=False)
     callee.unit.publish(trace)
     if error is not None:

@@ -7,11 +7,10 @@ import sys
 import warnings
 from types import FrameType
 
-from tracelab.breaks import REGISTRY, Unsupported
+from tracelab.breaks import REGISTRY
 from tracelab.errors import GraphBreakError
 from tracelab.runtime.tracebacks import is_our_code
 from tracelab.timeline.records import BreakRecord
-from tracelab.timeline.trace import Trace
 
 _SHOWN_FRAMES = 12
 
@@ -26,13 +25,6 @@ def graph_break_error(record: BreakRecord) -> GraphBreakError:
             lines.append(f"    {source}")
     lines += [f"Hint: {record.hint}", f"See {REGISTRY[record.code].link}"]
     return GraphBreakError("\n".join(lines))
-
-
-def at_start(cause: Unsupported, trace: Trace) -> BreakRecord:
-    """A break that lies before the function's first instruction."""
-    kind, place = cause.kind, (trace.function, trace.file, trace.line)
-    advice = kind.hint, kind.before, kind.after
-    return BreakRecord(kind.code, kind.title, cause.reason, *advice, *place, 0, 0, (place,))
 
 
 def warn(warning: Warning) -> None:

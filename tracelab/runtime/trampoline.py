@@ -9,7 +9,7 @@ from typing import Any
 
 from tracelab.cpython.decode import decode
 from tracelab.cpython.instructions import NULL
-from tracelab.cpython.resume import PAUSED, reraise, swap_handled
+from tracelab.cpython.resume import PAUSED, FrameState, reraise, swap_handled
 from tracelab.runtime.cache import Unit
 from tracelab.runtime.entries import MISS, Door, Stop
 from tracelab.runtime.frames import advance, enclosing_loops, interrupt
@@ -87,11 +87,13 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
                 outcome = cache.call(function, suspension)
                 entry = door.entry
             if type(outcome) is not Stop:
+                _let_go(frames)
                 loss -= entry.gain
                 return outcome
             stop, door = outcome, outcome.door or door.entry.doors[0]
             suspension = stop.suspension or suspension
-            del frames
+            if suspension.frames is not frames:
+                _let_go(frames)
     except Exception as error:
         record_failure(unit, door, error)
         raise
@@ -103,6 +105,14 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
         unit.account(loss if loss > (perf_counter() - began) * 1e6 * _NOTICEABLE else min(loss, 0))
     # Ctrl-C arrived while none of the frames ran. Their `with` and `try` blocks must still see it.
     return interrupt(suspension, thrown)
+
+
+def _let_go(frames: list[FrameState]) -> None:
+    """A traceback that spent frames hold may lead back to them, by way of our own frames."""
+    while frames:
+        frame = frames.pop()
+        frame.stack.clear()
+        frame.slots.clear()
 
 
 def _stop_stepping(door: Door, suspension: Suspension, plain_loops: dict[Door, int]) -> None:

@@ -61,7 +61,7 @@ _ASYNC = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR | inspect.CO_ITERABLE
 
 
 def package_of(globals: dict[str, Any]) -> str:
-    name = globals.get("__name__")
+    name = dict.get(globals, "__name__")
     return name.partition(".")[0] if type(name) is str else ""
 
 
@@ -219,10 +219,8 @@ def inline(
         raise Unsupported(kind, name=name, package=package)
     if code.co_flags & _ASYNC:
         raise Unsupported(kinds.FEATURE, feature="`async`")
-    own_builtins = function.real is not None and function.real.__builtins__ is not vars(builtins)
-    if own_builtins and role is Role.USER:
-        raise Unsupported(kinds.OPERATION, what="a function with builtins of its own")
     if role is Role.USER:
+        check_builtins(function)
         _check_recursion(tracer, code)
     frame = frame_for(function, role, _bind(tracer, function, args, kwargs))
     caller = tracer.frame
@@ -231,6 +229,19 @@ def inline(
     if code.co_flags & inspect.CO_GENERATOR:
         frame.function = function
     return frame
+
+
+def builtins_in(globals: dict[str, Any]) -> Any:
+    """The builtins that a function gets if it is made with these globals."""
+    found = dict.get(globals, "__builtins__", builtins)
+    return vars(found) if type(found) is types.ModuleType else found
+
+
+def check_builtins(function: Function) -> None:
+    """Frames know only their globals, which must therefore lead to the function's builtins."""
+    real = function.real
+    if real is not None and real.__builtins__ is not builtins_in(real.__globals__):
+        raise Unsupported(kinds.OPERATION, what="builtins that have been replaced in the globals")
 
 
 def frame_for(function: Function, role: Role, parameters: Sequence[Var]) -> Frame:

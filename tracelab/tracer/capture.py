@@ -18,7 +18,7 @@ from tracelab.guards.sources import Source
 from tracelab.settings import Options
 from tracelab.timeline.records import BreakRecord, FailureRecord
 from tracelab.timeline.trace import Trace
-from tracelab.tracer import calls, cursors, generators, kinds
+from tracelab.tracer import calls, cursors, kinds
 from tracelab.tracer.exits import Exit
 from tracelab.tracer.inputs import History
 from tracelab.tracer.rebuilt import PackedCursor, Suspension
@@ -87,9 +87,8 @@ def capture(request: Request, trace: Trace) -> Capture:
             trace.rewind(start)
             trace.note("restart", restart.reason, recorder.origin.file, recorder.origin.line)
         except (GiveUp, Unsupported) as stop:
-            raise GaveUp(
-                recorder.describe_break(stop.cause if isinstance(stop, GiveUp) else stop)
-            ) from None
+            cause = stop.cause if isinstance(stop, GiveUp) else stop
+            raise GaveUp(recorder.describe_break(cause)) from None
         finally:
             _release(tracer)
     raise AssertionError("the last attempt gives up")
@@ -114,6 +113,7 @@ def _enter(tracer: Tracer, request: Request) -> None:
             zip(real.__code__.co_varnames, request.arguments, strict=False)
         )
     ]
+    calls.check_builtins(function)
     role = calls.role_of(tracer, real.__code__, real.__globals__)
     _push(tracer, calls.frame_for(function, role if role is Role.HELPER else Role.USER, parameters))
 
@@ -173,6 +173,7 @@ def _resume(tracer: Tracer, request: Request) -> None:
             frame.stack.append(
                 cursors.unpack(tracer, item) if type(value) is PackedCursor else item
             )
+    tracer.finaliser.adopt(tracer.state.frames)
     _push(tracer, tracer.state.frames.pop())
 
 
@@ -188,13 +189,9 @@ def _finish(tracer: Tracer, trace: Trace) -> Capture:
     nodes = list(body.walk())
     kept = [node.attrs["exit"] for node in nodes if node.op in (Op.EXIT, Op.CHECKPOINT)]
     exits = {index: tracer.exits.table[index] for index in (*kept, final) if index is not None}
-    restarts = [
-        generators.must_be_real(tracer, generator, why)
-        for exit in exits.values()
-        for generator, why in exit.blockers
-    ]
-    if restarts:
-        raise restarts[0]
+    if blockers := [blocker for exit in exits.values() for blocker in exit.blockers]:
+        tracer.plan.break_at.update(blockers)
+        raise Restart(blockers[0][1].reason)
     used = {value for node in nodes for value in values_of(node)}
     body.params = tuple(value for value in body.params if value in used)
     inputs = [tracer.inputs.sources[value] for value in body.params]

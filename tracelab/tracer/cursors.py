@@ -7,13 +7,14 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tracelab.breaks import Unsupported
 from tracelab.graph.builder import INT
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ArrayType
-from tracelab.tracer import dicts, errors, lists, numeric, opened_lists, sets
+from tracelab.tracer import dicts, errors, kinds, lists, numeric, opened_lists, sets
 from tracelab.tracer.inputs import Known
 from tracelab.tracer.rebuilt import PackedCursor
-from tracelab.tracer.signals import Unmergeable
+from tracelab.tracer.signals import Restart, Unmergeable
 from tracelab.tracer.values import (
     NONE,
     ONE,
@@ -21,8 +22,10 @@ from tracelab.tracer.values import (
     Const,
     Cursor,
     DictView,
+    Entries,
     Lazy,
     List,
+    Object,
     Position,
     Range,
     Set,
@@ -52,7 +55,39 @@ def make(
 ) -> Cursor:
     cursor = Cursor(kind, cls, inner)
     tracer.write(cursor, Position((subject, origin, step, ZERO, ZERO), "open"))
+    if (container := fragile_container(tracer, cursor)) is not None:
+        cursor.made_at, cursor.began_with = tracer.frame.site, tracer.read(container)
     return cursor
+
+
+def fragile_container(tracer: Tracer, cursor: Cursor) -> Object | None:
+    """The container that it goes over, if a real iterator would notice changes to that."""
+    subject = tracer.read(cursor).subject
+    if cursor.kind == "view":
+        view = subject.parts[0]
+        return view if isinstance(view, Set) else view.parts[0]
+    return subject if isinstance(subject, List) and subject.base is not list else None
+
+
+def obstacle(tracer: Tracer, cursor: Cursor) -> Unsupported | None:
+    """Why it must be a real iterator: what it does next depends on its container's insides."""
+    container, at = fragile_container(tracer, cursor), tracer.read(cursor)
+    if container is None or at.detail == "spent":
+        return None
+    content, before = tracer.read(container), cursor.began_with
+    if isinstance(content, Entries) and isinstance(before, Entries):
+        had = at.subject.parts[1].parts
+        is_intact = content is before or dicts.keeps_keys(content, before, had)
+    else:
+        is_intact = content is before
+    what = f"a `{container.base.__name__}` that changes while an iterator goes over it"
+    return None if is_intact else Unsupported(kinds.OPERATION, what=what)
+
+
+def _require_intact(tracer: Tracer, cursor: Cursor) -> None:
+    if cursor.made_at and (cause := obstacle(tracer, cursor)):
+        tracer.plan.break_at[cursor.made_at] = cause
+        raise Restart(cause.reason)
 
 
 def over(tracer: Tracer, iterable: Var) -> Cursor | None:
@@ -233,6 +268,7 @@ def _range_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
 
 
 def _sequence_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
+    _require_intact(tracer, cursor)
     sequence, position = tracer.resolve(at.subject), _position(tracer, at)
     if at.detail != "sure":
         if cursor.kind == "reversed" and _is_less(tracer, position, ZERO):
@@ -265,6 +301,7 @@ def _view_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
     if (sets.length(tracer, view) if is_set else dicts.length(tracer, view.parts[0])) != len(keys):
         what = "Set" if is_set else "dictionary"
         raise errors.raised(tracer, RuntimeError, f"{what} changed size during iteration")
+    _require_intact(tracer, cursor)
     if index >= len(keys):
         return None
     return keys[index] if is_set else dicts.view_item(tracer, view, keys[index])

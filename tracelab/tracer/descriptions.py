@@ -12,7 +12,7 @@ import numpy as np
 from tracelab.graph.types import ArrayType, ScalarType, is_number
 from tracelab.guards.wording import SHOWN_ITEMS, brief, class_name, listing, type_text
 from tracelab.timeline.records import ValueRecord
-from tracelab.tracer import cells, errors, keys
+from tracelab.tracer import cells, errors
 from tracelab.tracer.rebuilt import PackedCursor
 from tracelab.tracer.state import Frame, Generator
 from tracelab.tracer.values import (
@@ -42,6 +42,7 @@ from tracelab.tracer.values import (
     Var,
     is_none,
     same,
+    var_of,
 )
 
 if TYPE_CHECKING:
@@ -168,7 +169,7 @@ class Description:
             return type_name(var) + (self.text(args, depth).replace(",)", ")") if args else "")
         if isinstance(var, Dict):
             pairs = self.entries(var, SHOWN_ITEMS + 1)
-            names = self._texts(map(keys.var_of, pairs), depth)
+            names = self._texts(map(var_of, pairs), depth)
             values = self._texts(pairs.values(), depth)
             items = [f"{name}: {value}" for name, value in zip(names, values, strict=True)]
             return listing(items, len(pairs), "{}")
@@ -178,7 +179,7 @@ class Description:
             members = self._read(var).known
             if members is None:
                 return brief(var.real, depth)
-            texts = self._texts(map(keys.var_of, members), depth)
+            texts = self._texts(map(var_of, members), depth)
             return listing(texts, len(members), "{}") if members else "set()"
         return f"<{type_name(var)}>"
 
@@ -245,7 +246,7 @@ def type_name(var: Var) -> str:
 def key_listing(tracer: Tracer, twin: Dict) -> str:
     description = Description(tracer, twin)
     found = list(description.entries(twin, _SHOWN_KEYS + 1))
-    shown = [description.text(keys.var_of(key), 1) for key in found[:_SHOWN_KEYS]]
+    shown = [description.text(var_of(key), 1) for key in found[:_SHOWN_KEYS]]
     return ", ".join(shown + ["…"] * (len(found) > _SHOWN_KEYS)) or "none"
 
 

@@ -39,6 +39,7 @@ from tracelab.tracer.values import (
     Var,
     boolean,
     is_none,
+    var_of,
 )
 
 if TYPE_CHECKING:
@@ -160,7 +161,7 @@ def _move_to_end(tracer: Tracer, twin: Dict, /, key: Var, last: Var = TRUE) -> V
     if not operators.truth_now(tracer, last):
         for other in dicts.all_keys(tracer, twin):
             if other != moved:
-                _move_to_end(tracer, twin, keys.var_of(other))
+                _move_to_end(tracer, twin, var_of(other))
     return NONE
 
 
@@ -282,25 +283,16 @@ def _view_contains(tracer: Tracer, view: DictView, item: Var, /) -> Result:
 
 def _as_sets(name: str, tracer: Tracer, view: DictView, other: Var, /) -> Result | None:
     """Views of keys and items act as sets."""
-    if (
-        name in vars(operator)
-        and name[2:4] in ("eq", "ne", "lt", "le", "gt", "ge")
-        and not isinstance(other, DictView | Set)
-    ):
+    is_comparison = name[2:4] in ("eq", "ne", "lt", "le", "gt", "ge")
+    if is_comparison and not isinstance(other, DictView | Set):
         return None
-    operands = [
-        sets.new(
-            tracer,
-            [
-                (
-                    "update",
-                    ([keys.key_of(tracer, item) for item in iteration.items_now(tracer, side)],),
-                )
-            ],
-        )
-        for side in (view, other)
-    ]
-    return calls.call(tracer, Const(vars(set)[name]), operands)
+    is_question = is_comparison or name == "isdisjoint"
+    sides = [sets.argument_for(tracer, side, ordered=not is_question) for side in (view, other)]
+    method = getattr(type(getattr({}, view.detail)()), name)
+    if not is_question:
+        return sets.made_by(tracer, method, *sides)
+    answer = method(*[sets.of_keys(tracer, side) for side in sides])
+    return NOT_IMPLEMENTED if answer is NotImplemented else boolean(answer)
 
 
 for _name in (

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.guards import checks
 from tracelab.guards.probes import is_set
 from tracelab.guards.sources import Source
 from tracelab.guards.wording import brief
-from tracelab.tracer import errors, keys
+from tracelab.tracer import errors, finalisation, keys
 from tracelab.tracer.outside import check_size
 from tracelab.tracer.signals import Unmergeable
-from tracelab.tracer.values import EMPTY, Dict, DictView, Entries, Key, Tuple, Var, same
+from tracelab.tracer.values import (
+    EMPTY,
+    Const,
+    Dict,
+    DictView,
+    Entries,
+    Key,
+    Tuple,
+    Var,
+    same,
+    var_of,
+)
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -100,6 +112,11 @@ def get(tracer: Tracer, twin: Dict, key: Any) -> Var | None:
     return None if tracer.is_empty(found) else found
 
 
+def _check_drop(twin: Dict, entries: Entries, key: Any) -> None:
+    if twin.source is not None and keys.is_constant(key) and key not in entries.items:
+        finalisation.check_drop(_real_lookup(twin, key)[1])
+
+
 def put(tracer: Tracer, twin: Dict, key: Any, value: Var) -> None:
     put_all(tracer, twin, {key: value})
 
@@ -110,6 +127,7 @@ def put_all(tracer: Tracer, twin: Dict, changes: dict[Any, Var]) -> None:
     entries: Entries = tracer.read(twin)
     items, moved = entries.items.copy(), entries.moved
     for key, value in changes.items():
+        _check_drop(twin, entries, key)
         if items.get(key) is EMPTY:
             del items[key]
             moved |= {key}
@@ -123,6 +141,7 @@ def delete(tracer: Tracer, twin: Dict, key: Any) -> None:
     if twin.source is None:
         del items[key]
     else:
+        _check_drop(twin, entries, key)
         items[key] = EMPTY
     tracer.write(twin, Entries(items, entries.moved))
 
@@ -170,7 +189,16 @@ def length(tracer: Tracer, twin: Any) -> int:
 
 
 def key_vars(tracer: Tracer, twin: Any) -> list[Var]:
-    return [keys.var_of(key) for key in all_keys(tracer, twin)]
+    return [var_of(key) for key in all_keys(tracer, twin)]
+
+
+def keeps_keys(now: Entries, before: Entries, had: Iterable[Var]) -> bool:
+    """Whether only values have been replaced since `before`, when the dict `had` these keys."""
+    old = [key for key, value in before.items.items() if value is not EMPTY]
+    if now.moved != before.moved or list(now.items)[: len(before.items)] != list(before.items):
+        return False
+    known = {*old, *(var.value for var in had if isinstance(var, Const))}
+    return all((value is not EMPTY) == (key in known) for key, value in now.items.items())
 
 
 def view_item(tracer: Tracer, view: DictView, key: Var) -> Var:

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.graph.types import ObjectType
-from tracelab.tracer import joins, keys, numeric, objects, rebuilt
+from tracelab.tracer import keys, numeric, objects, rebuilt
+from tracelab.tracer.references import reachable
 from tracelab.tracer.values import Const, Dict, List, Object, Opened, Sym, Tuple, Var
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class _Displays:
     def _take(self, twin: Object) -> bool:
         """Whether this is the only reference to it that matters."""
         if self._taken is None:
-            self._taken = set(joins.reachable(self._tracer.state, if_live=True))
+            self._taken = set(reachable(self._tracer.state, if_live=True))
         is_free = twin.source is None and twin not in self._taken
         self._taken.add(twin)
         return is_free

@@ -159,6 +159,7 @@ def unwind(tracer: Tracer, signal: Raised) -> None:
         if len(tracer.state.frames) == 1:
             tracer.exits.fail(_failure(tracer, error))
             return
+        tracer.finaliser.unwinding(frame)
         generators.close_frame(tracer, frame)
         tracer.leave()
         if is_a(tracer, error, StopIteration):

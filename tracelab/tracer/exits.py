@@ -11,11 +11,11 @@ from tracelab.graph.ir import Node, Op, Value
 from tracelab.guards.script import Constants, Loader
 from tracelab.guards.sources import Source
 from tracelab.timeline.records import BreakRecord, FailureRecord
-from tracelab.tracer import errors, generators, kinds
+from tracelab.tracer import cursors, errors, generators, kinds
 from tracelab.tracer.rebuilding import Rebuilder
 from tracelab.tracer.rebuilt import Suspension
 from tracelab.tracer.signals import Restart
-from tracelab.tracer.state import GENERATOR_CLASS, Frame, Generator, Role
+from tracelab.tracer.state import GENERATOR_CLASS, Frame, Generator, Role, Site
 from tracelab.tracer.values import EMPTY, Var
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ class Exit:
     record: BreakRecord | None = None
     region: frozenset[int] | None = None
     is_fatal: bool = False  # The break lies inside `cond` or `while_loop`.
-    # Generators that would have to be real for this exit to be exact, each with the reason.
-    blockers: list[tuple[Generator, str]] = field(default_factory=list)
+    # Where iterators are made that would have to be real for this exit to be exact, and why.
+    blockers: list[tuple[Site, Unsupported]] = field(default_factory=list)
     # For a safepoint: what its loop reads, and the break that it becomes if that changes.
     watched: list[Source] = field(default_factory=list)
     on_change: BreakRecord | None = None
@@ -63,19 +63,23 @@ class Exits:
         return node
 
     def _add(self, rebuilder: Rebuilder, result: str, *, exact: bool) -> tuple[int, Exit]:
-        exit = Exit(rebuilder.loader, rebuilder.lines, result, list(rebuilder.values))
+        exit = Exit(rebuilder.loader, rebuilder.all_lines(), result, list(rebuilder.values))
         # With many objects alive, exits are most of the work of tracing.
         self.tracer.steps_left -= len(exit.lines) // _LINES_PER_STEP
-        heap = self.tracer.state.heap
+        heap, refusal = self.tracer.state.heap, generators.refusal
         for generator in rebuilder.generators:
             if heap[generator].detail == "running":
-                exit.blockers.append((generator, "a graph ends while it is running"))
+                exit.blockers.append(refusal(generator, "a graph ends while it is running"))
             elif exact and generator.cls is not GENERATOR_CLASS:
-                exit.blockers.append((generator, "it outlives the graph"))
+                exit.blockers.append(refusal(generator, "it outlives the graph"))
         for twin, content in heap.items():
-            dropped = isinstance(twin, Generator) and twin not in rebuilder.generators
-            if dropped and generators.needs_closing(content):
-                exit.blockers.append((twin, "it is dropped inside a `try` or `with`"))  # type: ignore[arg-type]
+            if not isinstance(twin, Generator) or twin in rebuilder.generators:
+                continue
+            if generators.needs_closing(content):
+                exit.blockers.append(refusal(twin, "it is dropped inside a `try` or `with`"))
+        for cursor in rebuilder.cursors:
+            if cursor.made_at and (cause := cursors.obstacle(self.tracer, cursor)):
+                exit.blockers.append((cursor.made_at, cause))
         self.table[self.count + 1] = exit
         return self.count, exit
 

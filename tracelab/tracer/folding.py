@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab import library
 from tracelab.graph.types import ScalarType
-from tracelab.tracer import dicts, errors, keys, lists, numeric, objects, opened_lists, sets
+from tracelab.tracer import dicts, errors, lists, numeric, objects, opened_lists, sets
 from tracelab.tracer.layouts import C_METHODS
 from tracelab.tracer.outside import is_literal
 from tracelab.tracer.values import (
@@ -28,6 +28,7 @@ from tracelab.tracer.values import (
     Sym,
     Tuple,
     Var,
+    var_of,
 )
 
 if TYPE_CHECKING:
@@ -137,11 +138,12 @@ class Plain:
                 copy.extend(map(self, lists.items(self.tracer, twin)))
             elif isinstance(twin, Dict):
                 for key, value in dicts.items(self.tracer, twin).items():
-                    copy[self(keys.var_of(key))] = self(value)
+                    copy[self(var_of(key))] = self(value)
             elif isinstance(twin, Set):
-                self._copies[twin] = copy = sets.members(self.tracer, twin)
-                if not all(map(keys.is_constant, copy)):
+                copy = sets.of_constants(self.tracer, sets.as_argument(self.tracer, twin))
+                if copy is None:
                     raise NotPlain
+                self._copies[twin] = copy
         return self._copies[twin]
 
 
@@ -158,8 +160,6 @@ def fresh(tracer: Tracer, value: Any, memo: dict[int, Any]) -> Var:
         return objects.new_dict(
             tracer, {key: fresh(tracer, item, memo) for key, item in value.items()}
         )
-    if kind is set:
-        return sets.new(tracer, [("update", (list(value),))])
     if kind is slice or kind is range:
         return tracer.outside.constant(value)
     if is_literal(value) or isinstance(value, (type, *_INERT)) or library.is_constant(value):

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
-from tracelab.cpython.instructions import ConvertStopIteration, StartGenerator, Yield
+from tracelab.cpython.instructions import StartGenerator, Yield
 from tracelab.tracer import calls, cursors, errors, kinds, numeric, objects, polyfills
 from tracelab.tracer.delivery import After, exhaust
 from tracelab.tracer.rules import LEFT, Left, Result, handles, rule
 from tracelab.tracer.signals import Raised, Restart
-from tracelab.tracer.state import GENERATOR_CLASS, Frame, Generator, Role, Suspended
+from tracelab.tracer.state import GENERATOR_CLASS, Frame, Generator, Role, Site, Suspended
 from tracelab.tracer.values import (
     EMPTY,
     NONE,
@@ -60,7 +60,9 @@ def _yield(tracer: Tracer, frame: Frame, op: Yield) -> Result | Left:
         for name in frame.program.slots
         for var in [frame.slots.get(name, EMPTY)]
     }
-    tracer.write(frame.generator, Suspended(suspended, "suspended"))
+    tracer.write(frame.generator, content := Suspended(suspended, "suspended"))
+    if needs_closing(content):
+        tracer.finaliser.track(frame.generator)
     tracer.leave()
     tracer.give(frame.after, item)
     return LEFT
@@ -157,15 +159,11 @@ def returned(tracer: Tracer, frame: Frame, result: Var) -> None:
 
 def has_handler(frame: Frame) -> bool:
     """Whether the user's code would see an exception at the frame's instruction."""
-    handler = frame.instruction.handler
-    if handler is None:
-        return False
-    ops = frame.program.instructions[handler.target].ops
-    return not any(isinstance(op, ConvertStopIteration) for op in ops)
+    return frame.program.is_guarded(frame.index)
 
 
 def needs_closing(content: Content) -> bool:
-    """Whether dropping the generator would run code, which only CPython can time."""
+    """Whether dropping the generator would run code."""
     if not isinstance(content, Suspended) or content.frame is None or content.detail == "new":
         return False
     frame = content.frame.copy()
@@ -173,11 +171,16 @@ def needs_closing(content: Content) -> bool:
     return frame.role is not Role.HELPER and has_handler(frame)
 
 
+def refusal(generator: Generator, why: str) -> tuple[Site, Unsupported]:
+    """The break that makes it real."""
+    assert generator.made_at is not None
+    return generator.made_at, Unsupported(kinds.GENERATOR, name=generator.qualname, why=why)
+
+
 def must_be_real(tracer: Tracer, generator: Generator, why: str) -> Restart:
     """Plan a break where the generator is made."""
-    cause = Unsupported(kinds.GENERATOR, name=generator.qualname, why=why)
-    assert generator.made_at is not None
-    tracer.plan.break_at[generator.made_at] = cause
+    site, cause = refusal(generator, why)
+    tracer.plan.break_at[site] = cause
     return Restart(cause.reason)
 
 
@@ -229,7 +232,7 @@ def _throw_into_delegate(
     is_closing = errors.is_a(tracer, error, GeneratorExit)
     tracer.write(generator, _RUNNING)
     try:
-        call = _close(tracer, inner) if is_closing else _throw(tracer, inner, error)
+        call = close(tracer, inner) if is_closing else _throw(tracer, inner, error)
         item = tracer.now(call or NONE)
     except Raised as raised:
         stop = raised
@@ -250,7 +253,7 @@ def _throw_into_delegate(
 
 
 @rule(types.GeneratorType.close, on=Generator)
-def _close(tracer: Tracer, generator: Generator, /) -> Result:
+def close(tracer: Tracer, generator: Generator, /) -> Result:
     if tracer.read(generator).detail in ("new", "done"):
         tracer.write(generator, _DONE)
         return NONE

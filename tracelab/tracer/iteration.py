@@ -14,6 +14,7 @@ from tracelab.tracer import (
     errors,
     folding,
     generators,
+    keys,
     kinds,
     lazy_polyfills,
     lists,
@@ -98,6 +99,7 @@ def _builtin_iterator(tracer: Tracer, iterable: Var, /) -> Var | None:
     if isinstance(iterable, Dict | Proxy):
         iterable = DictView(iterable.parts if isinstance(iterable, Proxy) else (iterable,), "keys")
     elif isinstance(iterable, Const) and type(iterable.value) is frozenset:
+        keys.guard_hashes(tracer, iterable.value)
         iterable = folding.fresh(tracer, tuple(iterable.value), {})
     return cursors.over(tracer, iterable)
 

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracelab.graph.ir import Block, Value
 from tracelab.graph.types import Type
-from tracelab.tracer import cells, dicts, generators, keys, lists
+from tracelab.tracer import cells, dicts, generators, lists
+from tracelab.tracer.references import reachable
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.state import Frame, Generator, State
 from tracelab.tracer.templates import (
@@ -24,9 +25,6 @@ from tracelab.tracer.templates import (
 from tracelab.tracer.values import (
     EMPTY,
     Cell,
-    Choice,
-    Composite,
-    Content,
     Cursor,
     Dict,
     Entries,
@@ -58,36 +56,6 @@ def _frame_places(depth: int, frame: Frame) -> Iterator[tuple[Place, Var]]:
     for index, var in enumerate(frame.stack):
         yield Place("stack", depth, index), var
     yield Place("handled", depth), frame.handled
-
-
-def reachable(state: State, *, if_live: bool = False) -> set[Twin]:
-    """The twins that the program can still get at, or with `if_live`, that it may yet use."""
-    pending: list[Var | None] = [*state.errstates]
-    pending += [twin for twin in state.heap if twin.source is not None]
-    for frame in state.frames:
-        names = frame.slots.keys() & frame.live() if if_live else frame.slots
-        pending += (
-            *map(frame.slots.get, names),
-            *frame.stack,
-            frame.handled,
-            frame.generator,
-            frame.namespace,
-            frame.sink,
-        )
-    found: set[Twin] = set()
-    while pending:
-        var = pending.pop()
-        if isinstance(var, Twin):
-            if var not in found:
-                found.add(var)
-                pending += (*var.children(), state.heap.get(var))
-        elif isinstance(var, Choice):
-            pending += var.options
-        elif isinstance(var, Composite):
-            pending += var.parts
-            if isinstance(var, Content):
-                pending += [part for key in var.keys() for part in keys.vars_in(key)]  # noqa: SIM118
-    return found
 
 
 def describe(twin: Twin) -> str:

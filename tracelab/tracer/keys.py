@@ -7,7 +7,7 @@ by identity has its twin as key.
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
@@ -27,6 +27,7 @@ from tracelab.tracer.values import (
     Twin,
     Var,
     is_none,
+    var_of,
 )
 
 if TYPE_CHECKING:
@@ -94,17 +95,9 @@ def _hash_as_key(value: Any) -> None:
         hash(value)
 
 
-def var_of(key: Any) -> Var:
-    if isinstance(key, Var):
-        return key
-    if type(key) is Key or type(key) is TupleKey:
-        return key.var
-    return Tuple(map(var_of, key)) if type(key) is tuple else Const(key)
-
-
-def vars_in(key: Any) -> Iterator[Var]:
-    if type(key) is not str:
-        yield var_of(key)
+def runs_code(key: Any) -> bool:
+    """Whether hashing the real object runs Python code."""
+    return any(map(runs_code, key)) if isinstance(key, tuple) else type(key) is Key
 
 
 def is_constant(key: Any) -> bool:

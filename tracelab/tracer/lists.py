@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NoReturn
 
 from tracelab.breaks import Unsupported
-from tracelab.tracer import joins, kinds, numeric, opened_lists
+from tracelab.tracer import finalisation, joins, kinds, numeric, opened_lists
 from tracelab.tracer.signals import Restart, Unmergeable
 from tracelab.tracer.values import (
     Const,
@@ -50,6 +50,8 @@ def _refuse_opened(tracer: Tracer, twin: List) -> NoReturn:
 def replace(tracer: Tracer, twin: List, new: Iterable[Var]) -> None:
     if opened_lists.value_of(tracer, twin):
         _refuse_opened(tracer, twin)
+    if twin.source is not None:
+        finalisation.check_drop(twin.real)
     twin.was_written = True
     tracer.write(twin, Items(new, False))
 

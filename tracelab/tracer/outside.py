@@ -369,7 +369,7 @@ class Outside:
 
     def globals(self, lazy: Lazy) -> Dict:
         if type(lazy.value) is not dict:
-            raise Unsupported(kinds.OPERATION, what="globals that are not a plain dict")
+            self.guard(lazy.source, checks.TYPE, type(lazy.value))
         return self.namespace(lazy.source, lazy.value, "")
 
     def namespace(self, source: Source, value: Any, prefix: str, storage: str = "dict") -> Dict:

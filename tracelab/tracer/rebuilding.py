@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import types
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ import numpy as np
 from tracelab.cpython.resume import FrameState, revive, traceback_entry
 from tracelab.graph.ir import Value
 from tracelab.guards.script import Loader
-from tracelab.tracer import cursors, dicts, generators, keys, rebuilt
+from tracelab.tracer import cursors, dicts, generators, keys, rebuilt, sets
 from tracelab.tracer.state import Frame, Generator, State, Suspended
 from tracelab.tracer.values import (
     EMPTY,
@@ -41,6 +42,8 @@ from tracelab.tracer.values import (
     Tuple,
     Twin,
     Var,
+    Whole,
+    var_of,
 )
 
 if TYPE_CHECKING:
@@ -62,11 +65,20 @@ class Rebuilder:
         self.state: State = tracer.state
         self.loader = Loader(tracer.exits.constants)
         self.lines: list[str] = []
+        # These run the user's `__hash__`, so they wait until the keys have all their attributes.
+        self._hashing: list[str] = []
+        # The changes to sets from outside, which wait until others have been made from those.
+        self._last: list[str] = []
+        self._replayed: set[Twin] = set()
+        self.cursors: list[Cursor] = []  # Those that have been built.
         self.values: dict[Value, None] = {}
         self.built: dict[int, tuple[Var, str]] = {}
         # Generators that have been built, or that are running.
         self.generators: list[Generator] = []
         self._conditional = 0
+
+    def all_lines(self) -> list[str]:
+        return [*self.lines, *self._hashing, *self._last]
 
     def constant(self, value: Any) -> str:
         return self.loader.name(value)
@@ -193,7 +205,9 @@ class Rebuilder:
             return self.call(rebuilt.new_class, *names, f"({self._listing(twin.bases)})")
         cls, base = self.expression(twin.cls), twin.base
         if isinstance(twin, Set):
-            return self._set(self.call(set.__new__, cls), self.tracer.read(twin))
+            empty, members = self.call(set.__new__, cls), self.tracer.read(twin)
+            is_late = _is_filled_late(members)
+            return empty if is_late else self.call(rebuilt.replay, empty, self._steps(members))
         if isinstance(twin, Error):
             args = self.expression(self._fields(twin)[vars(BaseException)["args"]])
             return self.call(rebuilt.new_error, cls, self.constant(base), args)
@@ -214,23 +228,21 @@ class Rebuilder:
         elif twin.attributes and self.tracer.read(twin.attributes).items:
             self.expression(twin.attributes)
 
-    def _set(self, start: str, members: Members) -> str:
-        steps = []
-        for method, arguments in members.detail:
-            listed = "".join(f"{self._set_argument(argument)}, " for argument in arguments)
-            steps.append(f"({self.constant(method)}, ({listed}))")
-        return self.call(rebuilt.replay, start, f"[{', '.join(steps)}]")
+    def _steps(self, members: Members) -> str:
+        return sets.spell_steps(members, self.constant, self._member)
 
-    def _set_argument(self, argument: Any) -> str:
-        if isinstance(argument, Members):
-            return self._set("set()", argument)
-        if type(argument) is list:
-            return f"[{self._listing(map(keys.var_of, argument))}]"
-        return self.expression(keys.var_of(argument))
+    def _member(self, key: Any) -> str:
+        return self.expression(key.twin if type(key) is Whole else var_of(key))
 
     def _cursor(self, cursor: Cursor, *, packed: bool) -> str:
+        self.cursors.append(cursor)
         at = self.tracer.read(cursor)
         subject, origin, step, trip, skip = map(self.expression, at.parts)
+        if container := cursors.fragile_container(self.tracer, cursor):
+            # Its iterator would object if it were filled afterwards.
+            self.replay(container, self.expression(container))
+            self.lines += self._hashing
+            self._hashing.clear()
         inner = "".join(
             f"{self._cursor(c, packed=True) if packed else self.expression(c)}, "
             for c in cursor.inner
@@ -258,8 +270,9 @@ class Rebuilder:
     def replay(self, twin: Twin, name: str) -> None:
         """Give the real object called `name` the twin's contents."""
         content = self.state.heap.get(twin)
-        if content is None or isinstance(content, Opened):
+        if content is None or isinstance(content, Opened) or twin in self._replayed:
             return
+        self._replayed.add(twin)
         if isinstance(twin, Dict):
             self._replay_dict(twin, name)
             return
@@ -273,9 +286,12 @@ class Rebuilder:
             )
             lines.append(self.call(twin.base.extend, name, items))
         else:
-            lines = (
-                [self._set(name, content)] if twin.source and isinstance(content, Members) else []
-            )
+            lines = []
+            if twin.source and isinstance(content, Members):
+                steps = self._bind(content, self._steps(content))
+                self._last.append(self.call(rebuilt.replay, name, steps))
+            elif isinstance(content, Members) and _is_filled_late(content):
+                self._hashing.append(self.call(rebuilt.replay, name, self._steps(content)))
         self.lines += lines
 
     def _replay_dict(self, twin: Dict, name: str) -> None:
@@ -284,18 +300,21 @@ class Rebuilder:
             twin.storage
         )
         prefix = [name] if setter else [self.constant(twin.base), name]
+        lines = self._hashing if any(map(keys.runs_code, entries.items)) else self.lines
         for key, var in entries.items.items():
-            arguments = [*prefix, self.expression(keys.var_of(key))]
+            arguments = [*prefix, self.expression(var_of(key))]
             for value in (EMPTY, var) if key in entries.moved else (var,):
                 text = self.expression(value)
                 is_new = key in entries.moved or not (variable := dicts.name_of(twin, key))
                 test = "" if is_new else self._unless_kept(twin, variable, text)
-                self.lines.append(test + self.call(setter or rebuilt.set_item, *arguments, text))
+                lines.append(test + self.call(setter or rebuilt.set_item, *arguments, text))
 
     def _unless_kept(self, owner: Twin, name: str, text: str) -> str:
         """Writing back what a loop read would undo what another thread has written since."""
         source = self.tracer.shared.variables.get((owner, name))
-        return "" if source is None else f"if {text} is not {self.loader.name(source)}: "
+        if source is None:
+            return ""
+        return f"if {self.call(operator.is_not, text, self.loader.name(source))}: "
 
     def effects(self) -> None:
         for twin in list(self.state.heap):
@@ -335,3 +354,9 @@ class Rebuilder:
             or self.tracer.read(member).detail == "spent"
             for member in cursors.tree(var)
         )
+
+
+def _is_filled_late(members: Members) -> bool:
+    """A set that a call gives has its members from the start."""
+    is_given = bool(members.detail) and members.detail[0][0] == rebuilt.BECOME
+    return not is_given and any(map(keys.runs_code, members.keys()))

@@ -77,10 +77,17 @@ def real_iterator(kind: str, subject: Any, position: int, step: int, inner: tupl
             return _skipping(base.__reversed__(subject), len(subject) - 1 - position)
         return _skipping(base.__iter__(subject), position)
     iterator: Any = reversed(subject) if kind == "reversed" else base.__iter__(subject)
-    iterator.__setstate__(position)
+    if base is list and position >= (length := list.__len__(subject)):
+        # The list has shrunk, or has yet to be filled, and the position would be cut to fit.
+        list.extend(subject, [None] * (position + 1 - length))
+        iterator.__setstate__(position)
+        list.__delitem__(subject, slice(length, None))
+    else:
+        iterator.__setstate__(position)
     return iterator
 
 
+BECOME = "="  # The step of a set's history whose argument is the new set.
 _HOOK = "__init_subclass__"
 _SEQUENCES = (list, tuple, np.ndarray, str, bytes, collections.deque)
 
@@ -99,10 +106,18 @@ def _skipping(iterator: Iterator[Any], count: int) -> Iterator[Any]:
 def replay(members: set[Any], history: Iterable[tuple[str, tuple[Any, ...]]]) -> set[Any]:
     """Make the same calls on a set as the program did, which gives it the same order."""
     for method, arguments in history:
-        result = getattr(set, method)(members, *arguments)
+        result = arguments[0] if method == BECOME else getattr(set, method)(members, *arguments)
         if type(result) is set:
             members = result
     return members
+
+
+def keys_view(keys: list[Any]) -> Any:
+    return dict.fromkeys(keys).keys()
+
+
+def items_view(pairs: list[Any]) -> Any:
+    return dict(pairs).items()
 
 
 def new_instance(cls: type, attributes: dict[str, Any]) -> Any:

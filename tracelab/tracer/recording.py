@@ -257,7 +257,9 @@ class Recorder:
         self, cause: Unsupported, region: Collection[int] | None = ()
     ) -> BreakRecord:
         """CPython runs the instructions in `region` next; with None, the rest of the frame."""
-        frames = self.tracer.state.frames
+        frames, trace = self.tracer.state.frames, self.trace
+        if not frames:
+            return break_at_start(cause, trace)
         shown = [frame for frame in frames if frame.role is not Role.HELPER] or frames
         stack = tuple((f.code.co_qualname, f.code.co_filename, f.instruction.line) for f in shown)
         frame, kind = frames[-1], cause.kind
@@ -283,6 +285,13 @@ class Recorder:
         )
 
 
+def break_at_start(cause: Unsupported, trace: Trace) -> BreakRecord:
+    """A break that lies before the function's first instruction."""
+    kind, place = cause.kind, (trace.function, trace.file, trace.line)
+    advice = kind.hint, kind.before, kind.after
+    return BreakRecord(kind.code, kind.title, cause.reason, *advice, *place, 0, 0, (place,))
+
+
 def _is_routine(guard: Guard) -> bool:
     label, expected = guard.source.label, guard.expected
     if guard.check in (checks.EXISTS, checks.ABSENT) or _PLUMBING.search(label):
@@ -293,8 +302,7 @@ def _is_routine(guard: Guard) -> bool:
 
 
 def _columns(frame: Frame) -> tuple[tuple[int, int, int, int], ...]:
-    positions = list(frame.code.co_positions())  # One for every two bytes.
-    own = [positions[instruction.offset // 2] for instruction in frame.program.instructions]
+    own = [instruction.position for instruction in frame.program.raw]
     return tuple([(line or 0, start or 0, last or 0, end or 0) for line, last, start, end in own])
 
 

@@ -7,8 +7,8 @@ contents are left to merge.
 
 from __future__ import annotations
 
-from tracelab.tracer import keys
-from tracelab.tracer.joins import reachable
+from tracelab.tracer import generators, keys
+from tracelab.tracer.references import reachable
 from tracelab.tracer.state import State
 from tracelab.tracer.values import Choice, Composite, Dict, List, Object, Twin, Var, same
 
@@ -38,6 +38,8 @@ def align(state: State, model: State) -> None:
             if name in live or not isinstance(var, Twin | Composite | Choice) or var.source
         }
     alive = reachable(trial)
+    if any(generators.needs_closing(state.heap[twin]) for twin in state.heap.keys() - alive):
+        return
     if len({renamed.get(twin, twin) for twin in alive}) < len(alive) or _is_tied(state, renamed):
         return
     for frame, kept in zip(state.frames, trial.frames, strict=True):

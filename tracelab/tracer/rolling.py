@@ -11,7 +11,8 @@ from tracelab.graph.builder import INT
 from tracelab.graph.ir import TERMINATORS, UNDEFINED, Block, Node, Op, Value, values_in, values_of
 from tracelab.graph.types import ArrayType, Type
 from tracelab.tracer import branches, cursors, generators, kinds, renaming
-from tracelab.tracer.joins import Join, Place, describe, reachable
+from tracelab.tracer.joins import Join, Place, describe
+from tracelab.tracer.references import reachable
 from tracelab.tracer.signals import Outlives, Restart, Unmergeable
 from tracelab.tracer.state import Frame, Generator, Role, State
 from tracelab.tracer.templates import (
@@ -206,7 +207,7 @@ class Roll:
         for name in [name for name in frame.program.slots if name in self.loop.stores]:
             var = frame.slots.get(name, EMPTY)
             if name not in frame.live():
-                frame.slots[name] = EMPTY
+                frame.slots[name] = var if tracer.finaliser.holds_any([var]) else EMPTY
             elif found := graph_type(var.resolved or var if isinstance(var, Lazy) else var):
                 guesses.append((Place("slot", self.depth, name), found))
         for place, found in guesses:

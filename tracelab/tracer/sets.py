@@ -1,18 +1,39 @@
-"""Sets. Each change is made on a real set of keys, and kept so that an exit can repeat it."""
+"""Sets. Each change is made on a real set of keys, and kept so that an exit can repeat it.
+
+A set's order depends on the hashes of all that it has held, on the calls that made it, and on the
+tables of the sets that those were given. The program never sees the order of the set of keys unless
+it is sure to be that of the real set.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
+from tracelab.graph.types import is_number
 from tracelab.guards import checks
-from tracelab.tracer import errors, iteration, keys, kinds, objects
+from tracelab.tracer import errors, iteration, keys, kinds, objects, rebuilt
 from tracelab.tracer.outside import check_size
-from tracelab.tracer.rebuilt import replay
 from tracelab.tracer.rules import rule
-from tracelab.tracer.values import NONE, NOT_IMPLEMENTED, Const, Key, Members, Set, Var, boolean
+from tracelab.tracer.values import (
+    NONE,
+    NOT_IMPLEMENTED,
+    Const,
+    Dict,
+    DictView,
+    Key,
+    Made,
+    Members,
+    Set,
+    Twin,
+    Var,
+    Whole,
+    boolean,
+    leaves_of,
+    var_of,
+)
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -42,18 +63,54 @@ _QUESTIONS = ("issubset", "issuperset", "isdisjoint")
 _COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
-def _run(start: set[Any], history: Iterable[Step]) -> set[Any]:
+# For these, only the members of the argument matter, and not their order.
+_SUBTRACTIONS = ("difference", "difference_update", "__sub__", "__isub__")
+
+
+def _run(start: set[Any], history: Iterable[Step], leaf: Callable[[Any], Any]) -> set[Any]:
+    steps = [(name, tuple([_evaluate(each, leaf) for each in args])) for name, args in history]
+    return rebuilt.replay(start, steps)
+
+
+def _evaluate(argument: Any, leaf: Callable[[Any], Any]) -> Any:
+    if type(argument) is Members:
+        return _run(set(), argument.detail, leaf)
+    if type(argument) is Made:
+        return argument.function(*[_evaluate(each, leaf) for each in argument.args])
+    return list(map(leaf, argument)) if type(argument) is list else leaf(argument)
+
+
+def spell(argument: Any, name: Callable[[Any], str], leaf: Callable[[Any], str]) -> str:
+    """An expression that makes the real thing. `name` spells constants, and `leaf` the rest."""
+    if type(argument) is Members:
+        return f"{name(rebuilt.replay)}({name(set)}(), {spell_steps(argument, name, leaf)})"
+    if type(argument) is Made:
+        parts = [spell(each, name, leaf) for each in argument.args]
+        return f"{name(argument.function)}({', '.join(parts)})"
+    return f"[{', '.join(map(leaf, argument))}]" if type(argument) is list else leaf(argument)
+
+
+def spell_steps(members: Members, name: Callable[[Any], str], leaf: Callable[[Any], str]) -> str:
     steps = [
-        (name, tuple(_run(set(), a.detail) if isinstance(a, Members) else a for a in args))
-        for name, args in history
+        f"({name(method)}, ({''.join(f'{spell(each, name, leaf)}, ' for each in arguments)}))"
+        for method, arguments in members.detail
     ]
-    return replay(start, steps)
+    return f"[{', '.join(steps)}]"
+
+
+def _as_keys(tracer: Tracer) -> Callable[[Any], Any]:
+    return lambda leaf: set(_outside_keys(tracer, leaf.twin)) if type(leaf) is Whole else leaf
+
+
+def of_keys(tracer: Tracer, argument: Any) -> Any:
+    """What an argument comes to, with keys for members and in no particular order."""
+    return _evaluate(argument, _as_keys(tracer))
 
 
 def new(tracer: Tracer, history: Iterable[Step]) -> Set:
     twin = Set(Const(set), set)
     steps = tuple(history)
-    tracer.write(twin, Members(_run(set(), steps), steps))
+    tracer.write(twin, Members(_run(set(), steps, _as_keys(tracer)), steps))
     return twin
 
 
@@ -67,48 +124,129 @@ def _outside_keys(tracer: Tracer, twin: Set) -> list[Any]:
     return keys.from_outside(tracer, listing, list(set.__iter__(twin.real)))
 
 
-def _history(tracer: Tracer, twin: Set) -> tuple[Step, ...]:
-    """The calls that make such a set from an empty one."""
-    start = (("update", (_outside_keys(tracer, twin),)),) if twin.source else ()
-    return (*start, *tracer.read(twin).detail)
+def as_argument(tracer: Tracer, twin: Set, *, ordered: bool = True) -> Members | Whole:
+    """The set as it is now. Unless it must be `ordered`, any with the same members will do."""
+    history = tracer.read(twin).detail
+    if twin.source is None:
+        return Members(None, history)
+    if not ordered:
+        return Members(None, (("update", (_outside_keys(tracer, twin),)), *history))
+    if history:
+        raise Unsupported(kinds.OPERATION, what="the order of a set from outside that has changed")
+    return Whole(twin)
 
 
 def members(tracer: Tracer, twin: Set) -> set[Any]:
-    """A real set of the keys, in the order that the program's set has."""
-    return _run(set(), _history(tracer, twin))
-
-
-def _known(tracer: Tracer, twin: Set) -> set[Any]:
+    """Its keys, in no particular order."""
     known: set[Any] | None = tracer.read(twin).known
-    return members(tracer, twin) if known is None else known
+    return of_keys(tracer, as_argument(tracer, twin, ordered=False)) if known is None else known
+
+
+def _parts(key: Any) -> list[Any]:
+    return [part for each in key for part in _parts(each)] if isinstance(key, tuple) else [key]
+
+
+def _is_nan(part: Any) -> bool:
+    return is_number(part) and bool(part != part)
+
+
+def has_known_order(tracer: Tracer, argument: Any) -> bool:
+    """Whether keys give the order that the real members would. A NaN hashes by its address."""
+    leaves = list(leaves_of(argument))
+    parts = [part for leaf in leaves for part in _parts(leaf)]
+    if any(isinstance(part, Var | Whole) or _is_nan(part) for part in parts):
+        return False
+    keys.guard_hashes(tracer, leaves)
+    return True
+
+
+def _make_real(tracer: Tracer, argument: Any) -> tuple[Any, list[Any]]:
+    """Make it of the real members, as a guard can. Gives that, and the keys in its order."""
+    parts: list[Any] = []
+
+    def name(part: Any) -> str:
+        parts.append(part)
+        return f"{{{len(parts) - 1}}}"
+
+    def leaf(key: Any) -> str:
+        if type(key) is tuple:
+            return f"({''.join(f'{leaf(part)}, ' for part in key)})"
+        return name(key.twin.source if type(key) is Whole else getattr(key, "source", key))
+
+    def real(key: Any) -> Any:
+        if type(key) is tuple:
+            return tuple(map(real, key))
+        return key.twin.real if type(key) is Whole else key.real if isinstance(key, Twin) else key
+
+    for each in leaves_of(argument):
+        held = _outside_keys(tracer, each.twin) if type(each) is Whole else [each]
+        if not all(map(_exists, held)):
+            raise Unsupported(kinds.OPERATION, what="the order of a set, which addresses decide")
+    text, found = spell(argument, name, leaf), _evaluate(argument, real)
+    template = f"list({'set.__iter__' if isinstance(found, set) else 'iter'}({text}))"
+    listing = tracer.outside.sources.get(template, *parts, label="a set's order", fixed=False)
+    order = list(set.__iter__(found) if isinstance(found, set) else found)
+    return found, keys.from_outside(tracer, listing, order)
+
+
+def _exists(key: Any) -> bool:
+    """Whether a guard can get at the very object, and hash it without running user code."""
+    if type(key) is tuple:
+        return all(map(_exists, key))
+    if isinstance(key, Twin):
+        return key.source is not None
+    return keys.is_constant(key) and not _is_nan(key)
+
+
+def of_constants(tracer: Tracer, argument: Any) -> Any:
+    """The real set that an argument comes to, or None unless all its members are constants."""
+    found = of_keys(tracer, argument)
+    if not all(map(keys.is_constant, found)):
+        return None
+    is_exact = has_known_order(tracer, argument)
+    return found if is_exact else _make_real(tracer, argument)[0]
 
 
 def items(tracer: Tracer, twin: Set) -> list[Var]:
-    if twin.source is not None and tracer.read(twin).detail:
-        raise Unsupported(kinds.OPERATION, what="the order of a set from outside that has changed")
-    if twin.source is not None:
-        return [keys.var_of(key) for key in _outside_keys(tracer, twin)]
-    found = members(tracer, twin)
-    keys.guard_hashes(tracer, found)
-    return [keys.var_of(key) for key in found]
+    """Its members, in the order that the program's set has."""
+    if twin.source is not None and not tracer.read(twin).detail:
+        order = _outside_keys(tracer, twin)
+    elif len(order := list(members(tracer, twin))) > 1:
+        argument = as_argument(tracer, twin)
+        is_exact = has_known_order(tracer, argument)
+        order = list(of_keys(tracer, argument)) if is_exact else _make_real(tracer, argument)[1]
+    return list(map(var_of, order))
 
 
 def length(tracer: Tracer, twin: Any) -> int:
-    return len(_known(tracer, twin))
+    return len(members(tracer, twin))
 
 
 def change(tracer: Tracer, twin: Set, name: str, *args: Any) -> None:
     content: Members = tracer.read(twin)
-    known = None if content.known is None else _run(content.known.copy(), [(name, args)])
-    tracer.write(twin, Members(known, (*content.detail, (name, args))))
+    step, known = (name, args), content.known
+    if known is not None:
+        known = _run(known.copy(), [step], _as_keys(tracer))
+    tracer.write(twin, Members(known, (*content.detail, step)))
 
 
-def _argument(tracer: Tracer, other: Var) -> Any:
+def argument_for(tracer: Tracer, other: Var, *, ordered: bool = True) -> Any:
+    """What a set's method is given. It takes a set, a dict and a view each in a way of its own."""
+    other = tracer.resolve(other)
     if isinstance(other, Set):
-        return Members(None, _history(tracer, other))
+        return as_argument(tracer, other, ordered=ordered)
     if isinstance(other, Const) and type(other.value) is frozenset:
         return other.value
-    return [keys.key_of(tracer, item) for item in iteration.items_now(tracer, other)]
+    found = [keys.key_of(tracer, item) for item in iteration.items_now(tracer, other)]
+    if isinstance(other, Dict) and objects.is_exactly(other.cls, dict):
+        return Made(dict.fromkeys, (found,))
+    if isinstance(other, DictView) and other.detail != "values":
+        return Made(rebuilt.keys_view if other.detail == "keys" else rebuilt.items_view, (found,))
+    return found
+
+
+def made_by(tracer: Tracer, function: Callable[..., Any], *args: Any) -> Set:
+    return new(tracer, [(rebuilt.BECOME, (Made(function, args),))])
 
 
 def _is_set(var: Var) -> bool:
@@ -122,11 +260,9 @@ def _init(tracer: Tracer, twin: Set, /, *iterable: Var) -> Var | None:
 
 @rule(frozenset)
 def _frozenset(tracer: Tracer, iterable: Var | None = None, /) -> Var | None:
-    given = [] if iterable is None else [_argument(tracer, iterable)]
-    real: frozenset[Any] = frozenset(
-        *[_run(set(), a.detail) if isinstance(a, Members) else a for a in given]
-    )
-    return Const(real) if all(map(keys.is_constant, real)) else None
+    given = () if iterable is None else (argument_for(tracer, iterable),)
+    real = of_constants(tracer, Made(frozenset, given))
+    return None if real is None else Const(real)
 
 
 @rule(frozenset.__contains__, on=Const)
@@ -146,7 +282,7 @@ def _contains(tracer: Tracer, twin: Set, item: Var, /) -> Var | None:
     key = keys.key_of(tracer, item)
     is_empty = twin.source is not None and not keys.is_constant(key) and not set.__len__(twin.real)
     if twin.source is None or tracer.read(twin).detail or isinstance(key, Key) or is_empty:
-        return boolean(key in _known(tracer, twin))
+        return boolean(key in members(tracer, twin))
     real = keys.real(tracer, key)
     found = real is not keys.FRESH and set.__contains__(twin.real, real)
     if real is not keys.FRESH:
@@ -180,36 +316,36 @@ def _remove(tracer: Tracer, twin: Set, item: Var, /) -> Var | None:
 
 @rule(set.pop, on=Set)
 def _pop(tracer: Tracer, twin: Set, /) -> Var | None:
-    # Which item comes first depends on addresses, unless all are constants.
-    real = members(tracer, twin)
-    if twin.source is not None or not all(map(keys.is_constant, real)):
+    if twin.source is not None:
+        return None
+    argument = as_argument(tracer, twin)
+    real = of_keys(tracer, argument)
+    if len(real) > 1 and not has_known_order(tracer, argument):
         return None
     if not real:
         raise errors.raised(tracer, KeyError, "pop from an empty set")
-    keys.guard_hashes(tracer, real)
     key = real.pop()
     known = tracer.read(twin).known - {key}
     tracer.write(twin, Members(known, (*tracer.read(twin).detail, ("pop", ()))))
-    return keys.var_of(key)
+    return var_of(key)
 
 
 def _method(name: str, tracer: Tracer, twin: Set, /, *others: Var) -> Var | None:
     if name.startswith("__") and not (len(others) == 1 and _is_set(others[0])):
         return NOT_IMPLEMENTED
-    args = tuple(_argument(tracer, other) for other in others)
+    is_question = name in _QUESTIONS or name in _COMPARISONS
+    ordered = not (is_question or name in _SUBTRACTIONS)
+    args = tuple(argument_for(tracer, other, ordered=ordered) for other in others)
     try:
+        if is_question:
+            given = [of_keys(tracer, each) for each in args]
+            return boolean(getattr(set, name)(members(tracer, twin), *given))
         if name in _UPDATES or name in _IN_PLACE:
             change(tracer, twin, name, *args)
             return twin if name in _IN_PLACE else NONE
-        if name in _COMBINATIONS or name in _OPERATORS:
-            reflected_on_frozen = name.startswith("__r") and not isinstance(others[0], Set)
-            return (
-                None
-                if reflected_on_frozen
-                else new(tracer, (*_history(tracer, twin), (name, args)))
-            )
-        real = [_run(set(), a.detail) if isinstance(a, Members) else a for a in args]
-        return boolean(getattr(set, name)(_known(tracer, twin), *real))
+        if name.startswith("__r") and not isinstance(others[0], Set):
+            return None  # The result is a frozenset.
+        return made_by(tracer, vars(set)[name], as_argument(tracer, twin), *args)
     except TypeError:
         return None
 

@@ -12,6 +12,7 @@ from tracelab.tracer.borrowing import Borrowing
 from tracelab.tracer.building import TracingBuilder
 from tracelab.tracer.delivery import After, deliver, finish
 from tracelab.tracer.exits import Exits
+from tracelab.tracer.finalisation import Finaliser
 from tracelab.tracer.inputs import History, Inputs
 from tracelab.tracer.outside import Outside
 from tracelab.tracer.rules import HANDLERS, LEFT, Result
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 MAX_STEPS = 200_000
 MAX_DEPTH = 100
+_NOTHING: set[Lazy] = set()
 _HELPER = Role.HELPER  # Looking up a member of an enum is slow, and each step does.
 
 
@@ -46,6 +48,7 @@ class Tracer:
         self.inputs = Inputs(self, history)
         self.builder = TracingBuilder(self)
         self.exits = Exits(self)
+        self.finaliser = Finaliser(self)
         self.shared = SharedReads(self)
         # The current path has reached a terminator.
         self.ended = False
@@ -216,11 +219,17 @@ class Tracer:
         errstates, self.has_stepped = state.errstates, True
         self._journal.clear()
         self.instruction_start = len(self.builder.births)
+        finaliser, index = self.finaliser, frame.index
+        may_drop = not finaliser.is_active or finaliser.may_drop(frame)
+        held = finaliser.real_held() if finaliser.is_active and may_drop else _NOTHING
         try:
             self._execute(frame, record=record)
-            return
         except (Fork, Unsupported, WillRaise, NeedsCheckpoint) as caught:
             signal = caught.with_traceback(None)
+        else:
+            if finaliser.is_active and may_drop and not self.ended:
+                finaliser.after_instruction((*frame.site[:-1], index), held)
+            return
         for twin, content in reversed(self._journal):
             if content is None:
                 del state.heap[twin]

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import itertools
 import types
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -312,7 +313,8 @@ class Members(Content):
         self.known = known
 
     def keys(self) -> Iterable[Any]:
-        return self.known or ()
+        """Those that it has lost too, since an exit repeats all the calls."""
+        return [leaf for leaf in leaves_of(self) if type(leaf) is not Whole]
 
     @property
     def form(self) -> Hashable:
@@ -324,6 +326,39 @@ class Members(Content):
 
 class Set(Object):
     initial = Members(None, ())
+
+
+@dataclass(frozen=True, eq=False)
+class Whole:
+    """As an argument in a set's history: a set from outside, before any change to it."""
+
+    twin: Set
+
+
+@dataclass(frozen=True, eq=False)
+class Made:
+    """As an argument in a set's history: `function(*args)`."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+
+
+def leaves_of(argument: Any) -> Iterator[Any]:
+    """The keys and the sets from outside that an argument in a set's history is made of."""
+    pending = [argument]
+    seen: set[int] = set()
+    while pending:
+        each = pending.pop()
+        if type(each) is Members:
+            steps = {id(step): step[1] for step in each.detail if id(step) not in seen}
+            seen.update(steps)
+            pending += [argument for arguments in steps.values() for argument in arguments]
+        elif type(each) is Made:
+            pending += each.args
+        elif type(each) is list:
+            pending += each
+        else:
+            yield each
 
 
 class Function(Object):
@@ -400,6 +435,9 @@ class Cursor(Twin):
         self.inner = tuple(inner)
         self.drives_loop = False
         self.is_named = False  # It came from a call of `iter`, so the program may look at it again.
+        # Over a dict, set or deque: the instruction that made it, and what that held by then.
+        self.made_at: tuple[int, ...] = ()
+        self.began_with: Content | None = None
 
     def children(self) -> Iterable[Var]:
         return self.inner
@@ -424,6 +462,14 @@ class TupleKey(tuple[Any, ...]):
     """The key of a tuple subclass, which must come back out as one."""
 
     var: Var
+
+
+def var_of(key: Any) -> Var:
+    if isinstance(key, Var):
+        return key
+    if type(key) is Key or type(key) is TupleKey:
+        return key.var
+    return Tuple(map(var_of, key)) if type(key) is tuple else Const(key)
 
 
 def same(a: Var, b: Var) -> bool:

@@ -149,6 +149,9 @@ def _set_part(tracer: Tracer, function: Function, name: str, part: Var) -> None:
 def return_value(tracer: Tracer, frame: Frame, op: ops.Return) -> Left:
     result = frame.stack.pop()
     if len(tracer.state.frames) == 1:
+        if tracer.finaliser.holds_any([*frame.slots.values(), *frame.stack]):
+            frame.slots, frame.stack = {}, [result]
+            tracer.finaliser.close_dropped()
         tracer.exits.finish(result)
         return LEFT
     generators.close_frame(tracer, frame)

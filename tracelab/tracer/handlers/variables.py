@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.cpython import instructions as ops
-from tracelab.tracer import attributes, cells, dicts, errors, iteration, kinds, numeric, objects
+from tracelab.guards import checks
+from tracelab.tracer import (
+    attributes,
+    calls,
+    cells,
+    dicts,
+    errors,
+    iteration,
+    kinds,
+    numeric,
+    objects,
+)
 from tracelab.tracer.rules import handles
 from tracelab.tracer.signals import Raised
 from tracelab.tracer.state import Frame
@@ -125,8 +136,32 @@ def _namespace(frame: Frame, scope: ops.Scope) -> Dict:
 
 
 def _builtins(tracer: Tracer, frame: Frame) -> Dict:
-    source = tracer.outside.sources.get("{0}.__dict__", builtins, label="builtins", fixed=False)
-    return tracer.outside.namespace(source, vars(builtins), "")
+    outside, globals = tracer.outside, frame.globals
+    assert globals.source is not None
+    real = calls.builtins_in(globals.real)
+    if type(real) is not dict:
+        raise Unsupported(kinds.OPERATION, what="builtins that are not a plain dict")
+    # The same code may run with other globals, unless it is that of the compiled function.
+    is_root = any(parent.template == "F" for parent in globals.source.parents)
+    if not is_root or real is not vars(builtins):
+        template, label = "dict.get({0}, '__builtins__')", "__builtins__"
+        named = outside.sources.get(template, globals.source, label=label)
+        outside.guard(named, checks.IS, dict.get(globals.real, label))
+    if real is vars(builtins):
+        source = outside.sources.get("{0}.__dict__", builtins, label="builtins", fixed=False)
+    else:
+        source = outside.sources.get("{0}", real, label="builtins", fixed=False)
+    return outside.namespace(source, real, "")
+
+
+def _check_globals(tracer: Tracer, frame: Frame) -> None:
+    """CPython reads a subclass of dict through its methods, but writes to it directly."""
+    cls = frame.globals.cls
+    if objects.is_exactly(cls, dict):
+        return
+    is_plain = objects.is_exactly(objects.lookup(tracer, cls, "__getitem__"), dict.__getitem__)
+    if not is_plain or objects.lookup(tracer, cls, "__missing__") is not None:
+        raise Unsupported(kinds.OPERATION, what="globals with a look-up of their own")
 
 
 def _undefined(tracer: Tracer, name: str) -> Raised:
@@ -146,6 +181,7 @@ def _read_global(tracer: Tracer, frame: Frame, name: str) -> Var:
 
 @handles(ops.LoadName)
 def load_name(tracer: Tracer, frame: Frame, op: ops.LoadName) -> Var:
+    _check_globals(tracer, frame)
     return dicts.get(tracer, _namespace(frame, op.scope), op.name) or _read_global(
         tracer, frame, op.name
     )
