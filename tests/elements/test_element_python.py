@@ -12,6 +12,7 @@ REAL = [operator.floordiv, operator.mod, operator.pow, operator.lt, operator.ge,
 BITS = [operator.and_, operator.xor, operator.lshift, operator.rshift, math.gcd]
 UNARY = [operator.neg, abs, bool, int, float, round, operator.not_, math.floor, math.ceil]
 MATH = "sqrt exp log log10 log1p sin tan acos atanh cosh erf isnan isinf isfinite degrees radians"
+MATH += " gamma lgamma"
 
 CASES = [
     *(
@@ -30,6 +31,8 @@ CASES = [
     *((f, (np.float32,)) for f in (int, float, round, bool, math.sqrt, math.floor)),
     *((getattr(math, name), (float,)) for name in MATH.split()),
     *((f, (float, float)) for f in (math.atan2, math.fmod, math.log, math.isclose, min, max)),
+    *((math.hypot, (float,) * count) for count in (1, 2)),
+    (math.remainder, (float, float)),
     (int, (np.uint64,)),
     (math.isqrt, (int,)),
     (math.factorial, (int,)),
@@ -92,3 +95,47 @@ def test_constant_powers(cls, exponent, loop):
     values, failed, _ = native(bases)
     assert not failed.any()
     assert values.tolist() == expected
+
+
+def reals(seed):
+    rng, count = np.random.default_rng(seed), 1500
+    groups = [
+        *(rng.uniform(-size, size, count) for size in (1, 7, 30, 210)),
+        rng.choice([-1, 1], count) * 2.0 ** rng.uniform(-1070, 1020, count),
+        rng.integers(-9, 9, count) + rng.uniform(-1e-3, 1e-3, count),
+        np.resize(np.arange(-400, 400) / 2, count),
+    ]
+    return np.concatenate(groups)
+
+
+ONE_REAL = """gamma lgamma erf erfc cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos
+atan sinh cosh tanh asinh acosh atanh"""
+TWO_REALS = "hypot log remainder fmod atan2 pow"
+
+
+@pytest.mark.parametrize(
+    ("name", "types"),
+    [
+        *((name, [float]) for name in ONE_REAL.split()),
+        *((name, [float, float]) for name in TWO_REALS.split()),
+        *(("pow", [base, float]) for base in (2.0, 8.0, 10.0)),
+        ("hypot", [float] * 3),
+        ("hypot", [float] * 6),
+        ("log", [float, 10]),
+    ],
+    ids=str,
+)
+def test_math_has_cpythons_digits(name, types, loop):
+    function = getattr(math, name)
+    columns = [reals(seed) for seed in range(types.count(float))]
+    values, failures, _ = loop(Op.PYTHON, {"function": function}, types, float)(*columns)
+    for value, failed, *row in zip(
+        *(x.tolist() for x in (values, failures, *columns)), strict=True
+    ):
+        args = [row.pop(0) if each is float else each for each in types]
+        try:
+            expected = function(*args)
+        except (ArithmeticError, ValueError):
+            assert failed, args
+        else:
+            assert abs(expected) < 1e-307 if failed else repr(value) == repr(expected), args

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from tracelab.backend.elements import arithmetic, inner_loops
+from tracelab.backend.elements import arithmetic, inner_loops, own_math
 from tracelab.backend.elements.terms import Complex, NoRuleError, Number, Term, nonzero
 from tracelab.backend.elements.values import Refuse, cast
 from tracelab.backend.elements.vector_calls import from_libm, vectorised
@@ -259,8 +259,11 @@ for _function, _divide in (
 
 
 def _libm(name: str, refuse: Refuse, *args: Term) -> Term:
+    return _unless_error(refuse, from_libm(name, *args), *args)
+
+
+def _unless_error(refuse: Refuse, result: Term, *args: Term) -> Term:
     """Every domain or range error shows as a result that is not finite, without a NaN going in."""
-    result = from_libm(name, *args)
     refuse(functools.reduce(operator.and_, (~a.is_nan() for a in args), ~result.is_finite()))
     return result
 
@@ -268,14 +271,16 @@ def _libm(name: str, refuse: Refuse, *args: Term) -> Term:
 for _function in (pow, operator.pow, math.pow):
     rule(_function, "ff")(functools.partial(_libm, "pow"))
 for _name in (
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "erf", "erfc", "lgamma"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "erf", "erfc"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
     *("asinh", "acosh", "atanh"),
 ):
     rule(getattr(math, _name), "f")(functools.partial(_libm, _name))
-for _name in ("atan2", "hypot", "fmod", "remainder"):
+for _name in ("atan2", "fmod", "remainder"):
     rule(getattr(math, _name), "ff")(functools.partial(_libm, _name))
-rule(math.gamma, "f")(functools.partial(_libm, "tgamma"))
+rule(math.gamma, "f")(lambda refuse, a: _unless_error(refuse, own_math.gamma(a), a))
+rule(math.lgamma, "f")(lambda refuse, a: _unless_error(refuse, own_math.log_gamma(a), a))
+rule(math.hypot, *["f" * count for count in range(1, 9)])(own_math.hypot)
 _simple(math.copysign, "ff", Term.with_sign_of)
 _simple(math.isnan, "f", Term.is_nan)
 _simple(math.isinf, "f", Term.is_inf)

@@ -35,7 +35,11 @@ def from_libm(name: str, *args: Term) -> Term:
     name += "f" if first.width == 32 else ""
     function = declare(first.builder.module, name, first.element, [first.element] * len(args))
     add_attributes(function, *PURE)
-    return first.wrap(first.builder.call(function, [arg.value for arg in args]))
+    made = first.builder.call(function, [arg.value for arg in args])
+    if name in ("pow", "powf") and args[1].known is None:
+        # LLVM would make `exp2(3 * x)` of `8 ** x`, which is up to hundreds of ulp away.
+        set.add(made.attributes, "nobuiltin")
+    return first.wrap(made)
 
 
 def vectorised(name: str, *args: Term) -> Term:
