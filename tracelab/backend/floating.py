@@ -16,6 +16,7 @@ import numpy as np
 
 from tracelab.backend.nodes import element_type
 from tracelab.backend.recipe import LONG_RUN
+from tracelab.backend.strict import signals
 from tracelab.graph.ir import Node, Op, values_of
 
 _FLAGS = {"divide": 1, "over": 2, "invalid": 8}
@@ -65,6 +66,10 @@ def _doubtful(node: Node) -> int:
         # LLVM may compute an arm that is not taken.
         inner = [each for arm in node.blocks for each in arm.walk() if each.op is Op.UFUNC]
         return sum(_FLAGS.values()) if any(map(_on_floats, inner)) else 0
+    if node.op is Op.PYTHON and any(element_type(v).dtype.kind in "fc" for v in node.results):
+        return _FLAGS["over"] | _INVALID  # Python's own floats never warn.
+    if node.op is Op.WHERE and any(type(arm) in (int, float) and arm == 1 for arm in node.args):
+        return _FLAGS["divide"] | _INVALID  # LLVM may divide by the other choice, and choose after.
     if node.op is Op.UFUNC and node.attrs["ufunc"] in _PLAIN:
         return 0
     if node.op is Op.REDUCE and node.attrs["kind"] in ("sum", "prod", "mean"):
@@ -79,9 +84,8 @@ class Floating:
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         nodes = list(nodes)
-        self._nodes = list(filter(may_signal, nodes))
+        self._nodes = [node for node in nodes if may_signal(node) or signals(node)]
         self._states = {node.errstate for node in self._nodes}
-        self.possible = bool(self._nodes)
         self._doubtful = 0
         for node in nodes:
             self._doubtful |= _doubtful(node)
@@ -97,6 +101,8 @@ class Floating:
 
     def refresh(self) -> None:
         state, present = error_state(), list(filters())
+        if state is self.state and present == self.filters:
+            return
         modes = [{**np.geterr(), **dict(own)} for own in self._states]
         heeded = [[kind for kind, mode in each.items() if mode != "ignore"] for each in modes]
         masks = [sum(_FLAGS.get(kind, 0) for kind in kinds) for kinds in heeded]
@@ -137,6 +143,8 @@ class Floating:
 
     def warn(self, flags: int) -> None:
         """Give the warnings that the flags are evidence enough for."""
+        if self.raises:
+            return  # The strict form has found every result finite, or hands back.
         trusted = self._confirmed | ~(self._doubtful | self._mixed | self._refuted)
         for flag, event in _EVENTS.items():
             if flag & flags & self.watched & trusted:

@@ -22,6 +22,7 @@ from tracelab.backend.native_calls import Draws
 from tracelab.backend.nodes import EXITS, has_hidden_effect, runs_in_python
 from tracelab.backend.recipe import Way
 from tracelab.backend.shelf import Shelf
+from tracelab.backend.strict import strict_form
 from tracelab.backend.tuning import RefusedError, Tuning, default_tuning
 from tracelab.backend.variant import Outcome, Variant
 from tracelab.errors import InternalError
@@ -60,6 +61,8 @@ def _unbuilt(*args: Any) -> None:
 
 
 class Kernel:
+    _FORM: tuple[int, ...] = ()  # It tells the histories of the same nodes apart.
+
     def __init__(self, name: str, body: Block, host: Host) -> None:
         self.name = name
         self.graph = Graph(name, body)
@@ -75,20 +78,21 @@ class Kernel:
         self._has_effects = bool(self._written) or not self._repeatable
         self._floating = Floating(nodes)
         self._nodes = {node.id: node for node in nodes if node.op is not Op.RETURN}
-        self._history = host.shelf.history(tuple(self._nodes))
+        self._history = host.shelf.history((*self._FORM, *self._nodes))
         self._native: Callable[..., Any] = _unbuilt
         self._instead: Runner | None = None  # Set once it will not be compiled again.
         self._calls = self._failures = 0
         self._seconds = 0.0
         self._state: object = None  # The `np.errstate` under which it is known to need no care.
+        self._strict: Kernel | None = None
+        self._has_met_underflow = False
 
     def __call__(self, *args: Any) -> Results:
         self._calls += 1
         if self._calls == _RACE_CALL:
             self._race(args)
-        if self._state is error_state() and (
-            not self._has_effects or self._floating.filters == filters()
-        ):
+        floating = self._floating
+        if self._state is error_state() and (not floating.watched or floating.filters == filters()):
             result = self._native(*args)
             return result if type(result) is tuple else self._resolve(result, args)
         return self._call_with_care(args)
@@ -96,9 +100,9 @@ class Kernel:
     def _call_with_care(self, args: Results) -> Results:
         floating = self._floating
         floating.refresh()
-        if floating.underflows or (floating.raises and self._has_effects):
+        if floating.underflows or floating.raises:
             self._state = None
-            return self._evaluate(self.graph, args)
+            return self._call_strictly(args)
         undo = None
         undoable = self._written and self._repeatable
         if undoable and floating.watched and self._calls <= _CAREFUL_CALLS:
@@ -108,6 +112,18 @@ class Kernel:
         if undo is None:
             self._state = floating.state
         return self._resolve(self._native(*args), args, undo)
+
+    def _call_strictly(self, args: Results) -> Results:
+        if not self._floating.underflows:
+            if self._strict is None:
+                self._strict = StrictKernel(f"{self.name}_strict", self.graph.body, self._host)
+            return self._strict(*args)
+        if not self._has_met_underflow:
+            self._has_met_underflow = True
+            reason = "`np.errstate` asks about underflow, which a kernel cannot detect"
+            name, nodes = f"{self.name}_underflow", tuple(self._nodes)
+            self._host.report(KernelRecord(name, nodes, False, "", 0.0, False, reason))
+        return self._evaluate(self.graph, args)
 
     def _resolve(
         self, result: Any, args: Results, undo: Sequence[tuple[Any, Any]] | None = None
@@ -270,10 +286,13 @@ class Kernel:
 
     def _variant(self, specification: Specification) -> Variant:
         cache = self._host.options.cache
-        variant = Variant(self.name, self.graph.body, specification, self._written, cache)
+        variant = Variant(self.name, self._native_body(), specification, self._written, cache)
         variant.run = self._draws.guarded(variant.run)
         self._seconds += variant.seconds
         return variant
+
+    def _native_body(self) -> Block:
+        return self.graph.body
 
     def _race(self, args: Results) -> None:
         if not self._has_effects and autotune.loses_to_numpy(self.graph, self._native, args):
@@ -321,6 +340,23 @@ class Kernel:
         chosen, timings = self._history.chosen, self._history.timings
         record = replace(record, timings=timings, chosen=chosen, reproducer=reproducer)
         self._host.report(replace(record, passes=variants[-1].passes) if variants else record)
+
+
+class StrictKernel(Kernel):
+    """It stands in for a kernel while floating-point events are errors. See `strict`."""
+
+    _FORM = (-1,)
+
+    def __call__(self, *args: Any) -> Results:
+        self._calls += 1
+        self._floating.refresh()
+        return self._resolve(self._native(*args), args)
+
+    def _native_body(self) -> Block:
+        return strict_form(self.graph.body, self._has_effects)
+
+    def _close(self, reason: str, node: Node | None = None) -> None:
+        super()._close(reason, node and self._nodes.get(node.id))
 
 
 class CheckedKernel(Kernel):
