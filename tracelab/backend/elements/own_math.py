@@ -63,14 +63,14 @@ def _return_if(condition: Term, result: Callable[[], Term]) -> None:
 
 @_out_of_line
 def _lanczos_sum(x: Term) -> Term:
-    def quotient(step: Callable[[Term, float], Term], order: slice) -> Term:
-        top, bottom = (
-            functools.reduce(step, each[order], x.like(0)) for each in (_NUMERATOR, _DENOMINATOR)
-        )
+    def quotient(step: Callable[[Term, float], Term], direction: int) -> Term:
+        top = bottom = x.like(0)
+        for above, below in list(zip(_NUMERATOR, _DENOMINATOR, strict=True))[::direction]:
+            top, bottom = step(top, above), step(bottom, below)
         return top / bottom
 
-    _return_if(x < 5, lambda: quotient(lambda total, c: total * x + c, slice(None, None, -1)))
-    return quotient(lambda total, c: total / x + c, slice(None))
+    _return_if(x < 5, lambda: quotient(lambda total, term: total * x + term, -1))
+    return quotient(lambda total, term: total / x + term, 1)
 
 
 @_out_of_line
