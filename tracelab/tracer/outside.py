@@ -14,6 +14,7 @@ import numpy as np
 from tracelab import library
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import NULL
+from tracelab.cpython.warning_state import is_warning_log
 from tracelab.graph.types import is_number
 from tracelab.guards import checks
 from tracelab.guards.checks import Check, Guard
@@ -302,6 +303,8 @@ class Outside:
         )
 
     def length(self, source: Source, value: Any, base: Any) -> Lazy:
+        if base is list and is_warning_log(value):
+            raise Unsupported(kinds.OPERATION, what="the recorded warnings, which a graph adds to")
         template = "len({0})" if type(value) is base else "{1}.__len__({0})"
         label = f"len({source.label})"
         size = self.read(template, source, base, label=label, value=base.__len__(value))
