@@ -31,7 +31,15 @@ FILES = [
     ),
 ]
 # The tests that differ as docs/differences.md says, each with the row that says so.
-LISTED = {}
+LISTED = dict.fromkeys(
+    (
+        "TestIndexing.test_small_regressions",
+        "TestCreationFuncs.test_for_reference_leak",
+        "TestLeaks.test_frompyfunc_leaks",
+        "TestBincount.test_dtype_reference_leaks",
+    ),
+    "Reference counts",
+)
 
 
 def run(item):

@@ -143,7 +143,8 @@ def variations(name, odd_values):
             for at in range(len(args) + 1):
                 yield function, [*args[:at], odd, *args[at + 1 :]], kwargs
             for keyword in names if number < 2 or rule is None else kwargs:
-                if keyword != "out" or type(odd) is not tuple:  # `out=()` crashes NumPy 2.4.
+                # An `out` with no axes crashes `accumulate` in NumPy 2.4.
+                if (name, keyword, getattr(odd, "shape", None)) != ("ufunc.accumulate", "out", ()):
                     yield function, args, {**kwargs, keyword: odd}
 
 
