@@ -106,6 +106,22 @@ def test_loop_sees_a_flag_that_a_signal_handler_sets(jit, flag):
         assert 0 < count(NEVER)[0] < NEVER
 
 
+def test_native_loop_that_waits_for_slow_library_calls_looks_soon():
+    @tracelab.jit
+    def run(worker, matrix, total, limit):
+        for trip in range(limit):
+            if worker.stop:
+                return trip
+            total += np.linalg.eigvalsh(matrix + trip)
+        return None
+
+    worker, arguments = Worker(), (np.ones((80, 80)), np.zeros(80))
+    assert run(worker, *arguments, 20) is run(worker, *arguments, 30) is None
+    assert any("eigvalsh" in kernel.source for kernel in run.session.traces[-1].kernels)
+    with after_cpu_time(0.02, lambda *_: setattr(worker, "stop", True)):
+        assert run(worker, *arguments, 20_000) is not None
+
+
 def test_loop_goes_on_compiled_with_the_new_value(jit):
     worker = Worker()
     worker.rate, worker.kept = 1.0, np.zeros(2)

@@ -287,8 +287,13 @@ class _Kernel(Function):
             self._own(arg)
             self._leave_unless(builder.not_(is_null(builder, arg)), statement.exit)
         function = capi.tuple_item(builder, self._calls, statement.number)
+        # Only the clock knows how much work a call on arrays was. Appending is always brief.
+        is_timed = not statement.name.endswith("append")
+        began = support(builder, "nanoseconds", I64) if is_timed else None
         with flags.preserved(builder):
             result = capi.call_object(builder, function, args)
+        if began is not None:
+            support(builder, "charge", VOID, self._budget, began)
         self._leave_unless(builder.not_(is_null(builder, result)), statement.exit)
         self._own(result)
         self.values.define(statement.var, result)

@@ -19,6 +19,7 @@ declare ptr @PyEval_SaveThread()
 declare void @PyEval_RestoreThread(ptr)
 declare i32 @PyErr_CheckSignals()
 declare ptr @PyErr_Occurred()
+declare i32 @timespec_get(ptr, i32)
 declare void @PyErr_Fetch(ptr, ptr, ptr)
 declare void @PyErr_NormalizeException(ptr, ptr, ptr)
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
@@ -53,6 +54,30 @@ release:
   ret i64 %more
 done:
   ret i64 %budget
+}
+
+; The time of day, from the one clock that standard C has on every system.
+define i64 @nanoseconds() {
+  %time = alloca { i64, i64 }
+  store { i64, i64 } zeroinitializer, ptr %time
+  call i32 @timespec_get(ptr %time, i32 1)
+  %time.seconds = load i64, ptr %time
+  %field = getelementptr { i64, i64 }, ptr %time, i32 0, i32 1
+  %fraction = load i64, ptr %field
+  %whole = mul i64 %time.seconds, 1000000000
+  %now = add i64 %whole, %fraction
+  ret i64 %now
+}
+
+; Takes the time since `began` out of a budget of work. The clock may have been set back.
+define void @charge(ptr %budget, i64 %began) {
+  %now = call i64 @nanoseconds()
+  %passed = sub i64 %now, %began
+  %work = call i64 @llvm.smax.i64(i64 %passed, i64 0)
+  %before = load i64, ptr %budget
+  %left = sub i64 %before, %work
+  store i64 %left, ptr %budget
+  ret void
 }
 
 ; Runs signal handlers. True if one raised, and then the GIL stays held.
