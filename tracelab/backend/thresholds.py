@@ -34,6 +34,17 @@ class Thresholds:
     sum_block_bytes: int = _size(2048, 32)
     sum_block_items: int = _size(16, 2)  # The same, where there may be only one lane.
 
+    # Truth values.
+    flag_block: int = _size(512, 2)  # A search of them can stop after each block of so many.
+    mask_block: int = _size(64, 2)  # A selection skips a block of so many, if none is true.
+    counted_block: int = _size(4096, 2)  # So many are counted in narrow lanes.
+    masked_row: int = _size(8, 2)  # Longer rows that a mask does not select are not read.
+    masked_work: int = _size(12, 4)  # Less is also done on elements that a mask does not select.
+
+    # Expressions, in operations and reads.
+    written_out_size: int = _size(256, 16)  # Of a reduction that is written out.
+    fused_size: int = _size(1000, 40)  # Of an element that is computed where it is read.
+
     # Tiles.
     tile_bytes: int = _size(24576, 32)  # A row of totals stays in the first-level cache.
     split_width: int = _size(64, 2)  # Threads share a row of so many totals.
@@ -55,6 +66,7 @@ class Thresholds:
     stack_bytes: int = _size(2048, 16)  # A temporary of up to this size is on the stack.
     shared_bytes: int = _size(1 << 15, 8)  # From this size, carried arrays share their memory.
     large_items: int = _size(1 << 20, 4)  # An array of so many is out of cache.
+    zeroed_bytes: int = _size(1 << 22, 32)  # So many zeros come from the allocator, untouched.
 
     # Products.
     inline_product: int = _size(16**3, 8)  # With more multiplications, BLAS is faster.

@@ -254,9 +254,8 @@ class _Kernel(Function):
             if statement.avoid:
                 avoid = stack_array(builder, PTR, [values[each] for each in statement.avoid])
                 slot = support(builder, "spare", PTR, slot, avoid, i64(len(statement.avoid)))
-            memory = support(
-                builder, "reserve", PTR, slot, values[product(buffer.shape) * itemsize]
-            )
+            size = values[product(buffer.shape) * itemsize]
+            memory = support(builder, "reserve", PTR, slot, size, I1(statement.zeroed))
             self._leave_unless(builder.not_(is_null(builder, memory)), statement.exit)
             values.define(buffer.pointer, memory)
         else:
@@ -265,7 +264,7 @@ class _Kernel(Function):
             shape = [values[length] for length in buffer.shape]
             strides = [values[stride * itemsize] for stride in buffer.strides]
             array = capi.new_array(
-                builder, buffer.type.dtype, shape, strides if shape[1:] else None
+                builder, buffer.type.dtype, shape, strides if shape[1:] else None, statement.zeroed
             )
             with builder.if_then(is_null(builder, array), likely=False):
                 capi.clear_error(builder)

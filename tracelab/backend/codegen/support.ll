@@ -25,6 +25,8 @@ declare void @PyErr_NormalizeException(ptr, ptr, ptr)
 declare ptr @PyObject_CallFunction(ptr, ptr, ...)
 declare void @Py_DecRef(ptr)
 declare ptr @PyMem_RawMalloc(i64)
+declare ptr @PyMem_RawCalloc(i64, i64)
+declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
 declare void @PyMem_RawFree(ptr)
 declare i64 @llvm.smin.i64(i64, i64)
 declare i64 @llvm.smax.i64(i64, i64)
@@ -264,21 +266,40 @@ define void @release(ptr %slot) noinline {
 }
 
 ; Memory for this many bytes, starting on a cache line, or null. Its contents are not kept.
-define ptr @reserve(ptr %slot, i64 %bytes) {
+; Many zeros are always new memory, whose pages stay unmapped until they are touched.
+define ptr @reserve(ptr %slot, i64 %bytes, i1 %zeroed) {
 entry:
   %memory.field = getelementptr %Slot, ptr %slot, i32 0, i32 1
   %room.field = getelementptr %Slot, ptr %slot, i32 0, i32 2
   %room = load i64, ptr %room.field
   %enough = icmp ult i64 %bytes, %room
-  br i1 %enough, label %done, label %grow
+  %big = icmp ugt i64 %bytes, 4194304
+  br i1 %enough, label %reuse, label %grow
+reuse:
+  br i1 %zeroed, label %zeros, label %done
+zeros:
+  br i1 %big, label %grow, label %clear
+clear:
+  %old = load ptr, ptr %slot
+  call void @llvm.memset.p0.i64(ptr %old, i8 0, i64 %bytes, i1 false)
+  br label %done
 grow:
   call void @release(ptr %slot)
   ; A temporary that grows from trip to trip is likely to go on growing.
-  %ahead = lshr i64 %room, 1
+  %half = lshr i64 %room, 1
+  %ahead = select i1 %enough, i64 0, i64 %half
   %least = add i64 %bytes, 1
   %wanted = add i64 %least, %ahead
   %padded = add i64 %wanted, 64
-  %memory = call ptr @PyMem_RawMalloc(i64 %padded)
+  br i1 %zeroed, label %calloc, label %malloc
+calloc:
+  %cleared = call ptr @PyMem_RawCalloc(i64 %padded, i64 1)
+  br label %allocated
+malloc:
+  %raw = call ptr @PyMem_RawMalloc(i64 %padded)
+  br label %allocated
+allocated:
+  %memory = phi ptr [ %cleared, %calloc ], [ %raw, %malloc ]
   %failed = icmp eq ptr %memory, null
   br i1 %failed, label %done, label %align
 align:
@@ -290,7 +311,6 @@ align:
   store ptr %memory, ptr %memory.field
   store i64 %wanted, ptr %room.field
   ; As NumPy does for its own large arrays: huge pages cost far fewer faults.
-  %big = icmp ugt i64 %bytes, 4194304
   br i1 %big, label %advise, label %done
 advise:
   %page.gap = and i64 %negated, 4095

@@ -1,7 +1,7 @@
 """Native code for one element of a PYTHON, UFUNC, WHERE or CAST node, with exact semantics."""
 
 from tracelab.backend.elements.boxing import box, is_instance, unbox
-from tracelab.backend.elements.nodes import can_fail, cost, emit, supports
+from tracelab.backend.elements.nodes import can_fail, cost, cost_of_power, emit, supports
 from tracelab.backend.elements.terms import NoRuleError
 from tracelab.backend.elements.values import (
     Fail,
@@ -41,6 +41,7 @@ __all__ = [
     "constant",
     "convert",
     "cost",
+    "cost_of_power",
     "emit",
     "is_instance",
     "is_native",

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 
 from tracelab.backend.elements import python, ufuncs
@@ -13,7 +14,7 @@ from tracelab.backend.elements.terms import NoRuleError, Number, nonzero, pick
 from tracelab.backend.elements.values import Fail, cast, is_native, llvm_type, number_of, refusal
 from tracelab.backend.machine.emitting import VOID
 from tracelab.graph.ir import Op
-from tracelab.graph.types import ScalarType
+from tracelab.graph.types import ScalarType, is_number
 
 Typed = tuple[ir.Value, ScalarType]
 # In a question, an argument is its type, or a constant with its type.
@@ -102,6 +103,13 @@ def cost(op: Op, attrs: Mapping[str, Any], result: ScalarType) -> float:
     function = attrs.get("ufunc") or attrs.get("function")
     price = 1 if function is None else _COSTS.get(function.__name__, _COST_OF_A_CALL)
     return price * 4 if result.dtype.kind == "c" else price
+
+
+def cost_of_power(exponent: Any, result: ScalarType) -> float:
+    """A few constant exponents take no more than a root and a division."""
+    if is_number(exponent) and exponent in ufuncs.CONSTANT_POWERS:
+        return _COSTS["sqrt"] + _COSTS["divide"]
+    return cost(Op.UFUNC, {"ufunc": np.power}, result)
 
 
 def _checks(

@@ -249,7 +249,7 @@ def _root_base(a: Term) -> Term:
 
 
 # Each has at most three roundings. NumPy itself takes `sqrt` for an array to the power 0.5.
-_CONSTANT_POWERS: dict[float, Callable[[Term], Term]] = {
+CONSTANT_POWERS: dict[float, Callable[[Term], Term]] = {
     0: lambda a: a.like(1),
     1: lambda a: a,
     2: lambda a: a * a,
@@ -267,8 +267,8 @@ _CONSTANT_POWERS: dict[float, Callable[[Term], Term]] = {
 
 @rule("power float_power", "f")
 def _float_power(use: Use, base: Term, exponent: Term) -> Term:
-    if not use.scalar_operator and exponent.known in _CONSTANT_POWERS:
-        return _CONSTANT_POWERS[exponent.known](base)
+    if not use.scalar_operator and exponent.known in CONSTANT_POWERS:
+        return CONSTANT_POWERS[exponent.known](base)
     return use.math("pow", base, exponent)
 
 

@@ -129,6 +129,7 @@ class Allocate(Statement):
     exit: Exit | None  # The stack never runs out.
     avoid: tuple[Expr, ...] = ()
     pool: Var | None = None  # Scratch memory is shared with all that name the same pool.
+    zeroed: bool = False  # Never on the stack.
 
     def operands(self) -> Iterable[Expr]:
         return (*self.buffer.shape, *self.avoid)
@@ -239,10 +240,7 @@ class InterruptCheck(Statement):
 
 @dataclass(eq=False)
 class Gemm(Statement):
-    """`c = a @ b` in BLAS. Each matrix is its first element, as a READ.
-
-    If `n` is the constant 1, then `b` is dense and nothing is transposed.
-    """
+    """`c = a @ b` in BLAS. Each matrix is its first element, as a READ."""
 
     matrices: tuple[Expr, Expr, Expr]  # a, b, c
     leading: tuple[Expr, Expr, Expr]

@@ -143,7 +143,8 @@ class _Printer:
             case Jump(out):
                 return "break" if out else "continue"
             case Allocate(buffer, storage):
-                call = f"{storage.value}([{self.listed(buffer.shape)}], {buffer.type})"
+                zeroed = ", zeroed=True" * statement.zeroed
+                call = f"{storage.value}([{self.listed(buffer.shape)}], {buffer.type}{zeroed})"
                 return f"{self.array(buffer)} = {call}"
             case Release(buffer):
                 return f"del {self.array(buffer)}"

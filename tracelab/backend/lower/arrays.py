@@ -42,6 +42,7 @@ class Array:
     # `array[mask]` before it is compacted: its first `lead` axes stand for the one selected.
     mask: Expr | None = None
     lead: int = 1
+    wasted: float = 0  # The work that it does for each element that the mask does not select.
     # For a view of a computed array: where in that array's memory NumPy would find the element.
     offset: Expr | None = None
 

@@ -7,8 +7,19 @@ import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tracelab.backend.loops.access import by_stride, counters_in, is_costly
-from tracelab.backend.loops.bounds import at_most, equal, guess, highest
+import numpy as np
+
+from tracelab.backend.loops.access import by_stride, collapse, counters_in
+from tracelab.backend.loops.bounds import (
+    at_most,
+    ceil_divide,
+    counter,
+    equal,
+    floor_divide,
+    guess,
+    highest,
+    minimum,
+)
 from tracelab.backend.loops.dependence import may_meet
 from tracelab.backend.loops.expr import (
     BOOL,
@@ -24,12 +35,12 @@ from tracelab.backend.loops.expr import (
     Kind,
     Var,
     const,
+    dot,
     fold,
     negate,
     primitive,
     product,
     reads,
-    rebuild,
     rewrite,
     select,
 )
@@ -47,11 +58,12 @@ from tracelab.backend.loops.statements import (
     Statement,
     Storage,
 )
-from tracelab.backend.lower import arrays
+from tracelab.backend.lower import arrays, flags
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.operations import assign, convert, fails
 from tracelab.backend.lower.plan import Plan
-from tracelab.backend.nodes import target_of_write
+from tracelab.backend.lower.pricing import is_dear, size_of, without_repeats
+from tracelab.backend.nodes import is_view, target_of_write
 from tracelab.backend.recipe import Exit, PythonCall, Way
 from tracelab.backend.thresholds import thresholds
 from tracelab.backend.tuning import RefusedError, Tuning
@@ -59,7 +71,6 @@ from tracelab.graph.ir import Node, Op, Value
 from tracelab.graph.types import ArrayType, ScalarType
 
 _STACK_TOTAL = 32768  # Bytes.
-_COMPUTED = (Kind.ELEMENT, Kind.FOLD, Kind.PRIMITIVE)
 
 
 Rule = Callable[["Lowering", Node], Array | Expr | None]
@@ -97,8 +108,8 @@ class Lowering:
         self.calls: list[PythonCall] = []  # What its `Callout` statements call.
         self.aligned = True  # All its arguments are.
         self.shared_masks: set[Expr] = set()  # Those that several arrays are selected by.
-        # Where they are true, by mask and length, for as long as that holds.
-        self._selections: dict[tuple[Expr, Expr], Array] = {}
+        # Where they are true, by mask and shape, for as long as that holds.
+        self._selections: dict[tuple[Expr, ...], Array] = {}
         self.views: dict[Value, HeldView] = {}
         self._views_made: Var | None = None
         self._stack = 0
@@ -141,7 +152,7 @@ class Lowering:
             for dim, length in zip(value.type.shape, result.shape, strict=True):
                 if isinstance(dim, int):
                     self.guard(equal(length, dim))
-        if value in self.plan.stored and not result.whole:
+        if not result.whole and (value in self.plan.stored or _has_grown(value, result)):
             result = self.materialise(result, value)
         if value in self.plan.passed_views and value not in self.views and result.buffer:
             self.hold(value, result)
@@ -203,7 +214,11 @@ class Lowering:
         return array if array.buffer else self.materialise(array)
 
     def plain(self, array: Array) -> Array:
-        return array if array.mask is None else self.materialise(array)
+        return array if array.mask is None else self._select(array, array.mask, None)
+
+    def rereadable(self, array: Array) -> Array:
+        """The same array, cheap enough for each element to be read more than once."""
+        return self.materialise(array) if is_dear(array.element) else array
 
     # Checks.
 
@@ -288,6 +303,7 @@ class Lowering:
         site: Value | None = None,
         *,
         shown: bool = False,
+        zeroed: bool = False,
     ) -> Array:
         """New memory: that of the graph's value `site`, or a temporary.
 
@@ -310,19 +326,32 @@ class Lowering:
         if shown or site in self.plan.results:
             storage, buffer.owner = Storage.RESULT, Var(f"{name}_array", POINTER)
             avoid = tuple(each.owner for each in held if each.owner)
-        elif most <= thresholds.stack_bytes and self._stack < _STACK_TOTAL:
+        elif not zeroed and most <= thresholds.stack_bytes and self._stack < _STACK_TOTAL:
             storage = Storage.STACK
             self._stack += most * (len(avoid) + 1)
         exit = None if storage is Storage.STACK else self.way_out()
-        self.emit(Allocate(buffer, storage, exit, avoid))
+        self.emit(Allocate(buffer, storage, exit, avoid, zeroed=zeroed))
         return arrays.whole(buffer, arrays.dense_steps(shape, order))
 
     def materialise(self, array: Array, site: Value | None = None) -> Array:
         if array.mask is not None:
-            return self._select(array, array.mask, site)
-        target = self.allocate(array.shape, array.element.type, arrays.order_of(array), site)
-        self.fill(target, array.element)
+            array = self._select(array, array.mask, site)
+            if array.whole:
+                return array
+        type, order = array.element.type, arrays.order_of(array)
+        zeroed = self._are_spare_zeros(array, site)
+        target = self.allocate(array.shape, type, order, site, zeroed=zeroed)
+        if not zeroed:
+            self.fill(target, array.element)
         return target
+
+    def _are_spare_zeros(self, array: Array, site: Value | None) -> bool:
+        """Whether it may be so many zeros, so few of them written, that pages can stay unmapped."""
+        element, dtype = array.element, array.element.type.dtype
+        if element.kind is not Kind.CONST or any(np.array(element.detail).tobytes()):
+            return False
+        large = highest(product(array.shape)) * dtype.itemsize >= thresholds.zeroed_bytes
+        return large and not (site and self.plan.is_overwritten(site))
 
     def count(self, array: Array) -> Expr:
         """How many elements, or rows, a masked array has."""
@@ -330,29 +359,46 @@ class Lowering:
         position = arrays.counters(array.shape)
         variables = arrays.variables(position[: array.lead])
         chosen = convert(arrays.place(array.mask, position), INT)
-        total = fold("add", chosen, by_stride(variables, [chosen]), INT) if variables else chosen
+        variables, (total,) = collapse(by_stride(variables, [chosen]), [chosen])
+        if variables:
+            total = flags.counted(total, variables, once=True) or fold("add", total, variables, INT)
         most = product(array.shape[: array.lead])
         return self.let(self.settle(total, []), "count", low=0, high=most, hint=guess(most) // 2)
 
     def _select(self, array: Array, mask: Expr, site: Value | None) -> Array:
         """Compact a masked array. A shared mask is scanned once, for the places that it picks."""
-        if mask not in self.shared_masks or len(array.shape) > 1:
+        if mask not in self.shared_masks or array.ndim > 1:
             return self._compact(array, mask, site)
-        key, (axis,) = (mask, array.shape[0]), arrays.axes(array.shape)
+        key, strides = (mask, *array.shape), arrays.dense_strides(array.shape, range(array.lead))
         if key not in self._selections:
-            self._selections[key] = self._compact(with_element(array, axis), mask, None)
+            flat = with_element(array, dot(arrays.axes(array.shape), strides))
+            self._selections[key] = self._compact(flat, mask, None)
         places = self._selections[key]
-        return self.materialise(arrays.computed(places.shape, array.at([places.element])), site)
+        position, rest = [], places.element
+        for stride in strides:
+            position.append(floor_divide(rest, stride))
+            rest -= position[-1] * stride
+        return arrays.computed(places.shape, array.at(position))
 
     def _compact(self, array: Array, mask: Expr, site: Value | None) -> Array:
+        lengths = [*array.shape[: array.lead], *[ONE] * (array.ndim - 1)]
+        # The mask is read several times, and the elements one by one.
+        mask = self.rereadable(arrays.computed(lengths, mask)).element
+        array = dataclasses.replace(array, mask=mask)
+        if is_dear(array.element) and array.ndim == 1:
+            every = arrays.computed(array.shape, array.element)
+            array = with_element(array, self.materialise(every).element)
         count, rest = self.count(array), array.shape[array.lead :]
         target = self.allocate((count, *rest), array.element.type, site=site)
         position = arrays.counters(array.shape)
         self.emit(Poll(product(array.shape)))
         filled = self.variable("filled", const(0))
         with contextlib.ExitStack() as nest:
-            for var in arrays.variables(position[: array.lead]):
+            lead = arrays.variables(position[: array.lead])
+            for var in lead[:-1]:
                 nest.enter_context(self.loop(var))
+            for var in lead[-1:]:
+                nest.enter_context(self._where_any(arrays.place(mask, position), var))
             chosen = self.let(arrays.place(mask, position), "chosen")
             row = self.let(filled, "row")
             # Single elements are written whether chosen or not, which spares a branch that
@@ -365,6 +411,23 @@ class Lowering:
                 self.emit(Map(inner, (place,), (array.at(position),)))
                 self.emit(Let(filled, row + convert(chosen, INT)))
         return target
+
+    @contextlib.contextmanager
+    def _where_any(self, flag: Expr, var: Var) -> Iterator[None]:
+        """Go into a loop over a counter that skips the blocks in which no flag is true."""
+        length = thresholds.mask_block
+        if highest(var.extent) < 4 * length:
+            with self.loop(var):
+                yield
+            return
+        with self.loop(block := counter(ceil_divide(var.extent, length), "block")):
+            start, some = block * length, self.variable("some", TRUE)
+            test = flags.in_block("any", flag, var, start, length, const(length))
+            self.emit(If(at_most(start + length, var.extent), [Let(some, convert(test, BOOL))]))
+            loop = For(var, start, minimum(start + length, var.extent), [])
+            self.emit(If(some, [loop]))
+            with self.into(loop.body):
+                yield
 
     def fill(self, target: Array, element: Expr, *, fresh: bool = True) -> None:
         """Write every element of `target`. Unless it is `fresh`, `element` may read from it."""
@@ -405,26 +468,12 @@ class Lowering:
 
     def settle(self, value: Expr, variables: Sequence[Var]) -> Expr:
         """Tabulate the costly parts that an outer loop would compute again and again."""
-        done: dict[Expr, Expr] = {}
+        return without_repeats(value, variables, self.tabulate)
 
-        def visit(expr: Expr, loops: Sequence[Var]) -> Expr:
-            if expr not in done:
-                done[expr] = settled(expr, loops)
-            return done[expr]
 
-        def settled(expr: Expr, loops: Sequence[Var]) -> Expr:
-            if expr.kind is Kind.FAILS:
-                element = expr.args[0]
-                return rebuild(expr, [rebuild(element, [visit(a, loops) for a in element.args])])
-            used = [var for var in loops if var in expr.free]
-            if used and used != list(loops[: len(used)]) and expr.kind in _COMPUTED:
-                idle = [var for var in loops[: loops.index(used[-1])] if var not in used]
-                if guess(product(var.extent for var in idle)) > 2 and is_costly(expr):
-                    return self.tabulate(expr, loops)
-            inner = [*loops, *expr.detail[1]] if expr.kind is Kind.FOLD else loops
-            return rebuild(expr, [visit(arg, inner) for arg in expr.args])
-
-        return visit(value, variables)
+def _has_grown(value: Value, array: Array) -> bool:
+    is_new = value.node is not None and not is_view(value.node)
+    return is_new and size_of(array.element) > thresholds.fused_size
 
 
 def with_element(array: Array, element: Expr) -> Array:

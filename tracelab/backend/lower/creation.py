@@ -18,7 +18,7 @@ from tracelab.backend.lower.operations import calculate, convert, predicate
 from tracelab.backend.nodes import element_type, is_array
 from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Op
-from tracelab.graph.types import ArrayType
+from tracelab.graph.types import ArrayType, is_number
 
 _EXACT = 2**53  # Doubles hold every integer up to here.
 
@@ -37,6 +37,8 @@ def full(lowering: Lowering, node: Node) -> Array:
     order = named_order(node.attrs.get("order", "K"), model)
     if fill is None:
         return lowering.allocate(shape, type, order, value)
+    if is_number(fill) and not any(np.array(fill).tobytes()):
+        return arrays.computed(shape, const(type.cls(0)), order)
     return arrays.computed(shape, lowering.checked(lowering.scalar(fill), type), order)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.backend.loops.bounds import at_most, counter, equal, maximum, minimum, within
+from tracelab.backend.loops.bounds import at_most, counter, equal, highest, maximum, minimum, within
 from tracelab.backend.loops.expr import (
     DOUBLE,
     INT,
@@ -23,6 +23,7 @@ from tracelab.backend.loops.expr import (
     Expr,
     all_of,
     const,
+    fold,
     negate,
     primitive,
     product,
@@ -32,6 +33,7 @@ from tracelab.backend.loops.statements import Let, Poll, Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering
+from tracelab.backend.lower.early_exits import bisect
 from tracelab.backend.lower.operations import calculate, convert, predicate, ufunc
 from tracelab.backend.lower.views import target_of
 from tracelab.backend.native_calls import NativeCall
@@ -43,7 +45,7 @@ from tracelab.graph.types import ArrayType, ScalarType
 
 _WORK = 30  # Of one draw.
 _MODEST = 2**61  # Integers within this can be subtracted.
-_MOST_ITEMS = 32  # Of a list to choose from.
+_MOST_ITEMS = 32  # Of a list to choose from, or of weights that are scanned and not bisected.
 
 Sampler = Callable[[Sequence[Expr]], Expr]  # From the position in the result.
 
@@ -70,7 +72,7 @@ class _Draw:
         kinds = "bi" if type == INT else "biuf"
         if _is_sequence(operand) or element_type(operand).dtype.kind not in kinds:
             raise RefusedError("a parameter of the draw has no native form")
-        array = self.lowering.array(operand)
+        array = self.lowering.rereadable(self.lowering.array(operand))
         self.shapes.append(array.shape)
         element = convert(array.element, type)
         for test in tests:
@@ -286,7 +288,7 @@ def _population(draw: _Draw, items: Any) -> tuple[Expr, Callable[[Expr], Expr]]:
     """How many there are to choose from, and the one at an index."""
     lowering = draw.lowering
     if is_array(items) and items.type.ndim == 1:
-        array = lowering.array(items)
+        array = lowering.rereadable(lowering.array(items))
         return array.shape[0], lambda index: array.at([index])
     if not _is_sequence(items):
         return draw.parameter(items, INT, _modest), lambda index: index
@@ -320,7 +322,7 @@ def _weighted(draw: _Draw, count: Expr, p: Any) -> Callable[[], Expr]:
     lowering = draw.lowering
     if not is_array(p) or p.type.ndim != 1 or p.type.dtype != np.float64:
         raise RefusedError("its probabilities are not a vector of doubles")
-    weights = lowering.array(p)
+    weights = lowering.rereadable(lowering.array(p))
     lowering.guard(equal(weights.shape[0], count))
     lowering.forbid(negate(_unsigned(weights.element)), weights.shape)
     sums = lowering.allocate(weights.shape, DOUBLE)
@@ -334,13 +336,16 @@ def _weighted(draw: _Draw, count: Expr, p: Any) -> Callable[[], Expr]:
 
     def index() -> Expr:
         number = draw.uniform()
-        passed = lowering.variable("passed", ZERO)
-        with lowering.loop(place := counter(weights.shape[0])):
-            bound = calculate(np.divide, sums.at([place]), total)
-            lowering.emit(
-                Let(passed, passed + convert(predicate(np.less_equal, bound, number), INT))
-            )
-        return minimum(lowering.let(passed, "passed"), count - 1)
+
+        def passed(place: Expr) -> Expr:
+            return predicate(np.less_equal, calculate(np.divide, sums.at([place]), total), number)
+
+        if highest(count) > _MOST_ITEMS:
+            return minimum(bisect(lowering, count, passed), count - 1)
+        place = counter(count)
+        return minimum(
+            lowering.let(fold("add", convert(passed(place), INT), [place], INT)), count - 1
+        )
 
     return index
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.backend import elements
 from tracelab.backend.loops.bounds import fits, floor_divide, guess, highest, lowest
 from tracelab.backend.loops.expr import (
     FALSE,
@@ -28,6 +29,7 @@ from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.operations import fails, operation
 from tracelab.backend.nodes import element_type, is_array
+from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.types import ScalarType
 
@@ -96,7 +98,9 @@ def elementwise(lowering: Lowering, node: Node) -> Array | Expr:
         lowering.guard(negate(fails(result)))
         return lowering.let(result, value.name)
     masked = _common_mask(operands)
-    if masked is None:
+    wasted = _price(node) + sum(each.wasted for each in dict.fromkeys(operands))
+    if masked is None or wasted >= thresholds.masked_work:
+        masked = None
         operands = [lowering.plain(operand) for operand in operands]
     shape = lowering.broadcast([operand.shape for operand in operands])
     args = _narrowed(lowering, node, [operand.element for operand in operands])
@@ -108,7 +112,14 @@ def elementwise(lowering: Lowering, node: Node) -> Array | Expr:
         args = [_harmless(arg, masked.mask) for arg in args]
         element = operation(node.op, node.attrs, args, type)
     lowering.forbid(select(masked.mask, fails(element), FALSE), shape)
-    return dataclasses.replace(masked, shape=shape, element=element)
+    return dataclasses.replace(masked, shape=shape, element=element, wasted=wasted)
+
+
+def _price(node: Node) -> float:
+    type = element_type(node.results[0])
+    if node.attrs.get("ufunc") is np.power and type.dtype.kind == "f":
+        return elements.cost_of_power(node.args[1], type)
+    return elements.cost(node.op, node.attrs, type)
 
 
 def _common_mask(operands: Sequence[Array]) -> Array | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracelab.backend.loops.access import counters_in
-from tracelab.backend.loops.bounds import at_most, below, equal, guess, lowest, within
+from tracelab.backend.loops.bounds import at_most, below, equal, guess, highest, lowest, within
 from tracelab.backend.loops.dependence import any_meet
 from tracelab.backend.loops.expr import (
     INT,
@@ -29,6 +29,7 @@ from tracelab.backend.lower.elementwise import is_aligned
 from tracelab.backend.lower.operations import convert, ufunc
 from tracelab.backend.lower.views import fitted, sliced, target_of, transposed, wrapped
 from tracelab.backend.nodes import element_type, is_array
+from tracelab.backend.thresholds import thresholds
 from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.syntax import is_whole
@@ -44,6 +45,8 @@ def _selection(lowering: Lowering, part: Any, lengths: Sequence[Expr]) -> Array:
         raise RefusedError("its mask has no axes")
     for length, wanted in zip(mask.shape, lengths, strict=False):
         lowering.guard(equal(length, wanted))
+    if sum(user.op in (Op.GATHER, Op.SCATTER) for user in lowering.plan.users[part]) > 1:
+        lowering.shared_masks.add(mask.element)
     return mask
 
 
@@ -51,14 +54,14 @@ def _masked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Array | N
     """`array[mask]`, left in place, if that is all that the index is."""
     if not _is_mask(index[0]) or not all(map(is_whole, index[1:])):
         return None
+    lead = index[0].type.ndim if is_array(index[0]) else 0
+    if highest(product(array.shape[lead:])) > thresholds.masked_row:
+        return None  # The rows that it leaves out are not worth reading.
     mask = _selection(lowering, index[0], array.shape)
-    lead = len(mask.shape)
     rest = arrays.order_of(array)[lead:]
     if len(rest) > 1 and rest != list(range(lead, array.ndim)):
         return None  # NumPy would keep the order of the other axes.
     chosen = mask.at(arrays.axes(array.shape)[:lead])
-    if sum(user.op is Op.GATHER for user in lowering.plan.users[index[0]]) > 1:
-        lowering.shared_masks.add(chosen)
     # The lengths are equal. With the mask's, all that it selects from have the same.
     shape = [
         own if own.value is not None else length
@@ -123,9 +126,13 @@ def positions_of(mask: Array) -> list[Array]:
 def _positions(lowering: Lowering, part: Any, lengths: Sequence[Expr]) -> list[Array]:
     """What one part of an index picks along each axis that it covers, checked to be in bounds."""
     if _is_mask(part):
-        return list(map(lowering.plain, positions_of(_selection(lowering, part, lengths))))
+        mask = _selection(lowering, part, lengths)
+        if mask.ndim > 1:
+            lowering.shared_masks.add(mask.element)
+        return list(map(lowering.plain, positions_of(mask)))
     given = lowering.array(part) if is_array(part) else arrays.scalar(lowering.integer(part))
-    position = wrapped(convert(given.element, INT), lengths[0])
+    # It is read once to be checked, and again to be used.
+    position = wrapped(convert(lowering.rereadable(given).element, INT), lengths[0])
     lowering.forbid(negate(within(position, lengths[0])), given.shape)
     # Clamped as well: another thread could change the indices once they have been checked.
     safe = select(within(position, lengths[0]), position, ZERO)

@@ -19,9 +19,13 @@ from tracelab.backend.nodes import (
 )
 from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import Block, Node, Op, Value, values_of
+from tracelab.library.operands import shape_of
+from tracelab.library.shapes import static_size
 
 _FUSABLE = ELEMENTWISE | {Op.GATHER, Op.FULL, Op.ARANGE, Op.REDUCE, Op.MATMUL}
 _FOLDS = frozenset((Op.REDUCE, Op.MATMUL))
+_NEEDING_MEMORY = frozenset((Op.CALL, Op.RESHAPE, Op.MATMUL))
+_CHEAP_LOOKUP = 1.0  # An entry of a table that costs no more is computed for each look-up.
 _FOLD_COST = 1000.0
 # Operations per element that cost less than a trip through memory, which is slower out of cache.
 _CHEAP, _CHEAP_IF_LARGE = 4.0, 40.0
@@ -86,29 +90,62 @@ class Plan(Aliases):
             if user.op in EXITS or user.op is Op.DIM or user.op is Op.FULL:
                 continue
             in_memory |= bool(user.blocks) or not (user.results or target_of_write(user))
-            turn = (user,) if is_view(user) or user.op in _FOLDS else ()
+            turn = (user,) if is_view(user) or user.op in _FOLDS or _looks_up(user, value) else ()
             found = self._contexts[user.results[0]] if fused else {(user, ())}
             contexts.update((sink, path + turn) for sink, path in found)
         self.last_use[value] = last
         self._contexts[value] = contexts
         if is_view(node) or value in self.stored:
             return
+        steps = {step for _, path in contexts for step in path}
+        ops = {each.op for each in (*steps, *[sink for sink, _ in contexts])}
         repeated = any(len(self.loops[sink]) > len(self.loops[node]) for sink, _ in contexts)
         cheap = _CHEAP_IF_LARGE if self._size(value) >= thresholds.large_items else _CHEAP
         if (
             in_memory
-            or (repeated and self._costs[value] > 0)
+            or (repeated and (self._costs[value] > 0 or not _NEEDING_MEMORY.isdisjoint(ops)))
+            or (self._costs[value] > _CHEAP_LOOKUP and any(_may_repeat(x, value) for x in steps))
             or (len(contexts) - 1) * self._costs[value] > cheap
             or len(contexts) > _MOST_COPIES
             or not self.can_wait(node, last, self._reads[value])
         ):
             self.stored.add(value)
 
+    def is_overwritten(self, value: Value) -> bool:
+        """Whether one statement writes all of it, or all but its edges."""
+        return any(
+            user.op is Op.STORE and user.args[0] is value and all(map(_is_wide, user.args[1]))
+            for user in self.users[value]
+        )
+
     def _size(self, value: Any) -> int:
         size = 1
         for dim in value.type.shape:
             size *= dim if isinstance(dim, int) else self._largest
         return size
+
+
+def _is_wide(part: Any) -> bool:
+    if type(part) is not slice:
+        return part is None
+    from_start = part.start is None or (type(part.start) is int and part.start >= 0)
+    return from_start and (part.stop is None or (type(part.stop) is int and part.stop < 0))
+
+
+def _looks_up(node: Node, table: Value) -> bool:
+    """Whether the node reads the table wherever arrays of integers point."""
+    if node.op is not Op.GATHER or node.args[0] is not table:
+        return False
+    return any(element_type(part).dtype.kind != "b" for part in filter(is_array, node.args[1]))
+
+
+def _may_repeat(step: Node, table: Value) -> bool:
+    """Whether a step on the way from the table is a look-up that may read many of its entries."""
+    if step.op is not Op.GATHER:
+        return False
+    read, source = (static_size(shape_of(each)) for each in (step.results[0], step.args[0]))
+    entries = static_size(shape_of(table))
+    return read is None or source is None or entries is None or 2 * read > min(source, entries)
 
 
 def _own_cost(node: Node) -> float:

@@ -6,6 +6,7 @@ it keeps. Then a tile of results is accumulated at a time, with that axis innerm
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Collection, Sequence
 
@@ -17,6 +18,7 @@ from tracelab.backend.loops.access import (
     collapse,
     is_costly,
     strides_along,
+    weight,
     work,
 )
 from tracelab.backend.loops.bounds import (
@@ -40,18 +42,21 @@ from tracelab.backend.loops.expr import (
     const,
     fold,
     make,
+    negate,
     primitive,
     product,
     reads,
     select,
     substitute,
+    walk,
 )
 from tracelab.backend.loops.folds import SEARCHES, combine, identity
-from tracelab.backend.loops.statements import If, Sweep
+from tracelab.backend.loops.statements import Body, If, Poll, Sweep, Write
 from tracelab.backend.loops.tiles import tiled
-from tracelab.backend.lower import arrays
+from tracelab.backend.lower import arrays, flags
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
+from tracelab.backend.lower.early_exits import first_true
 from tracelab.backend.lower.operations import convert, fails, ufunc
 from tracelab.backend.nodes import element_type, is_array
 from tracelab.backend.thresholds import thresholds
@@ -61,6 +66,12 @@ from tracelab.graph.ir import Node, Op, Value
 _PAIRWISE = 128  # NumPy adds more elements than this in pairs, where they lie in a row.
 _WIDE = 1 << 15  # Threads share no longer rows than this.
 _PARTS = 16  # Of a total that threads share. It is fixed, so that results do not depend on them.
+
+# The truth value that settles a reduction of truth values.
+_DECIDED_BY = {
+    **dict.fromkeys(("any", "max", "argmax"), True),
+    **dict.fromkeys(("all", "min", "argmin"), False),
+}
 
 Finish = Callable[[Expr], Expr]
 
@@ -145,9 +156,11 @@ def reduced(
     inner = arrays.variables([position[axis] for axis in sorted(axes)])
     outer = arrays.variables(rest)
     count = product(var.extent for var in inner).value
+    if loops := _stopping_early(name, item, inner, once=not outer):
+        return _searched(lowering, name, *loops, rest, finish, site, order)
     if name in SEARCHES:
         total = _position(lowering, name, item, inner, shared=not outer)
-    elif count is not None and count <= thresholds.unrolled_items:
+    elif count is not None and _is_short(item, inner, count):
         total = _written_out(name, item, inner)
     elif along := _tile_axis(lowering, name, item, outer, inner):
         target = lowering.allocate(shape, finish(item).type, order, site)
@@ -160,9 +173,64 @@ def reduced(
     return arrays.computed(shape, finish(substitute(total, back)), order)
 
 
+def _is_short(item: Expr, inner: Sequence[Var], count: int) -> bool:
+    copied = sum(weight(part) > 0 and not part.free.isdisjoint(inner) for part in walk([item]))
+    fits = count <= 1 or count * copied <= thresholds.written_out_size
+    return count <= thresholds.unrolled_items and fits
+
+
+def _stopping_early(
+    name: str, item: Expr, inner: Sequence[Var], once: bool
+) -> tuple[Expr, list[Var]] | None:
+    """The item and the loops, if NumPy would stop at the first truth value that decides."""
+    if not inner or name not in _DECIDED_BY or item.type.dtype.kind != "b":
+        return None
+    # NumPy computes all of any other operand, and `any` of that is one pass that threads share.
+    if item.kind is not Kind.READ and not (name in SEARCHES and flags.only_compares(item)):
+        return None
+    loops, (flag,) = collapse(inner if name in SEARCHES else by_stride(inner, [item]), [item])
+    long = flags.may_be_long(loops[-1].extent, thresholds.flag_block, once=once and not loops[1:])
+    in_a_row = set(strides_along(loops[-1], reads([flag]))) <= {0, 1}
+    return (flag, loops) if long and in_a_row else None
+
+
+def _searched(
+    lowering: Lowering,
+    name: str,
+    flag: Expr,
+    loops: Sequence[Var],
+    rest: Sequence[Expr],
+    finish: Finish,
+    site: Value | None,
+    order: Sequence[int],
+) -> Array:
+    def result() -> Expr:
+        found = first_true(lowering, flag if _DECIDED_BY[name] else negate(flag), loops)
+        if name in SEARCHES:
+            return finish(maximum(found, 0))
+        decided = at_most(0, found)
+        return finish(convert(decided if _DECIDED_BY[name] else negate(decided), flag.type))
+
+    outer = arrays.variables(rest)
+    lowering.emit(Poll(product(var.extent for var in (*outer, *loops))))
+    shape = [each.extent if isinstance(each, Var) else ONE for each in rest]
+    if not outer:
+        return arrays.computed(shape, result(), order)
+    body: Body = []
+    with lowering.into(body), contextlib.ExitStack() as nest:
+        for var in by_stride(outer, [flag]):
+            nest.enter_context(lowering.loop(var))
+        value, innermost = result(), lowering.body
+    target = lowering.allocate(shape, value.type, order, site)
+    innermost.append(Write(target.at(rest), value))
+    lowering.body += body
+    return target
+
+
 def _folded(lowering: Lowering, name: str, item: Expr, inner: Sequence[Var], shared: bool) -> Expr:
     inner, (item,) = collapse(by_stride(inner, [item]), [item])
-    total = fold(name, item, inner, item.type)
+    narrow = flags.counted(item, inner, once=shared) if name in ("sum", "add") else None
+    total = narrow or fold(name, item, inner, item.type)
     return _shared(lowering, lowering.settle(total, [])) if shared else total
 
 
@@ -183,6 +251,8 @@ def _position(
     hit = primitive(
         "is_extreme", BOOL, substitute(item, dict(zip(inner, again, strict=True))), best
     )
+    if shared and len((merged := collapse(again, [hit]))[0]) == 1:
+        return maximum(first_true(lowering, merged[1][0], merged[0]), 0)
     return _folded(lowering, "min", select(hit, position, const(INT_MAX)), again, shared)
 
 

@@ -11,7 +11,6 @@ from tracelab.backend import elements
 from tracelab.backend.loops.access import is_costly
 from tracelab.backend.loops.bounds import (
     at_most,
-    counter,
     equal,
     floor_divide,
     guess,
@@ -33,11 +32,12 @@ from tracelab.backend.loops.expr import (
     product,
     select,
 )
-from tracelab.backend.loops.statements import If, Jump, Let
+from tracelab.backend.loops.statements import If, Let
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.calls import native
 from tracelab.backend.lower.context import Lowering, with_element
+from tracelab.backend.lower.early_exits import bisect
 from tracelab.backend.lower.indexing import picked, positions_of, scatter_into
 from tracelab.backend.lower.operations import calculate, convert, predicate
 from tracelab.backend.lower.reductions import reduced
@@ -48,20 +48,15 @@ from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ScalarType
 
-_MOST_HALVINGS = 64
-
 
 def _count_before(lowering: Lowering, table: Array, key: Expr, precedes: np.ufunc) -> Expr:
     """How many entries of a sorted table precede the key."""
     lowering.guard(predicate(np.equal, key, key))
-    low, high = lowering.variable("low", ZERO), lowering.variable("high", table.shape[0])
-    with lowering.loop(counter(const(_MOST_HALVINGS), "halving")):
-        lowering.emit(If(negate(primitive("<", BOOL, low, high)), [Jump(out=True)]))
-        middle = lowering.let(floor_divide(low + high, 2), "middle", low=0, high=table.shape[0] - 1)
-        after = lowering.let(predicate(precedes, convert(table.at([middle]), key.type), key))
-        lowering.emit(Let(low, select(after, middle + 1, low)))
-        lowering.emit(Let(high, select(after, high, middle)))
-    return lowering.let(low, "count", low=0, high=table.shape[0])
+    return bisect(
+        lowering,
+        table.shape[0],
+        lambda at: predicate(precedes, convert(table.at([at]), key.type), key),
+    )
 
 
 @native("searchsorted")
@@ -179,8 +174,7 @@ def _bincount(lowering: Lowering, result: Value, x: Any, weights: Any, least: An
     length = lowering.let(
         maximum(top + 1, shortest), "bins", low=1, high=LONGEST, hint=guess(shortest) or 64
     )
-    counts = lowering.allocate([length], type, site=result)
-    lowering.fill(counts, const(type.cls(0)))
+    counts = lowering.materialise(arrays.computed([length], const(type.cls(0))), result)
     weight = const(type.cls(1))
     if weights is not None:
         lowering.guard(equal(lowering.array(weights).shape[0], bins.shape[0]))
