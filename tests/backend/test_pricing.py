@@ -139,3 +139,46 @@ def test_zeros_come_from_the_allocator_and_are_zero_on_every_trip(native, n):
 
     source = listing(native, marks, n, np.arange(40) % 20, dynamic=True)
     assert source.count("zeroed=True") == 2
+
+
+def descend(params, grads):
+    return {k: params[k] - 0.1 * grads[k] / np.sqrt(grads[k].var() + 1e-8) for k in params}
+
+
+def descend_in_place(params, grads):
+    for place, k in enumerate(params):
+        grads[k] *= 0.5
+        params[k][place % 3] -= (grads[k] ** 2).sum(axis=0) / (place + 1)
+    return params
+
+
+@pytest.mark.parametrize("function", [descend, descend_in_place])
+def test_the_trips_of_a_long_unrolled_loop_share_their_kernels(native, function):
+    def arguments():
+        return [{f"w{i}": np.arange(60.0 + 6 * i).reshape(-1, 6) for i in range(70)} for _ in "pg"]
+
+    compiled = native(function)
+    got, want = compiled(*arguments()), function(*arguments())
+    for name in want:
+        np.testing.assert_allclose(got[name], want[name], rtol=1e-12, atol=1e-12)
+    kernels = [record for record in compiled.records.values() if record.native]
+    assert compiled.source.count("def ") <= 6
+    assert sum(len(record.nodes) for record in kernels) >= 70 * 5
+
+
+def test_a_shared_kernel_hands_back_at_the_trip_that_fails(native):
+    def add(totals, parts):
+        for name, total in totals.items():
+            total += 1
+            total[parts[name]] *= 2
+
+    def outcome(function):
+        totals = {str(i): np.zeros(9 + i % 5) for i in range(70)}
+        parts = {str(i): np.array([1, 99 if i == 50 else 2]) for i in range(70)}
+        with pytest.raises(IndexError):
+            function(totals, parts)
+        return [total.tolist() for total in totals.values()]
+
+    compiled = native(add)
+    assert outcome(compiled) == outcome(add)
+    assert 0 < compiled.source.count("def ") <= 3

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from tracelab.backend.comparison import define_empty_arrays
 from tracelab.backend.kernel import CheckedKernel, Host, Kernel, Runner
@@ -23,6 +23,7 @@ from tracelab.backend.nodes import (
     runs_in_python,
     walk,
 )
+from tracelab.backend.outlining import Outline, Repeats
 from tracelab.backend.routines import stand_in
 from tracelab.backend.shelf import Shelf
 from tracelab.backend.thresholds import thresholds
@@ -53,12 +54,16 @@ class Partition:
         skipped: Sequence[str] = (),
     ) -> None:
         """With `always`, even a single light node becomes a kernel."""
-        self._host = Host(options, report, self._without, shelf, not always, skipped)
+        self._report = report
+        self._host = Host(options, self._report_all, self._without, shelf, not always, skipped)
         self._always = always or options.check
         self._numbers = itertools.count()
         self._refused: dict[Node, str] = {}
         self._left: dict[str, list[int]] = defaultdict(list)  # Nodes left to NumPy, by reason.
         self._names: dict[str, str] = {}
+        self._repeats = Repeats()
+        self._shared: dict[Hashable, tuple[Kernel, Outline]] = {}
+        self._sharers: dict[int, list[int]] = defaultdict(list)  # Of the nodes of shared kernels.
 
     def compile(self, graph: Graph) -> Runner:
         if self._host.options.check:
@@ -74,6 +79,10 @@ class Partition:
         if not any(node.attrs.get("kernel") for node in body.walk()):
             return graph.evaluator()
         return Graph(graph.name, body).evaluator()
+
+    def _report_all(self, record: KernelRecord) -> None:
+        nodes = [each for node in record.nodes for each in self._sharers.get(node, [node])]
+        self._report(dataclasses.replace(record, nodes=tuple(nodes)))
 
     def _without(self, graph: Graph, node: Node, reason: str) -> Runner:
         self._refused[node] = reason
@@ -98,12 +107,13 @@ class Partition:
         out: list[Node] = []
         run: list[Node] = []
         size = 0.0
+        self._repeats.find(block.nodes, _size)
         for node in block.nodes:
             reason = "" if node.op in _BOOKKEEPING else self._obstacle(node)
             stays = bool(reason) or node.op in TERMINATORS
             # Rather at the end of a statement, where few values are live.
             full = size > thresholds.large_kernel * (1 if node.op is Op.CHECKPOINT else 1.5)
-            if stays or full or _starts_anew(node, run):
+            if stays or full or node in self._repeats.cuts or _starts_anew(node, run):
                 out += self._run(run, node, uses)
                 run, size = [], 0.0
             if stays:
@@ -169,11 +179,22 @@ class Partition:
         outputs = tuple(value for value in made if value in needed)
         for node in filter(runs_in_python, walk(nodes)):
             self._left[obstacle(node)].append(node.id)
-        body = Block(inputs, [*nodes, Node(-1, Op.RETURN, outputs)])
-        kind = CheckedKernel if self._host.options.check else Kernel
-        kernel = kind(f"kernel{next(self._numbers)}", body, self._host)
+        if (key := self._repeats.key(nodes, outputs)) is None:
+            kernel = self._new_kernel(Block(inputs, [*nodes, Node(-1, Op.RETURN, outputs)]))
+        else:
+            if key not in self._shared:
+                outline = self._repeats.outline(nodes, outputs)
+                self._shared[key] = self._new_kernel(outline.body), outline
+            kernel, outline = self._shared[key]
+            inputs = outline.arguments(nodes)
+            for first, node in zip(outline.body.nodes, nodes, strict=False):
+                self._sharers[first.id].append(node.id)
         attrs = {"function": kernel, "keywords": (), "unpack": True, "kernel": True}
         return [Node(nodes[0].id, Op.CALL, inputs, attrs, outputs, (), nodes[0].origin), *after]
+
+    def _new_kernel(self, body: Block) -> Kernel:
+        kind = CheckedKernel if self._host.options.check else Kernel
+        return kind(f"kernel{next(self._numbers)}", body, self._host)
 
 
 def _callouts(node: Node) -> set[Node]:
