@@ -78,7 +78,7 @@ def test_costly_work_is_done_only_for_what_a_mask_selects(native):
     def update(x, mask):
         x[mask] = np.exp(x[mask])
 
-    for shape in ((777,), (21, 37)):
+    for shape in ((7777,), (77, 101)):
         source = listing(native, update, rng.random(shape), rng.random(shape) < 0.1)
         (loops,) = loops_around(source, "exp(")
         assert [header.rpartition("range")[2] for header in loops] == ["(count):"]

@@ -39,7 +39,8 @@ class Thresholds:
     mask_block: int = _size(64, 2)  # A selection skips a block of so many, if none is true.
     counted_block: int = _size(4096, 2)  # So many are counted in narrow lanes.
     masked_row: int = _size(8, 2)  # Longer rows that a mask does not select are not read.
-    masked_work: int = _size(12, 4)  # Less is also done on elements that a mask does not select.
+    masked_work: int = _size(12, 4)  # Less is also done on elements that a mask does not select,
+    masked_total: int = _size(1 << 14, 64)  # and so is this much in all: less than calls cost.
 
     # Expressions, in operations and reads.
     written_out_size: int = _size(256, 16)  # Of a reduction that is written out.

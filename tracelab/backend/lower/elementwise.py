@@ -22,6 +22,7 @@ from tracelab.backend.loops.expr import (
     dot,
     negate,
     primitive,
+    product,
     select,
 )
 from tracelab.backend.lower import arrays
@@ -99,7 +100,7 @@ def elementwise(lowering: Lowering, node: Node) -> Array | Expr:
         return lowering.let(result, value.name)
     masked = _common_mask(operands)
     wasted = _price(node) + sum(each.wasted for each in dict.fromkeys(operands))
-    if masked is None or wasted >= thresholds.masked_work:
+    if masked is None or not _is_affordable(wasted, masked):
         masked = None
         operands = [lowering.plain(operand) for operand in operands]
     shape = lowering.broadcast([operand.shape for operand in operands])
@@ -113,6 +114,11 @@ def elementwise(lowering: Lowering, node: Node) -> Array | Expr:
         element = operation(node.op, node.attrs, args, type)
     lowering.forbid(select(masked.mask, fails(element), FALSE), shape)
     return dataclasses.replace(masked, shape=shape, element=element, wasted=wasted)
+
+
+def _is_affordable(wasted: float, masked: Array) -> bool:
+    in_all = wasted * highest(product(masked.shape))
+    return wasted < thresholds.masked_work or in_all <= thresholds.masked_total
 
 
 def _price(node: Node) -> float:
