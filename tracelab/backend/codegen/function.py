@@ -13,7 +13,7 @@ from tracelab.backend import elements
 from tracelab.backend.codegen.hints import Hints
 from tracelab.backend.codegen.values import Values, llvm_type
 from tracelab.backend.loops.bounds import highest
-from tracelab.backend.loops.expr import ONE, Buffer, Expr, Var, product
+from tracelab.backend.loops.expr import Buffer, Expr, Var, product
 from tracelab.backend.loops.statements import (
     Allocate,
     Body,
@@ -148,11 +148,6 @@ class Function:
     def emit_gemm(self, statement: Gemm) -> None:
         values = self.values
         matrices = zip(statement.matrices, statement.leading, strict=True)
-        if statement.sizes[1] is ONE:
-            (a, x, y), (m, _, k) = map(values.address, statement.matrices), statement.sizes
-            dtype, lda = statement.matrices[0].type.dtype, values[statement.leading[0]]
-            blas.gemv(self.builder, dtype, values[m], values[k], a, lda, x, y)
-            return
         blas.gemm(
             self.builder,
             statement.matrices[0].type.dtype,

@@ -312,21 +312,6 @@ def _pow(x: Term, y: Term) -> Term:
     return flipped(zero.pick(0, magnitude), odd.pick(sign_bit_of(x), 0))
 
 
-def _rare_base(x: Term) -> Term:
-    limit = 2.0 ** by_width(x, 50, 500)
-    return (x.bits() < x.like(1 / limit).bits()) | x.reaches(limit)
-
-
-@formula("inverse_root_cubed", _rare_base)
-def _minus_three_halves(x: Term) -> Term:
-    """Rounded once, like the C library's: inverse-square forces feed chaotic recurrences."""
-    root = x.sqrt()
-    high, low = _exact_product(x, root)
-    low = (-root).fma(root, x).fma(0.5 * root, low)
-    inverse = 1 / high
-    return inverse.fma((-inverse).fma(low, (-inverse).fma(high, 1)), inverse)
-
-
 def _rare_hypot(x: Term, y: Term) -> Term:
     limit = 2.0 ** by_width(x, 50, 480)
     larger = abs(x).bits().at_least(abs(y).bits()).as_float()

@@ -261,7 +261,7 @@ CONSTANT_POWERS: dict[float, Callable[[Term], Term]] = {
     1.5: lambda a: abs(a) * _root_base(a).sqrt(),
     2.5: lambda a: a * a * _root_base(a).sqrt(),
     -0.5: lambda a: 1 / _root_base(a).sqrt(),
-    -1.5: lambda a: vectorised("inverse_root_cubed", a),
+    -1.5: lambda a: 1 / _root_base(a).sqrt() / abs(a),
 }
 
 

@@ -144,8 +144,6 @@ def _define(module: ir.Module, name: str, formula: Formula, type: ir.Type, lanes
 
 
 def _exactly(name: str, *args: Term) -> Term:
-    if name == "inverse_root_cubed":
-        return from_libm("pow", args[0], args[0].like(-1.5))
     if not name.startswith("cexp"):
         return from_libm(name, *args)
     # Outside Windows, a complex double is passed and returned as its two parts.

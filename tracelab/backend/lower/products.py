@@ -33,7 +33,7 @@ from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import Node, Op, Value
 
 _WIDEST = 2**31 - 1  # Some builds of BLAS count in 32 bits.
-_SMALL_MATRIX, _LARGE_MATRIX = 1 << 12, 1 << 16  # Elements.
+_LARGE_MATRIX = 1 << 16  # Elements.
 
 
 @lowers(Op.MATMUL)
@@ -48,8 +48,6 @@ def matmul(lowering: Lowering, node: Node) -> Array:
     shape = (*batch, *rows, *columns)
     if rows and columns and _suits_blas(lowering, a, b, batch):
         return _in_blas(lowering, a, b, shape, value)
-    if is_array(value) and _suits_gemv(lowering, a, b):
-        return _in_gemv(lowering, a, b, shape, value)
     *position, k = arrays.axes((*shape, depth))
     stack, row = position[: len(batch)], position[len(batch) :][: len(rows)]
     column = position[len(batch) + len(rows) :]
@@ -77,31 +75,6 @@ def _suits_blas(lowering: Lowering, a: Array, b: Array, batch: Sequence[Expr]) -
     if _is_thin(lowering, a, (rows, b.shape[-1], b.shape[-2])) and arrays.strides_of(b)[-1] is ONE:
         return True
     return min(sizes) > 3 and sizes[0] * sizes[1] * sizes[2] > thresholds.inline_product
-
-
-def _suits_gemv(lowering: Lowering, a: Array, b: Array) -> bool:
-    """In the first-level cache BLAS is as fast, and gives a recurrence NumPy's digits."""
-    if a.ndim != 2 or b.shape[1:] not in ((), (ONE,)) or lowering.tuning.blas is False:
-        return False
-    rows, depth = (length.value or 0 for length in a.shape)
-    fits = min(rows, depth) > THIN_ROWS and rows * depth <= _SMALL_MATRIX
-    dense = arrays.is_contiguous(a, (0, 1)) and a.element.type.dtype.kind == "f"
-    recurs = fits and any(lowering.plan.loops.values())
-    return recurs and dense and lowering.aligned and blas.available()
-
-
-def _in_gemv(lowering: Lowering, a: Array, b: Array, shape: Sequence[Expr], site: Value) -> Array:
-    result = lowering.allocate(shape, a.element.type, site=site)
-    a, b = (
-        each
-        if each.buffer and arrays.is_contiguous(each, range(each.ndim))
-        else lowering.materialise(each)
-        for each in (a, b)
-    )
-    (rows, depth), corner = a.shape, [ZERO, ZERO]
-    matrices = (a.at(corner), b.at(corner), result.at(corner))
-    lowering.emit(Gemm(matrices, (depth, ONE, ONE), (rows, ONE, depth), (FALSE, FALSE)))
-    return result
 
 
 def _in_blas(lowering: Lowering, a: Array, b: Array, shape: Sequence[Expr], site: Value) -> Array:

@@ -16,7 +16,7 @@ import numpy as np
 from llvmlite import ir
 
 from tracelab.backend.machine import symbols
-from tracelab.backend.machine.emitting import F32, F64, VOID, call, i32, i64, stack_array
+from tracelab.backend.machine.emitting import F32, F64, VOID, call, i32, stack_array
 
 _LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
 _ROW_MAJOR, _PLAIN, _TRANSPOSED, _UPPER = 101, 111, 112, 121
@@ -71,22 +71,6 @@ def gemm(
     one, zero = _factor(builder, dtype, 1.0), _factor(builder, dtype, 0.0)
     layout = i32(_ROW_MAJOR), _transposition(trans_a), _transposition(trans_b)
     call(builder, _name(dtype, "gemm"), VOID, *layout, m, n, k, one, a, lda, b, ldb, zero, c, ldc)
-
-
-def gemv(
-    builder: ir.IRBuilder,
-    dtype: np.dtype[Any],
-    rows: ir.Value,
-    columns: ir.Value,
-    a: ir.Value,
-    lda: ir.Value,
-    x: ir.Value,
-    y: ir.Value,
-) -> None:
-    """`y = a[rows, columns] @ x`, for dense vectors."""
-    one, zero = _factor(builder, dtype, 1.0), _factor(builder, dtype, 0.0)
-    layout = i32(_ROW_MAJOR), i32(_PLAIN), rows, columns
-    call(builder, _name(dtype, "gemv"), VOID, *layout, one, a, lda, x, i64(1), zero, y, i64(1))
 
 
 def syrk(
