@@ -1,6 +1,7 @@
 """The suites, and how to load one case of each."""
 
 import importlib
+import inspect
 import json
 import pkgutil
 import sys
@@ -8,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import kernels, programs
+from benchmarks import hazards, kernels, programs
 
 OWN_KERNELS = {"loops": kernels.LOOPS, "arrays": kernels.ARRAYS}
-OWN_SUITES = (*OWN_KERNELS, "programs")
+OWN_SUITES = (*OWN_KERNELS, "programs", "hazards")
 SCALES = (1, 100)
 
 
@@ -19,10 +20,16 @@ def names(suite, checkout=None):
     """The cases of an own suite, or of `npbench-<preset>` in a checkout of NPBench."""
     if suite in OWN_KERNELS:
         return list(OWN_KERNELS[suite])
+    if suite == "hazards":
+        return [name for name, each in vars(hazards).items() if _is_public_function(name, each)]
     if suite == "programs":
         modules = pkgutil.iter_modules(programs.__path__)
         return [f"{module.name}:{scale}x" for module in modules for scale in SCALES]
     return sorted(path.stem for path in Path(checkout, "bench_info").glob("*.json"))
+
+
+def _is_public_function(name, member):
+    return inspect.isfunction(member) and not name.startswith("_")
 
 
 def load(suite, name, checkout=None):
@@ -30,6 +37,8 @@ def load(suite, name, checkout=None):
     if suite in OWN_KERNELS:
         function, arguments = OWN_KERNELS[suite][name]
         return function, arguments(np.random.default_rng(0))
+    if suite == "hazards":
+        return getattr(hazards, name)()
     if suite == "programs":
         module, scale = name.removesuffix("x").split(":")
         return importlib.import_module(f"{programs.__name__}.{module}").make(int(scale))

@@ -68,10 +68,16 @@ def run(suite, name, checkout, contestant, reference, budget, memory):
     (first, cold), (second, warm) = _observe(function, args), _observe(function, args)
     record = {"first_call": setup + first}
     if contestant == "numpy":
-        Path(reference).write_bytes(pickle.dumps([cold, warm]))
+        _, nudged = _observe(function, outcomes.nudge(copy.deepcopy(args)))
+        # Two calls on the same arguments can differ too, if the function keeps state.
+        sensitivity = {} if outcomes.difference(cold, warm) else outcomes.sensitivity(warm, nudged)
+        record["sensitivity"] = max(sensitivity.values(), default=0)
+        Path(reference).write_bytes(pickle.dumps([[cold, warm], sensitivity]))
+        del nudged
     else:
-        expected = pickle.loads(Path(reference).read_bytes())
-        if problem := next(filter(None, map(outcomes.difference, expected, [cold, warm])), ""):
+        expected, sensitivity = pickle.loads(Path(reference).read_bytes())
+        problems = map(outcomes.difference, expected, [cold, warm], [sensitivity] * 2)
+        if problem := next(filter(None, problems), ""):
             record["error"] = f"wrong: {problem}"
         del expected
     del cold, warm

@@ -34,6 +34,23 @@ def test_what_counts_as_right(expected, actual, problem):
     assert bool(found) == bool(problem)
 
 
+@pytest.mark.parametrize(
+    ("steps", "error", "right"),
+    [(5, 1e-7, False), (30, 1e-7, True), (30, 1e-5, False), (90, 1e-3, False)],
+)
+def test_a_chaotic_result_is_judged_against_its_own_sensitivity(steps, error, right):
+    def logistic(x):
+        for _ in range(steps):
+            x = 4 * x * (1 - x)
+        return {"x": x}
+
+    x = np.array([0.3])
+    expected = logistic(x)
+    sensitivity = outcomes.sensitivity(expected, logistic(*outcomes.nudge([x])))
+    actual = {"x": expected["x"] * (1 + error)}
+    assert (not outcomes.difference(expected, actual, sensitivity)) == right
+
+
 def test_a_failure_counts_as_one():
     def case(**record):
         return {"numpy": {"time": 1.0}, "numba": {"baseline": 1.0, "limit": 60, **record}}
