@@ -14,7 +14,7 @@ from tracelab.backend.loops.checkpoints import InForce, at_entry, in_force
 from tracelab.backend.loops.cost import cost_of
 from tracelab.backend.loops.dependence import any_meet
 from tracelab.backend.loops.effects import effects_of, together
-from tracelab.backend.loops.expr import Var, const, product
+from tracelab.backend.loops.expr import Var, const, product, substitute
 from tracelab.backend.loops.statements import Body, Checkpoint, For, Guard, Let, Line, Map, Spread
 from tracelab.backend.loops.tiles import in_blocks
 from tracelab.backend.passes.stretches import can_cut, in_stretches
@@ -48,7 +48,8 @@ def _interchanged(loop: For, before: InForce) -> Body | None:
         return None
     nests = [each for each in trip if isinstance(each, Map)]
     rows, effects, varying = nests[0].variables, together(trip), _varying(loop)
-    if any(varying & var.extent.free for var in rows):
+    own = effects.assigns | {loop.var}
+    if any(own & var.extent.free for var in rows):
         return None
     if not any(
         varying & target.free and strides_along(rows[-1], [target])[0] >= thresholds.line_items
@@ -71,6 +72,7 @@ def _interchanged(loop: For, before: InForce) -> Body | None:
 
     budget = _STRETCH * thresholds.brief_work
     cost = work(rows, [root for nest in nests for root in (*nest.targets, *nest.values)])
+    cost = substitute(cost, {var: const(guess(var)) for var in own & cost.free})
     outer, inner = None, loop
     if highest(cost) * highest(loop.stop - loop.start) > budget:
         length = maximum(floor_divide(const(budget), maximum(cost, 1)), thresholds.line_items)

@@ -11,7 +11,7 @@ from tracelab.backend.loops.checkpoints import InForce, at_entry, in_force
 from tracelab.backend.loops.cost import cost_of
 from tracelab.backend.loops.effects import effects_of
 from tracelab.backend.loops.expr import const
-from tracelab.backend.loops.statements import Body, For, InterruptCheck, Spread, While
+from tracelab.backend.loops.statements import Body, For, InterruptCheck, Spread, While, statements
 from tracelab.backend.passes.stretches import can_cut, in_stretches
 from tracelab.backend.recipe import Exit
 from tracelab.backend.thresholds import thresholds
@@ -55,8 +55,10 @@ def _checked(loop: For, inside: InForce, exit: Exit | None, repeated: bool) -> B
     bounded = trip <= thresholds.brief_work
     if most <= thresholds.brief_work or (bounded and _is_one_pass(loop, trip)):
         return [InterruptCheck(maximum(trips, 0) * trip, exit), loop] if repeated else None
-    if bounded and trip < thresholds.small_work and can_cut(loop):
-        outer, inner = in_stretches(loop, max(thresholds.brief_work // 16 // trip, 2))
+    # A check in an innermost loop would keep it from vectorising.
+    innermost = not any(isinstance(each, For) for each in statements(loop.body))
+    if bounded and (innermost or trip <= _LIGHT_TRIP) and can_cut(loop):
+        outer, inner = in_stretches(loop, 1 << (thresholds.brief_work // 16 // trip).bit_length())
         outer.body = [InterruptCheck((inner.stop - inner.start) * trip, exit), inner]
         return [outer]
     if not bounded:
