@@ -66,6 +66,20 @@ def test_threads_that_share_a_long_sum_can_be_stopped(native):
     compiled.check(np.arange(500.0))
 
 
+def test_a_scalar_loop_built_for_short_arrays_can_be_stopped_on_long_ones(native):
+    def powers(x):
+        total = 0.0
+        for i in range(len(x)):
+            total += x[i] ** (total % 1.5)
+        return total
+
+    compiled = native(powers, dynamic=True)
+    compiled.check(np.broadcast_to(1.5, 40))
+    with third_signal_raises():
+        compiled(np.broadcast_to(1.5, 200_000_000))
+    assert compiled.source.count("def ") == 1
+
+
 def test_rows_of_an_interrupted_sweep_have_made_the_same_trips(native):
     def sweep(a, trips):
         for j in range(trips):

@@ -85,6 +85,13 @@ def test_checks_go_ahead_of_merged_nests(native):
     assert compiled.after("fuse")
 
 
+def test_a_long_chain_of_updates_is_merged_in_parts(native):
+    exec("def f(a, b):\n for _ in range(600):\n" + "  a += b; a *= 0.5\n" * 100, space := {})
+    compiled = native(space["f"])
+    compiled.check(whole(9), whole(9))
+    assert 1 < compiled.after("fuse").count(" in each(") < 10
+
+
 # Dead stores.
 
 
@@ -126,6 +133,16 @@ def test_blocks_of_rows_do_not_repeat_costly_work(native, function, pays, dynami
     compiled = native(function, dynamic=dynamic)
     compiled.check(whole(2000, 16), whole(2000, 16))
     assert compiled.source and bool(compiled.after("interchange")) == pays
+
+
+def test_the_work_of_a_trip_may_depend_on_the_trip(native):
+    def triangle(x, y):
+        for j in range(1, x.shape[1]):
+            y[:, j] = x[:, :j].sum(axis=1) + y[:, j - 1]
+
+    compiled = native(triangle)
+    compiled.check(whole(300, 40), whole(300, 40))
+    assert compiled.after("interchange")
 
 
 def test_rows_of_a_moving_window_are_not_independent(native, lowered):

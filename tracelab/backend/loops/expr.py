@@ -49,7 +49,17 @@ _interned: dict[Hashable, weakref.ref[Expr]] = {}
 
 
 class Expr:
-    __slots__ = ("__weakref__", "args", "detail", "free", "kind", "serial", "type", "volatile")
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "depth",
+        "detail",
+        "free",
+        "kind",
+        "serial",
+        "type",
+        "volatile",
+    )
 
     def __init__(self, kind: Kind, args: tuple[Expr, ...], type: ScalarType, detail: Any) -> None:
         self.kind = kind
@@ -57,6 +67,7 @@ class Expr:
         self.type = type
         self.detail = detail
         self.serial = next(_serials)
+        self.depth: int = 1 + max([arg.depth for arg in args], default=0)
         self.free: frozenset[Var] = frozenset().union(*[arg.free for arg in args])
         if kind is Kind.FOLD:
             self.free -= frozenset(detail[1])

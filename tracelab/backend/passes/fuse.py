@@ -27,6 +27,7 @@ from tracelab.backend.loops.statements import (
 _MOST_TARGETS = 6
 _MOST_READS = 48
 _MOST_PASSED = 3  # Unrelated nests that one may move ahead of.
+_DEEPEST = 64  # Of a value that is passed on, so that recursion over it stays shallow.
 
 Placed = list[tuple[Statement, InForce]]  # Each with the checkpoint in force before it.
 
@@ -133,6 +134,8 @@ def _merge(first: Map, second: Map) -> Map | None:
         return None
     # Within a point all reads come first, so what the first writes must be passed on as a value.
     writes = dict(zip(first.targets, first.values, strict=True))
+    if any(writes[read].depth > _DEEPEST for read in late.reads if read in writes):
+        return None
     inner = varying.difference(across)
     for access in late.accesses:
         if access not in writes and any(may_meet(access, each, inner) for each in early.writes):

@@ -6,17 +6,16 @@ written. So it fires only if the safepoints of the user's loops have not done so
 
 from __future__ import annotations
 
-from tracelab.backend.loops.bounds import guess, highest, maximum
+from tracelab.backend.loops.bounds import highest, maximum
 from tracelab.backend.loops.checkpoints import InForce, at_entry, in_force
 from tracelab.backend.loops.cost import cost_of
-from tracelab.backend.loops.effects import effects_of
 from tracelab.backend.loops.expr import const
 from tracelab.backend.loops.statements import Body, For, InterruptCheck, Spread, While, statements
-from tracelab.backend.passes.stretches import can_cut, in_stretches
+from tracelab.backend.passes.stretches import can_cut, in_stretches, is_one_pass, length_for
 from tracelab.backend.recipe import Exit
 from tracelab.backend.thresholds import thresholds
 
-_LIGHT_TRIP = 256  # One pass over memory with trips this light ends about as soon as a copy.
+_SHORT_TRIP = 256  # A check on each trip would show beside so little work.
 
 
 def place_interrupt_checks(body: Body) -> bool:
@@ -53,12 +52,12 @@ def _checked(loop: For, inside: InForce, exit: Exit | None, repeated: bool) -> B
     if most <= thresholds.small_work:
         return None
     bounded = trip <= thresholds.brief_work
-    if most <= thresholds.brief_work or (bounded and _is_one_pass(loop, trip)):
+    if most <= thresholds.brief_work or is_one_pass(loop, trip):
         return [InterruptCheck(maximum(trips, 0) * trip, exit), loop] if repeated else None
     # A check in an innermost loop would keep it from vectorising.
     innermost = not any(isinstance(each, For) for each in statements(loop.body))
-    if bounded and (innermost or trip <= _LIGHT_TRIP) and can_cut(loop):
-        outer, inner = in_stretches(loop, 1 << (thresholds.brief_work // 16 // trip).bit_length())
+    if bounded and (innermost or trip <= _SHORT_TRIP) and can_cut(loop):
+        outer, inner = in_stretches(loop, length_for(thresholds.brief_work // 16, trip))
         outer.body = [InterruptCheck((inner.stop - inner.start) * trip, exit), inner]
         return [outer]
     if not bounded:
@@ -66,13 +65,3 @@ def _checked(loop: For, inside: InForce, exit: Exit | None, repeated: bool) -> B
     if not any(isinstance(each, InterruptCheck) for each in loop.body):
         loop.body.insert(0, InterruptCheck(const(trip if bounded else len(loop.body)), exit))
     return [loop]
-
-
-def _is_one_pass(loop: For, trip: int) -> bool:
-    """Whether it is likely to be short, and at worst as long as one operation of NumPy's.
-
-    It is then left whole, since it is often the innermost loop and a short one.
-    """
-    if trip > _LIGHT_TRIP or guess(loop.stop - loop.start) * trip > thresholds.brief_work:
-        return False
-    return any(loop.var in access.free for access in effects_of(loop).accesses)

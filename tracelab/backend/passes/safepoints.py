@@ -6,8 +6,9 @@ vectorising: the work of a short loop is counted once, before it, and a long one
 
 from __future__ import annotations
 
-from tracelab.backend.loops.bounds import guess, highest, maximum
-from tracelab.backend.loops.expr import LONGEST, const
+from tracelab.backend.loops.bounds import highest, maximum
+from tracelab.backend.loops.cost import cost_of
+from tracelab.backend.loops.expr import const
 from tracelab.backend.loops.statements import (
     Body,
     Checkpoint,
@@ -19,20 +20,25 @@ from tracelab.backend.loops.statements import (
     While,
     statements,
 )
-from tracelab.backend.passes.stretches import can_cut, in_stretches, prologue
+from tracelab.backend.passes.stretches import (
+    can_cut,
+    in_stretches,
+    is_one_pass,
+    length_for,
+    prologue,
+)
 from tracelab.backend.thresholds import thresholds
 
-_STATEMENT = 2  # The work of a statement on scalars.
-_LIGHT_TRIP = 256  # A loop over an array with trips this light ends about as soon as a copy.
+_STATEMENT = 2  # The least work of a statement on scalars.
 
 
 def place_safepoints(body: Body) -> bool:
     before = list(statements(body))
-    _place(body)
+    _place(body, nested=False)
     return before != list(statements(body))
 
 
-def _place(body: Body) -> int:
+def _place(body: Body, nested: bool) -> int:
     """Rewrite the polls in `body`, and return the work that it leaves uncounted."""
     uncounted = 0
     out: Body = []
@@ -46,19 +52,21 @@ def _place(body: Body) -> int:
         ):
             uncounted += max(most, 0)
             continue
-        uncounted += _STATEMENT
+        uncounted += (
+            _STATEMENT if statement.blocks() else max(_STATEMENT, cost_of([statement], highest))
+        )
         if isinstance(statement, If):
-            uncounted += max(map(_place, statement.blocks()))
+            uncounted += max(_place(arm, nested) for arm in statement.blocks())
         elif isinstance(statement, For | While):
-            uncounted += _loop(statement, out)
+            uncounted += _loop(statement, out, nested)
             continue
         out.append(statement)
     body[:] = out
     return uncounted
 
 
-def _loop(loop: For | While, out: Body) -> int:
-    trip, exit = _place(loop.body) + 1, loop.interrupt
+def _loop(loop: For | While, out: Body, nested: bool) -> int:
+    trip, exit = _place(loop.body, nested=True) + 1, loop.interrupt
     if exit is None:
         out.append(loop)
         return 0
@@ -70,15 +78,12 @@ def _loop(loop: For | While, out: Body) -> int:
             loop.interrupt = None
             out.append(loop)
             return most * trip
-        over_array = (
-            most <= LONGEST and trip <= _LIGHT_TRIP and guess(trips) * trip <= thresholds.brief_work
-        )
-        if most * trip <= thresholds.brief_work or over_array:
+        if most * trip <= thresholds.brief_work or (nested and is_one_pass(loop, trip)):
             loop.interrupt = None
             out += [Poll(maximum(trips, 0) * trip), loop]
             return 0
         if can_cut(loop):
-            outer, part = in_stretches(loop, max(thresholds.small_work * 4 // trip, 1))
+            outer, part = in_stretches(loop, length_for(thresholds.small_work * 2, trip))
             outer.body = [Poll((part.stop - part.start) * trip, outer.interrupt), part]
             out.append(outer)
             return 0

@@ -4,9 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 
-from tracelab.backend.loops.bounds import counter, fits, floor_divide, maximum, minimum
-from tracelab.backend.loops.expr import INT_MAX, ZERO, Expr, Var, substitute
+from tracelab.backend.loops.bounds import (
+    counter,
+    fits,
+    floor_divide,
+    guess,
+    highest,
+    maximum,
+    minimum,
+)
+from tracelab.backend.loops.effects import effects_of
+from tracelab.backend.loops.expr import INT_MAX, LONGEST, ZERO, Expr, Var, substitute
 from tracelab.backend.loops.statements import Body, For, Jump, Let, While, statements
+from tracelab.backend.thresholds import thresholds
+
+_LIGHT_TRIP = 24  # Beside heavier trips, cutting a loop costs nothing to speak of.
 
 
 def prologue(loop: For | While) -> Body:
@@ -24,6 +36,24 @@ def prologue(loop: For | While) -> Body:
 def can_cut(loop: For) -> bool:
     breaks = any(isinstance(each, Jump) and each.out for each in statements(loop.body))
     return not breaks and all(isinstance(each, Let) for each in prologue(loop))
+
+
+def is_one_pass(loop: For, trip: int) -> bool:
+    """Whether it is likely to be short, and at worst takes about as long as copying an array.
+
+    An inner loop of that kind is better left whole. `trip` is the work of one trip.
+    """
+    trips = loop.stop - loop.start
+    if trip > _LIGHT_TRIP or guess(trips) * trip > thresholds.brief_work:
+        return False
+    if loop.interrupt:
+        return highest(trips) <= LONGEST
+    return any(loop.var in access.free for access in effects_of(loop).accesses)
+
+
+def length_for(work: int, trip: int) -> int:
+    """Of stretches of about this much work. A power of two spares a division."""
+    return 1 << (work // trip).bit_length()
 
 
 def in_stretches(loop: For, length: Expr | int) -> tuple[For, For]:
