@@ -4,6 +4,10 @@ import numpy as np
 import pytest
 
 import tracelab
+from tracelab.guards import checks
+from tracelab.guards.checks import Guard
+from tracelab.guards.script import Constants, Loader, define, guard_lines
+from tracelab.guards.sources import Sources
 
 CASE_FILES = "changing_world.py"
 
@@ -27,3 +31,13 @@ def test_each_change_is_seen(case, backend):
     with tracelab.record() as session:
         assert observe(case, tracelab.jit(backend=backend)) == observe(case, lambda f: f)
     assert len(session.recompiles) > 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_guards_on_the_identity_of_small_ints_compile_quietly():
+    source = Sources().get("S[0]", label="n")
+    guards = [Guard(source, checks.IS, 1), Guard(source, checks.IS_NOT, -2)]
+    guards.append(Guard(Sources().get("{0} is {1}", 3, 3, label="same"), checks.IS, True))
+    for guard in guards:
+        lines = guard_lines([guard], [], Loader(Constants()))
+        assert define("\n ".join(["def f(S):", *lines, "return True"]), "f", {})([1]) is True

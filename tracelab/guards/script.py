@@ -52,6 +52,12 @@ class Constants:
         return name
 
 
+def _filled(template: str, *names: str) -> str:
+    if " is " in template:  # The compiler warns of `is` with a literal.
+        names = tuple(f"int({name})" if name.strip("(-)").isdecimal() else name for name in names)
+    return template.format(*names)
+
+
 class Loader:
     """Collects the assignments that load sources, each once and after its parents."""
 
@@ -64,12 +70,7 @@ class Loader:
         if type(part) is not Source:
             return self.constants.name(part)
         if part.name not in self.loads:
-            names = list(map(self.name, part.parts))
-            if " is " in part.template:  # The compiler warns of `is` with a literal.
-                names = [
-                    f"int({name})" if name.strip("(-)").isdecimal() else name for name in names
-                ]
-            self.loads[part.name] = part.template.format(*names)
+            self.loads[part.name] = _filled(part.template, *map(self.name, part.parts))
         return part.name
 
     def lines(self, skip: Iterable[str] = ()) -> list[str]:
@@ -96,7 +97,7 @@ def guard_lines(
     for guard in guards:
         is_on_code = guard.check is IS and type(guard.expected) is CodeType
         template = "same_code({0}, {1})" if equal_code and is_on_code else guard.check.test
-        if test := template.format(load(guard.source), load(guard.expected)):
+        if test := _filled(template, load(guard.source), load(guard.expected)):
             lines.append(f"if not ({test}): return MISS")
     for source in inputs:
         load(source)
