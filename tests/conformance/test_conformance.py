@@ -15,7 +15,7 @@ pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="cases are isola
 HERE = Path(__file__).parent
 CASES = {
     file: re.findall(r"^def (case_\w+)", (HERE / file).read_text(), re.MULTILINE)
-    for file in ("python_cases.py", "numpy_cases.py")
+    for file in ("python_cases.py", "numpy_cases.py", "fault_cases.py")
 }
 
 
@@ -48,3 +48,8 @@ def test_case_observes_the_same(judge, file, case, backend):
 def test_half_of_the_numpy_cases_run_native_code(judge):
     verdicts = [judge("numpy_cases.py", case, "numba")[0] for case in CASES["numpy_cases.py"]]
     assert verdicts.count("native") >= 26
+
+
+def test_most_of_the_fault_cases_run_native_code(judge):
+    verdicts = [judge("fault_cases.py", case, "numba")[0] for case in CASES["fault_cases.py"]]
+    assert verdicts.count("native") >= 12
