@@ -8,7 +8,7 @@ from unittest import mock
 import llvmlite.binding as llvm
 
 import tracelab
-from tracelab.backend import compile_graph, kernel, thresholds
+from tracelab.backend import building, compile_graph, kernel, thresholds
 from tracelab.backend.machine import code, compiler, host, process
 from tracelab.backend.summary import ENTRY
 from tracelab.settings import Options
@@ -28,6 +28,7 @@ def native_backend(reached, always):
     def report(record):
         if record.native:
             reached.update(what for what, mark in _MARKS.items() if re.search(mark, record.source))
+            reached.update(f"changed by {name}" for name, listing in record.passes[1:] if listing)
             if record.source.count("def ") > 1:
                 reached.add("second variant of a kernel")
 
@@ -52,6 +53,7 @@ def watching():
 
     with (
         mock.patch.object(tracelab.config, "suppress_errors", False),
+        mock.patch.object(tracelab.config, "verify", True),
         noting("_find_variant", "ran a kernel"),
         noting("_count_failure", "handed back"),
     ):
@@ -62,6 +64,25 @@ def watching():
 
 def lowered(names):
     return thresholds.changed(**{name: thresholds.LOWERED[name] for name in names})
+
+
+def skipping(passes):
+    return mock.patch.object(tracelab.config, "skipped_passes", passes)
+
+
+@contextlib.contextmanager
+def unverified():
+    """Without the verifier and the listing after each pass, which take a quarter of the time."""
+    shipped = building.text_of
+
+    def text_of(body, header, final=True):
+        return shipped(body, header) if final else "changed"
+
+    with (
+        mock.patch.object(tracelab.config, "verify", False),
+        mock.patch.object(building, "text_of", text_of),
+    ):
+        yield
 
 
 def unoptimised():

@@ -13,9 +13,9 @@ from tests.fuzz.loop_programs.arguments import Call
 from tests.fuzz.loop_programs.campaign import Campaign
 from tests.fuzz.loop_programs.cases import Case, draw
 from tests.fuzz.loop_programs.observation import first_difference, observe
-from tests.fuzz.loop_programs.running import Verdict
-from tests.fuzz.loop_programs.shrinking import script, shrink
-from tests.fuzz.loop_programs.worker import Worker
+from tests.fuzz.loop_programs.shrinking import is_sound, script, shrink
+from tests.fuzz.loop_programs.worker import LostError, Worker
+from tracelab.backend.passes.pipeline import PASSES
 
 PROGRAMS = 150
 # The least number of programs that must get there.
@@ -31,6 +31,7 @@ REACHED = {
     "thresholds as shipped": 40,
     "thresholds lowered": 60,
     "LLVM as shipped": 3,
+    **{f"changed by {each.name}": 1 for each in PASSES},
 }
 
 
@@ -85,20 +86,16 @@ def f(A, B, x, steps):
 """
     calls = (Call(9, 7, layouts={"A": "F"}), Call(12, 12, aliases={"B": "A"}))
     case = Case(source, calls, dynamic=True, lowered=("tall_rows",))
-    small = shrink(case, lambda each: "np.cumsum(A" in each.source)
+    small = shrink(case, lambda each: "np.cumsum(A" in each.source and is_sound(each))
     assert small == Case("def f(A):\n    np.cumsum(A)\n", (Call(2, 2, steps=2),))
     exec(script(small, "remark"), namespace := {})
     assert namespace["case"] == replace(small, source="\n" + small.source)
 
 
-def obey(order):
-    if order == "crash":
-        os._exit(70)
-    time.sleep(600 * (order == "hang"))
-    return Verdict(None)
-
-
 def test_the_worker_outlives_a_crash_and_a_hang():
-    with Worker(obey, patience=2) as worker:
-        faults = [worker.run(order).fault for order in ("crash", "hang", "go on")]
-    assert [fault and fault.kind for fault in faults] == ["crash", "hang", None]
+    with Worker() as worker:
+        with pytest.raises(LostError, match="hang"):
+            worker.call(time.sleep, 600, patience=0.1)
+        with pytest.raises(LostError, match="exit code 70"):
+            worker.call(os._exit, 70)
+        assert worker.call(abs, -1) == 1

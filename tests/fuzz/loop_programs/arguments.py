@@ -7,7 +7,10 @@ import numpy as np
 
 SHAPES = {"A": "nm", "B": "nm", "C": "mn", "T": "dnm", "x": "n", "z": "n", "y": "m", "w": "m"}
 POSITIONS = {"p": "n", "q": "m"}
-LAYOUTS = ("F", "F", "F", "strided", "reversed", "padded", "padded F", "read-only", "unaligned")
+LAYOUTS = (
+    *("F", "F", "F", "strided", "reversed", "padded", "padded F") * 2,
+    *("read-only", "unaligned", "repeated", "rotated"),
+)
 # Each argument may be one of these, where that has its shape. `shifted` overlaps what it is given.
 ALIASES = {
     "B": ("A", "A", "A[::-1]", "A[:, ::-1]", "A[...]", "A.T", "shifted(A)", "shifted(A)"),
@@ -17,6 +20,15 @@ ALIASES = {
     "z": ("x", "x[::-1]", "shifted(x)", "A[:, -1]"),
     "w": ("y", "y[::-1]", "shifted(y)", "x"),
     "q": ("p",),
+}
+OTHERS = {
+    "k": lambda call: call.k,
+    "steps": lambda call: call.steps,
+    "seeds": lambda call: np.array([call.data % 7 * 1234]),
+    "items": lambda call: [(call.data + at * at) % 7 for at in range(40 if call.steps % 3 else 4)],
+    "table": lambda call: [[call.data % 5 + at, at % 3] for at in range(36)],
+    "seen": lambda call: {call.data % 5, 2, 11},
+    "rng": lambda call: np.random.default_rng(call.data),
 }
 SMALL = (2, 3, 3, 4, 5, 5, 6, 7, 8, 9, 11, 12, 17, 20, 35)
 # Past the sizes at which the shipped back end starts to use tiles, sweeps and threads.
@@ -62,7 +74,9 @@ def draw_calls(rng, names, square, dtype, large):
 
     call = resized(Call(0, 0, dtype=dtype))
     if arrays and rng.random() < 0.12:
-        call = replace(call, dtypes={rng.choice(arrays): rng.choice(("f4", "i8", "i4", "i1"))})
+        call = replace(
+            call, dtypes={rng.choice(arrays): rng.choice(("f4", "i8", "i4", "i1", "u1", "?"))}
+        )
     for change in (laid_out, aliased):
         call = change(call) if rng.random() < 0.25 else call
     calls = [call, call]
@@ -101,26 +115,24 @@ def arguments(call, names):
         memory.append(array.base)
         low, high = (0, max(shape[0], 1)) if name in POSITIONS else (-3, 5)
         array[...] = rng.integers(low, high, shape, np.int16)
-        array.flags.writeable = call.layouts.get(name) != "read-only"
+        if dtype == "c16":
+            array.imag = rng.integers(low, high, shape, np.int16)
+        array.flags.writeable = call.layouts.get(name) not in ("read-only", "repeated")
         return array
 
-    others = {
-        "k": lambda: call.k,
-        "steps": lambda: call.steps,
-        "seeds": lambda: np.array([call.data % 7 * 1234]),
-        "items": lambda: [(call.data + at * at) % 7 for at in range(40 if call.steps % 3 else 4)],
-        "seen": lambda: {call.data % 5, 2, 11},
-    }
-    return [others[name]() if name in others else array_named(name) for name in names], memory
+    return [OTHERS[name](call) if name in OTHERS else array_named(name) for name in names], memory
 
 
 def _laid_out(shape, dtype, layout):
     """An array inside a larger one, so that a write past its ends is seen."""
     axes = range(len(shape))[:: 1 if layout.endswith("F") else -1]
+    if layout == "rotated":
+        axes = [*axes[1:], axes[0]]
     strides, reach = [0] * len(shape), dtype.itemsize * (2 if layout == "strided" else 1)
     for axis in axes:
         strides[axis] = reach
         reach *= max(shape[axis], 1) + 3 * layout.startswith("padded")
+    strides[0] *= layout != "repeated"
     memory = np.zeros(reach + 128, np.uint8)
     array = np.ndarray(shape, dtype, memory, 64 + (layout == "unaligned"), strides)
     return np.flip(array) if layout == "reversed" else array

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-REORDERED = {"sum", "mean", "prod", "dot", "einsum", "bincount"}
+REORDERED = {"sum", "mean", "prod", "dot", "einsum", "bincount", "trace", "convolve"}
 MOST_WORK = 4_000_000  # In elements.
 _OPERATION = 1000  # What one costs besides its elements.
 
@@ -63,7 +63,14 @@ class Audit:
         self._work += _OPERATION + (value.size // 4 if type(value) is np.ndarray else 0)
         if self._work > MOST_WORK or (type(value) is int and value.bit_length() > 2000):
             raise UnfitError("too much work")
+        if isinstance(value, np.ndarray | np.complexfloating) and value.dtype.kind == "c":
+            self._check_complex(value)
         return value
+
+    @staticmethod
+    def _check_complex(value):
+        if not ((value == np.rint(value)) & (abs(value) < 2**20)).all():
+            raise UnfitError("a product of complex numbers may be rounded")
 
     def _reordered(self, function, *args, **options):
         result = function(*args, **options)
@@ -71,6 +78,8 @@ class Audit:
         if dtype.kind in "fc":
             given = (getattr(function, "__self__", None), *args)
             operands = [each for each in given if isinstance(each, np.ndarray | np.generic)]
+            # An infinity or a NaN decides a sum in any order.
+            operands = [np.where(np.isfinite(each), each, 0) for each in operands]
             if not all((each == np.rint(each)).all() for each in operands):
                 raise UnfitError("a sum of fractions")
             largest = math.prod(float(np.abs(each * 1.0).max(initial=1)) for each in operands)

@@ -1,10 +1,12 @@
 """Statements that hold others, and the function around them all."""
 
 import ast
+import re
 
+from tests.fuzz.loop_programs.arguments import OTHERS
 from tests.fuzz.loop_programs.expressions import array, condition, number
-from tests.fuzz.loop_programs.shapes import Axis
-from tests.fuzz.loop_programs.statements import STATEMENTS
+from tests.fuzz.loop_programs.shapes import Axis, replaced
+from tests.fuzz.loop_programs.statements import STATEMENTS, write_to_view
 from tests.fuzz.loop_programs.writer import Kinds
 from tests.fuzz.program_writer import indent
 
@@ -18,18 +20,20 @@ LOCALS = {
     "s": "0",
     "h": "int(seeds[0])",
     "out": "[]",
+    "best": "None",
 }
 
 
 def function(writer):
     """The source of `f`. Its parameters are the names that it uses and does not define."""
-    given = {*writer.scope.arrays, *writer.scope.indexes, "k", "steps", "seeds", "items", "seen"}
+    given = {*writer.scope.arrays, *writer.scope.indexes, *OTHERS}
     lines = statements(writer, writer.pick((0, 0, 1, 1, 2)))
     if writer.chance(0.85):
-        lines += loop(writer) or []
+        lines += sweep(writer) if writer.chance(0.1) else loop(writer)
     lines += statements(writer, writer.budget)
     used = names_in(lines)
-    results = [name for name in (*writer.scope.arrays, "s", "h", "out") if name in used]
+    visible = (*writer.scope.arrays, *writer.scope.numbers, "h", "out", "best")
+    results = [name for name in visible if name in used]
     results = [name for name in results if writer.chance(0.8)]
     if writer.chance(0.3):
         results.append(array(writer, writer.shape()))
@@ -49,7 +53,8 @@ def statements(writer, count):
     for _ in range(count):
         if writer.budget > 0:
             writer.budget -= 1
-            lines += writer.write(STATEMENTS)
+            lines += (written := writer.write(STATEMENTS))
+            writer.recent = set(re.findall(r"\w+", written[-1]))
     return lines
 
 
@@ -65,6 +70,29 @@ def loop(writer):
     with writer.nested(loop=True) as scope:
         head = writer.write(LOOPS)
         lines = [*head, *block(writer, 2 if scope.loops > 1 else 8)]
+    if writer.chance(0.06):
+        with writer.nested():
+            lines += ["else:", *block(writer, 1)]
+    elif writer.chance(0.15):
+        # What the last trip made stays in use, if there was a trip.
+        writer.scope.arrays, writer.scope.numbers = scope.arrays, scope.numbers
+    return lines
+
+
+@STATEMENTS(2)
+def sweep(writer):
+    """A loop along one axis that only writes slices across it, as a recurrence does."""
+    if writer.scope.loops > 1:
+        return None
+    with writer.nested(loop=True) as scope:
+        lines = over_positions(writer)
+        along, shape = [*scope.counters.values()][-1], scope.arrays.get("T", scope.arrays["A"])
+        across = replaced(shape, shape.index(along))[-writer.pick((1, 2)) :]
+        scope.latest = tuple(writer.part_of(x) if writer.chance(0.3) else x for x in across)
+        scope.steadiness = 1
+        for _ in range(writer.pick((1, 1, 2, 3))):
+            writer.budget -= 1
+            lines += indent(write_to_view(writer))
     return lines
 
 
@@ -160,6 +188,12 @@ def leave_early(writer):
 def handle(writer):
     if writer.scope.depth > 2:
         return None
+    if writer.chance(0.3):
+        with writer.nested():
+            return [
+                f"with np.errstate(all='{writer.pick(('raise', 'ignore'))}'):",
+                *block(writer, 3),
+            ]
     lines = []
     for head in ("try:", writer.pick(("except (ArithmeticError, IndexError):", "finally:"))):
         with writer.nested():

@@ -118,6 +118,19 @@ def pair(writer, shape, room):
     return writer.pick(PAIRS).format(*operands)
 
 
+@ARRAYS(0.7)
+def division(writer, shape, room):
+    """A zero raises a floating-point flag, and gives an infinity or a NaN."""
+    sign = writer.pick(("//", "%", "//" if writer.integers else "/"))
+    return f"({array(writer, shape, room)} {sign} {operand(writer, shape, room)})"
+
+
+@ARRAYS(0.7)
+def converted(writer, shape, room):
+    dtype = writer.pick(("'i1'", "'i4'", "int", "bool", "'u2'" if writer.integers else "'f4'"))
+    return f"({array(writer, shape, room)}.astype({dtype}) * 1)"
+
+
 @ARRAYS(4)
 def light(writer, shape, room):
     return f"({writer.pick(LIGHT).format(array(writer, shape, room))})"
@@ -264,6 +277,43 @@ def sliced(writer, shape, room):
     return writer.view(shape, {array(writer, source, room + 1): source})
 
 
+@ARRAYS(2)
+def library_call(writer, shape, room):
+    """Some have native forms in a loop, and for others the kernel calls Python."""
+    if len(shape) > 2:
+        return None
+    other, size = (writer.axis(),), lengths(shape)
+    same, vector = array(writer, shape, room), leaf(writer, other)
+    forms = [
+        f"np.searchsorted(np.sort({vector}), {same})",
+        f"(np.isin({same}, {vector}) * 1)",
+        f"np.take({vector}, {same}.astype(int), mode='clip')",
+        whole(writer, f"np.floor(np.median({array(writer, (*shape, *other), 0)}, axis=-1))"),
+    ]
+    if not shape:
+        forms += [
+            f"np.flatnonzero({mask(writer, writer.shape())}).sum()",
+            f"np.nonzero({mask(writer, writer.shape())})[-1][:2].sum()",
+            f"np.trace({leaf(writer, tuple(writer.axes))})",
+            f"np.array([{number(writer)}, {same}, 2])[{writer.index(Axis('3'))}]",
+            f"np.unique({vector}).sum()",
+        ]
+    else:
+        forms += [
+            f"np.broadcast_to({operand(writer, shape, room)}, {size})",
+            f"np.stack([{same}, {leaf(writer, shape)}], axis=-1).{writer.pick(('sum', 'max'))}(-1)",
+            f"np.repeat({same}, 2, axis=0)[{writer.pick(('1::2', f':{shape[0].length}'))}]",
+            f"np.tile({same}, 2)[..., 1 : {shape[-1].length} + 1]",
+            f"np.pad({same}, 1)[{', '.join(writer.pick(('2:', ':-2', '1:-1')) for _ in shape)}]",
+            f"rng.integers(0, 4, {size})",
+            f"rng.permutation({same})",
+        ]
+    if len(shape) == 1:
+        windows = f"np.lib.stride_tricks.sliding_window_view(np.append({same}, 1), 2)"
+        forms += [f"np.convolve({same}, {vector})[:{size}]", f"{windows}.sum(axis=1)"]
+    return writer.pick(forms)
+
+
 @ARRAYS(1)
 def made(writer, shape, room):
     if not shape:
@@ -312,10 +362,24 @@ def arithmetic(writer, room):
     return writer.pick(forms).format(number(writer), number(writer)) if room else None
 
 
+@NUMBERS(1)
+def of_counters(writer, room):
+    """What the back end reasons about as it does about an index."""
+    i, j = (writer.pick([*writer.scope.counters, "k", "n", "h"]) for _ in "ij")
+    forms = (f"({i} - {j})", f"({i} - 3) // 2", f"({i} * {j} - 1)", f"({i} - 2) % ({j} + 1)")
+    return f"({writer.pick((*forms, f'{i} & 3', f'{i} >> 1', f'abs({i} - 2)', f'{i} > {j}'))} % 11)"
+
+
+@NUMBERS(0.2)
+def drawn(writer, room):
+    return "rng.integers(5)"
+
+
 @NUMBERS(0.3)
 def from_container(writer, room):
     counter = writer.pick([*writer.scope.counters, "k"])
-    return writer.pick(("len(items)", "items[-1]", f"items[{counter} % len(items)]", "len(seen)"))
+    indexed = (f"items[{counter} % len(items)]", f"table[{counter}][{writer.pick('01')}]")
+    return writer.pick(("len(items)", "items[-1]", "len(seen)", *indexed))
 
 
 def condition(writer):

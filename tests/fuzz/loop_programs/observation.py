@@ -71,6 +71,9 @@ class _Sight:
         if isinstance(value, np.ndarray):
             self._add_array(path, value)
             return
+        if isinstance(value, np.random.Generator):
+            self.facts.append((f"value of {path}", value.bit_generator.state))
+            return
         is_collection = isinstance(value, tuple | list | set)
         items = list(value if is_collection else getattr(value, "__dict__", value).items())
         self.facts.append((f"length of {path}", len(items)))
@@ -102,7 +105,7 @@ class _Sight:
 def first_difference(plain, compiled):
     """Zeros of either sign count as equal: NumPy's own `max` gives one or the other."""
     for (aspect, want), (_, got) in zip(plain, compiled, strict=True):
-        if isinstance(want, np.ndarray | np.generic | float):
+        if isinstance(want, np.ndarray | np.generic | float | complex):
             same = np.array_equal(want, got) or np.array_equal(want, got, equal_nan=True)
         else:
             same = want == got

@@ -22,7 +22,6 @@ class Fault(NamedTuple):
 class Verdict(NamedTuple):
     fault: Fault | None
     reached: frozenset[str] = frozenset()
-    seconds: float = 0.0  # Of CPU.
 
 
 def run(case):
@@ -31,6 +30,11 @@ def run(case):
         reached.add("thresholds lowered" if case.lowered else "thresholds as shipped")
         reached.add("LLVM as shipped" if case.optimised else "LLVM without passes")
         stack.enter_context(hooks.lowered(case.lowered))
+        stack.enter_context(hooks.skipping(case.skipped))
+        if case.verified:
+            reached.add("verified after each pass")
+        else:
+            stack.enter_context(hooks.unverified())
         if not case.optimised:
             stack.enter_context(hooks.unoptimised())
         try:

@@ -11,17 +11,18 @@ PARTS = {
     "three": ("min({n}, 3)", (":3", "-3:", "2::-1")),
     "before": ("{i}", (":{i}", ":{i}", "{n} - {i}:")),
     "after": ("({n} - {i})", ("{i}:", "{i}:", ":{n} - {i}")),
+    "any": ("len(np.arange({n})[{i}])", ("{i}",)),
 }
 
 
 class Axis(NamedTuple):
     whole: str  # The length that it is a part of, as source.
     part: str = "all"
-    counter: str = ""  # Where the parts "before" and "after" meet.
+    at: str = ""  # Where the parts "before" and "after" meet, or the slice of the part "any".
 
     @property
     def length(self):
-        return PARTS[self.part][0].format(n=self.whole, i=self.counter)
+        return PARTS[self.part][0].format(n=self.whole, i=self.at)
 
     def slices_of(self, source):
         """The slices that cut this axis from the axis `source`."""
@@ -29,7 +30,7 @@ class Axis(NamedTuple):
             return PARTS["all"][1]
         if source != Axis(self.whole):
             return ()
-        return [each.format(n=self.whole, i=self.counter) for each in PARTS[self.part][1]]
+        return [each.format(n=self.whole, i=self.at) for each in PARTS[self.part][1]]
 
 
 ONE = Axis("1")

@@ -21,7 +21,7 @@ def shrink(case, fails):
                 for candidate in candidates[done:]:
                     is_new = repr(candidate) not in tried
                     tried.add(repr(candidate))
-                    if is_new and _is_sound(candidate) and fails(candidate):
+                    if is_new and fails(candidate):
                         case = candidate
                         break
                     done += 1
@@ -29,9 +29,10 @@ def shrink(case, fails):
             return case
 
 
-def _is_sound(case):
+def is_sound(case):
+    """Whether an edit has left a program that makes sense, with one right answer."""
     try:
-        return not {UnfitError, NameError, UnboundLocalError} & set(audited(case))
+        return not {UnfitError, NameError, TypeError, AttributeError} & set(audited(case))
     except SyntaxError:
         return False
 
@@ -44,8 +45,9 @@ def _fewer_calls(case):
 def _plainer_settings(case):
     for field in dataclasses.fields(Case)[2:]:
         yield replace(case, **{field.name: field.default})
-    for name in case.lowered:
-        yield replace(case, lowered=tuple(each for each in case.lowered if each != name))
+    for setting in ("lowered", "skipped"):
+        for name in (names := getattr(case, setting)):
+            yield replace(case, **{setting: tuple(each for each in names if each != name)})
 
 
 def _plainer_calls(case):

@@ -3,6 +3,7 @@
 from tests.fuzz.loop_programs.expressions import (
     COPIES,
     array,
+    condition,
     leaf,
     mask,
     number,
@@ -29,7 +30,7 @@ def write_to_view(writer):
     return assignment(writer.view(shape), writer.pick(UPDATES), operand(writer, shape))
 
 
-@STATEMENTS(6)
+@STATEMENTS(10)
 def update_in_place(writer):
     name = writer.variable()
     if writer.chance(0.15):
@@ -51,6 +52,7 @@ def write_by_function(writer):
         *("np.add({1}, {2}, out={0})", "np.subtract({0}, {2}, out={0})", "np.copyto({0}, {1})"),
         *("np.maximum({1}, {2}, out={0})", "np.negative({1}, out={0})", "{0}.fill({3})"),
         *("np.clip({1}, -2, 2, out={0})", "np.cumsum({1}, axis=0, out={0})", "{0}.sort()"),
+        *("rng.shuffle({0})", "np.fill_diagonal({0}, {3})", "np.copyto({0}, {1}, where={1} > 0)"),
     )
     return [writer.pick(forms).format(target, first, second, number(writer))]
 
@@ -99,7 +101,7 @@ def define_array(writer):
     return [f"{name} = {value}"]
 
 
-@STATEMENTS(4)
+@STATEMENTS(6)
 def define_view_or_copy(writer):
     shape = writer.shape(least=writer.pick((1, 2)))
     value = writer.view(shape)
@@ -183,6 +185,14 @@ def accumulate(writer):
     return [writer.pick(("s += {}", "s += {}", "s = {}", "s = max(s, {})")).format(value)]
 
 
+@STATEMENTS(1)
+def keep_best(writer):
+    """A variable that is None until some trip sets it."""
+    kept = writer.pick((number(writer), writer.view(writer.shape()), array(writer, writer.shape())))
+    test = writer.pick(("", "best is None or ", "best is None and "))
+    return [f"if {test}{condition(writer)}:", f"    best = {kept}"]
+
+
 @STATEMENTS(4)
 def grow_integer(writer):
     """A Python int passes 64 bits, at once or after some trips. It may be used straight away."""
@@ -223,6 +233,7 @@ def use_list(writer):
         f"items.append(int({value}) % 9)",
         f"items[{counter} % len(items)] += int({value}) % 9",
         "s += items.pop() if items else 1",
+        f"table[{counter}][1] = table[{counter} - 1][0] + int({value}) % 9",
     )
     return [writer.pick(forms)]
 

@@ -1,4 +1,4 @@
-"""A warm process that runs cases, and is replaced when one crashes it or hangs."""
+"""A warm process that makes calls, and is replaced when one crashes it or hangs."""
 
 import gc
 import itertools
@@ -8,15 +8,20 @@ import tempfile
 import time
 
 import tracelab
-from tests.fuzz.loop_programs.running import Fault, Verdict, run
 
-PATIENCE = 120  # Seconds for one case.
+PATIENCE = 120  # Seconds for one call.
+_LIFETIME = 1000  # Calls. A new process starts without their garbage.
+
+
+class LostError(Exception):
+    """Its arguments are "crash" or "hang", and the details."""
 
 
 class Worker:
-    def __init__(self, task=run, patience=PATIENCE):
-        self._task, self._patience = task, patience
+    def __init__(self):
+        self.seconds = 0.0  # Of CPU, without those of LLVM's own process.
         self._process = None
+        self._calls = 0
         self._cache = tempfile.TemporaryDirectory(prefix="tracelab-fuzz-")
 
     def __enter__(self):
@@ -26,26 +31,30 @@ class Worker:
         self._stop()
         self._cache.cleanup()
 
-    def run(self, case):
+    def call(self, function, argument, patience=PATIENCE):
+        self._calls += 1
+        if self._calls % _LIFETIME == 0:
+            self._stop()
         if self._process is None:
             self._start()
-        self._pipe.send(case)
-        if not self._pipe.poll(self._patience):
+        self._pipe.send((function, argument))
+        if not self._pipe.poll(patience):
             self._stop()
-            return Verdict(Fault("hang", f"no answer in {self._patience} s"))
+            raise LostError("hang", f"no answer in {patience} s")
         try:
-            return self._pipe.recv()
+            result, seconds = self._pipe.recv()
         except EOFError:
             self._process.join()
-            return Verdict(Fault("crash", f"exit code {self._stop()}"))
+            raise LostError("crash", f"exit code {self._stop()}") from None
+        self.seconds += seconds
+        return result
 
     def _start(self):
         context = multiprocessing.get_context("spawn")
         self._pipe, theirs = context.Pipe()
-        self._process = context.Process(target=_serve, args=(self._task, theirs, self._cache.name))
+        self._process = context.Process(target=_serve, args=(theirs, self._cache.name))
         self._process.start()
         theirs.close()
-        self._pipe.recv()
 
     def _stop(self):
         process, self._process = self._process, None
@@ -57,18 +66,17 @@ class Worker:
         return process.exitcode
 
 
-def _serve(task, pipe, cache):
+def _serve(pipe, cache):
     tracelab.config.cache_dir = cache
     os.environ.setdefault("TRACELAB_NUM_THREADS", "3")
-    pipe.send("ready")
-    # Collections in the middle of compiling would take a sixth of the time.
+    # Collecting all that compiling leaves behind would take a sixth of the time.
     gc.disable()
     for served in itertools.count(1):
         try:
-            case = pipe.recv()
+            function, argument = pipe.recv()
         except EOFError:
             return
         start = time.process_time()
-        verdict = task(case)
-        gc.collect(0 if served % 200 else 2)
-        pipe.send(verdict._replace(seconds=time.process_time() - start))
+        result = function(argument)
+        gc.freeze() if served % 7 else gc.collect()
+        pipe.send((result, time.process_time() - start))

@@ -29,6 +29,8 @@ class Scope:
     masks: dict[str, tuple[Axis, ...]] = field(default_factory=dict)
     counters: dict[str, Axis | None] = field(default_factory=dict)  # What each runs along.
     numbers: list[str] = field(default_factory=lambda: ["s"])
+    latest: tuple[Axis, ...] = ()  # The shape that was chosen last,
+    steadiness: float = 0.0  # and how likely it is to be chosen again.
     loops: int = 0
     depth: int = 0
 
@@ -44,9 +46,12 @@ class Writer:
         arrays = {"A": (n, m), "B": (n, m), "x": (n,), "y": (m,)}
         extras = {"C": (m, n), "z": (n,), "w": (m,), "T": (Axis("d"), n, m)}
         arrays |= {name: shape for name, shape in extras.items() if self.chance(0.25)}
-        self.scope = Scope(arrays, {"p": n, "q": m})
-        self.room = self.pick((0, 1, 1, 1, 2, 2, 3))  # How deep its expressions are.
-        self.budget = self.pick((5, 6, 7, 8) if self.room == 0 else (2, 3, 4, 5)) - self.room // 2
+        self.scope = Scope(arrays, {"p": n, "q": m}, steadiness=self.pick((0, 0.3, 0.7)))
+        self.room = self.pick((0, 0, 0, 1, 1, 1, 1, 2))  # How deep its expressions are.
+        self.budget = self.pick(((4, 5, 6, 7), (2, 3, 4, 5), (1, 2, 3))[self.room])  # Statements.
+        self.cutting = self.pick((0, 0.1, 0.25, 0.5))  # How often an axis is only a part of one.
+        # The names in the last statement. Faults lie where one writes what another has read.
+        self.recent = set()
         self._favour = {}
         self._serial = itertools.count(1)
 
@@ -75,17 +80,23 @@ class Writer:
         outer = self.scope
         self.scope = Scope(**{name: copy.copy(value) for name, value in vars(outer).items()})
         self.scope.depth += 1
-        self.scope.loops += loop
+        if loop:
+            self.scope.loops, self.scope.latest = outer.loops + 1, ()
         yield self.scope
         self.scope = outer
 
     def variable(self):
-        """The name of an array. Those that the program has made come up more often."""
+        """The name of an array."""
         names = list(self.scope.arrays)
-        return self.pick(names + [name for name in names if name[-1].isdigit()])
+        return self.rng.choices(names, list(map(self._interest, names)))[0]
+
+    def _interest(self, name):
+        return (1 + name[-1].isdigit()) * (1 + 2 * (name in self.recent))
 
     def shape(self, least=1):
-        """That of a view of some variable."""
+        """That of a view of some variable. Nests of one shape can be merged, so it often recurs."""
+        if len(self.scope.latest) >= least and self.chance(self.scope.steadiness):
+            return self.scope.latest
         shape = self.scope.arrays[self.variable()]
         along = set(self.scope.counters.values())
         for place in reversed(range(len(shape))):
@@ -93,7 +104,9 @@ class Writer:
                 shape = replaced(shape, place)
         if self.chance(0.1):
             shape = shape[::-1]
-        return tuple(self.part_of(axis) if self.chance(0.25) else axis for axis in shape)
+        shape = tuple(self.part_of(x) if self.chance(self.cutting) else x for x in shape)
+        self.scope.latest = shape
+        return shape
 
     def part_of(self, axis):
         if axis.part != "all" or axis == ONE:
@@ -101,12 +114,17 @@ class Writer:
         counters = [name for name, along in self.scope.counters.items() if along == axis]
         if counters and self.chance(0.5):
             return Axis(axis.whole, self.pick(("before", "after")), self.pick(counters))
+        if self.chance(0.2):
+            i = self.pick([*self.scope.counters, "k"])
+            ends = ("", "", i, i, f"{i} + 2", f"{i} - 1", f"-{i}", f"{i} * 2", "1", "-1", "k")
+            step = self.pick(("", "", "", ":2", ":-1", ":-2", ":3", f":{i} + 1"))
+            return Axis(axis.whole, "any", f"{self.pick(ends)}:{self.pick(ends)}{step}")
         parts = ("less one", "less one", "less one", "less two", "half", "three")
         return Axis(axis.whole, self.pick(parts))
 
     def axis(self):
         axis = self.pick(self.axes)
-        return self.part_of(axis) if self.chance(0.15) else axis
+        return self.part_of(axis) if self.chance(self.cutting / 2) else axis
 
     def index(self, axis):
         """A position along the axis. A few are out of bounds on a late trip."""
@@ -137,7 +155,7 @@ class Writer:
         def appeal(name, places):
             rest = [axis for at, axis in enumerate(variables[name]) if at not in places]
             idle = sum(axis not in self.scope.counters.values() for axis in rest)
-            return 0.3**idle * (1 + name[-1].isdigit()) * (1 + 2 * (sorted(places) == [*places]))
+            return 0.3**idle * self._interest(name) * (1 + 2 * (sorted(places) == [*places]))
 
         ((name, places),) = self.rng.choices(fits, [appeal(*fit) for fit in fits])
         cut = dict(zip(places, wanted, strict=True))
