@@ -255,3 +255,22 @@ def test_a_sweep_over_columns_runs_by_rows_if_they_are_independent(native, dynam
         compiled.check(*rng.random((2, 203, 40)), 40)
         assert compiled.source.count("for job") == sweeps
         assert "IndexError" in compiled.check(*rng.random((2, 203, 40)), 41)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "items",
+    [
+        lambda x, i: x * 1,
+        lambda x, i: np.where(np.gcd(i, 3) > 0, x, 0),
+        lambda x, i: np.where(i ** (i % 3) >= 0, x, 0),
+        lambda x, i: np.maximum(x[:, None], -i[:50].astype(x.dtype)).max(axis=1),
+    ],
+    ids=["vectors", "call", "integer_power", "inner_loop"],
+)
+def test_sums_of_a_few_hundred_equal_numbers_stay_within_a_few_roundings(native, items, dtype):
+    compiled, i = native(lambda x, i: items(x, i).sum()), np.arange(500)
+    numbers = np.random.default_rng(0).random(30).astype(dtype)
+    sums = np.array([compiled(np.full(500, number), i) for number in numbers], np.longdouble)
+    errors = sums / (numbers.astype(np.longdouble) * 500) - 1
+    assert compiled.source and np.sqrt(np.mean(errors**2)) < 4 * np.finfo(dtype).eps

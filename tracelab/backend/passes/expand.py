@@ -25,6 +25,7 @@ from tracelab.backend.loops.expr import (
     make,
     offset,
     primitive,
+    product,
     reads,
     rebuild,
     rewrite,
@@ -52,6 +53,8 @@ from tracelab.backend.loops.statements import (
 from tracelab.backend.loops.tiles import swept
 from tracelab.backend.thresholds import thresholds
 
+_UNROLLED = 4  # An inner fold this short leaves no loop.
+_DIVISION, _CALL = 8, 80  # Costs: of dividing integers, and of an operation with no vector form.
 _MOST_FOLDS = 4  # In one loop: each needs registers for its totals.
 
 Innermost = Callable[[list[Expr], Body], None]
@@ -312,17 +315,27 @@ def _fold(group: Sequence[Expr], scope: _Scope, out: Body) -> list[Expr]:
     return [combine("add", total, lost[total]) if total in lost else total for total in totals]
 
 
+def _may_be_one_lane(items: Sequence[Expr], var: Var) -> bool:
+    """Whether LLVM may leave the loop scalar: for its strides, an inner loop, or a plain call."""
+    if any((slope(offset(read), var) or var).value is None for read in reads(items)):
+        return True
+    for part in (each for each in walk(items) if var in each.free):
+        if part.kind is Kind.FOLD and highest(product(part.args[1:])) > _UNROLLED:
+            return True
+        if part.kind is Kind.ELEMENT and part.detail.cost >= _DIVISION:
+            has_vector_form = part.type.dtype.kind in "fc" and not part.detail.scalar
+            if not has_vector_form or part.detail.cost >= _CALL:
+                return True
+    return False
+
+
 def _in_blocks(
     names: Sequence[str], variables: Sequence[Var], extents: Sequence[Expr], items: Sequence[Expr]
 ) -> tuple[list[Var], list[Expr], list[Expr]] | None:
     """Long folds as folds of short blocks, whose totals can be added with a running correction."""
     length = thresholds.sum_block_bytes // min(max(item.type.dtype.itemsize, 4) for item in items)
-    if any(
-        (slope(offset(read), variables[-1]) or variables[-1]).value is None for read in reads(items)
-    ):
-        length = (
-            thresholds.sum_block_items
-        )  # With a stride that is not known, there may be only one lane.
+    if _may_be_one_lane(items, variables[-1]):
+        length = thresholds.sum_block_items
     split, size = len(variables), 1
     while split and size * highest(extents[split - 1]) <= length:
         split -= 1
