@@ -1,8 +1,11 @@
+import signal
+
 import numpy as np
 import pytest
 
+import tracelab
 from tracelab.backend import routines
-from tracelab.backend.routines import counting, filtering, searching
+from tracelab.backend.routines import counting, filtering, searching, writing
 from tracelab.backend.routines.writing import Caller
 from tracelab.settings import Options
 
@@ -69,3 +72,43 @@ def test_other_arguments_go_to_numpy():
         routines.stand_in(np.histogram, CALLER.options)(AWKWARD)
     assert caught.value.__context__ is None
     assert routines.stand_in(np.sort, CALLER.options) is None
+
+
+def test_work_in_rounds_gives_the_same(monkeypatch):
+    monkeypatch.setattr(writing, "_ROUND", 9000)
+    test_histogram(NOISE, {})
+    test_searches("left", 1001)
+    test_interp()
+    test_filters("convolve", 40, "same")
+
+
+@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+def test_ctrl_c_ends_a_routine_between_rounds(monkeypatch):
+    table, keys = np.sort(NOISE), np.tile(NOISE, 100)
+    places = np.full(keys.size, -1)
+
+    def search(count):
+        arrays = table, keys[:count], places[:count]
+        writing.run(searching._places, CALLER, 4 * count, *arrays, right=False)
+
+    search(5000)
+    monkeypatch.setattr(writing, "_ROUND", 1 << 16)
+    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+            search(keys.size)
+    finally:
+        signal.signal(signal.SIGVTALRM, previous)
+    assert places[-1] == -1
+
+
+def test_a_thin_product_that_meets_many_rows():
+    def layer(x, w):
+        return x @ w + 1
+
+    compiled, w = tracelab.jit(layer, dynamic=True), np.resize(GRID * 100, (600, 500)).round()
+    for rows in (8, 32, 33, 200):
+        x = np.resize(np.arange(7.0), (rows, 600))
+        assert_identical(compiled(x, w), layer(x, w))
+    assert "thin" in compiled.session.traces[0].kernels[0].source

@@ -50,7 +50,7 @@ def histogram(
     chunks = min(chunks_for(values.size), values.size // (8 * bins))
     # The padding keeps the tables of different threads on different cache lines.
     tables = np.zeros((chunks, bins + 16), np.float64 if weighted else np.intp)
-    run(_tally, caller, chunks, values, edges, tables.ravel(), *weighted)
+    run(_tally, caller, values.size, values, edges, tables.ravel(), *weighted, chunks=chunks)
     totals = tables[:, :bins].sum(axis=0)
     if density:
         return totals / np.diff(edges).astype(float) / totals.sum(), edges

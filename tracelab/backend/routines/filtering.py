@@ -13,7 +13,6 @@ from tracelab.backend.routines.writing import (
     Cell,
     Chunk,
     Memory,
-    chunks_for,
     each,
     flat,
     require,
@@ -41,8 +40,7 @@ def correlate(caller: Caller, a: Any, v: Any, mode: Any = "valid") -> Array:
     before, after = margins[mode]
     inner = signal.size - count + 1
     result = np.empty(before + inner + after, signal.dtype)
-    chunks = chunks_for(inner * count // 16)
-    run(_slide, caller, chunks, signal, taps, result[before : before + inner])
+    run(_slide, caller, inner * count // 16, signal, taps, result[before : before + inner])
     if before:
         result[:before] = np.correlate(signal[:count], taps, mode)[:before]
     if after:

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
 from tracelab.backend.elements.terms import Term
-from tracelab.backend.machine import capi, host, pool
+from tracelab.backend.machine import blas, capi, host, pool
 from tracelab.backend.machine.emitting import (
     F32,
     F64,
@@ -25,12 +26,13 @@ from tracelab.backend.machine.emitting import (
     stack_array,
 )
 from tracelab.backend.routines.linked import linked
-from tracelab.backend.routines.writing import Cell, each, spread
+from tracelab.backend.routines.writing import Cell, each, spread, when
 
 _ROWS = 4  # Of the result, which are accumulated together in two vectors each.
 _DEPTH = 16  # Rows of the matrix that are read side by side.
 _PANEL_BYTES = 4096  # Of each row, in one chunk.
 _LINE_BYTES = 64
+_MOST_ROWS = 32  # A kernel that was compiled for few may meet more, for which BLAS is much faster.
 
 
 class _Matrix(NamedTuple):
@@ -56,7 +58,11 @@ def thin(builder: ir.IRBuilder, *args: Term | ir.Value | str) -> Term:
     *parameters, code, manner = args
     real, itemsize = (F32, 4) if code == "f" else (F64, 8)
     words = [x.value if isinstance(x, Term) else builder.ptrtoint(x, I64) for x in parameters]
-    columns = Term(builder, words[1])
+    m, n, k, a, lda, b, ldb, c = (x.value if isinstance(x, Term) else x for x in parameters)
+    with when(Term(builder, m) > _MOST_ROWS):
+        blas.gemm(builder, np.dtype(str(code)), False, False, m, n, k, a, lda, b, ldb, c, n)
+        builder.ret(I1(1))
+    columns = Term(builder, n)
     chunks = builder.select(I1(int(manner == "threaded")), pool.thread_count(builder), i64(1))
     # As many panels for each thread, and none wider than the cache likes.
     per_round = Term(builder, chunks) * (_PANEL_BYTES // itemsize)

@@ -15,7 +15,6 @@ from tracelab.backend.routines.writing import (
     Cell,
     Chunk,
     Memory,
-    chunks_for,
     each,
     flat,
     repeat,
@@ -32,8 +31,8 @@ def searchsorted(caller: Caller, a: Any, v: Any, side: Any = "left", sorter: Any
     require(sorter is None and type(side) is str and side in ("left", "right"))
     keys = flat(v, "fdilq", SMALLEST)
     places = np.empty(v.shape, np.intp)
-    chunks = chunks_for(keys.size * _WORK_PER_KEY)
-    run(_places, caller, chunks, _table(a, keys), keys, places.ravel(), right=side == "right")
+    work = keys.size * _WORK_PER_KEY
+    run(_places, caller, work, _table(a, keys), keys, places.ravel(), right=side == "right")
     return places
 
 
@@ -62,8 +61,8 @@ def interp(
         slopes = np.diff(heights) / np.diff(table)
     require(np.isfinite(slopes).all() and np.isfinite(table[[0, -1]]).all())
     result = np.empty(x.shape)
-    chunks = chunks_for(keys.size * _WORK_PER_KEY)
-    run(_interpolate, caller, chunks, table, keys, heights, slopes, result.ravel())
+    work = keys.size * _WORK_PER_KEY
+    run(_interpolate, caller, work, table, keys, heights, slopes, result.ravel())
     return result
 
 

@@ -12,7 +12,16 @@ from llvmlite import ir
 from tracelab.backend import elements, machine
 from tracelab.backend.elements.terms import Operand, Term
 from tracelab.backend.machine import capi, pool
-from tracelab.backend.machine.emitting import I32, I64, PTR, VOID, call, i64, stack_slot
+from tracelab.backend.machine.emitting import (
+    I32,
+    I64,
+    PTR,
+    VOID,
+    call,
+    i64,
+    stack_array,
+    stack_slot,
+)
 from tracelab.graph.types import ScalarType
 from tracelab.settings import Options
 
@@ -21,6 +30,7 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 # Below this many elements, what a routine saves would not pay for compiling it.
 SMALLEST = 4096
 _CHUNK, _MOST_CHUNKS = 16384, 16
+_ROUND = 1 << 24  # Work, in elements read, that takes a fraction of a second at worst.
 
 _compiled: dict[tuple[Any, ...], tuple[str, Callable[..., Any]]] = {}
 
@@ -102,12 +112,15 @@ def spread(number: Term, lanes: int) -> Term:
 
 
 class Chunk:
-    def __init__(self, number: Term, count: Term) -> None:
+    """One of `count` that run side by side, in one of several rounds."""
+
+    def __init__(self, number: Term, count: Term, round: Term, rounds: Term) -> None:
         self.number = number
         self.count = count
+        self._place, self._places = round * count + number, rounds * count
 
     def share(self, length: Term) -> tuple[Term, Term]:
-        return length * self.number / self.count, length * (self.number + 1) / self.count
+        return length * self._place / self._places, length * (self._place + 1) / self._places
 
 
 @contextlib.contextmanager
@@ -137,9 +150,17 @@ def when(condition: Term, likely: bool | None = None) -> Iterator[None]:
 
 
 def run(
-    body: Callable[..., None], caller: Caller, chunks: int, *arrays: Array, **constants: Any
+    body: Callable[..., None],
+    caller: Caller,
+    work: int,
+    *arrays: Array,
+    chunks: int | None = None,
+    **constants: Any,
 ) -> None:
-    """Run the code that `body(chunk, *memories, **constants)` emits, once for each chunk."""
+    """Run the code that `body(chunk, *memories, **constants)` emits, once for each chunk.
+
+    Much `work` is done in rounds, so that Python sees Ctrl-C between them.
+    """
     options, dtypes = caller.options, tuple(array.dtype for array in arrays)
     key = (body, dtypes, *constants.values(), options.parallel, options.cache)
     if key not in _compiled:
@@ -150,7 +171,9 @@ def run(
         _compiled[key] = name, code.builtin("routine")
     name, routine = _compiled[key]
     caller.keys.add(name)
-    routine(chunks, *arrays)
+    rounds = work // _ROUND + 1
+    for round in range(rounds):
+        routine(chunks or chunks_for(work), round, rounds, *arrays)
 
 
 def _module(
@@ -160,25 +183,28 @@ def _module(
     parallel: bool,
 ) -> ir.Module:
     module = ir.Module()
-    # The context of a chunk is the number of chunks, and then the arguments' addresses.
+    # The context of a chunk is the arguments' addresses, and then the first three as numbers.
     chunk = ir.Function(module, ir.FunctionType(VOID, [PTR, I64]), "chunk")
     chunk.linkage = "internal"
     builder = ir.IRBuilder(chunk.append_basic_block())
     context, number = chunk.args
-    count, args = capi.field(builder, context, 0, I64), capi.field(builder, context, 8, PTR)
+    args = capi.field(builder, context, 0, PTR)
+    counts = [Term(builder, capi.field(builder, context, 8 * place, I64)) for place in (1, 2, 3)]
     memories = [
         Memory(builder, capi.argument(builder, args, place), dtype)
-        for place, dtype in enumerate(dtypes, start=1)
+        for place, dtype in enumerate(dtypes, start=3)
     ]
-    body(Chunk(Term(builder, number), Term(builder, count)), *memories, **constants)
+    body(Chunk(Term(builder, number), *counts), *memories, **constants)
     builder.ret_void()
 
     entry = ir.Function(module, capi.FASTCALL, "routine")
     builder = ir.IRBuilder(entry.append_basic_block())
-    args, context = entry.args[1], stack_slot(builder, I64, 2)
-    count = call(builder, "PyLong_AsLongLong", I64, capi.argument(builder, args, 0))
-    builder.store(count, context)
-    builder.store(args, builder.gep(context, [i64(1)], source_etype=I64))
+    args = entry.args[1]
+    count, *others = (
+        call(builder, "PyLong_AsLongLong", I64, capi.argument(builder, args, place))
+        for place in range(3)
+    )
+    context = stack_array(builder, I64, [builder.ptrtoint(args, I64), count, *others])
     state = capi.release_gil(builder)
     if parallel:
         pool.parallel_for(builder, chunk, context, count)
