@@ -10,6 +10,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from tracelab import collector
+
 T = TypeVar("T")
 
 _GLANCE_SECONDS = 0.05
@@ -53,7 +55,8 @@ class Budget:
                     if spent() > self.left and working.locked():
                         _raise_in_thread(thread, _Overtime)
 
-        with contextlib.suppress(_Overtime):
+        # The exception must not land in a finaliser of the user's.
+        with contextlib.suppress(_Overtime), collector.paused():
             try:
                 # No exception can come between the end of this block and the lock's release.
                 with working:

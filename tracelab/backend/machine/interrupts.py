@@ -8,6 +8,8 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from tracelab import collector
+
 T = TypeVar("T")
 
 
@@ -30,15 +32,17 @@ def uninterrupted(work: Callable[[], T]) -> T:
             finished.release()
 
     finished.acquire()
-    try:
-        _thread.start_new_thread(run, ())
-    except RuntimeError:  # There are no threads to be had, as when Python is exiting.
-        return work()
-    try:
-        finished.acquire()
-    finally:
-        if not (results or errors):
+    # A collection on that thread would finalise the user's objects there, which Tk's cannot bear.
+    with collector.paused():
+        try:
+            _thread.start_new_thread(run, ())
+        except RuntimeError:  # There are no threads to be had, as when Python is exiting.
+            return work()
+        try:
             finished.acquire()
+        finally:
+            if not (results or errors):
+                finished.acquire()
     if errors:
         raise errors.pop()
     return results[0]
