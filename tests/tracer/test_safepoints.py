@@ -5,6 +5,7 @@ import functools
 import random
 import signal
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -22,13 +23,25 @@ def jit(request):
 
 @contextlib.contextmanager
 def after_cpu_time(seconds, handler):
-    previous = signal.signal(signal.SIGVTALRM, handler)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    """A timer's signal may go to a thread of BLAS, and then Python 3.11 does not notice it."""
+    main, over = threading.get_ident(), threading.Event()
+    clock = time.pthread_getcpuclockid(main)
+    due = time.clock_gettime(clock) + seconds
+
+    def send():
+        while not over.wait(0.002):
+            if time.clock_gettime(clock) > due:
+                signal.pthread_kill(main, signal.SIGUSR1)
+                return
+
+    previous = signal.signal(signal.SIGUSR1, handler)
+    (sender := threading.Thread(target=send)).start()
     try:
         yield
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, previous)
+        over.set()
+        sender.join()
+        signal.signal(signal.SIGUSR1, previous)
 
 
 class Worker:

@@ -65,8 +65,8 @@ class Variant:
                     stored.write(summary)
             self.key, self.source, self.passes = summary.key, summary.source, summary.passes
             self.code = compile_module(lambda: build().module(), self.key, use_disk_cache, budget)
-        watched = {node.attrs["exit"] for node in body.walk() if node.attrs.get("watched")}
-        handler = functools.partial(_handle, summary.exits, watched)
+        polled = {node.attrs["exit"] for node in body.walk() if node.attrs.get("polled")}
+        handler = functools.partial(_handle, summary.exits, polled)
         for after, listing in self.passes if (level := level_for(_log)) else ():
             _log.log(level, "%s after `%s`:\n%s", name, after, listing or "(unchanged)")
         self.callouts = [call.node for call in summary.calls]
@@ -77,12 +77,12 @@ class Variant:
         self.seconds = time.perf_counter() - start
 
 
-def _handle(exits: list[Exit], watched: set[int], number: int, *report: Any) -> Outcome | None:
+def _handle(exits: list[Exit], polled: set[int], number: int, *report: Any) -> Outcome | None:
     """Without a `report`, the kernel is at a safepoint and has not stopped."""
     exit = exits[number]
     if report:
         return _outcome(exit, *report)
-    if exit.number is not None and exit.number in watched:
+    if exit.number is not None and exit.number in polled:
         safepoints.poll(exit.number)
     return None
 

@@ -117,7 +117,7 @@ class _Generator(Writer):
     def checkpoint(self, node: Node) -> None:
         self.statement(f"_checkpoint = {self.text((node.attrs['exit'], *node.args))}", node)
         self._take_interrupt()
-        if node.attrs.get("watched"):
+        if node.attrs.get("polled"):
             left, _, _ = names = _countdown(node)
             self.countdowns.append(f"{', '.join(names)} = 1, 1, 0.0")
             poll = f"{self.constant(safepoints.poll_timed)}({node.attrs['exit']:d}, "
@@ -178,7 +178,7 @@ class _Generator(Writer):
         values += self.dying + self.lives.dead_after.get(node, [])
         counters: list[str] = []
         for inner in Block((), [node]).walk():
-            counters += _countdown(inner) if inner.attrs.get("watched") else ()
+            counters += _countdown(inner) if inner.attrs.get("polled") else ()
             values += inner.results
             for block in inner.blocks:
                 values += block.params

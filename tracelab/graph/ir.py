@@ -86,7 +86,7 @@ class Op(enum.StrEnum):
     CHECK = "check"  # condition. Fails unless it is true.
     # *values; exit. The values are needed only if the graph leaves through it. Exit 0, with no
     # values, is in force from the start of the graph. The first of a loop's body may be a
-    # `safepoint`, which is never dropped, and that may be `watched`: see safepoints.py.
+    # `safepoint`, which is never dropped, and that may be `polled`: see safepoints.py.
     CHECKPOINT = "checkpoint"
 
     # Terminators.

@@ -1,6 +1,6 @@
 """How a running graph hears of signal handlers and other threads.
 
-A safepoint is the checkpoint at the start of a loop's trip. One that is `watched` belongs to a loop
+A safepoint is the checkpoint at the start of a loop's trip. One that is `polled` belongs to a loop
 that reads Python's state, and every so often asks the graph's caller whether that has changed.
 """
 

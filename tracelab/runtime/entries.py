@@ -17,7 +17,7 @@ from tracelab.graph.ir import LOOPS, Node, Op, SideExit
 from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
 from tracelab.runtime import costs
-from tracelab.runtime.watches import Watch
+from tracelab.runtime.polling import Poller
 from tracelab.settings import Options
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.capture import Capture
@@ -89,7 +89,7 @@ class Entry:
         self.doors = {0: Door(self)} | {n: Door(self, exit) for n, exit in capture.exits.items()}
         self.raised: set[str] = set()  # The kinds of exception that have left through its doors.
         self._ways_out: dict[int, Callable[..., Any]] = {}
-        self._watches: dict[int, Watch] = {}
+        self._pollers: dict[int, Poller] = {}
         self._changes: dict[int, str] = {}  # What each safepoint last found to have changed.
         self._detours: dict[int, Door] = {}  # The breaks that safepoints have become.
         self._may_break = not options.fullgraph
@@ -132,9 +132,9 @@ class Entry:
         if self._is_native and capture.final is not None:
             interrupted = f'    way = [{capture.final}, ({results}), None, ""]'
             ending = ["if deferred:", interrupted, "else:", *_indented(ending)]
-        is_watched = any(exit.watched for exit in capture.exits.values())
+        is_polled = any(exit.polled for exit in capture.exits.values())
         lines += [
-            *["token = has_changed.set(partial(ask, getframe()))"] * is_watched,
+            *["token = has_changed.set(partial(ask, getframe()))"] * is_polled,
             "try:",
             f"    {results and results + '= '}graph({inputs})",
             "except SideExit as side:",
@@ -142,9 +142,9 @@ class Entry:
             "    way = [side.exit, side.values, side.error, side.cause]",
             "else:",
             *_indented(ending),
-            *["finally:", "    has_changed.reset(token)"] * is_watched,
+            *["finally:", "    has_changed.reset(token)"] * is_polled,
             # Where the state may have changed, an exit must not load again what is loaded here.
-            f"return leave(F, S, way, {'locals()' if is_watched else '()'})",
+            f"return leave(F, S, way, {'locals()' if is_polled else '()'})",
         ]
         return "\n".join(["def entry(F, S):", *_indented(lines)])
 
@@ -170,9 +170,9 @@ class Entry:
     def _has_changed(self, frame: FrameType, index: int) -> bool:
         """`frame` is that of the running entry, and `index` the exit of a safepoint."""
         loaded = frame.f_locals
-        if index not in self._watches:
-            self._watches[index] = Watch(self.capture.exits[index].watched, loaded)
-        if label := self._watches[index].changed(loaded):
+        if index not in self._pollers:
+            self._pollers[index] = Poller(self.capture.exits[index].polled, loaded)
+        if label := self._pollers[index].changed(loaded):
             self._changes[index] = label
         return bool(label)
 

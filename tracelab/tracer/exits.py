@@ -40,7 +40,7 @@ class Exit:
     # Where iterators are made that would have to be real for this exit to be exact, and why.
     blockers: list[tuple[Site, Unsupported]] = field(default_factory=list)
     # For a safepoint: what its loop reads, and the break that it becomes if that changes.
-    watched: list[Source] = field(default_factory=list)
+    polled: list[Source] = field(default_factory=list)
     on_change: BreakRecord | None = None
 
 

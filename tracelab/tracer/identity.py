@@ -94,7 +94,11 @@ def _identical_outside(tracer: Tracer, a: Var, b: Var) -> Var:
     parts = [var.source or var.value for var in (a, b)]  # type: ignore[attr-defined]
     first, second = (tracer.outside.real(var) for var in (a, b))
     label = " is ".join(getattr(part, "label", "a constant") for part in parts)
-    return boolean(tracer.outside.measure("{0} is {1}", *parts, label=label, value=first is second))
+    # A constant may be spelled as a literal, after which `is` makes CPython warn.
+    template, answer = "{2}({0}, {1})", first is second
+    return boolean(
+        tracer.outside.measure(template, *parts, operator.is_, label=label, value=answer)
+    )
 
 
 @rule(operator.is_not, resolve=0)

@@ -66,17 +66,17 @@ class SharedReads:
         """
         # The graph itself changes a list that is one of its inputs.
         inputs, table = set(self._tracer.inputs.sources.values()), self._tracer.exits.table
-        watched = [source for source in self._reads if inputs.isdisjoint(source.parents)]
+        polled = [source for source in self._reads if inputs.isdisjoint(source.parents)]
         nodes = [loop, *loop.blocks[0].walk()]
         heads = [node.blocks[0].nodes[0] for node in nodes if node.op in LOOPS]
-        if watched:
+        if polled:
             why = "which another thread or a signal handler has changed"
             cause = Unsupported(kinds.SHARED_STATE, name=CHANGED, why=why)
             record = self._tracer.recorder.describe_break(cause)
             for head in filter(_is_checkpoint, heads):
-                head.attrs["watched"], exit = True, table[head.attrs["exit"]]
-                exit.watched, exit.on_change = watched, record
-        may_wait = any(loop.op is Op.WHILE or self._reads[source] for source in watched)
+                head.attrs["polled"], exit = True, table[head.attrs["exit"]]
+                exit.polled, exit.on_change = polled, record
+        may_wait = any(loop.op is Op.WHILE or self._reads[source] for source in polled)
         is_exact = not any(table[n.attrs["exit"]].blockers for n in filter(_is_checkpoint, nodes))
         if (may_wait or shows_progress) and is_exact and _is_checkpoint(heads[0]):
             heads[0].attrs["safepoint"] = True

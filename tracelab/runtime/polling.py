@@ -10,7 +10,7 @@ from tracelab.guards.script import HELPERS, Constants, Loader, define
 from tracelab.guards.sources import Source
 
 
-class Watch:
+class Poller:
     """Reads each source again from the objects that the call began with."""
 
     def __init__(self, sources: list[Source], loaded: Mapping[str, Any]) -> None:
