@@ -19,6 +19,7 @@ class Builder:
         self.block = Block()
         self.origin = Origin()
         self.errstate: tuple[tuple[str, str], ...] = ()
+        self.slice_extents: dict[tuple[Any, ...], Size] = {}  # By the axis and the bounds.
         self._node_ids = itertools.count()
         self._value_ids = itertools.count()
         self._extents: dict[Value, Size] = {}

@@ -7,7 +7,6 @@ import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -59,8 +58,6 @@ PACK_LIMIT = 128
 LOOK_BACK = 64
 # Above this many arrays one call of `np.array` is cheaper than a store for each.
 _MOST_STORES = 16
-
-_slice_extents: WeakKeyDictionary[Builder, dict[tuple[Any, ...], Size]] = WeakKeyDictionary()
 
 
 def ufunc(
@@ -293,7 +290,7 @@ def slice_extent(builder: Builder, dim: Dim, part: slice) -> Dim:
     if bounds in ((None, None, None), (0, None, None), (None, None, 1), (None, None, -1)):
         return dim
     # Equal slices of equal axes are equally long, which spares the back end a check.
-    return _slice_extents.setdefault(builder, {}).setdefault((dim, *bounds), Size())
+    return builder.slice_extents.setdefault((dim, *bounds), Size())
 
 
 def covering(array: Value, index: Sequence[Operand]) -> tuple[Operand, ...]:
