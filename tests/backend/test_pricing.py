@@ -57,6 +57,19 @@ def test_a_broadcast_operand_is_computed_once_though_the_first_call_was_small(na
     assert [len(loops) for loops in loops_around(last, "exp(")] == [1]
 
 
+def test_a_sum_in_blocks_does_not_repeat_what_its_row_shares(native):
+    def spread(a):
+        return np.exp(a - a.max(axis=1, keepdims=True)).sum(axis=1)
+
+    source = listing(native, spread, rng.random((9, 600)), dynamic=True)
+    assert [len(loops) for loops in loops_around(source, "maximum(")] == [2]
+
+
+def test_a_product_whose_lengths_vary_is_ready_for_large_ones(native):
+    source = listing(native, lambda a, b: a @ b, np.ones((6, 7)), np.ones((7, 8)), dynamic=True)
+    assert "gemm(" in source
+
+
 def test_gathers_in_a_row_do_not_grow(native):
     def root(parent):
         parent = parent[parent]

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracelab.backend.loops.bounds import at_most, counter, equal, guess
+from tracelab.backend.layout import SHORT
+from tracelab.backend.loops.bounds import at_most, counter, equal, guess, highest, lowest
 from tracelab.backend.loops.expr import (
     BOOL,
     FALSE,
@@ -71,7 +72,8 @@ def _suits_blas(lowering: Lowering, a: Array, b: Array, batch: Sequence[Expr]) -
         return False
     if lowering.tuning.blas is not None:
         return lowering.tuning.blas
-    sizes = [guess(size) for size in (rows, *b.shape[-2:])]
+    # A long axis that varies may be far longer on a later call, where a fused product would lose.
+    sizes = [(highest if lowest(n) >= SHORT else guess)(n) for n in (rows, *b.shape[-2:])]
     if _is_thin(lowering, a, (rows, b.shape[-1], b.shape[-2])) and arrays.strides_of(b)[-1] is ONE:
         return True
     return min(sizes) > 3 and sizes[0] * sizes[1] * sizes[2] > thresholds.inline_product

@@ -8,6 +8,7 @@ import functools
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from tracelab.backend.loops.access import work
 from tracelab.backend.loops.bounds import below, ceil_divide, counter, highest, minimum
@@ -153,6 +154,12 @@ def _spread_outermost(body: Body, var: Var, cost: Expr) -> None:
         body[-1] = Spread(var, last.stop, cost, last.body, last.independent)
 
 
+class _Nest(NamedTuple):
+    variables: Sequence[Var]
+    extents: Sequence[Expr]
+    roots: Sequence[Expr]
+
+
 def _loops(
     variables: Sequence[Var],
     roots: list[Expr],
@@ -162,17 +169,20 @@ def _loops(
     *,
     extents: Sequence[Expr] | None = None,
     independent: bool = False,
+    unblocked: _Nest | None = None,
 ) -> None:
+    """For a fold in blocks, hoisting goes by the `unblocked` one, as no block of it is empty."""
     extents = extents or [var.extent for var in variables]
+    whole = unblocked or _Nest(variables, extents, roots)
     scope = scope.inner()
     scope.counters = scope.counters.union(variables)
     # What is hoisted may read memory that is there only if the loops run at all.
-    if (entered := all_of(below(0, extent) for extent in extents)) is not TRUE:
+    if (entered := all_of(below(0, extent) for extent in whole.extents)) is not TRUE:
         out.append(guarded := If(entered, []))
         out = guarded.then
     for depth, (var, extent) in enumerate(zip(variables, extents, strict=True)):
         if scope.hoists:
-            _hoist(roots, frozenset(variables[depth:]), scope, out)
+            _hoist(whole.roots, frozenset(whole.variables[depth:]), scope, out)
         out.append(loop := For(var, ZERO, extent, [], independent))
         out = loop.body
     innermost(_evaluate(roots, scope, out), out)
@@ -292,6 +302,7 @@ def _fold(group: Sequence[Expr], scope: _Scope, out: Body) -> list[Expr]:
     exact = [
         name == "sum" and x.type.dtype.kind in "fc" for name, x in zip(names, items, strict=True)
     ]
+    whole = _Nest(variables, extents, items)
     if any(exact) and (blocked := _in_blocks(names, variables, extents, items)):
         variables, extents, items = blocked
     else:
@@ -311,7 +322,7 @@ def _fold(group: Sequence[Expr], scope: _Scope, out: Body) -> list[Expr]:
                 body.append(Let(lost[total], combine("add", lost[total], error)))
             body.append(Let(total, combine(name, total, value, reorder=not lost)))
 
-    _loops(variables, items, scope, out, step, extents=extents)
+    _loops(variables, items, scope, out, step, extents=extents, unblocked=whole)
     return [combine("add", total, lost[total]) if total in lost else total for total in totals]
 
 
