@@ -24,7 +24,7 @@ from tracelab.graph.builder import Builder
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import Op, SideExit, Value, values_in
 from tracelab.graph.types import is_number
-from tracelab.library import table
+from tracelab.library.core import registry
 
 
 class Live:
@@ -96,14 +96,17 @@ def examples():
         for function, args, kwargs in calls:
             owner = getattr(function, "__self__", None)
             if isinstance(owner, np.ndarray | np.generic):
-                entry, args = table.ENTRIES.get(f"ndarray.{function.__name__}"), [owner, *args]
+                definition, args = (
+                    registry.DEFINITIONS.get(f"ndarray.{function.__name__}"),
+                    [owner, *args],
+                )
             else:
-                entry = table.find(function)
+                definition = registry.find(function)
             if not all(map(_is_plain, (*args, *kwargs.values()))):
                 continue
-            if entry and entry.rule and not entry.name.startswith("scipy.stats"):
-                for alias in table.ENTRIES.values():
-                    if alias.rule is entry.rule:
+            if definition and definition.rule and not definition.name.startswith("scipy.stats"):
+                for alias in registry.DEFINITIONS.values():
+                    if alias.rule is definition.rule:
                         _keep(found, alias.name, alias.rule, _function(alias), args, kwargs)
             elif np.ufunc in (type(function), type(owner)) and library.knows(function):
                 name = f"ufunc.{function.__name__ if owner else '__call__'}"
@@ -111,8 +114,12 @@ def examples():
     return found
 
 
-def _function(entry):
-    return entry.name.partition(".")[2] if entry.module == "ndarray" else table.original(entry.name)
+def _function(definition):
+    return (
+        definition.name.partition(".")[2]
+        if definition.module == "ndarray"
+        else registry.original(definition.name)
+    )
 
 
 def _is_plain(item):

@@ -10,13 +10,14 @@ import numpy as np
 import pytest
 
 import tracelab
+from docs.generate import captured
 from tests.library.differential import compare, define
 from tracelab import library
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ArrayType, ScalarType, Size
-from tracelab.library import catalog, refusals, table
+from tracelab.library.core import break_kinds, registry
 
 FLOAT = np.dtype(float)
 
@@ -27,17 +28,21 @@ def nodes_of(source):
 
 
 def test_the_page_of_captured_functions_is_current():
-    assert catalog.PAGE.read_text(encoding="utf-8") == catalog.page()
+    assert captured.PAGE.read_text(encoding="utf-8") == captured.page()
 
 
 def test_every_entry_names_a_function():
     missing = set()
-    for name, entry in table.ENTRIES.items():
-        found = np.ndarray if entry.module == "ndarray" else importlib.import_module(entry.module)
-        for part in name[len(entry.module) + 1 :].split("."):
+    for name, definition in registry.DEFINITIONS.items():
+        found = (
+            np.ndarray
+            if definition.module == "ndarray"
+            else importlib.import_module(definition.module)
+        )
+        for part in name[len(definition.module) + 1 :].split("."):
             found = getattr(found, part, None)
         found = getattr(found, "__func__", found) if ":" in name else found
-        if found is None or not (entry.module == "ndarray" or library.knows(found)):
+        if found is None or not (definition.module == "ndarray" or library.knows(found)):
             missing.add(name)
     assert missing <= {"math.fma", "math.sumprod"}  # These came with later versions of Python.
 
@@ -118,16 +123,16 @@ def test_tracing_draws_no_random_numbers():
 @pytest.mark.parametrize(
     ("source", "kind"),
     [
-        ("x.tolist()", refusals.ARRAY_TO_PYTHON),
-        ("x.resize(2)", refusals.UNKNOWN_ATTRIBUTE),
-        ("np.random.shuffle([x[0], x[1]])", refusals.PYTHON_OBJECT_ARGUMENT),
-        ("x.astype(object)", refusals.UNREPRESENTABLE_RESULT),
-        ("x.shape = 2, 2", refusals.UNKNOWN_ATTRIBUTE),
-        ("a = x * 2; b = np.asfortranarray(a); a.shape = 2, 2", refusals.UNKNOWN_ATTRIBUTE),
-        ("np.pad(x, 1, np.random.seed)", refusals.PYTHON_OBJECT_ARGUMENT),
-        ("np.cumsum(x, 0, None, x)", refusals.UNKNOWN_RESULT),
-        ("scipy.ndimage.sobel(x, output=x)", refusals.UNKNOWN_RESULT),
-        ("scipy.linalg.inv(np.diag(x), overwrite_a=True)", refusals.UNKNOWN_RESULT),
+        ("x.tolist()", break_kinds.ARRAY_TO_PYTHON),
+        ("x.resize(2)", break_kinds.UNKNOWN_ATTRIBUTE),
+        ("np.random.shuffle([x[0], x[1]])", break_kinds.PYTHON_OBJECT_ARGUMENT),
+        ("x.astype(object)", break_kinds.UNREPRESENTABLE_RESULT),
+        ("x.shape = 2, 2", break_kinds.UNKNOWN_ATTRIBUTE),
+        ("a = x * 2; b = np.asfortranarray(a); a.shape = 2, 2", break_kinds.UNKNOWN_ATTRIBUTE),
+        ("np.pad(x, 1, np.random.seed)", break_kinds.PYTHON_OBJECT_ARGUMENT),
+        ("np.cumsum(x, 0, None, x)", break_kinds.UNKNOWN_RESULT),
+        ("scipy.ndimage.sobel(x, output=x)", break_kinds.UNKNOWN_RESULT),
+        ("scipy.linalg.inv(np.diag(x), overwrite_a=True)", break_kinds.UNKNOWN_RESULT),
     ],
 )
 def test_refusals_name_their_cause(source, kind):

@@ -15,7 +15,7 @@ from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, has_effe
 from tracelab.graph.items import ACCESSES
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, is_number
-from tracelab.library.operands import shape_of
+from tracelab.library.core.operands import shape_of
 
 ELEMENTWISE = frozenset((Op.PYTHON, Op.UFUNC, Op.WHERE, Op.CAST))
 WRITES = frozenset((Op.STORE, Op.SCATTER))

@@ -1,28 +1,37 @@
 """What calls of NumPy, `math`, `operator`, SciPy and pandas mean, as nodes of a graph.
 
 A rule takes a builder and operands, and gives operands. It writes only after all that can fail.
+Each part imports only those below it:
+
+    dispatch                  finds the rule for a call
+    pandas/  scipy/  njit     rules for libraries that tracelab never imports itself
+    numpy/                    rules for NumPy's functions, methods and subscripts
+    python/                   rules for operators, builtins and the standard library
+    core/                     what rules are written with
 """
 
-# These modules fill the table as they are imported.
-from tracelab.library import (  # noqa: F401
-    allowed,
-    callbacks,
-    distributions,
-    elementwise,
-    models,
-    randomness,
-    scientific,
-    searching,
-    spectra,
-    summaries,
-    tiling,
-    written_out,
-)
-from tracelab.library.assignment import set_attribute
+from tracelab.library.core import polyfills
+from tracelab.library.core.inputs import detail, input_type, is_constant
+from tracelab.library.core.operands import Either, Foreign, Inline, Method, WillRaise
+from tracelab.library.core.type_probing import grown_list
 from tracelab.library.dispatch import attribute, call, call_method, knows
-from tracelab.library.examples import grown_list
-from tracelab.library.inputs import detail, input_type, is_constant
-from tracelab.library.operands import Either, Foreign, Inline, Method, WillRaise
+from tracelab.library.numpy.assignment import set_attribute
+
+# isort: split
+# These modules fill the registry as they are imported.
+from tracelab.library.numpy import (  # noqa: F401
+    allow_list,
+    callbacks,
+    elementwise,
+    randomness,
+    real_or_complex,
+    searching,
+    statistics,
+    tiling,
+)
+from tracelab.library.python import effects  # noqa: F401
+from tracelab.library.scipy import allow_list as _scipy_allow_list  # noqa: F401
+from tracelab.library.scipy import distributions, sparse_and_splines, special  # noqa: F401
 
 __all__ = [
     "Either",
@@ -38,6 +47,6 @@ __all__ = [
     "input_type",
     "is_constant",
     "knows",
+    "polyfills",
     "set_attribute",
-    "written_out",
 ]

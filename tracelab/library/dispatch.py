@@ -14,33 +14,25 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
 from tracelab.graph.types import ObjectType
-from tracelab.library import (
-    arithmetic,
-    attributes,
-    jitted,
-    products,
-    reductions,
-    refusals,
-    table,
-    ufuncs,
-)
-from tracelab.library.calls import emit_call
-from tracelab.library.examples import is_grown
-from tracelab.library.frames import calls as frames
-from tracelab.library.frames.layout import is_pandas
-from tracelab.library.operands import (
+from tracelab.library import njit
+from tracelab.library.core import break_kinds, registry
+from tracelab.library.core.library_calls import call_definition, emit_call
+from tracelab.library.core.operands import (
     Decline,
     Method,
     Operand,
     WillRaise,
     class_of,
     is_array,
-    is_static,
     leaves,
     object_class,
 )
-from tracelab.library.quiet import fold
-from tracelab.library.table import Entry, Kind, Rule, try_rule
+from tracelab.library.core.registry import Definition, Kind, Rule, try_rule
+from tracelab.library.core.type_probing import is_grown
+from tracelab.library.numpy import attributes, products, reductions, ufuncs
+from tracelab.library.pandas import calls as pandas_calls
+from tracelab.library.pandas.layout import is_pandas
+from tracelab.library.python import math
 
 _UFUNC_METHODS: dict[str, tuple[Rule | None, Kind]] = {
     "reduce": (reductions.ufunc_reduce, Kind.SHAPED),
@@ -51,8 +43,6 @@ _UFUNC_METHODS: dict[str, tuple[Rule | None, Kind]] = {
 }
 _TO_PYTHON = frozenset({"tolist", "tobytes", "dumps", "flat", "data"})
 _TEXT_FUNCTIONS = frozenset({"builtins.format", "builtins.repr", "builtins.str"})
-# A longer range among constant arguments could make folding slow.
-_FOLD_LIMIT = 4096
 
 
 def _is_plain_ufunc(function: object) -> bool:
@@ -73,13 +63,13 @@ def _array_method(function: Any) -> bool:
     return (
         type(function) is types.MethodDescriptorType
         and function.__objclass__ is np.ndarray
-        and f"ndarray.{function.__name__}" in table.ENTRIES
+        and f"ndarray.{function.__name__}" in registry.DEFINITIONS
     )
 
 
 def knows(function: object) -> bool:
     """Whether `call` takes this function."""
-    checks = (table.find, _is_plain_ufunc, _ufunc_owner, _array_method, jitted.is_dispatcher)
+    checks = (registry.find, _is_plain_ufunc, _ufunc_owner, _array_method, njit.is_dispatcher)
     return any(check(function) for check in checks)
 
 
@@ -87,15 +77,15 @@ def call(
     builder: Builder, function: Any, args: Sequence[Operand], kwargs: dict[str, Operand]
 ) -> Operand:
     """Emit the nodes for a call of a function that `knows` accepts."""
-    entry = table.find(function)
+    definition = registry.find(function)
     objects = _objects_in(args, kwargs)
-    _check_lists(function, entry, args, objects)
-    if _involves_pandas(entry, objects):
-        if entry is None and not _is_plain_ufunc(function):
+    _check_lists(function, definition, args, objects)
+    if _involves_pandas(definition, objects):
+        if definition is None and not _is_plain_ufunc(function):
             raise Unsupported(
-                refusals.PANDAS_OPERATION, name=function.__name__, why="it has no rule"
+                break_kinds.PANDAS_OPERATION, name=function.__name__, why="it has no rule"
             )
-        return frames.call(builder, function, args, kwargs, entry)
+        return pandas_calls.call(builder, function, args, kwargs, definition)
     if type(function) is np.ufunc:
         return _call_ufunc(builder, function, args, kwargs)
     if owner := _ufunc_owner(function):
@@ -106,16 +96,18 @@ def call(
         return emit_call(
             builder, name, getattr(np.ufunc, function.__name__), (owner, *args), kwargs, kind
         )
-    if jitted.is_dispatcher(function):
-        return jitted.call_dispatcher(builder, function, args, kwargs)
+    if njit.is_dispatcher(function):
+        return njit.call_dispatcher(builder, function, args, kwargs)
     if _array_method(function):
         if not (args and is_array(args[0])):
-            raise Unsupported(refusals.UNKNOWN_ATTRIBUTE, owner="ndarray", name=function.__name__)
+            raise Unsupported(
+                break_kinds.UNKNOWN_ATTRIBUTE, owner="ndarray", name=function.__name__
+            )
         return call_method(builder, args[0], function.__name__, args[1:], kwargs)
-    if entry is None:
+    if definition is None:
         owner_name = class_of(args[0]).__name__ if args else "builtins"
-        raise Unsupported(refusals.UNKNOWN_ATTRIBUTE, owner=owner_name, name=function.__name__)
-    return _call_entry(builder, entry, function, args, kwargs)
+        raise Unsupported(break_kinds.UNKNOWN_ATTRIBUTE, owner=owner_name, name=function.__name__)
+    return call_definition(builder, definition, function, args, kwargs)
 
 
 def _objects_in(args: Sequence[Operand], kwargs: dict[str, Operand]) -> list[Value]:
@@ -129,27 +121,27 @@ def _objects_in(args: Sequence[Operand], kwargs: dict[str, Operand]) -> list[Val
 
 
 def _check_lists(
-    function: Any, entry: Entry | None, args: Sequence[Operand], objects: list[Value]
+    function: Any, definition: Definition | None, args: Sequence[Operand], objects: list[Value]
 ) -> None:
     """A list in the graph may only be read, by a function that takes it for an array."""
     if not any(map(is_grown, objects)):
         return
-    if entry is None:
+    if definition is None:
         reads = _is_plain_ufunc(function)
-    elif entry.module in ("builtins", "operator"):
+    elif definition.module in ("builtins", "operator"):
         reads = is_array(next(leaves(args), None))
     else:
-        reads = entry.kind is not Kind.EFFECT
+        reads = definition.kind is not Kind.EFFECT
     if not reads:
-        raise Unsupported(refusals.PYTHON_OBJECT_ARGUMENT, name=function.__name__, cls="list")
+        raise Unsupported(break_kinds.PYTHON_OBJECT_ARGUMENT, name=function.__name__, cls="list")
 
 
-def _involves_pandas(entry: Entry | None, objects: list[Value]) -> bool:
+def _involves_pandas(definition: Definition | None, objects: list[Value]) -> bool:
     if "pandas" not in sys.modules:
         return False
-    if entry is not None and entry.module == "pandas":
+    if definition is not None and definition.module == "pandas":
         return True
-    is_text = entry is not None and entry.name in _TEXT_FUNCTIONS
+    is_text = definition is not None and definition.name in _TEXT_FUNCTIONS
     return not is_text and any(map(is_pandas, objects))
 
 
@@ -168,47 +160,30 @@ def _call_ufunc(
     return emit_call(builder, function.__name__, function, args, kwargs, fresh=True)
 
 
-def _call_entry(
-    builder: Builder, entry: Entry, function: Any, args: Sequence[Operand], kwargs: dict[str, Any]
-) -> Operand:
-    if entry.folds and is_static((args, kwargs)) and _is_small(args):
-        with contextlib.suppress(Decline):
-            return fold(function, *args, **kwargs)
-    try:
-        return try_rule(entry.rule, builder, args, kwargs)
-    except Decline:
-        name = entry.name.replace(":", ".")
-    return emit_call(builder, name, function, args, kwargs, entry.kind, fresh=entry.fresh)
-
-
-def _is_small(args: Sequence[Operand]) -> bool:
-    return not any(type(leaf) is range and len(leaf) > _FOLD_LIMIT for leaf in leaves(args))
-
-
 def attribute(builder: Builder, value: Value, name: str) -> Operand:
     """Read an attribute of a value, or give a `Method`."""
     if is_pandas(value):
-        return frames.attribute(builder, value, name)
+        return pandas_calls.attribute(builder, value, name)
     cls = class_of(value)
     if not hasattr(cls, name) and not cls.__dictoffset__:
         raise WillRaise
-    if _method_entry(value, name):
+    if _method_definition(value, name):
         return Method(name)
     if name in attributes.ATTRIBUTES and not object_class(value):
         with contextlib.suppress(Decline):
             return attributes.ATTRIBUTES[name](builder, value)
     if name in _TO_PYTHON:
-        raise Unsupported(refusals.ARRAY_TO_PYTHON, name=f"{cls.__name__}.{name}")
-    raise Unsupported(refusals.UNKNOWN_ATTRIBUTE, owner=cls.__name__, name=name)
+        raise Unsupported(break_kinds.ARRAY_TO_PYTHON, name=f"{cls.__name__}.{name}")
+    raise Unsupported(break_kinds.UNKNOWN_ATTRIBUTE, owner=cls.__name__, name=name)
 
 
-def _method_entry(value: Value, name: str) -> Entry | None:
-    entry = table.ENTRIES.get(f"ndarray.{name}")
-    if entry and issubclass(class_of(value), np.ndarray | np.generic):
-        return entry
+def _method_definition(value: Value, name: str) -> Definition | None:
+    definition = registry.DEFINITIONS.get(f"ndarray.{name}")
+    if definition and issubclass(class_of(value), np.ndarray | np.generic):
+        return definition
     if object_class(value):
-        return table.find(getattr(class_of(value), name, None))
-    return Entry(name, arithmetic.METHODS[name]) if name in arithmetic.METHODS else None
+        return registry.find(getattr(class_of(value), name, None))
+    return Definition(name, math.METHODS[name]) if name in math.METHODS else None
 
 
 def call_method(
@@ -216,14 +191,14 @@ def call_method(
 ) -> Operand:
     """Emit the nodes for `value.name(*args, **kwargs)`."""
     if is_pandas(value):
-        return frames.call_method(builder, value, name, args, kwargs)
-    entry = _method_entry(value, name)
-    if entry is None or not hasattr(class_of(value), name):
+        return pandas_calls.call_method(builder, value, name, args, kwargs)
+    definition = _method_definition(value, name)
+    if definition is None or not hasattr(class_of(value), name):
         attribute(builder, value, name)
         raise WillRaise  # It is an attribute that cannot be called.
     function = getattr(class_of(value), name)
     objects = _objects_in(args, kwargs)
-    _check_lists(function, entry, (value, *args), objects)
-    if _involves_pandas(entry, objects):
-        return frames.call(builder, function, (value, *args), kwargs, entry)
-    return _call_entry(builder, entry, function, (value, *args), kwargs)
+    _check_lists(function, definition, (value, *args), objects)
+    if _involves_pandas(definition, objects):
+        return pandas_calls.call(builder, function, (value, *args), kwargs, definition)
+    return call_definition(builder, definition, function, (value, *args), kwargs)

@@ -51,7 +51,7 @@ _FRAME_READERS = (locals, vars, dir, eval, exec, breakpoint)
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _HELPER_FILES = (
-    library.written_out.__file__,
+    library.polyfills.__file__,
     polyfills.__file__,
     lazy_polyfills.__file__,
     markers.__file__,

@@ -8,7 +8,7 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from tracelab.library import Foreign
-from tracelab.library.operands import leaves
+from tracelab.library.core.operands import leaves
 from tracelab.tracer import attributes, calls, folding, iteration, keys, numeric, objects, polyfills
 from tracelab.tracer.rules import Result, rule
 from tracelab.tracer.values import Const, Object, Sym, Tuple, Var

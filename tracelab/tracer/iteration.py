@@ -7,7 +7,7 @@ import types
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
-from tracelab.library import written_out
+from tracelab.library.core.polyfills import over_elements
 from tracelab.tracer import (
     calls,
     cursors,
@@ -104,7 +104,7 @@ def _builtin_iterator(tracer: Tracer, iterable: Var, /) -> Var | None:
     return cursors.over(tracer, iterable)
 
 
-@rule(written_out.over_elements)
+@rule(over_elements)
 def _over_elements(tracer: Tracer, values: Var, /) -> Var:
     return cursors.make(tracer, "elements", map, values)
 

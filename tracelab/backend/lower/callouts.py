@@ -25,7 +25,7 @@ from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Value, has_effect, values_of
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ScalarType
-from tracelab.library.operands import shape_of
+from tracelab.library.core.operands import shape_of
 
 _WORK = 200  # At least. What takes much longer looks for signals itself.
 

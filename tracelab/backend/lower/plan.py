@@ -19,8 +19,8 @@ from tracelab.backend.nodes import (
 )
 from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import Block, Node, Op, Value, values_of
-from tracelab.library.operands import shape_of
-from tracelab.library.shapes import static_size
+from tracelab.library.core.operands import shape_of
+from tracelab.library.core.shapes import static_size
 
 _FUSABLE = ELEMENTWISE | {Op.GATHER, Op.FULL, Op.ARANGE, Op.REDUCE, Op.MATMUL}
 _FOLDS = frozenset((Op.REDUCE, Op.MATMUL))

@@ -1,0 +1,468 @@
+"""Emits the core operations that all other rules are made of, each with its exact type."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Op, Value, has_effect
+from tracelab.graph.types import ArrayType, Dim, ScalarType, Size
+from tracelab.library.core.operands import (
+    INDEX_DTYPE,
+    Decline,
+    DType,
+    Operand,
+    Shape,
+    WillRaise,
+    class_of,
+    dtype_of,
+    has_dtype,
+    is_array,
+    is_numeric,
+    is_scalar,
+    is_sequence,
+    is_static,
+    leaves,
+    ndim_of,
+    numeric_dtype,
+    promote,
+    require,
+    result_type,
+    scalar_class,
+    shape_of,
+)
+from tracelab.library.core.quiet import fold
+from tracelab.library.core.shapes import (
+    Length,
+    assume_length,
+    broadcast,
+    check,
+    extents,
+    lengths_of,
+    matching,
+    static_size,
+)
+from tracelab.library.core.type_probing import is_grown
+
+ALL = slice(None)
+COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+# Above this many elements one call of `np.array` is cheaper than a node that lists them.
+PACK_LIMIT = 128
+# How many nodes back a rule looks for an earlier use of the same mask or view.
+LOOK_BACK = 64
+# Above this many arrays one call of `np.array` is cheaper than a store for each.
+_MOST_STORES = 16
+
+
+def ufunc(
+    builder: Builder,
+    function: np.ufunc,
+    *operands: Operand,
+    written: Any = None,
+    dtype: DType | None = None,
+) -> Operand:
+    """A ufunc with one result. `written` is the `operator` function that stood for it."""
+    require(function.nout == 1 and function.signature is None and len(operands) == function.nin)
+    inputs = [as_operand(builder, item) for item in operands]
+    if dtype is None and Value not in map(type, inputs):
+        with contextlib.suppress(Decline):
+            return fold(written or function, *inputs)
+    wanted = None if dtype is None else dtype.char
+    loop = _loop(function, tuple(map(_promotion_key, inputs)), wanted)
+    if dtype is not None:
+        # By itself, a Python int is no weak operand: a large one is an object.
+        require(set(map(class_of, inputs)) != {int})
+        inputs = [_to_loop(builder, item, kind) for item, kind in zip(inputs, loop, strict=False)]
+        require(_loop(function, tuple(map(_promotion_key, inputs)), None) == loop)
+    if function in COMPARISONS:
+        loop = _comparison_loop(inputs, loop)
+    require(_is_numeric_loop(loop))
+    type_ = result_type(loop[-1], broadcast(*map(shape_of, inputs)))
+    return builder.emit(Op.UFUNC, inputs, type_, ufunc=function, loop=loop, operator=written)
+
+
+@functools.cache
+def _is_numeric_loop(loop: tuple[DType, ...]) -> bool:
+    return all(item.kind in "biufc" for item in loop)
+
+
+def _promotion_key(operand: Operand) -> str | type:
+    # Equal dtypes may have different scalar classes (`l` and `q`), so the key is the character.
+    cls = scalar_class(operand)
+    return cls if cls in (int, float, complex) else dtype_of(operand).char
+
+
+@functools.cache
+def _loop(function: np.ufunc, keys: tuple[Any, ...], result: str | None) -> tuple[DType, ...]:
+    dtypes = (*(np.dtype(key) if type(key) is str else key for key in keys), None)
+    try:
+        if result is None:
+            return function.resolve_dtypes(dtypes)
+        return function.resolve_dtypes(dtypes, signature=(*[None] * len(keys), np.dtype(result)))
+    except TypeError:
+        raise WillRaise from None
+
+
+def _to_loop(builder: Builder, operand: Operand, dtype: DType) -> Operand:
+    same = class_of(operand) not in (int, float, complex) and has_dtype(operand, dtype)
+    return operand if same else cast(builder, operand, dtype)
+
+
+def _comparison_loop(inputs: Sequence[Operand], loop: tuple[DType, ...]) -> tuple[DType, ...]:
+    """NumPy compares integers with any Python int, also one that their dtype cannot hold."""
+    if loop[0].kind not in "iuO":
+        return loop
+    if loop[0].kind != "O":
+        limits = np.iinfo(loop[0])
+        ints = [item for item in inputs if class_of(item) is int]
+        if all(type(item) is int and limits.min <= item <= limits.max for item in ints):
+            return loop
+    wide = [np.uint64 if dtype_of(item) == np.uint64 else np.int64 for item in inputs]
+    return (np.dtype(wide[0]), np.dtype(wide[1]), loop[-1])
+
+
+def where(builder: Builder, condition: Operand, x: Operand, y: Operand) -> Value:
+    operands = [as_operand(builder, item) for item in (condition, x, y)]
+    shape = broadcast(*map(shape_of, operands))
+    return builder.emit(Op.WHERE, operands, ArrayType(promote(*operands[1:]), shape))
+
+
+def cast(builder: Builder, operand: Operand, dtype: DType, order: str = "K") -> Operand:
+    """A new array of this dtype, or a NumPy scalar of it."""
+    require(is_numeric(operand) and not drops_imaginary(operand, dtype))
+    if is_array(operand):
+        return builder.emit(Op.CAST, (operand,), ArrayType(dtype, shape_of(operand)), order=order)
+    if class_of(operand) is dtype.type:
+        return operand
+    if type(operand) is not Value:
+        with contextlib.suppress(Decline):
+            return fold(dtype.type, operand)
+    return builder.emit(Op.CAST, (operand,), ScalarType(dtype.type), order=order)
+
+
+def as_dtype(builder: Builder, operand: Operand, dtype: DType) -> Operand:
+    """Like `cast`, but an array that has the dtype already is not copied."""
+    if is_array(operand) and has_dtype(operand, dtype):
+        return operand
+    return cast(builder, operand, dtype)
+
+
+def drops_imaginary(operand: Operand, dtype: DType) -> bool:
+    """Whether a conversion gives a `ComplexWarning`, which only NumPy itself can issue."""
+    return dtype_of(operand).kind == "c" and dtype.kind != "c"
+
+
+def as_operand(builder: Builder, operand: Operand) -> Operand:
+    """A number as it is, and anything else as an array of numbers."""
+    if is_array(operand) and operand.note is None and dtype_of(operand).kind in "biufc":
+        return operand
+    return operand if is_scalar(operand) else as_numeric_array(builder, operand)
+
+
+def as_numeric_array(builder: Builder, operand: Operand) -> Value:
+    """An array of numbers, for reading only."""
+    array = as_array(builder, operand)
+    require(is_numeric(array))
+    return for_reading(builder, array)
+
+
+class Substitute(NamedTuple):
+    """The note of a view that only a library call can make: how core operations read the same."""
+
+    read: Callable[[Builder, Value], Value]
+    source: Value
+
+
+def for_reading(builder: Builder, array: Value) -> Value:
+    """Its substitute, if nothing was written since. The call goes away if nothing else needs it."""
+    if type(array.note) is Substitute:
+        for node in builder.block.nodes[: -LOOK_BACK - 1 : -1]:
+            if has_effect(node) or node.blocks:
+                break
+            if node is array.node:
+                substitute = array.note.read(builder, array.note.source)
+                substitute.type = array.type
+                return substitute
+    return array
+
+
+def as_array(builder: Builder, operand: Operand, dtype: DType | None = None) -> Value:
+    """`np.asarray`. The dtype applies only to what is not an array yet."""
+    if is_array(operand):
+        return operand
+    if is_grown(operand):
+        return _from_grown(builder, operand, dtype)
+    if type(operand) is range and dtype is None and operand:
+        return arange(builder, operand.start, operand.stop, operand.step)
+    shape = _nested_shape(operand)
+    items = list(leaves(operand))
+    # A conversion to a given dtype can raise or warn.
+    is_safe = dtype is None and is_static(operand)
+    if dtype is None:
+        dtype = _discovered_dtype(items)
+    require(not any(type(i) is not range and drops_imaginary(i, dtype) for i in items))
+    type_ = ArrayType(dtype, shape)
+    if len(items) <= PACK_LIMIT and all(map(is_scalar, items)):
+        return builder.emit(Op.PACK, items, type_)
+    if len(shape) == 2 and len(items) == len(operand) and all(map(is_array, items)):
+        rows = [view(builder, as_dtype(builder, row, dtype), None) for row in items]
+        return concatenate(builder, rows, 0)
+    if len(items) == len(operand) <= _MOST_STORES and all(map(is_array, items)):
+        return _stacked(builder, items, dtype)
+    return library_call(builder, np.array, (operand, dtype), type_, removable=is_safe)
+
+
+def _stacked(builder: Builder, arrays: Sequence[Value], dtype: DType) -> Value:
+    first = arrays[0]
+    result = full(builder, (len(arrays), *lengths_of(builder, first)), dtype)
+    for position, array in enumerate(arrays):
+        for axis in range(ndim_of(first)):
+            assume_length(builder, first, axis, array, axis)
+        store(builder, result, (position,), as_dtype(builder, array, dtype))
+    return result
+
+
+def _from_grown(builder: Builder, items: Value, dtype: DType | None) -> Value:
+    """The array of a list that grew in a loop. Its node checks the guess about the items."""
+    item = Value(items.note.item, "item")
+    require(is_numeric(item))
+    shape = (Size(), *(dim if isinstance(dim, int) else Size() for dim in shape_of(item)))
+    type_ = ArrayType(dtype_of(item) if dtype is None else dtype, shape)
+    return library_call(builder, np.array, (items, dtype), type_)
+
+
+def _nested_shape(operand: Operand) -> Shape:
+    if type(operand) is range:
+        return (len(operand),)
+    if not is_sequence(operand):
+        require(is_numeric(operand))
+        return shape_of(operand)
+    shapes = [_nested_shape(item) for item in operand]
+    require(len(set(map(len, shapes))) <= 1)
+    return (len(operand), *map(matching, zip(*shapes, strict=True)))
+
+
+def _discovered_dtype(items: Sequence[Operand]) -> DType:
+    numbers: list[Operand] = []
+    for item in items:
+        numbers += [*item[:1], *item[-1:]] if type(item) is range else [item]
+    require(all(-(2**63) <= number < 2**63 for number in numbers if type(number) is int))
+    if not numbers:
+        return np.dtype(float)
+    # NumPy promotes element by element, which is not the same as promoting all at once.
+    return functools.reduce(np.promote_types, map(dtype_of, numbers), dtype_of(numbers[0]))
+
+
+def library_call(
+    builder: Builder,
+    function: Any,
+    args: Sequence[Operand],
+    type_: Any,
+    *,
+    removable: bool = False,
+    effect: bool = False,
+) -> Value:
+    """A call with one result whose type the rule knows."""
+    attrs = {"keywords": (), "unpack": False, "effect": effect, "removable": removable}
+    return builder.emit(Op.CALL, args, type_, function=function, **attrs)
+
+
+def effect_call(builder: Builder, function: Any, *args: Operand) -> None:
+    """A call that is made only for what it writes."""
+    attrs = {"keywords": (), "unpack": False, "effect": True, "removable": False}
+    builder.node(Op.CALL, args, (), function=function, **attrs)
+
+
+def slice_extent(builder: Builder, dim: Dim, part: slice) -> Dim:
+    """The length of `range(dim)[part]`."""
+    bounds = (part.start, part.stop, part.step)
+    if part.step == 0:
+        raise WillRaise
+    if type(dim) is int and is_static(part):
+        require(dim < 2**63)
+        return len(range(dim)[part])
+    if bounds in ((None, None, None), (0, None, None), (None, None, 1), (None, None, -1)):
+        return dim
+    # Equal slices of equal axes are equally long, which spares the back end a check.
+    return builder.slice_extents.setdefault((dim, *bounds), Size())
+
+
+def covering(array: Value, index: Sequence[Operand]) -> tuple[Operand, ...]:
+    """A basic index, with full slices for the axes that it leaves out."""
+    used = sum(item is not None for item in index)
+    return (*index, *[ALL] * (ndim_of(array) - used))
+
+
+def view(builder: Builder, array: Value, *index: Operand) -> Value:
+    """`array[*index, ...]` for a basic index."""
+    index = covering(array, index)
+    dims = iter(shape_of(array))
+    shape: list[Dim] = []
+    for item in index:
+        if item is None:
+            shape.append(1)
+        elif type(item) is slice:
+            shape.append(slice_extent(builder, next(dims), item))
+        else:
+            next(dims)
+    return builder.emit(Op.VIEW, (array, index), ArrayType(dtype_of(array), tuple(shape)))
+
+
+def along(axis: int, item: Operand) -> tuple[Operand, ...]:
+    """The index that applies `item` to one axis."""
+    return (*[ALL] * axis, item)
+
+
+def load(builder: Builder, array: Value, *index: Operand) -> Value:
+    require(is_numeric(array))
+    return builder.emit(Op.LOAD, (array, index), ScalarType(dtype_of(array).type))
+
+
+def scalar_if_0d(builder: Builder, operand: Operand) -> Operand:
+    return load(builder, operand) if is_array(operand) and not ndim_of(operand) else operand
+
+
+def store(builder: Builder, array: Value, index: Sequence[Operand], value: Operand) -> None:
+    require(is_numeric(array) and not drops_imaginary(value, dtype_of(array)))
+    builder.node(Op.STORE, (array, covering(array, index), value))
+
+
+def transpose(builder: Builder, array: Value, axes: Sequence[int]) -> Value:
+    shape = shape_of(array)
+    type_ = ArrayType(dtype_of(array), tuple(shape[axis] for axis in axes))
+    return builder.emit(Op.TRANSPOSE, (array,), type_, axes=tuple(axes))
+
+
+def reshape(builder: Builder, array: Value, lengths: Sequence[Length]) -> Value:
+    return builder.emit(Op.RESHAPE, (array, tuple(lengths)), reshaped_type(builder, array, lengths))
+
+
+def reshaped_type(builder: Builder, array: Value, lengths: Sequence[Length]) -> ArrayType:
+    require(list(lengths).count(-1) <= 1 and not any(type(n) is int and n < -1 for n in lengths))
+    # A length that is known only at run time may be -1, so it need not be the extent.
+    shape = [n if isinstance(n, int) else _certain_extent(builder, n) for n in lengths]
+    total = static_size(shape_of(array))
+    given = static_size(dim for dim in shape if dim != -1)
+    if -1 in shape and total is not None and given is not None:
+        if given == 0 or total % given:
+            raise WillRaise
+        shape[shape.index(-1)] = total // given
+    elif -1 in shape:
+        long_axes = [dim for dim in shape_of(array) if dim != 1]
+        shape[shape.index(-1)] = long_axes[0] if given == 1 and len(long_axes) == 1 else Size()
+    elif total is not None and given is not None and total != given:
+        raise WillRaise
+    return ArrayType(dtype_of(array), tuple(shape))
+
+
+def _certain_extent(builder: Builder, length: Value) -> Dim:
+    return builder.extent(length) if length.node and length.node.op is Op.DIM else Size()
+
+
+def flat(builder: Builder, array: Value) -> Value:
+    """The elements in C order, for reading only: it may be the array, a view or a copy."""
+    return array if ndim_of(array) == 1 else reshape(builder, array, (-1,))
+
+
+def full(
+    builder: Builder,
+    lengths: Sequence[Length],
+    dtype: DType,
+    fill: Operand = None,
+    like: Value | None = None,
+    order: str = "C",
+) -> Value:
+    require(fill is None or (is_scalar(fill) and not drops_imaginary(fill, dtype)))
+    type_ = ArrayType(numeric_dtype(dtype), extents(builder, lengths))
+    return builder.emit(Op.FULL, (tuple(lengths), fill, like), type_, order=order)
+
+
+def arange(builder: Builder, start: Length, stop: Length, step: Length = 1) -> Value:
+    require(step != 0)
+    dim: Dim = Size()
+    if type(start) is int and type(stop) is int and type(step) is int:
+        require(max(abs(start), abs(stop), abs(step)) < 2**53)
+        dim = len(range(start, stop, step))
+    elif start == 0 and step == 1 and type(stop) is Value:
+        dim = _certain_extent(builder, stop)
+    return builder.emit(Op.ARANGE, (start, stop, step), ArrayType(np.dtype(np.int64), (dim,)))
+
+
+def concatenate(builder: Builder, arrays: Sequence[Value], axis: int) -> Value:
+    require(all(map(is_numeric, arrays)))
+    if len(set(map(ndim_of, arrays))) != 1:
+        raise WillRaise
+    columns = list(zip(*map(shape_of, arrays), strict=True))
+    lengths = [dim for dim in columns[axis] if isinstance(dim, int)]
+    joined = sum(lengths) if len(lengths) == len(arrays) else Size()
+    shape = tuple(joined if i == axis else matching(dims) for i, dims in enumerate(columns))
+    return builder.emit(Op.CONCATENATE, arrays, ArrayType(promote(*arrays), shape), axis=axis)
+
+
+@functools.cache
+def _reduced_dtype(kind: str, char: str) -> DType:
+    dtype: DType = getattr(np, kind)(np.ones(1, char)).dtype
+    return dtype
+
+
+def reduce(
+    builder: Builder,
+    kind: str,
+    array: Value,
+    axes: Sequence[int] | None = None,
+    keepdims: bool = False,
+    dtype: DType | None = None,
+) -> Value:
+    require(is_numeric(array) and ndim_of(array))
+    axes = tuple(range(ndim_of(array)) if axes is None else sorted(axes))
+    if dtype is None:
+        dtype = _reduced_dtype(kind, dtype_of(array).char)
+    shape = tuple(
+        1 if axis in axes else dim
+        for axis, dim in enumerate(shape_of(array))
+        if keepdims or axis not in axes
+    )
+    type_ = result_type(dtype, shape)
+    return builder.emit(Op.REDUCE, (array,), type_, kind=kind, axes=axes, keepdims=keepdims)
+
+
+def check_all(builder: Builder, mask: Operand) -> None:
+    """Cover only calls in which every element is true."""
+    check(builder, reduce(builder, "all", mask) if is_array(mask) else mask)
+
+
+def count_true(
+    builder: Builder, mask: Value, axes: Sequence[int] | None = None, keepdims: bool = False
+) -> Value:
+    return reduce(builder, "sum", mask, axes, keepdims, INDEX_DTYPE)
+
+
+def matmul(builder: Builder, a: Operand, b: Operand) -> Value:
+    a, b = as_numeric_array(builder, a), as_numeric_array(builder, b)
+    left, right = shape_of(a), shape_of(b)
+    if not left or not right:
+        raise WillRaise
+    matching((left[-1], right[-2:][0]))
+    shape = (*broadcast(left[:-2], right[:-2]), *left[-2:-1], *right[1:][-1:])
+    dtype = _loop(np.matmul, (_promotion_key(a), _promotion_key(b)), None)[-1]
+    return builder.emit(Op.MATMUL, (a, b), result_type(dtype, shape))
+
+
+def is_nan(builder: Builder, operand: Operand) -> Operand:
+    return ufunc(builder, np.not_equal, operand, operand, written=operator.ne)
+
+
+@contextlib.contextmanager
+def ignoring(builder: Builder, *kinds: str) -> Iterator[None]:
+    """Emit nodes as inside `np.errstate`, with these kinds of error, or all, ignored."""
+    start = len(builder.block.nodes)
+    yield
+    ignored = dict.fromkeys(kinds or ("divide", "over", "under", "invalid"), "ignore")
+    for node in builder.block.nodes[start:]:
+        node.errstate = tuple(sorted({**dict(node.errstate), **ignored}.items()))

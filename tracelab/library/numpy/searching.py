@@ -1,0 +1,133 @@
+"""Look-ups in tables, and positions of elements, in the small forms that hot loops use."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Value
+from tracelab.graph.types import ScalarType
+from tracelab.library.core import primitives
+from tracelab.library.core.library_calls import append_call
+from tracelab.library.core.operands import (
+    INDEX_DTYPE,
+    Operand,
+    class_of,
+    dtype_of,
+    is_array,
+    is_integer,
+    is_sequence,
+    ndim_of,
+    require,
+    shape_of,
+)
+from tracelab.library.core.primitives import as_numeric_array
+from tracelab.library.core.registry import Kind, rule
+from tracelab.library.core.shapes import (
+    as_lengths,
+    assume,
+    assume_length,
+    check,
+    minus,
+    static_size,
+)
+from tracelab.library.core.terms import Term, term
+from tracelab.library.numpy.indexing import gather
+from tracelab.library.numpy.joining import neighbours
+from tracelab.library.python.scalars import python
+
+# NumPy finds the true elements of a longer array faster than a loop does.
+_LONGEST_SCAN = 4096
+_REALS = (int, float, np.int64, np.float64)
+
+
+def _table(builder: Builder, operand: Operand) -> Value:
+    table = as_numeric_array(builder, operand)
+    require(ndim_of(table) == 1 and dtype_of(table) in (np.int64, np.float64))
+    return table
+
+
+def _count_up_to(builder: Builder, table: Value, key: Operand) -> Value:
+    types = (ScalarType(np.intp),)
+    return append_call(builder, np.searchsorted, (table, key, "right"), {}, types)[0]
+
+
+@rule("numpy.interp", native=False)
+def interp(builder: Builder, x: Operand, xp: Operand, fp: Operand) -> Operand:
+    require(class_of(x) in _REALS)
+    knots, heights = _table(builder, xp), _table(builder, fp)
+    assume_length(builder, knots, 0, heights, 0)
+    assume(builder, operator.gt, builder.size(knots, 0), 1)
+
+    def read(table: Value, position: Operand) -> Any:
+        number = primitives.load(builder, table, position)
+        return Term(builder, primitives.cast(builder, number, np.dtype(float)))
+
+    key = term(builder, primitives.cast(builder, x, np.dtype(float)))
+    found = term(builder, _count_up_to(builder, knots, key.operand))
+    last: Operand = minus(builder, builder.size(knots, 0), 1)
+    after = np.minimum(np.maximum(found, 1), last)
+    ends = (after - 1).operand, after.operand
+    (x0, x1), (y0, y1) = ([read(table, end) for end in ends] for table in (knots, heights))
+    with primitives.ignoring(builder):
+        inside = (key == x0).choose(y0, (y1 - y0) / (x1 - x0) * (key - x0) + y0)
+    below = (key < read(knots, 0)).choose(read(heights, 0), inside)
+    result = (key >= read(knots, -1)).choose(read(heights, -1), below)
+    check(builder, (result == result).operand)  # NumPy tries other ways round a NaN.
+    return result.operand
+
+
+@rule("numpy.digitize", native=False)
+def digitize(builder: Builder, x: Operand, bins: Operand) -> Operand:
+    require(class_of(x) in _REALS)
+    edges = _table(builder, bins)
+    later, earlier = neighbours(builder, edges, 0)
+    primitives.check_all(builder, (term(builder, later) >= earlier).operand)
+    return _count_up_to(builder, edges, x)
+
+
+@rule("numpy.flatnonzero", kind=Kind.DATA)
+def flatnonzero(builder: Builder, a: Operand) -> Value:
+    require(is_array(a) and 0 < (static_size(shape_of(a)) or 0) <= _LONGEST_SCAN)
+    vector = primitives.flat(builder, as_numeric_array(builder, a))
+    mask = vector if dtype_of(vector).kind == "b" else (term(builder, vector) != 0).operand
+    return gather(builder, primitives.arange(builder, 0, builder.size(mask, 0)), (mask,))
+
+
+@rule("numpy.nonzero", "ndarray.nonzero", kind=Kind.DATA)
+def nonzero(builder: Builder, a: Operand) -> tuple[Value]:
+    require(ndim_of(a) == 1)
+    return (flatnonzero(builder, a),)
+
+
+@rule("numpy.where", kind=Kind.DATA)
+def where(builder: Builder, condition: Operand, /, *choices: Operand) -> Operand:
+    require(len(choices) in (0, 2))
+    return (
+        primitives.where(builder, condition, *choices) if choices else nonzero(builder, condition)
+    )
+
+
+@rule("numpy.unravel_index", folds=True)
+def unravel_index(builder: Builder, indices: Operand, shape: Operand) -> Operand:
+    require(class_of(indices) in (int, np.int64) and is_sequence(shape) and shape)
+    require(all(map(is_integer, shape)))
+    rest, found = term(builder, indices), []
+    check(builder, (rest >= 0).operand)
+    for length in as_lengths(builder, shape)[::-1]:
+        assume(builder, operator.gt, length, 0)
+        found.append(primitives.cast(builder, (rest % length).operand, INDEX_DTYPE))
+        rest = rest // length
+    check(builder, (rest == 0).operand)
+    return tuple(found[::-1])
+
+
+@rule("numpy.array_equal")
+def array_equal(builder: Builder, a1: Operand, a2: Operand) -> Operand:
+    a, b = as_numeric_array(builder, a1), as_numeric_array(builder, a2)
+    require(shape_of(a) == shape_of(b))
+    same = primitives.reduce(builder, "all", (term(builder, a) == b).operand)
+    return python(builder, bool, same)

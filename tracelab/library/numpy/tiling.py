@@ -1,0 +1,76 @@
+"""Arrays that are laid out from blocks: `tile`, `kron` and `block`."""
+
+from __future__ import annotations
+
+import operator
+
+import numpy as np
+
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Value
+from tracelab.library.core import primitives
+from tracelab.library.core.operands import (
+    Operand,
+    dtype_of,
+    is_array,
+    leaves,
+    ndim_of,
+    require,
+    shape_of,
+)
+from tracelab.library.core.primitives import ALL, as_numeric_array, view
+from tracelab.library.core.registry import rule
+from tracelab.library.core.shapes import as_lengths, assume, lengths_of, static_size, times
+
+# `np.block` fills a larger result in another way, which gives another memory order.
+_LARGEST_BLOCK = 1 << 14
+
+
+def _padded(builder: Builder, array: Value, ndim: int) -> Value:
+    missing = ndim - ndim_of(array)
+    return view(builder, array, *[None] * missing) if missing > 0 else array
+
+
+@rule("numpy.tile")
+def tile(builder: Builder, A: Operand, reps: Operand) -> Value:  # noqa: N803 - NumPy's keyword
+    counts = as_lengths(builder, reps)
+    array = _padded(builder, as_numeric_array(builder, A), len(counts))
+    counts = (1,) * (ndim_of(array) - len(counts)) + counts
+    # With nothing to repeat it makes a copy, which keeps the memory order.
+    long_axes = sum(dim != 1 for dim in shape_of(array))
+    require(counts and (long_axes <= 1 or any(type(n) is int and n > 1 for n in counts)))
+    for number in counts:
+        assume(builder, operator.ge, number, 0)
+    pairs = list(zip(counts, lengths_of(builder, array), strict=True))
+    result = primitives.full(builder, [times(builder, *pair) for pair in pairs], dtype_of(array))
+    copies = primitives.reshape(builder, result, list(leaves(pairs)))
+    primitives.store(builder, copies, (), view(builder, array, *[None, ALL] * len(pairs)))
+    return result
+
+
+@rule("numpy.kron")
+def kron(builder: Builder, a: Operand, b: Operand) -> Value:
+    a, b = as_numeric_array(builder, a), as_numeric_array(builder, b)
+    ndim = ndim_of(a)
+    require(1 <= ndim == ndim_of(b) <= 2)
+    for array in (a, b) if ndim == 2 else ():
+        for length in lengths_of(builder, array):
+            assume(builder, operator.gt, length, 1)  # Otherwise the memory order may be theirs.
+    spread = view(builder, a, *[ALL, None] * ndim), view(builder, b, *[None, ALL] * ndim)
+    pairs = zip(lengths_of(builder, a), lengths_of(builder, b), strict=True)
+    lengths = [times(builder, *pair) for pair in pairs]
+    return primitives.reshape(builder, primitives.ufunc(builder, np.multiply, *spread), lengths)
+
+
+@rule("numpy.block")
+def block(builder: Builder, arrays: Operand) -> Value:
+    require(type(arrays) is list and arrays and all(type(row) is list and row for row in arrays))
+    parts = [part for row in arrays for part in row]
+    require(all(is_array(part) and ndim_of(part) <= 2 for part in parts))
+    sizes = [static_size(shape_of(part)) for part in parts]
+    require(all(sizes) and sum(filter(None, sizes)) * len(sizes) <= _LARGEST_BLOCK)
+    rows = [
+        primitives.concatenate(builder, [_padded(builder, part, 2) for part in row], 1)
+        for row in arrays
+    ]
+    return primitives.concatenate(builder, rows, 0)

@@ -1,0 +1,47 @@
+"""The functions that graphs call to get arrays out of pandas objects, and back in."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable
+from typing import Any
+
+from tracelab.graph.ir import Failure
+from tracelab.library.core.inputs import detail
+from tracelab.library.pandas.layout import loosely, pandas
+
+
+def series_values(series: Any) -> Any:
+    return series._values
+
+
+def column_values(frame: Any, label: Hashable) -> Any:
+    # `frame[label]` would build a Series, which takes ten times as long.
+    return frame._get_column_array(frame.columns.get_loc(label))
+
+
+def row_position(data: Any, label: Hashable) -> int:
+    """It raises for a label that is missing or repeated."""
+    return operator.index(data.index.get_loc(label))
+
+
+def make_series(values: Any, owner: Any, name: Hashable) -> Any:
+    """A Series that takes over a new array, on the index of another object."""
+    return pandas().Series(values, index=owner.index.view(), name=name, copy=False)
+
+
+def expect_layout(data: Any, layout: tuple[Any, ...], loose: tuple[Any, ...]) -> None:
+    if (found := detail(data)) != layout and loosely(found) != loose:
+        raise Failure("a pandas result did not have the expected columns, dtypes or name")
+
+
+def expect_aligned(data: Any, other: Any) -> None:
+    if not data.index.equals(other.index):
+        raise Failure("two pandas objects have different indexes")
+
+
+def expect_rows(data: Any, owner: Any) -> None:
+    """Stricter than `expect_aligned`: either index could stand for the other in a result."""
+    ours, theirs = data.index, owner.index
+    if not (ours.is_(theirs) and ours.names == theirs.names) and not ours.identical(theirs):
+        raise Failure("a pandas result did not keep its index")

@@ -1,0 +1,185 @@
+"""What is known of a pandas object apart from its data, and examples that look the same."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tracelab.graph.ir import Value
+from tracelab.graph.types import ObjectType, Size
+from tracelab.library.core.inputs import OBJECT_CLASSES, UNCAPTURABLE
+from tracelab.library.core.operands import DType, Operand, object_class
+from tracelab.library.core.type_probing import COMMON_LENGTH, MAKERS, Examples
+
+OBJECT = "|O"
+_NAME_CLASSES = (str, int, type(None))
+
+
+class IndexLayout(NamedTuple):
+    dtype: str  # As `spell` gives it, or "range" or "multi".
+    names: tuple[Hashable, ...]
+
+
+class SeriesLayout(NamedTuple):
+    dtype: str
+    name: Hashable
+    rows: IndexLayout
+
+
+class FrameLayout(NamedTuple):
+    labels: tuple[Hashable, ...]
+    dtypes: tuple[str, ...]
+    rows: IndexLayout
+
+
+@dataclass
+class Note:
+    """What the trace has learnt about one pandas value.
+
+    A frame's layout can change in a branch or a loop, so it is a forecast, and the nodes that
+    rely on it check it.
+    """
+
+    layout: Any
+    owner: Value  # The object whose index it has.
+    size: Size = field(default_factory=Size)
+    values: Value | None = None  # The array from which a Series was made.
+    labels: tuple[Hashable, ...] | None = None  # The items of a frame's `columns`.
+    # The row labels to give its examples, where they are likely to be the columns of a frame.
+    likely_rows: tuple[Hashable, ...] | None = None
+
+
+def pandas() -> Any:
+    return sys.modules["pandas"]
+
+
+def is_pandas(operand: Operand) -> bool:
+    cls = object_class(operand)
+    return cls is not None and cls.__module__.partition(".")[0] == "pandas"
+
+
+def is_series(operand: Operand) -> bool:
+    return is_pandas(operand) and type(operand.type.detail) is SeriesLayout
+
+
+def is_frame(operand: Operand) -> bool:
+    return is_pandas(operand) and type(operand.type.detail) is FrameLayout
+
+
+def is_index(operand: Operand) -> bool:
+    return is_pandas(operand) and type(operand.type.detail) is IndexLayout
+
+
+def note_of(value: Value) -> Note:
+    if value.note is None:
+        assert isinstance(value.type, ObjectType)
+        value.note = Note(value.type.detail, value)
+    assert isinstance(value.note, Note)
+    return value.note
+
+
+def spell(dtype: Any) -> str:
+    return dtype.str if isinstance(dtype, np.dtype) else str(dtype.name)
+
+
+def array_dtype(spelled: str) -> DType | None:
+    """The dtype, if columns of it are plain arrays on which pandas does what NumPy does."""
+    plain = spelled[0] in "<>|" and (dtype := np.dtype(spelled)).isnative
+    return dtype if plain and (dtype.kind in "biu" or dtype.char in "fd") else None
+
+
+def _is_ordinary(data: Any) -> bool:
+    # Copy-on-write is certain from version 3, and attributes and flags travel with results.
+    supported = pandas().__version__.startswith("3.")
+    return bool(supported and not data.attrs and data.flags.allows_duplicate_labels)
+
+
+def index_layout(index: Any) -> Any:
+    names = tuple(index.names)
+    if not all(type(name) in _NAME_CLASSES for name in names):
+        return UNCAPTURABLE
+    kind = {"RangeIndex": "range", "MultiIndex": "multi"}.get(type(index).__name__)
+    return IndexLayout(kind or spell(index.dtype), names)
+
+
+def loosely(layout: Any) -> Any:
+    """Whether a selection of rows keeps a `RangeIndex` depends on the data, and matters little."""
+    if layout is UNCAPTURABLE or layout is None:
+        return layout
+    if type(layout) is not IndexLayout:
+        return layout._replace(rows=loosely(layout.rows))
+    return layout._replace(dtype=spell(np.dtype(np.int64))) if layout.dtype == "range" else layout
+
+
+def series_layout(series: Any) -> Any:
+    rows = index_layout(series.index)
+    if rows is UNCAPTURABLE or type(series.name) not in _NAME_CLASSES or not _is_ordinary(series):
+        return UNCAPTURABLE
+    return SeriesLayout(spell(series.dtype), series.name, rows)
+
+
+def frame_layout(frame: Any) -> Any:
+    rows = index_layout(frame.index)
+    labels = tuple(frame.columns.tolist())
+    if rows is UNCAPTURABLE or not _is_ordinary(frame):
+        return UNCAPTURABLE
+    if not set(map(type, labels)) <= {str, int} or not frame.columns.is_unique:
+        return UNCAPTURABLE
+    # `frame.dtypes` builds a Series, which takes longer than most compiled calls.
+    return FrameLayout(labels, tuple(map(spell, frame._mgr.get_dtypes())), rows)
+
+
+def _column(spelled: str, examples: Examples, *, distinct: bool = False) -> Any:
+    pd = pandas()
+    counts = np.arange(COMMON_LENGTH) if distinct else np.arange(COMMON_LENGTH) % 3
+    if spelled in (OBJECT, "str", "string", "category"):
+        return pd.Series([f"k{n}" for n in counts], dtype=spelled).array
+    if spelled[1] in "Mm" or spelled.startswith("datetime"):
+        unit = "m8[D]" if spelled[1] == "m" else "M8[D]"
+        times = pd.Series(np.arange(COMMON_LENGTH).astype(unit))
+        return (times if spelled[0] in "<>" else times.dt.tz_localize("UTC")).astype(spelled).array
+    if array_dtype(spelled) is not None and not distinct:
+        return examples.array(np.dtype(spelled), (COMMON_LENGTH,)).copy()
+    return pd.Series(counts % 2 if spelled == "boolean" else counts).astype(spelled).array
+
+
+def _example_index(rows: IndexLayout, examples: Examples) -> Any:
+    pd = pandas()
+    if rows.dtype == "range":
+        return pd.RangeIndex(COMMON_LENGTH, name=rows.names[0])
+    if rows.dtype == "multi":
+        levels = [np.arange(COMMON_LENGTH)] * len(rows.names)
+        return pd.MultiIndex.from_arrays(levels, names=rows.names)
+    labels = _column(rows.dtype, examples, distinct=True)
+    return pd.Index(labels, name=rows.names[0], dtype=OBJECT if rows.dtype == OBJECT else None)
+
+
+def _example(value: Value, examples: Examples) -> Any:
+    pd, note = pandas(), note_of(value)
+    layout = note.layout
+    if type(layout) is IndexLayout:
+        return _example_index(layout, examples) if note.labels is None else pd.Index(note.labels)
+    likely = note_of(note.owner).likely_rows
+    index = pd.Index(likely) if likely else _example_index(layout.rows, examples)
+    rows = np.arange(len(index)) % COMMON_LENGTH
+
+    def series(spelled: str, name: Hashable) -> Any:
+        dtype = OBJECT if spelled == OBJECT else None
+        return pd.Series(_column(spelled, examples)[rows], index=index, name=name, dtype=dtype)
+
+    if type(layout) is SeriesLayout:
+        return series(layout.dtype, layout.name)
+    columns = dict(zip(layout.labels, map(series, layout.dtypes, layout.labels), strict=True))
+    return pd.DataFrame(columns, index=index)
+
+
+_DESCRIBERS = {"Series": series_layout, "DataFrame": frame_layout} | dict.fromkeys(
+    ("Index", "RangeIndex", "DatetimeIndex", "TimedeltaIndex", "MultiIndex"), index_layout
+)
+for _name, _describer in _DESCRIBERS.items():
+    OBJECT_CLASSES["pandas", _name] = _describer
+    MAKERS[_name] = _example
