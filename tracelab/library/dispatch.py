@@ -21,6 +21,7 @@ from tracelab.library.core.operands import (
     Decline,
     Method,
     Operand,
+    Result,
     WillRaise,
     class_of,
     is_array,
@@ -75,7 +76,7 @@ def knows(function: object) -> bool:
 
 def call(
     builder: Builder, function: Any, args: Sequence[Operand], kwargs: dict[str, Operand]
-) -> Operand:
+) -> Result:
     """Emit the nodes for a call of a function that `knows` accepts."""
     definition = registry.find(function)
     objects = _objects_in(args, kwargs)
@@ -147,7 +148,7 @@ def _involves_pandas(definition: Definition | None, objects: list[Value]) -> boo
 
 def _call_ufunc(
     builder: Builder, function: np.ufunc, args: Sequence[Operand], kwargs: dict[str, Operand]
-) -> Operand:
+) -> Result:
     if any(arg is ... for arg in args):
         raise WillRaise
     if len(args) > function.nin and "out" not in kwargs:
@@ -160,7 +161,7 @@ def _call_ufunc(
     return emit_call(builder, function.__name__, function, args, kwargs, fresh=True)
 
 
-def attribute(builder: Builder, value: Value, name: str) -> Operand:
+def attribute(builder: Builder, value: Value, name: str) -> Operand | Method:
     """Read an attribute of a value, or give a `Method`."""
     if is_pandas(value):
         return pandas_calls.attribute(builder, value, name)
@@ -188,7 +189,7 @@ def _method_definition(value: Value, name: str) -> Definition | None:
 
 def call_method(
     builder: Builder, value: Value, name: str, args: Sequence[Operand], kwargs: dict[str, Operand]
-) -> Operand:
+) -> Result:
     """Emit the nodes for `value.name(*args, **kwargs)`."""
     if is_pandas(value):
         return pandas_calls.call_method(builder, value, name, args, kwargs)

@@ -20,6 +20,7 @@ from tracelab.library.core.operands import (
     Decline,
     Foreign,
     Operand,
+    Result,
     is_array,
     is_static,
     leaves,
@@ -40,8 +41,8 @@ def call_definition(
     definition: Definition,
     function: Any,
     args: Sequence[Operand],
-    kwargs: dict[str, Any],
-) -> Operand:
+    kwargs: dict[str, Operand],
+) -> Result:
     """Fold the call, or else run its rule, or else emit a library call."""
     if definition.folds and is_static((args, kwargs)) and _is_small(args):
         with contextlib.suppress(Decline):
@@ -125,7 +126,8 @@ def emit_call(
     operands = [None if value.type == _NONE else value for value in values]
     if not unpack:
         return operands[0]
-    return type(result)(operands) if type(result) in (tuple, list) else type(result)(*operands)
+    made_as: Callable[..., Sequence[Operand]] = getattr(result, "_make", type(result))
+    return made_as(operands)
 
 
 def _shapes(result: Any) -> list[tuple[int, ...]]:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeGuard
+from types import EllipsisType
+from typing import Any, Protocol, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from tracelab.graph.types import (
     is_number,
 )
 
-Operand = Any
 DType = np.dtype[Any]
 Shape = tuple[Dim, ...]
 
@@ -36,6 +36,35 @@ class Foreign:
     # Makes it an input of the graph, if it comes from outside and has not been changed. The
     # argument gives the detail of its type, which is guarded.
     adopt: Callable[[Callable[[Any], Hashable]], Value | None] | None = None
+
+
+class IndexTrick(Protocol):
+    """`np.mgrid`, `np.r_` and their kin."""
+
+    def __getitem__(self, key: Any, /) -> Any: ...
+
+
+Number: TypeAlias = bool | int | float | complex | np.number[Any] | np.bool
+# A number or an array: what arithmetic takes and gives.
+Numeric: TypeAlias = Value | Number
+Integer: TypeAlias = Value | int | np.integer[Any]
+# The callables are classes, ufuncs, the functions of the registry and SciPy's distributions.
+Constant: TypeAlias = (
+    Number
+    | str
+    | bytes
+    | EllipsisType
+    | DType
+    | np.finfo[Any]
+    | np.iinfo[Any]
+    | IndexTrick
+    | Callable[..., Any]
+    | None
+)
+# A sequence is a tuple, a list or a range, and a mapping is a dict.
+Operand: TypeAlias = (
+    "Value | Foreign | Constant | slice | Sequence[Operand] | Mapping[str, Operand]"
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +88,10 @@ class Inline:
 
     function: Callable[..., Any]
     args: tuple[Operand, ...]
+
+
+# What a rule gives.
+Result: TypeAlias = "Operand | Either | Inline"
 
 
 class WillRaise(Exception):  # noqa: N818 - it is control flow, and never reaches users
@@ -97,18 +130,38 @@ def adopted(operand: Operand, describe: Callable[[Any], Hashable]) -> Value:
     """The value for a library's object that is only read. `describe` gives None to refuse it."""
     if type(operand) is Foreign and operand.adopt is not None:
         operand = operand.adopt(describe)
-    if not object_class(operand) or operand.type.detail is None:
+    if type(operand) is not Value or getattr(operand.type, "detail", None) is None:
         raise Decline
-    value: Value = operand
-    return value
+    return operand
 
 
 def is_array(operand: Operand) -> TypeGuard[Value]:
     return type(operand) is Value and type(operand.type) is ArrayType
 
 
-def is_sequence(operand: Operand) -> bool:
+def is_sequence(operand: Operand) -> TypeGuard[Sequence[Operand]]:
     return isinstance(operand, tuple | list | range)
+
+
+def array_of(operand: Operand) -> Value:
+    """Go on with a rule only if the operand is an array."""
+    if not is_array(operand):
+        raise Decline
+    return operand
+
+
+def items_of(operand: Operand) -> Sequence[Operand]:
+    """Go on with a rule only if the operand is a tuple, a list or a range."""
+    if not is_sequence(operand):
+        raise Decline
+    return operand
+
+
+def one_of(operand: Operand, options: Iterable[str]) -> str:
+    """Go on with a rule only if the operand is one of these strings."""
+    if type(operand) is not str or operand not in options:
+        raise Decline
+    return operand
 
 
 def scalar_class(operand: Operand) -> type | None:
@@ -133,7 +186,7 @@ def class_of(operand: Operand) -> type:
     return scalar_class(operand) or object_class(operand) or type(operand)
 
 
-def is_scalar(operand: Operand) -> bool:
+def is_scalar(operand: Operand) -> TypeGuard[Numeric]:
     return scalar_class(operand) is not None
 
 
@@ -141,13 +194,13 @@ def is_python_number(operand: Operand) -> bool:
     return scalar_class(operand) in PYTHON_NUMBERS
 
 
-def is_integer(operand: Operand) -> bool:
+def is_integer(operand: Operand) -> TypeGuard[Integer]:
     """Whether it is a Python or NumPy integer; a bool is not."""
     cls = scalar_class(operand)
     return cls is not None and (cls is int or issubclass(cls, np.integer))
 
 
-def is_numeric(operand: Operand) -> bool:
+def is_numeric(operand: Operand) -> TypeGuard[Numeric]:
     """Whether it is a number or an array of numbers."""
     return dtype_of(operand).kind in "biufc" if is_array(operand) else is_scalar(operand)
 
@@ -182,7 +235,7 @@ def numeric_dtype(spec: Operand) -> DType:
     """The numeric dtype in native byte order that a `dtype=` argument names."""
     require(is_static(spec))
     try:
-        dtype: DType = np.dtype(spec)
+        dtype: DType = np.dtype(spec)  # type: ignore[arg-type] # NumPy is the judge
     except (TypeError, ValueError):
         raise WillRaise from None
     require(dtype.kind in "biufc" and dtype.isnative and dtype.metadata is None)

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from tracelab.library.core.operands import (
     INDEX_DTYPE,
     Decline,
     DType,
+    Numeric,
     Operand,
     Shape,
     WillRaise,
@@ -37,7 +38,7 @@ from tracelab.library.core.operands import (
     scalar_class,
     shape_of,
 )
-from tracelab.library.core.quiet import fold
+from tracelab.library.core.quiet import fold_number
 from tracelab.library.core.shapes import (
     Length,
     assume_length,
@@ -60,19 +61,37 @@ LOOK_BACK = 64
 _MOST_STORES = 16
 
 
+@overload
+def ufunc(
+    builder: Builder, function: np.ufunc, a: Value, /, *others: Operand, written: Any = None
+) -> Value: ...
+@overload
+def ufunc(
+    builder: Builder, function: np.ufunc, a: Operand, b: Value, /, *, written: Any = None
+) -> Value: ...
+@overload
 def ufunc(
     builder: Builder,
     function: np.ufunc,
+    /,
     *operands: Operand,
     written: Any = None,
     dtype: DType | None = None,
-) -> Operand:
+) -> Numeric: ...
+def ufunc(
+    builder: Builder,
+    function: np.ufunc,
+    /,
+    *operands: Operand,
+    written: Any = None,
+    dtype: DType | None = None,
+) -> Numeric:
     """A ufunc with one result. `written` is the `operator` function that stood for it."""
     require(function.nout == 1 and function.signature is None and len(operands) == function.nin)
     inputs = [as_operand(builder, item) for item in operands]
     if dtype is None and Value not in map(type, inputs):
         with contextlib.suppress(Decline):
-            return fold(written or function, *inputs)
+            return fold_number(written or function, *inputs)
     wanted = None if dtype is None else dtype.char
     loop = _loop(function, tuple(map(_promotion_key, inputs)), wanted)
     if dtype is not None:
@@ -109,7 +128,7 @@ def _loop(function: np.ufunc, keys: tuple[Any, ...], result: str | None) -> tupl
         raise WillRaise from None
 
 
-def _to_loop(builder: Builder, operand: Operand, dtype: DType) -> Operand:
+def _to_loop(builder: Builder, operand: Numeric, dtype: DType) -> Numeric:
     same = class_of(operand) not in (int, float, complex) and has_dtype(operand, dtype)
     return operand if same else cast(builder, operand, dtype)
 
@@ -133,20 +152,29 @@ def where(builder: Builder, condition: Operand, x: Operand, y: Operand) -> Value
     return builder.emit(Op.WHERE, operands, ArrayType(promote(*operands[1:]), shape))
 
 
-def cast(builder: Builder, operand: Operand, dtype: DType, order: str = "K") -> Operand:
+@overload
+def cast(builder: Builder, operand: Value, dtype: DType, order: str = "K") -> Value: ...
+@overload
+def cast(builder: Builder, operand: Operand, dtype: DType, order: str = "K") -> Numeric: ...
+def cast(builder: Builder, operand: Operand, dtype: DType, order: str = "K") -> Numeric:
     """A new array of this dtype, or a NumPy scalar of it."""
-    require(is_numeric(operand) and not drops_imaginary(operand, dtype))
+    if not is_numeric(operand) or drops_imaginary(operand, dtype):
+        raise Decline
     if is_array(operand):
         return builder.emit(Op.CAST, (operand,), ArrayType(dtype, shape_of(operand)), order=order)
     if class_of(operand) is dtype.type:
         return operand
     if type(operand) is not Value:
         with contextlib.suppress(Decline):
-            return fold(dtype.type, operand)
+            return fold_number(dtype.type, operand)
     return builder.emit(Op.CAST, (operand,), ScalarType(dtype.type), order=order)
 
 
-def as_dtype(builder: Builder, operand: Operand, dtype: DType) -> Operand:
+@overload
+def as_dtype(builder: Builder, operand: Value, dtype: DType) -> Value: ...
+@overload
+def as_dtype(builder: Builder, operand: Operand, dtype: DType) -> Numeric: ...
+def as_dtype(builder: Builder, operand: Operand, dtype: DType) -> Numeric:
     """Like `cast`, but an array that has the dtype already is not copied."""
     if is_array(operand) and has_dtype(operand, dtype):
         return operand
@@ -158,7 +186,7 @@ def drops_imaginary(operand: Operand, dtype: DType) -> bool:
     return dtype_of(operand).kind == "c" and dtype.kind != "c"
 
 
-def as_operand(builder: Builder, operand: Operand) -> Operand:
+def as_operand(builder: Builder, operand: Operand) -> Numeric:
     """A number as it is, and anything else as an array of numbers."""
     if is_array(operand) and operand.note is None and dtype_of(operand).kind in "biufc":
         return operand
@@ -210,11 +238,13 @@ def as_array(builder: Builder, operand: Operand, dtype: DType | None = None) -> 
     type_ = ArrayType(dtype, shape)
     if len(items) <= PACK_LIMIT and all(map(is_scalar, items)):
         return builder.emit(Op.PACK, items, type_)
-    if len(shape) == 2 and len(items) == len(operand) and all(map(is_array, items)):
-        rows = [view(builder, as_dtype(builder, row, dtype), None) for row in items]
-        return concatenate(builder, rows, 0)
-    if len(items) == len(operand) <= _MOST_STORES and all(map(is_array, items)):
-        return _stacked(builder, items, dtype)
+    arrays = list(filter(is_array, items))
+    if len(arrays) == len(items) == shape[0]:
+        if len(shape) == 2:
+            rows = [view(builder, as_dtype(builder, row, dtype), None) for row in arrays]
+            return concatenate(builder, rows, 0)
+        if len(arrays) <= _MOST_STORES:
+            return _stacked(builder, arrays, dtype)
     return library_call(builder, np.array, (operand, dtype), type_, removable=is_safe)
 
 
@@ -324,6 +354,10 @@ def load(builder: Builder, array: Value, *index: Operand) -> Value:
     return builder.emit(Op.LOAD, (array, index), ScalarType(dtype_of(array).type))
 
 
+@overload
+def scalar_if_0d(builder: Builder, operand: Value) -> Value: ...
+@overload
+def scalar_if_0d(builder: Builder, operand: Operand) -> Operand: ...
 def scalar_if_0d(builder: Builder, operand: Operand) -> Operand:
     return load(builder, operand) if is_array(operand) and not ndim_of(operand) else operand
 
@@ -454,7 +488,7 @@ def matmul(builder: Builder, a: Operand, b: Operand) -> Value:
     return builder.emit(Op.MATMUL, (a, b), result_type(dtype, shape))
 
 
-def is_nan(builder: Builder, operand: Operand) -> Operand:
+def is_nan(builder: Builder, operand: Operand) -> Numeric:
     return ufunc(builder, np.not_equal, operand, operand, written=operator.ne)
 
 

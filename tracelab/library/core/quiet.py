@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.graph.ir import Value
 from tracelab.graph.types import is_number
-from tracelab.library.core.operands import Decline, leaves
+from tracelab.library.core.operands import Decline, Number, Operand, is_scalar, leaves
 
 
 class Listener:
@@ -43,14 +44,22 @@ def quiet() -> Iterator[Listener]:
             filters.remove(entry)
 
 
-def fold(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def fold(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Operand:
     """The result of a call on constants, if that is a constant too and nothing was signalled."""
     with quiet() as listener:
         try:
-            result = function(*args, **kwargs)
+            result: Operand = function(*args, **kwargs)
         except Exception:
             raise Decline from None
     if listener.warned or type(result) is list or not all(map(_is_literal, leaves(result))):
+        raise Decline
+    return result
+
+
+def fold_number(function: Callable[..., Any], *args: Any) -> Number:
+    """`fold`, for a function that gives a number."""
+    result = fold(function, *args)
+    if not is_scalar(result) or isinstance(result, Value):
         raise Decline
     return result
 

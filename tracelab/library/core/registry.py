@@ -16,9 +16,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tracelab.graph.builder import Builder
-from tracelab.library.core.operands import Decline
+from tracelab.library.core.operands import Decline, Operand, Result
 
-Rule = Callable[..., Any]
+Rule = Callable[..., Result]
 R = TypeVar("R", bound=Rule)
 
 
@@ -84,8 +84,8 @@ def allow(
 
 
 def try_rule(
-    rule: Rule | None, builder: Builder, args: Sequence[Any], kwargs: dict[str, Any]
-) -> Any:
+    rule: Rule | None, builder: Builder, args: Sequence[Operand], kwargs: dict[str, Operand]
+) -> Result:
     """Run a rule. It declines if the arguments do not fit its signature."""
     if rule is None:
         raise Decline

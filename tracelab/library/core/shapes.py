@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from tracelab.graph.builder import INT, Builder
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import Dim, Size
 from tracelab.library.core.operands import (
     BOOL,
+    Decline,
+    Number,
     Operand,
     Shape,
     WillRaise,
+    array_of,
     class_of,
-    is_array,
     is_integer,
     is_scalar,
     is_sequence,
@@ -61,12 +63,20 @@ def static_size(shape: Iterable[Dim]) -> int | None:
 
 def known(builder: Builder, operand: Operand) -> Operand:
     """The constant behind an argument that decides the type of a result, such as an axis."""
-    if type(operand) in (tuple, list):
+    if isinstance(operand, tuple | list):
         return tuple(known(builder, item) for item in operand)
     if type(operand) is Value:
         require(is_scalar(operand))
-        return builder.concrete(operand)
+        number: Number = builder.concrete(operand)
+        return number
     return operand
+
+
+def known_int(builder: Builder, operand: Operand) -> int:
+    """`known`, for an integer of any class."""
+    if not is_integer(operand):
+        raise Decline
+    return int(builder.concrete(operand) if isinstance(operand, Value) else operand)
 
 
 def flag(builder: Builder, operand: Operand) -> bool:
@@ -78,8 +88,7 @@ def flag(builder: Builder, operand: Operand) -> bool:
 
 
 def one_axis(builder: Builder, axis: Operand, ndim: int) -> int:
-    require(is_integer(axis))
-    number = int(known(builder, axis))
+    number = known_int(builder, axis)
     require(-ndim <= number < ndim)
     return number % ndim
 
@@ -97,9 +106,10 @@ def some_axes(builder: Builder, axis: Operand, ndim: int) -> tuple[int, ...]:
 
 def as_length(builder: Builder, operand: Operand) -> Length:
     """An integer of any class as a Python int."""
-    require(is_integer(operand))
-    if type(operand) is not Value:
-        require(-(2**63) <= operand < 2**63)
+    if not is_integer(operand):
+        raise Decline
+    if not isinstance(operand, Value):
+        require(-(2**63) <= int(operand) < 2**63)
         return int(operand)
     if class_of(operand) is int:
         return operand
@@ -120,14 +130,14 @@ def extents(builder: Builder, lengths: Iterable[Length]) -> Shape:
 
 def lengths_of(builder: Builder, operand: Operand) -> tuple[Length, ...]:
     """`np.shape`."""
-    return tuple(builder.size(operand, axis) for axis in range(ndim_of(operand)))
+    return tuple(builder.size(array_of(operand), axis) for axis in range(ndim_of(operand)))
 
 
 def count(builder: Builder, operand: Operand, axes: Iterable[int] | None = None) -> Length:
     """The number of elements along some axes, or in all."""
     total: Length = 1
     for axis in range(ndim_of(operand)) if axes is None else axes:
-        total = times(builder, total, builder.size(operand, axis))
+        total = times(builder, total, builder.size(array_of(operand), axis))
     return total
 
 
@@ -147,9 +157,11 @@ def times(builder: Builder, a: Length, b: Length) -> Length:
     return _calculate(builder, operator.mul, a, b)
 
 
-def _calculate(builder: Builder, function: Operand, a: Length, b: Length) -> Length:
+def _calculate(
+    builder: Builder, function: Callable[[int, int], int], a: Length, b: Length
+) -> Length:
     if type(a) is int and type(b) is int:
-        return int(function(a, b))
+        return function(a, b)
     return builder.emit(Op.PYTHON, (a, b), INT, function=function)
 
 
@@ -161,7 +173,7 @@ def check(builder: Builder, condition: Operand) -> None:
         require(condition)
 
 
-def assume(builder: Builder, comparison: Operand, a: Length, b: Length) -> None:
+def assume(builder: Builder, comparison: Callable[[int, int], bool], a: Length, b: Length) -> None:
     """`check` a comparison of two lengths."""
     if type(a) is int and type(b) is int:
         check(builder, comparison(a, b))
@@ -169,8 +181,10 @@ def assume(builder: Builder, comparison: Operand, a: Length, b: Length) -> None:
         check(builder, builder.emit(Op.PYTHON, (a, b), BOOL, function=comparison))
 
 
-def assume_length(builder: Builder, array: Value, axis: int, other: Value, other_axis: int) -> None:
+def assume_length(
+    builder: Builder, array: Operand, axis: int, other: Operand, other_axis: int
+) -> None:
     """Cover only calls in which two axes are equally long."""
-    require(is_array(array) and is_array(other))
+    array, other = array_of(array), array_of(other)
     if shape_of(array)[axis] != shape_of(other)[other_axis]:
         assume(builder, operator.eq, builder.size(array, axis), builder.size(other, other_axis))

@@ -9,13 +9,20 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from tracelab.graph.builder import Builder
 from tracelab.library.core import primitives
-from tracelab.library.core.operands import Operand, dtype_of, is_python_number, is_scalar, promote
+from tracelab.library.core.operands import (
+    Numeric,
+    Operand,
+    dtype_of,
+    is_python_number,
+    is_scalar,
+    promote,
+)
 
 
 class Term(NDArrayOperatorsMixin):
     """An array or a NumPy scalar. Operators and ufuncs on it emit nodes, and give new terms."""
 
-    def __init__(self, builder: Builder, operand: Operand) -> None:
+    def __init__(self, builder: Builder, operand: Numeric) -> None:
         self.builder = builder
         self.operand = operand
 
@@ -39,11 +46,11 @@ def term(builder: Builder, x: Operand) -> Any:
     return Term(builder, strong(builder, x))
 
 
-def strong(builder: Builder, x: Operand) -> Operand:
+def strong(builder: Builder, x: Operand) -> Numeric:
     """What `np.asarray` makes of an operand, except that a number stays a scalar."""
     x = primitives.as_operand(builder, x)
     return primitives.cast(builder, x, dtype_of(x)) if is_python_number(x) else x
 
 
-def unwrapped(x: Any) -> Operand:
-    return x.operand if type(x) is Term else x
+def unwrapped(x: Term | Numeric) -> Numeric:
+    return x.operand if isinstance(x, Term) else x

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -66,7 +66,7 @@ def grown_list(value: Value, item: Any) -> Value:
     return value
 
 
-def is_grown(operand: Operand) -> bool:
+def is_grown(operand: Operand) -> TypeGuard[Value]:
     return type(operand) is Value and type(operand.note) is Grown
 
 
@@ -101,8 +101,8 @@ class Examples:
             return slice(*self.of((operand.start, operand.stop, operand.step)))
         if type(operand) is range and len(operand) in self.lengths:
             return operand[: self.lengths[len(operand)]]
-        if _is_int(operand) and abs(int(operand)) in self.lengths:
-            return type(operand)(math.copysign(self.lengths[abs(int(operand))], operand))
+        if _is_int(operand) and (length := self.lengths.get(abs(int(operand)))):
+            return type(operand)(-length if operand < 0 else length)
         return operand
 
     def _make(self, value: Value) -> object:
@@ -158,7 +158,7 @@ def _well_behaved(shape: tuple[int, ...]) -> Any:
     return data / (data.sum() or 1)
 
 
-def _is_int(operand: Operand) -> bool:
+def _is_int(operand: Operand) -> TypeGuard[int | np.integer[Any]]:
     return type(operand) is not Value and is_integer(operand)
 
 

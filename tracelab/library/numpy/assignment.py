@@ -12,9 +12,9 @@ from tracelab.library.core import break_kinds, primitives
 from tracelab.library.core.operands import (
     Decline,
     Operand,
+    array_of,
     class_of,
     dtype_of,
-    is_array,
     is_numeric,
     require,
 )
@@ -29,7 +29,8 @@ _PASSING = frozenset((Op.CALL, Op.IF, Op.FOR, Op.WHILE, Op.YIELD, Op.CONTINUE, O
 def set_attribute(builder: Builder, value: Value, name: str, new: Operand) -> None:
     """Emit the nodes for `value.name = new`."""
     with contextlib.suppress(Decline):
-        require(is_array(value) and is_numeric(value))
+        value = array_of(value)
+        require(is_numeric(value))
         if name == "shape":
             return _set_shape(builder, value, new)
         require(name == "real" or (name == "imag" and dtype_of(value).kind == "c"))

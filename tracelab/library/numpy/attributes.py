@@ -15,6 +15,7 @@ from tracelab.library.core.library_calls import emit_call
 from tracelab.library.core.operands import (
     Foreign,
     Operand,
+    array_of,
     dtype_of,
     is_array,
     is_numeric,
@@ -80,7 +81,7 @@ def _transposed(builder: Builder, a: Value) -> Value:
 def matrix_transpose(builder: Builder, x: Operand, /) -> Value:
     n = ndim_of(x)
     require(n >= 2)
-    return primitives.transpose(builder, x, (*range(n - 2), n - 1, n - 2))
+    return primitives.transpose(builder, array_of(x), (*range(n - 2), n - 1, n - 2))
 
 
 def _strides(builder: Builder, a: Value) -> Operand:
@@ -104,7 +105,7 @@ ATTRIBUTES: dict[str, Callable[[Builder, Value], Operand]] = {
 }
 
 
-def _stand_in(operand: Operand) -> Operand:
+def _stand_in(operand: Operand) -> object:
     """An object of the same class and dtype, for functions that look at nothing else."""
     if is_array(operand):
         return np.empty((0,) * ndim_of(operand), dtype_of(operand))

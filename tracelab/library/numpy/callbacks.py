@@ -18,10 +18,12 @@ from tracelab.library.core.operands import (
     Inline,
     Operand,
     adopted,
+    array_of,
     dtype_of,
     is_array,
     is_numeric,
     is_scalar,
+    items_of,
     ndim_of,
     require,
     shape_of,
@@ -51,7 +53,7 @@ def _column(builder: Builder, arg: Operand) -> Operand:
         return arg
     if not ndim_of(arg):
         return scalars.item(builder, arg)
-    return primitives.cast(builder, primitives.flat(builder, arg), dtype_of(arg))
+    return primitives.cast(builder, primitives.flat(builder, array_of(arg)), dtype_of(arg))
 
 
 @rule("numpy:vectorize.__call__")
@@ -79,7 +81,8 @@ def vectorize(builder: Builder, vectorizer: Operand, /, *args: Operand) -> Inlin
 def apply_along_axis(
     builder: Builder, func1d: Operand, axis: Operand, arr: Operand, *args: Operand
 ) -> Inline:
-    require(is_array(arr) and is_numeric(arr) and ndim_of(arr) == 2)
+    arr = array_of(arr)
+    require(is_numeric(arr) and ndim_of(arr) == 2)
     require(all(is_scalar(arg) or type(arg) in (Value, Foreign) for arg in args))
     chosen = one_axis(builder, axis, 2)
     rows = primitives.transpose(builder, arr, (1 - chosen, chosen))
@@ -89,8 +92,10 @@ def apply_along_axis(
 
 @rule("numpy.piecewise")
 def piecewise(builder: Builder, x: Operand, condlist: Operand, funclist: Operand) -> Inline:
-    require(is_array(x) and is_numeric(x) and ndim_of(x))
+    x = array_of(x)
+    require(is_numeric(x) and ndim_of(x))
     require(type(condlist) is list and type(funclist) is list and condlist)
+    condlist, funclist = items_of(condlist), items_of(funclist)
     require(len(funclist) - len(condlist) in (0, 1))
     require(all(is_array(mask) and shape_of(mask) == shape_of(x) for mask in condlist))
     masks = [primitives.cast(builder, mask, np.dtype(bool)) for mask in condlist]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from tracelab.library.core.library_calls import emit_call
 from tracelab.library.core.operands import (
     DType,
     Operand,
+    array_of,
     class_of,
     dtype_of,
     has_dtype,
@@ -23,6 +25,7 @@ from tracelab.library.core.operands import (
     is_static,
     ndim_of,
     numeric_dtype,
+    one_of,
     require,
     shape_of,
 )
@@ -52,7 +55,7 @@ def _register_filled(name: str, fill: int | None) -> None:
     def filled(
         builder: Builder, shape: Operand, dtype: Operand = None, order: Operand = "C"
     ) -> Value:
-        require(order in ("C", "F"))
+        order = one_of(order, ("C", "F"))
         lengths = as_lengths(builder, shape)
         return primitives.full(builder, lengths, numeric_dtype(dtype), fill, order=order)
 
@@ -81,9 +84,8 @@ def _like(
     dtype = numeric_dtype(dtype_of(array) if dtype is None else dtype)
     fill = None if fill is None else _fill_value(builder, fill, dtype)
     lengths = lengths_of(builder, array) if shape is None else as_lengths(builder, shape)
-    if order in ("C", "F"):
-        return primitives.full(builder, lengths, dtype, fill, order=order)
-    require(order == "K")
+    if order != "K":
+        return primitives.full(builder, lengths, dtype, fill, order=one_of(order, ("C", "F")))
     if len(lengths) <= 1 or len(lengths) != ndim_of(array):
         return primitives.full(builder, lengths, dtype, fill)
     return primitives.full(builder, lengths, dtype, fill, array, "K")
@@ -112,7 +114,8 @@ def full(
     dtype: Operand = None,
     order: Operand = "C",
 ) -> Value:
-    require(order in ("C", "F") and not (type(fill_value) is int and fill_value >= 2**63))
+    order = one_of(order, ("C", "F"))
+    require(not (type(fill_value) is int and fill_value >= 2**63))
     dtype = numeric_dtype(dtype_of(fill_value) if dtype is None else dtype)
     fill = _fill_value(builder, fill_value, dtype)
     return primitives.full(builder, as_lengths(builder, shape), dtype, fill, order=order)
@@ -141,7 +144,8 @@ def array(
     copy: Operand = True,
     order: Operand = "K",
 ) -> Operand:
-    require(order in _ORDERS and (copy is True or copy is None))
+    order = one_of(order, _ORDERS)
+    require(copy is True or copy is None)
     dtype = None if dtype is None else numeric_dtype(dtype)
     if not is_array(object):
         require(order in ("K", "C"))
@@ -245,7 +249,7 @@ def arange(builder: Builder, *bounds: Operand, dtype: Operand = None) -> Operand
     )
 
 
-def _short_range(*bounds: Operand, dtype: Operand) -> Operand:
+def _short_range(*bounds: Any, dtype: Any) -> Any:
     return np.arange(*(type(bound)(1) for bound in bounds), dtype=dtype)
 
 
@@ -356,7 +360,8 @@ def diag(builder: Builder, v: Operand) -> Value:
 @rule("numpy.diagonal", "ndarray.diagonal", "numpy.linalg.diagonal")
 def diagonal(builder: Builder, a: Operand, /) -> Value:
     """A read-only view, which no core operation can express."""
-    require(is_array(a) and ndim_of(a) == 2)
+    a = array_of(a)
+    require(ndim_of(a) == 2)
     rows, columns = shape_of(a)
     dim = rows if rows == columns else Size()
     if isinstance(rows, int) and isinstance(columns, int):

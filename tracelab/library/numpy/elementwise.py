@@ -12,13 +12,16 @@ from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
 from tracelab.library.core import primitives
 from tracelab.library.core.operands import (
+    Numeric,
     Operand,
+    array_of,
     class_of,
     dtype_of,
     is_array,
     is_python_number,
     is_scalar,
     is_sequence,
+    items_of,
     ndim_of,
     promote,
     require,
@@ -36,12 +39,12 @@ from tracelab.library.core.shapes import (
     assume,
     check,
     flag,
-    known,
+    known_int,
     lengths_of,
     one_axis,
     some_axes,
 )
-from tracelab.library.core.terms import strong, term
+from tracelab.library.core.terms import strong, term, unwrapped
 from tracelab.library.numpy import attributes
 from tracelab.library.numpy.joining import neighbours
 from tracelab.library.numpy.reductions import reduction
@@ -92,7 +95,7 @@ def clip_method(
 @rule("numpy.round", "numpy.around", "ndarray.round", folds=True)
 def round_decimals(builder: Builder, a: Operand, decimals: Operand = 0) -> Operand:
     x = strong(builder, a)
-    places = known(builder, as_length(builder, decimals))
+    places = known_int(builder, as_length(builder, decimals))
     require(dtype_of(x).char in "fd" and dtype_of(x).isnative and abs(places) <= 22)
     if places == 0:
         return ufunc(builder, np.rint, x)
@@ -100,7 +103,7 @@ def round_decimals(builder: Builder, a: Operand, decimals: Operand = 0) -> Opera
     rounded = ufunc(builder, back, ufunc(builder, np.rint, ufunc(builder, there, x, scale)), scale)
     if ndim_of(x) <= 1:
         return rounded
-    result = primitives.full(builder, lengths_of(builder, x), dtype_of(x), None, x, "A")
+    result = primitives.full(builder, lengths_of(builder, x), dtype_of(x), None, array_of(x), "A")
     primitives.store(builder, result, (), rounded)
     return result
 
@@ -123,7 +126,7 @@ def sinc(builder: Builder, x: Operand) -> Operand:
     angle = math.pi * term(builder, x)
     require(dtype_of(angle.operand).char == "d")
     safe = (angle == 0).choose(np.finfo(float).eps, angle)
-    return (np.sin(safe) / safe).operand
+    return unwrapped(np.sin(safe) / safe)
 
 
 @rule("numpy.isclose", folds=True)
@@ -205,8 +208,8 @@ def polyval(builder: Builder, p: Operand, x: Operand) -> Operand:
     require(ndim_of(coefficients) == 1 and dtype_of(x).kind != "b")
     length = builder.size(coefficients, 0)
     require(type(length) is int and 0 < length <= _LONGEST_POLYNOMIAL)
-    total = dtype_of(x).type(0)
-    for i in range(known(builder, length)):
+    total: Numeric = dtype_of(x).type(0)
+    for i in range(known_int(builder, length)):
         scaled = ufunc(builder, np.multiply, total, x)
         total = ufunc(builder, np.add, scaled, primitives.load(builder, coefficients, i))
     return total
@@ -216,11 +219,13 @@ def polyval(builder: Builder, p: Operand, x: Operand) -> Operand:
 def trapezoid(
     builder: Builder, y: Operand, x: Operand = None, dx: Operand = 1.0, axis: Operand = -1
 ) -> Operand:
-    require(is_array(y) and dtype_of(y).char in "dD" and not is_sequence(dx))
+    y = array_of(y)
+    require(dtype_of(y).char in "dD" and not is_sequence(dx))
     chosen = one_axis(builder, axis, ndim_of(y))
     require(dtype_of(dx if x is None else x).kind in "iuf")
     if x is not None:
-        require(is_array(x) and ndim_of(x) == 1 and chosen == ndim_of(y) - 1)
+        x = array_of(x)
+        require(ndim_of(x) == 1 and chosen == ndim_of(y) - 1)
         dx = ufunc(builder, np.subtract, *neighbours(builder, x, 0))
     heights = ufunc(builder, np.add, *neighbours(builder, y, chosen))
     areas = ufunc(builder, np.divide, ufunc(builder, np.multiply, dx, heights), 2.0)
@@ -232,6 +237,7 @@ def select(
     builder: Builder, condlist: Operand, choicelist: Operand, default: Operand = 0
 ) -> Operand:
     require(isinstance(condlist, tuple | list) and isinstance(choicelist, tuple | list))
+    condlist, choicelist = items_of(condlist), items_of(choicelist)
     require(len(condlist) == len(choicelist) > 0)
     require(all(is_array(mask) and dtype_of(mask).kind == "b" for mask in condlist))
     choices = [as_operand(builder, choice) for choice in (*choicelist, default)]
@@ -245,7 +251,8 @@ def select(
 
 @rule("numpy.gradient")
 def gradient(builder: Builder, f: Operand, *spacing: Operand, axis: Operand = None) -> Operand:
-    require(is_array(f) and ndim_of(f) and dtype_of(f).char in "fd" and dtype_of(f).isnative)
+    f = array_of(f)
+    require(ndim_of(f) and dtype_of(f).char in "fd" and dtype_of(f).isnative)
     axes = some_axes(builder, axis, ndim_of(f))
     steps = (spacing or (1.0,)) * (len(axes) if len(spacing) <= 1 else 1)
     require(axes and len(steps) == len(axes))

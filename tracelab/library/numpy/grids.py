@@ -14,6 +14,7 @@ from tracelab.library.core import primitives
 from tracelab.library.core.library_calls import emit_call
 from tracelab.library.core.operands import (
     Decline,
+    DType,
     Foreign,
     Operand,
     class_of,
@@ -39,7 +40,7 @@ def axis_range(builder: Builder, length: Length, axis: int, ndim: int) -> Value:
     return on_axis(builder, primitives.arange(builder, 0, length), axis, ndim)
 
 
-def _dense(builder: Builder, vectors: Sequence[Value], dtype: Operand) -> Value:
+def _dense(builder: Builder, vectors: Sequence[Value], dtype: DType) -> Value:
     lengths = [builder.size(vector, 0) for vector in vectors]
     grid = primitives.full(builder, (len(vectors), *lengths), dtype)
     for axis, vector in enumerate(vectors):
@@ -47,7 +48,7 @@ def _dense(builder: Builder, vectors: Sequence[Value], dtype: Operand) -> Value:
     return grid
 
 
-def subscript(builder: Builder, trick: object, key: Operand) -> Operand:
+def subscript(builder: Builder, trick: Operand, key: Operand) -> Operand:
     if trick is np.s_:
         return key
     if trick is np.index_exp:
@@ -111,15 +112,17 @@ def fromfunction(
 ) -> Operand:
     require(type(function) is Foreign)
     grid = indices(builder, shape, dtype)
-    return builder.call(function, [primitives.view(builder, grid, i) for i in range(len(shape))])
+    axes = [primitives.view(builder, grid, i) for i in range(ndim_of(grid) - 1)]
+    result: Operand = builder.call(function, axes)
+    return result
 
 
 @rule("numpy.meshgrid")
 def meshgrid(
-    builder: Builder, *xi: Operand, indexing: Operand = "xy", sparse: Operand = False
+    builder: Builder, *vectors: Operand, indexing: Operand = "xy", sparse: Operand = False
 ) -> Operand:
     require(indexing in ("xy", "ij") and not flag(builder, sparse))
-    xi = tuple(primitives.as_numeric_array(builder, x) for x in xi)
+    xi = [primitives.as_numeric_array(builder, x) for x in vectors]
     require(all(ndim_of(x) == 1 for x in xi))
     axes = list(range(len(xi)))
     if indexing == "xy":

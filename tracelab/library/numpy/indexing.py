@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 from collections.abc import Sequence
+from typing import TypeGuard
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from tracelab.library.core.operands import (
     Operand,
     Shape,
     WillRaise,
+    array_of,
     dtype_of,
     is_array,
     is_integer,
@@ -53,8 +55,11 @@ def normalise(builder: Builder, array: Value, key: Operand) -> Index:
         items[at : at + 1] = [ALL] * spare
     axis = 0
     for item in items:
-        dim = shape_of(array)[axis] if type(item) is int else None
-        if type(dim) is int and not -dim <= item < dim:
+        if (
+            type(item) is int
+            and type(dim := shape_of(array)[axis]) is int
+            and not -dim <= item < dim
+        ):
             raise WillRaise
         axis += _axes_used(item)
     return tuple(items)
@@ -66,21 +71,22 @@ def _item(builder: Builder, item: Operand) -> Operand:
     if type(item) is slice:
         return slice(*(_bound(builder, part) for part in (item.start, item.stop, item.step)))
     if is_integer(item):
-        return item if type(item) is Value else int(item)
+        return item if isinstance(item, Value) else int(item)
     if is_sequence(item):
         empty = not any(True for _ in leaves(item))
         item = primitives.as_array(builder, item, INDEX_DTYPE if empty else None)
-    require(is_array(item) and ndim_of(item) and dtype_of(item).kind in "biu")
+    item = array_of(item)
+    require(ndim_of(item) and dtype_of(item).kind in "biu")
     return item
 
 
 def _bound(builder: Builder, part: Operand) -> Operand:
     part = primitives.scalar_if_0d(builder, part)
     require(part is None or is_integer(part))
-    return part if part is None or type(part) is Value else int(part)
+    return int(part) if isinstance(part, np.integer) else part
 
 
-def _is_mask(item: Operand) -> bool:
+def _is_mask(item: Operand) -> TypeGuard[Value]:
     return is_array(item) and dtype_of(item).kind == "b"
 
 
@@ -151,7 +157,7 @@ def getitem(builder: Builder, array: Operand, key: Operand, /) -> Operand:
             name="[]",
             result="an item of a sequence that is chosen at run time",
         )
-    require(is_array(array))
+    array = array_of(array)
     if type(key) is str:
         return emit_call(builder, "[]", operator.getitem, (array, key), {})
     index = normalise(builder, array, key)
@@ -166,7 +172,8 @@ def getitem(builder: Builder, array: Operand, key: Operand, /) -> Operand:
 def setitem(builder: Builder, array: Operand, key: Operand, value: Operand, /) -> None:
     if is_scalar(array):
         raise WillRaise
-    require(is_array(array) and is_numeric(array))
+    array = array_of(array)
+    require(is_numeric(array))
     index = normalise(builder, array, key)
     if any(map(is_array, index)):
         value = _stored(builder, array, value)
@@ -217,8 +224,9 @@ def _in_c_order(builder: Builder, fresh: Value) -> Operand:
     return fresh if ndim_of(fresh) == 1 else primitives.cast(builder, fresh, dtype_of(fresh), "C")
 
 
-def _along_axis_index(builder: Builder, array: Value, indices: Operand, axis: Operand) -> Index:
-    require(is_array(array) and is_array(indices) and dtype_of(indices).kind in "iu")
+def _along_axis_index(builder: Builder, array: Operand, indices: Operand, axis: Operand) -> Index:
+    array = array_of(array)
+    require(is_array(indices) and dtype_of(indices).kind in "iu")
     ndim = ndim_of(array)
     require(ndim_of(indices) == ndim)
     chosen = one_axis(builder, axis, ndim)
@@ -230,7 +238,7 @@ def _along_axis_index(builder: Builder, array: Value, indices: Operand, axis: Op
 
 @rule("numpy.take_along_axis")
 def take_along_axis(builder: Builder, arr: Operand, indices: Operand, axis: Operand = -1) -> Value:
-    return gather(builder, arr, _along_axis_index(builder, arr, indices, axis))
+    return gather(builder, array_of(arr), _along_axis_index(builder, arr, indices, axis))
 
 
 @rule("numpy.put_along_axis", kind=Kind.EFFECT)
@@ -242,13 +250,15 @@ def put_along_axis(
 
 @rule("ndarray.fill", kind=Kind.EFFECT)
 def fill(builder: Builder, array: Operand, value: Operand, /) -> None:
-    require(is_array(array) and is_scalar(value))
+    array = array_of(array)
+    require(is_scalar(value))
     primitives.store(builder, array, (), value)
 
 
 @rule("numpy.copyto", kind=Kind.EFFECT)
 def copyto(builder: Builder, dst: Operand, src: Operand) -> None:
-    require(is_array(dst) and is_numeric(src) and ndim_of(dst))
+    dst = array_of(dst)
+    require(is_numeric(src) and ndim_of(dst))
     require(is_array(src) or dtype_of(dst).char == "d")
     require(np.can_cast(dtype_of(src), dtype_of(dst), "same_kind"))
     primitives.store(builder, dst, (), src)
@@ -256,7 +266,8 @@ def copyto(builder: Builder, dst: Operand, src: Operand) -> None:
 
 @rule("numpy.fill_diagonal", kind=Kind.EFFECT)
 def fill_diagonal(builder: Builder, a: Operand, val: Operand, wrap: Operand = False) -> None:
-    require(is_array(a) and ndim_of(a) == 2 and is_scalar(val) and not flag(builder, wrap))
+    a = array_of(a)
+    require(ndim_of(a) == 2 and is_scalar(val) and not flag(builder, wrap))
     require(is_numeric(a) and (dtype_of(a).kind in "fc" or (is_static(val) and val in (0, 1))))
     setitem(builder, a, _diagonal_index(builder, a), val)
 

@@ -12,15 +12,17 @@ from tracelab.graph.ir import Value
 from tracelab.library.core import primitives
 from tracelab.library.core.operands import (
     Operand,
+    array_of,
     class_of,
     dtype_of,
-    is_array,
     is_integer,
     is_scalar,
     is_sequence,
     is_static,
+    items_of,
     leaves,
     ndim_of,
+    one_of,
     require,
     shape_of,
 )
@@ -32,6 +34,7 @@ from tracelab.library.core.shapes import (
     as_length,
     as_lengths,
     assume,
+    known_int,
     lengths_of,
     minus,
     one_axis,
@@ -45,7 +48,7 @@ from tracelab.library.python.scalars import python
 
 def _arrays(builder: Builder, arrays: Operand) -> list[Value]:
     require(isinstance(arrays, tuple | list) and arrays)
-    return [as_numeric_array(builder, item) for item in arrays]
+    return [as_numeric_array(builder, item) for item in items_of(arrays)]
 
 
 @rule("numpy.concatenate")
@@ -120,7 +123,9 @@ def _roll_axis(builder: Builder, array: Value, axis: int, shift: Length) -> Valu
     if type(shift) is int and abs(shift) == 1:
         cut: Length = -shift
     else:
-        cut = minus(builder, length, python(builder, operator.mod, shift, length))
+        cut = minus(
+            builder, length, as_length(builder, python(builder, operator.mod, shift, length))
+        )
     halves = [view(builder, array, *along(axis, s)) for s in (slice(cut, None), slice(cut))]
     rolled = primitives.concatenate(builder, halves, axis)
     rolled.type = array.type  # The halves add up, whatever their lengths are.
@@ -156,12 +161,13 @@ def pad(
     require(ndim_of(source) and dtype_of(source).isnative)
     widths = _widths(builder, pad_width, ndim_of(source))
     lengths = lengths_of(builder, source)
-    require(type(mode) is str and options.keys() <= {"constant_values"})
+    mode = one_of(mode, ("constant", *_MARGINS))
+    require(options.keys() <= {"constant_values"})
     if mode == "constant":
         fill = _padding_value(options["constant_values"], source) if options else 0
     else:
         fill = None
-        require(mode in _MARGINS and not options and is_static(widths))
+        require(not options and is_static(widths))
         for length, pair in zip(lengths, widths, strict=True):
             # Wider margins repeat the pattern.
             assume(builder, operator.gt, length, 0 if mode == "edge" else max(pair))  # type: ignore[type-var]
@@ -203,7 +209,7 @@ _MARGINS: dict[str, Callable[..., Sequence[tuple[slice, slice]]]] = {
 
 def _widths(builder: Builder, pad_width: Operand, ndim: int) -> list[tuple[Length, Length]]:
     nested = is_sequence(pad_width) and all(map(is_sequence, pad_width))
-    pairs = [as_lengths(builder, pair) for pair in (pad_width if nested else [pad_width])]
+    pairs = [as_lengths(builder, pair) for pair in (items_of(pad_width) if nested else [pad_width])]
     require(len(pairs) in (1, ndim) and all(len(pair) in (1, 2) for pair in pairs))
     require(len(set(map(len, pairs))) == 1)
     require(all(type(width) is range or dtype_of(width).kind == "i" for width in leaves(pad_width)))
@@ -232,14 +238,15 @@ def diff(
     require(type(n) is int and 0 < n <= 8)
     chosen = one_axis(builder, axis, ndim_of(array))
     difference = np.not_equal if dtype_of(array).kind == "b" else np.subtract
-    for _ in range(n):
+    for _ in range(known_int(builder, n)):
         array = primitives.ufunc(builder, difference, *neighbours(builder, array, chosen))
     return array
 
 
 def neighbours(builder: Builder, array: Value, axis: int) -> tuple[Value, Value]:
     """All but the first and all but the last element along an axis."""
-    require(is_array(array) and shape_of(array))
+    array = array_of(array)
+    require(shape_of(array))
     later = view(builder, array, *along(axis, slice(1, None)))
     earlier = view(builder, array, *along(axis, slice(-1)))
     earlier.type = later.type

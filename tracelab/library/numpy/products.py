@@ -17,11 +17,13 @@ from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     Operand,
     Shape,
+    array_of,
     dtype_of,
     is_array,
     is_integer,
     is_numeric,
     is_sequence,
+    items_of,
     ndim_of,
     promote,
     require,
@@ -34,7 +36,7 @@ from tracelab.library.core.shapes import (
     assume_length,
     broadcast,
     count,
-    known,
+    known_int,
     lengths_of,
     one_axis,
     some_axes,
@@ -57,7 +59,7 @@ def matrix_product(builder: Builder, x1: Operand, x2: Operand, /) -> Value:
     return matmul(builder, x1, x2)
 
 
-def _conjugated(builder: Builder, array: Value) -> Operand:
+def _conjugated(builder: Builder, array: Value) -> Value:
     return ufunc(builder, np.conjugate, array) if dtype_of(array).kind == "c" else array
 
 
@@ -117,10 +119,11 @@ def _component(builder: Builder, array: Value, i: int) -> Value:
 def tensordot(builder: Builder, a: Operand, b: Operand, axes: Operand = 2) -> Value:
     a, b = as_numeric_array(builder, a), as_numeric_array(builder, b)
     if is_integer(axes):
-        number = int(known(builder, axes))
+        number = known_int(builder, axes)
         require(abs(number) <= ndim_of(a))
         axes = (range(-number, 0), range(number))
-    require(is_sequence(axes) and len(axes) == 2)
+    axes = items_of(axes)
+    require(len(axes) == 2)
     summed_a, summed_b = (
         some_axes(builder, tuple(part) if is_sequence(part) else (part,), ndim_of(array))
         for array, part in zip((a, b), axes, strict=True)
@@ -154,10 +157,11 @@ def vecdot(builder: Builder, x1: Operand, x2: Operand, /, *, axis: Operand = -1)
 
 @rule("numpy.einsum")
 def einsum(
-    builder: Builder, subscripts: Operand, /, *operands: Operand, optimize: Operand = False
+    builder: Builder, subscripts: Operand, /, *arrays: Operand, optimize: Operand = False
 ) -> Operand:
-    require(type(subscripts) is str and all(is_array(x) and is_numeric(x) for x in operands))
-    terms, output = _parse(subscripts, [ndim_of(x) for x in operands])
+    operands = list(map(array_of, arrays))
+    require(type(subscripts) is str and all(map(is_numeric, operands)))
+    terms, output = _parse(str(subscripts), [ndim_of(x) for x in operands])
     summed = [label for label in dict.fromkeys("".join(terms)) if label not in output]
     dtype = promote(*operands)
     # With one operand and nothing to sum it gives a view. The path that `optimize` finds decides

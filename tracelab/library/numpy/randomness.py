@@ -10,6 +10,7 @@ import numpy as np
 
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Value
 from tracelab.library.core import break_kinds
 from tracelab.library.core.library_calls import emit_call
 from tracelab.library.core.operands import (
@@ -59,14 +60,9 @@ def _drawn_shape(
         if name == "choice" or not all(map(is_numeric, parameters)):
             return None
         return broadcast(*map(shape_of, parameters))
-    lengths = size if is_sequence(size) else [size]
-    if not all(map(is_integer, lengths)):
-        return None
-    return tuple(builder.extent(n if class_of(n) is int else _plain(n)) for n in lengths)
-
-
-def _plain(length: Operand) -> Operand:
-    return int(length) if isinstance(length, np.integer) else length
+    given = size if is_sequence(size) else [size]
+    lengths = [n if isinstance(n, Value) else int(n) for n in given if is_integer(n)]
+    return tuple(map(builder.extent, lengths)) if len(lengths) == len(given) else None
 
 
 def _draw(

@@ -14,6 +14,7 @@ from tracelab.library.core.operands import (
     BOOL,
     Either,
     Operand,
+    Result,
     dtype_of,
     is_array,
     is_scalar,
@@ -42,7 +43,7 @@ def real_or_complex(function: Callable[..., Any], *args: Any) -> tuple[Any, ...]
 
 def _register(name: str, keeps_lengths: bool = True) -> None:
     @rule(name, kind=Kind.SHAPED if keeps_lengths else Kind.DATA, native=False)
-    def either(builder: Builder, x: Operand, /) -> Operand:
+    def either(builder: Builder, x: Operand, /) -> Result:
         function = original(name)
         require(is_array(x) or is_scalar(x) or not keeps_lengths)
         require(not keeps_lengths or dtype_of(x).char != "e")

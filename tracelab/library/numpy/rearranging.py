@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from tracelab.library.core import primitives
 from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     Operand,
+    array_of,
     dtype_of,
     is_array,
     is_integer,
@@ -30,7 +32,7 @@ from tracelab.library.core.shapes import (
     as_lengths,
     assume,
     extents,
-    known,
+    known_int,
     one_axis,
     some_axes,
     static_size,
@@ -111,7 +113,8 @@ def swapaxes_method(builder: Builder, a: Operand, axis1: Operand, axis2: Operand
 
 @rule("numpy.moveaxis")
 def moveaxis(builder: Builder, a: Operand, source: Operand, destination: Operand) -> Value:
-    require(is_array(a) and source is not None and destination is not None)
+    a = array_of(a)
+    require(source is not None and destination is not None)
     sources, places = (_axes(builder, axes, ndim_of(a)) for axes in (source, destination))
     require(len(sources) == len(places))
     order = [axis for axis in range(ndim_of(a)) if axis not in sources]
@@ -131,7 +134,7 @@ def expand_dims(builder: Builder, a: Operand, axis: Operand) -> Value:
 
 @rule("numpy.squeeze", "ndarray.squeeze")
 def squeeze(builder: Builder, a: Operand, axis: Operand = None) -> Value:
-    require(is_array(a))
+    a = array_of(a)
     shape = shape_of(a)
     axes = some_axes(builder, axis, len(shape))
     dropped = [i for i in axes if shape[i] == 1]
@@ -140,7 +143,7 @@ def squeeze(builder: Builder, a: Operand, axis: Operand = None) -> Value:
         if i not in dropped:
             assume(builder, operator.ne, builder.size(a, i), 1)
     if not dropped:
-        return a  # type: ignore[no-any-return]
+        return a
     return view(builder, a, *(0 if i in dropped else ALL for i in range(len(shape))))
 
 
@@ -208,15 +211,15 @@ def sliding_window_view(
 
 
 def _split(
-    builder: Builder, function: Operand, ary: Operand, where: Operand, axis: Operand
+    builder: Builder, function: Callable[..., Any], ary: Operand, where: Operand, axis: Operand
 ) -> list[Value]:
-    require(is_array(ary))
+    ary = array_of(ary)
     chosen = one_axis(builder, axis, ndim_of(ary))
     length = shape_of(ary)[chosen]
     if is_sequence(where):
         return _pieces(builder, ary, chosen, [0, *as_lengths(builder, where), None])
     if is_integer(where):
-        number = int(known(builder, as_length(builder, where)))
+        number = known_int(builder, as_length(builder, where))
         require(0 < number <= _MOST_PIECES)
         if type(length) is int:
             each, extra = divmod(length, number)
@@ -224,8 +227,9 @@ def _split(
             ends = [i * each + min(i, extra) for i in range(number + 1)]
             return _pieces(builder, ary, chosen, ends)
     else:
-        require(is_array(where) and ndim_of(where) == 1)
-        number = known(builder, builder.size(where, 0)) + 1
+        where = array_of(where)
+        require(ndim_of(where) == 1)
+        number = known_int(builder, builder.size(where, 0)) + 1
     before, after = shape_of(ary)[:chosen], shape_of(ary)[chosen + 1 :]
     types = [ArrayType(dtype_of(ary), (*before, Size(), *after)) for _ in range(number)]
     return list(append_call(builder, function, (ary, where, chosen), {}, types, unpack=True))
@@ -258,7 +262,8 @@ _register_split_along("hsplit", 1)
 
 @rule("numpy.unstack")
 def unstack(builder: Builder, x: Operand, /, *, axis: Operand = 0) -> Operand:
-    require(is_array(x) and ndim_of(x) > 1)
+    x = array_of(x)
+    require(ndim_of(x) > 1)
     chosen = one_axis(builder, axis, ndim_of(x))
-    number = known(builder, builder.size(x, chosen))
+    number = known_int(builder, builder.size(x, chosen))
     return tuple(view(builder, x, *along(chosen, i)) for i in range(number))

@@ -14,8 +14,8 @@ from tracelab.library.core import primitives
 from tracelab.library.core.operands import (
     DType,
     Operand,
+    array_of,
     dtype_of,
-    is_array,
     is_scalar,
     ndim_of,
     numeric_dtype,
@@ -49,6 +49,8 @@ KINDS: dict[np.ufunc, str] = {
     np.logical_or: "any",
     np.logical_and: "all",
 }
+# The reduction of absolute values that gives the norm of each order.
+_NORMS: dict[Operand, str] = {1: "sum", math.inf: "max", -math.inf: "min"}
 
 
 def _accumulator(array: Value, dtype: Operand) -> DType | None:
@@ -206,7 +208,7 @@ def std(
 @rule("numpy.average", folds=True)
 def average(builder: Builder, a: Operand, axis: Operand = None, weights: Operand = None) -> Operand:
     if weights is None:
-        require(is_array(a))
+        a = array_of(a)
         assume(builder, operator.gt, count(builder, a), 0)
         return reduction(builder, "mean", a, axis, False)
     a, weights = (primitives.as_numeric_array(builder, item) for item in (a, weights))
@@ -305,14 +307,15 @@ def norm(
     if ord is None or ord == (2 if len(axes) == 1 else "fro"):
         if dtype_of(array).kind == "c":
             parts = attributes.real(builder, array), attributes.imag(builder, array)
-            squares = ufunc(builder, np.add, *(ufunc(builder, np.square, part) for part in parts))
+            real, imag = (ufunc(builder, np.square, array_of(part)) for part in parts)
+            squares = ufunc(builder, np.add, real, imag)
             require(axis is None)  # Along an axis, NumPy's complex product makes NaN of infinities.
         elif ndim_of(array) == 1 and axis is None and not keep:
             return ufunc(builder, np.sqrt, primitives.matmul(builder, array, array))
         else:
             squares = ufunc(builder, np.multiply, array, array)
         return ufunc(builder, np.sqrt, reduce(builder, "sum", squares, axes, keep))
-    kind = {1: "sum", math.inf: "max", -math.inf: "min"}.get(ord)
+    kind = _NORMS.get(ord)
     require(len(axes) == 1 and kind)
     assume(builder, operator.gt, builder.size(array, axes[0]), 0)
     return reduce(builder, str(kind), ufunc(builder, np.absolute, array), axes, keep)

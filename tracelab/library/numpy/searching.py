@@ -15,11 +15,12 @@ from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     INDEX_DTYPE,
     Operand,
+    array_of,
     class_of,
     dtype_of,
-    is_array,
     is_integer,
     is_sequence,
+    items_of,
     ndim_of,
     require,
     shape_of,
@@ -34,7 +35,7 @@ from tracelab.library.core.shapes import (
     minus,
     static_size,
 )
-from tracelab.library.core.terms import Term, term
+from tracelab.library.core.terms import Term, term, unwrapped
 from tracelab.library.numpy.indexing import gather
 from tracelab.library.numpy.joining import neighbours
 from tracelab.library.python.scalars import python
@@ -68,7 +69,7 @@ def interp(builder: Builder, x: Operand, xp: Operand, fp: Operand) -> Operand:
 
     key = term(builder, primitives.cast(builder, x, np.dtype(float)))
     found = term(builder, _count_up_to(builder, knots, key.operand))
-    last: Operand = minus(builder, builder.size(knots, 0), 1)
+    last: Any = minus(builder, builder.size(knots, 0), 1)
     after = np.minimum(np.maximum(found, 1), last)
     ends = (after - 1).operand, after.operand
     (x0, x1), (y0, y1) = ([read(table, end) for end in ends] for table in (knots, heights))
@@ -77,7 +78,7 @@ def interp(builder: Builder, x: Operand, xp: Operand, fp: Operand) -> Operand:
     below = (key < read(knots, 0)).choose(read(heights, 0), inside)
     result = (key >= read(knots, -1)).choose(read(heights, -1), below)
     check(builder, (result == result).operand)  # NumPy tries other ways round a NaN.
-    return result.operand
+    return unwrapped(result)
 
 
 @rule("numpy.digitize", native=False)
@@ -91,7 +92,8 @@ def digitize(builder: Builder, x: Operand, bins: Operand) -> Operand:
 
 @rule("numpy.flatnonzero", kind=Kind.DATA)
 def flatnonzero(builder: Builder, a: Operand) -> Value:
-    require(is_array(a) and 0 < (static_size(shape_of(a)) or 0) <= _LONGEST_SCAN)
+    a = array_of(a)
+    require(0 < (static_size(shape_of(a)) or 0) <= _LONGEST_SCAN)
     vector = primitives.flat(builder, as_numeric_array(builder, a))
     mask = vector if dtype_of(vector).kind == "b" else (term(builder, vector) != 0).operand
     return gather(builder, primitives.arange(builder, 0, builder.size(mask, 0)), (mask,))
@@ -114,7 +116,7 @@ def where(builder: Builder, condition: Operand, /, *choices: Operand) -> Operand
 @rule("numpy.unravel_index", folds=True)
 def unravel_index(builder: Builder, indices: Operand, shape: Operand) -> Operand:
     require(class_of(indices) in (int, np.int64) and is_sequence(shape) and shape)
-    require(all(map(is_integer, shape)))
+    require(all(map(is_integer, items_of(shape))))
     rest, found = term(builder, indices), []
     check(builder, (rest >= 0).operand)
     for length in as_lengths(builder, shape)[::-1]:

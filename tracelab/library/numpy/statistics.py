@@ -23,7 +23,7 @@ from tracelab.library.core.operands import (
 from tracelab.library.core.primitives import ALL, along, as_numeric_array, reduce, view
 from tracelab.library.core.registry import rule
 from tracelab.library.core.shapes import as_length, assume, flag, minus, one_axis
-from tracelab.library.core.terms import Term, term
+from tracelab.library.core.terms import Term, term, unwrapped
 from tracelab.library.numpy.elementwise import clip_method
 from tracelab.library.numpy.indexing import gather, main_diagonal
 from tracelab.library.numpy.rearranging import at_least
@@ -56,7 +56,7 @@ def _unless_nan(builder: Builder, ordered: Value, axis: int, result: Term) -> Op
     if dtype_of(ordered).kind != "f":
         return result.operand
     last = _at(builder, ordered, axis, -1)
-    return np.isnan(last).choose(last, result).operand
+    return unwrapped(np.isnan(last).choose(last, result))
 
 
 @rule("numpy.median", native=False)
@@ -82,7 +82,7 @@ def _register_quantile(name: str, whole: int) -> None:
         share = share / whole
         primitives.check_all(builder, ((share >= 0) & (share <= 1)).operand)
         ordered, chosen = _sorted(builder, array, axis)
-        last: Operand = minus(builder, builder.size(ordered, chosen), 1)
+        last: Any = minus(builder, builder.size(ordered, chosen), 1)
         position = share * last
         below = Term(builder, primitives.cast(builder, position.operand, INDEX_DTYPE))
         above = np.minimum(below + 1, last)
@@ -151,10 +151,10 @@ def nanvar(
         builder, ddof
     )
     primitives.check_all(builder, (freedom > 0).operand)
-    return (reduction(builder, "sum", squares.operand, axis, keepdims) / freedom).operand
+    return unwrapped(reduction(builder, "sum", squares.operand, axis, keepdims) / freedom)
 
 
 @rule("numpy.nanstd")
 def nanstd(builder: Builder, a: Operand, axis: Operand = None, **options: Operand) -> Operand:
     require(options.keys() <= {"ddof", "keepdims"})
-    return np.sqrt(term(builder, nanvar(builder, a, axis, **options))).operand
+    return unwrapped(np.sqrt(term(builder, nanvar(builder, a, axis, **options))))

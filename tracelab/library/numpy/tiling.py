@@ -11,9 +11,9 @@ from tracelab.graph.ir import Value
 from tracelab.library.core import primitives
 from tracelab.library.core.operands import (
     Operand,
+    array_of,
     dtype_of,
-    is_array,
-    leaves,
+    items_of,
     ndim_of,
     require,
     shape_of,
@@ -43,7 +43,7 @@ def tile(builder: Builder, A: Operand, reps: Operand) -> Value:  # noqa: N803 - 
         assume(builder, operator.ge, number, 0)
     pairs = list(zip(counts, lengths_of(builder, array), strict=True))
     result = primitives.full(builder, [times(builder, *pair) for pair in pairs], dtype_of(array))
-    copies = primitives.reshape(builder, result, list(leaves(pairs)))
+    copies = primitives.reshape(builder, result, [length for pair in pairs for length in pair])
     primitives.store(builder, copies, (), view(builder, array, *[None, ALL] * len(pairs)))
     return result
 
@@ -65,12 +65,13 @@ def kron(builder: Builder, a: Operand, b: Operand) -> Value:
 @rule("numpy.block")
 def block(builder: Builder, arrays: Operand) -> Value:
     require(type(arrays) is list and arrays and all(type(row) is list and row for row in arrays))
-    parts = [part for row in arrays for part in row]
-    require(all(is_array(part) and ndim_of(part) <= 2 for part in parts))
+    grid = [list(map(array_of, items_of(row))) for row in items_of(arrays)]
+    parts = [part for row in grid for part in row]
+    require(all(ndim_of(part) <= 2 for part in parts))
     sizes = [static_size(shape_of(part)) for part in parts]
     require(all(sizes) and sum(filter(None, sizes)) * len(sizes) <= _LARGEST_BLOCK)
     rows = [
         primitives.concatenate(builder, [_padded(builder, part, 2) for part in row], 1)
-        for row in arrays
+        for row in grid
     ]
     return primitives.concatenate(builder, rows, 0)

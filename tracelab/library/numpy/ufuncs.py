@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
 from tracelab.library.core import primitives
 from tracelab.library.core.operands import (
+    DType,
     Operand,
     dtype_of,
     is_array,
@@ -60,7 +61,12 @@ def product_into(builder: Builder, a: Operand, b: Operand, out: Operand) -> Valu
 
 
 def _masked(
-    builder: Builder, function: np.ufunc, operands: Operand, out: Operand, dtype: Any, mask: Operand
+    builder: Builder,
+    function: np.ufunc,
+    operands: Sequence[Operand],
+    out: Operand,
+    dtype: DType | None,
+    mask: Operand,
 ) -> Operand:
     """`where=`. The elements that it leaves out are computed from ones, which signal nothing."""
     require(out is not None and dtype is None and is_array(mask) and dtype_of(mask).kind == "b")

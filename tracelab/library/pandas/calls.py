@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -22,24 +22,28 @@ from tracelab.library.core.operands import (
     Inline,
     Method,
     Operand,
+    Result,
     WillRaise,
+    array_of,
     class_of,
     dtype_of,
     is_array,
     is_integer,
     is_scalar,
     is_static,
+    items_of,
     leaves,
     ndim_of,
     require,
     shape_of,
 )
-from tracelab.library.core.registry import Kind, try_rule
-from tracelab.library.core.shapes import assume, known
+from tracelab.library.core.registry import Kind, Rule, try_rule
+from tracelab.library.core.shapes import assume, known_int
 from tracelab.library.core.type_probing import Examples, MadeBy
 from tracelab.library.pandas import columns, helpers, methods, series
 from tracelab.library.pandas.layout import (
     OBJECT,
+    Label,
     Note,
     array_dtype,
     frame_layout,
@@ -69,8 +73,8 @@ def _is_deferred(result: object) -> bool:
 
 def _source(value: Value) -> Value:
     """The Series or frame behind a window, a grouping or an indexer."""
-    while isinstance(value.note, MadeBy):
-        value = value.note.args[0]
+    while isinstance(value.note, MadeBy) and isinstance(maker := value.note.args[0], Value):
+        value = maker
     return value
 
 
@@ -101,9 +105,16 @@ def library(
         _share_rows(builder, result, rows)
     elif name in methods.SUMMARISE and is_frame(args[0]) and kwargs.get("axis") in (None, 0):
         _forecast_rows(result, note_of(args[0]).layout.labels)
-    elif is_series(args[0] if args else None) and name in methods.KEEP_ROWS:
+    elif args and is_series(args[0]) and name in methods.KEEP_ROWS:
         _forecast_rows(result, note_of(note_of(args[0]).owner).likely_rows)
     return result
+
+
+def _copied(builder: Builder, function: Callable[..., Any], data: Value, key: Operand) -> Value:
+    """A part of an object, which pandas takes without looking into any item."""
+    part = library(builder, "copy", function, (data, key), {})
+    assert isinstance(part, Value)
+    return part
 
 
 def _forecast_rows(result: Operand, labels: tuple[Any, ...] | None) -> None:
@@ -132,7 +143,7 @@ def call(
     args: Sequence[Operand],
     kwargs: dict[str, Operand],
     definition: registry.Definition | None,
-) -> Operand:
+) -> Result:
     """A call of a function that the library knows."""
     name = getattr(function, "__name__", "a function")
     if function in (operator.setitem, *operators.IN_PLACE) and (
@@ -140,11 +151,12 @@ def call(
     ):
         raise WillRaise
     if function is operator.setitem:
-        return _set_column(builder, *args)
+        _set_column(builder, *args)
+        return None
     if function in operators.IN_PLACE and is_scalar(args[0]):
         function = operators.IN_PLACE[function]
-    elif function in operators.IN_PLACE and _is_local(builder, args[0]):
-        return _update(builder, function, *args)
+    elif function in operators.IN_PLACE and is_series(args[0]) and _is_local(builder, args[0]):
+        return _update(builder, function, args[0], args[1])
     elif definition is not None and definition.kind is Kind.EFFECT:
         raise _refuse(name, "it has an effect")
     function = operator.abs if function is abs else function
@@ -163,9 +175,9 @@ def call(
     return library(builder, name, function, args, kwargs, rows)
 
 
-def _is_local(builder: Builder, operand: Operand) -> bool:
-    """Whether it is a Series that has no other value for an alias, and no later trip has read."""
-    made = operand.node if is_series(operand) else None
+def _is_local(builder: Builder, operand: Value) -> bool:
+    """Whether a Series has no other value for an alias, and no later trip has read."""
+    made = operand.node
     return made is not None and made.op is Op.CALL and made in reversed(builder.block.nodes)
 
 
@@ -207,20 +219,20 @@ def _contains(builder: Builder, data: Value, item: Operand, /) -> bool:
     return item in (labels or ())
 
 
-def _is_label(frame: Value, key: Operand) -> bool:
+def _is_label(key: Operand, frame: Value) -> TypeGuard[str | int]:
     return type(key) in (str, int) and key in note_of(frame).layout.labels
 
 
 def _getitem(builder: Builder, data: Operand, key: Operand, /) -> Operand:
     if is_frame(data):
-        if _is_label(data, key):
+        if _is_label(key, data):
             return columns.read_column(builder, data, key)
-        if type(key) is list and all(_is_label(data, label) for label in key):
+        if type(key) is list and all(_is_label(label, data) for label in key):
             return library(builder, "copy", operator.getitem, (data, key), {}, data)
         if is_integer(key) or class_of(key) is str:
             raise _refuse("[]", "the column is not known to exist")
     if is_index(data) and (labels := note_of(data).labels) is not None and is_integer(key):
-        position = known(builder, key)
+        position = known_int(builder, key)
         require(-len(labels) <= position < len(labels))
         return labels[position]
     if (
@@ -229,9 +241,11 @@ def _getitem(builder: Builder, data: Operand, key: Operand, /) -> Operand:
         and type(key) is slice
         and is_static(key)
     ):
-        labels = library(builder, "copy", operator.getitem, (data, key), {})
-        note_of(labels).labels = (note_of(data).labels or ())[key]
-        return labels
+        part = _copied(builder, operator.getitem, data, key)
+        note_of(part).labels = (note_of(data).labels or ())[key]
+        return part
+    if not isinstance(data, Value):
+        raise Decline
     return _element(builder, data, key)
 
 
@@ -248,12 +262,13 @@ def _element(builder: Builder, data: Value, key: Operand) -> Value:
                 "iloc[]" if by_position else "loc[]", "the name of a row depends on the data"
             )
         require(type(key) is tuple and len(key) == 2)
-        key, label = key
+        key, label = items_of(key)
         labels = note_of(source).layout.labels
         if by_position:
             require(type(label) is int and 0 <= label < len(labels))
             label = labels[label]
-        require(is_integer(key) and _is_label(source, label))
+        if not (is_integer(key) and _is_label(label, source)):
+            raise Decline
         if by_position:
             columns.expect_layout(builder, source)
         source = columns.read_column(builder, source, label)
@@ -269,8 +284,10 @@ def _series(
     builder: Builder, data: Operand, index: Operand = None, *, name: Operand = None
 ) -> Value:
     """`pd.Series(array, index=other.index)`."""
-    require(is_array(data) and ndim_of(data) == 1 and (name is None or type(name) is str))
-    require(is_index(index) and note_of(index).owner is not index)
+    data = array_of(data)
+    if not (is_index(index) and (name is None or type(name) is str)):
+        raise Decline
+    require(ndim_of(data) == 1 and note_of(index).owner is not index)
     require(array_dtype(dtype_of(data).str) is not None)
     owner = note_of(index).owner
     assume(builder, operator.eq, builder.size(data, 0), columns.length(builder, owner))
@@ -298,10 +315,10 @@ def _as_method(name: str, **options: Operand) -> Callable[..., Operand]:
     return reduce
 
 
-def _on_values(name: str) -> Callable[..., Operand]:
+def _on_values(name: str) -> Rule:
     """These functions see nothing of a Series but `np.asarray` of it, and give no view of that."""
 
-    def on_values(builder: Builder, *args: Operand, **kwargs: Operand) -> Operand:
+    def on_values(builder: Builder, *args: Operand, **kwargs: Operand) -> Result:
         operands = [columns.values_of(builder, x) if is_series(x) else x for x in args]
         require(not any(map(is_pandas, leaves((operands, kwargs)))))
         return try_rule(registry.DEFINITIONS[name].rule, builder, operands, kwargs)
@@ -309,7 +326,7 @@ def _on_values(name: str) -> Callable[..., Operand]:
     return on_values
 
 
-_FUNCTIONS: dict[str, Callable[..., Operand]] = {
+_FUNCTIONS: dict[str, Rule] = {
     **{f"numpy.{name}": _as_method(name) for name in ("cumsum", "max", "mean", "min", "sum")},
     **{f"numpy.{name}": _as_method(name, ddof=0) for name in ("std", "var")},
     **{
@@ -360,12 +377,12 @@ def _set_column(builder: Builder, frame: Operand, label: Operand, value: Operand
     note_of(frame).layout = layout
 
 
-def attribute(builder: Builder, value: Value, name: str) -> Operand:
+def attribute(builder: Builder, value: Value, name: str) -> Operand | Method:
     cls = class_of(value)
     if not hasattr(cls, name):
-        if is_frame(value) and _is_label(value, name):
+        if is_frame(value) and _is_label(name, value):
             return columns.read_column(builder, value, name)
-        if is_frame(_source(value)) and _is_label(_source(value), name):
+        if is_frame(_source(value)) and _is_label(name, _source(value)):
             return library(builder, name, getattr, (value, name), {})
     elif name in methods.PURE and callable(getattr(cls, name)):
         return Method(name)
@@ -381,8 +398,8 @@ def attribute(builder: Builder, value: Value, name: str) -> Operand:
 def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
     note = note_of(data)
     if name == "index":
-        index = library(builder, "copy", getattr, (data, name), {})
-        index.note = Note(index.type.detail, note.owner, note.size)
+        index = _copied(builder, getattr, data, name)
+        index.note = Note(note_of(index).layout, note.owner, note.size)
         return index
     if name in ("at", "iat", "iloc", "loc"):
         type_ = ObjectType(type(getattr(Examples({}).of(data), name)))
@@ -394,11 +411,12 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
         columns.expect_layout(builder, data)
         if name == "shape":
             return columns.length(builder, data), len(note.layout.labels)
-        labels = library(builder, "copy", getattr, (data, name), {})
+        labels = _copied(builder, getattr, data, name)
         note_of(labels).labels = note.layout.labels
         return labels
     if name == "name":
-        return note.layout.name
+        label: Label = note.layout.name
+        return label
     if name in ("shape", "size"):
         length = columns.length(builder, data)
         return (length,) if name == "shape" else length
@@ -411,7 +429,7 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
 
 def call_method(
     builder: Builder, value: Value, name: str, args: Sequence[Operand], kwargs: dict[str, Operand]
-) -> Operand:
+) -> Result:
     if not isinstance(attribute(builder, value, name), Method):
         raise WillRaise
     if is_series(value):
@@ -432,7 +450,9 @@ def call_method(
     return result
 
 
-def _keeps_rows(value: Value, name: str, args: Operand, kwargs: dict[str, Operand]) -> bool:
+def _keeps_rows(
+    value: Value, name: str, args: Sequence[Operand], kwargs: dict[str, Operand]
+) -> bool:
     source = _source(value)
     if not (is_series(source) or is_frame(source)):
         return False
@@ -454,8 +474,10 @@ def _check_method_names(name: str, operands: Operand) -> None:
 def _assign(builder: Builder, frame: Value, new: dict[str, Operand]) -> Operand:
     """Each callback sees the frame with the columns before its own."""
 
-    def extended(frame: Value, added: dict[str, Operand]) -> Operand:
-        return library(builder, "assign", pandas().DataFrame.assign, (frame,), added, frame)
+    def extended(frame: Value, added: dict[str, Operand]) -> Value:
+        result = library(builder, "assign", pandas().DataFrame.assign, (frame,), added, frame)
+        assert isinstance(result, Value)
+        return result
 
     waiting: dict[str, Operand] = {}
     for label, item in new.items():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable
 
 from tracelab.graph.builder import INT, Builder
 from tracelab.graph.ir import Op, Value
@@ -12,6 +11,7 @@ from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     Decline,
     Operand,
+    array_of,
     dtype_of,
     is_array,
     is_numeric,
@@ -20,9 +20,10 @@ from tracelab.library.core.operands import (
     require,
 )
 from tracelab.library.core.primitives import library_call
-from tracelab.library.core.shapes import assume_length
+from tracelab.library.core.shapes import Length, assume_length
 from tracelab.library.pandas import helpers
 from tracelab.library.pandas.layout import (
+    Label,
     Note,
     SeriesLayout,
     array_dtype,
@@ -49,7 +50,7 @@ def values_of(builder: Builder, series: Value) -> Value:
     return library_call(builder, helpers.series_values, (series,), type_)
 
 
-def make_series(builder: Builder, values: Value, like: Value, name: Hashable) -> Value:
+def make_series(builder: Builder, values: Value, like: Value, name: Label) -> Value:
     """A Series of a new array. Its node goes away if only the array is used."""
     require(array_dtype(spell(dtype_of(values))) is not None)
     rows = note_of(like)
@@ -61,7 +62,7 @@ def make_series(builder: Builder, values: Value, like: Value, name: Hashable) ->
     return series
 
 
-def read_column(builder: Builder, frame: Value, label: Hashable) -> Value:
+def read_column(builder: Builder, frame: Value, label: Label) -> Value:
     note = note_of(frame)
     spelled = note.layout.dtypes[note.layout.labels.index(label)]
     layout = SeriesLayout(spelled, label, note.layout.rows)
@@ -84,7 +85,7 @@ def expect_layout(builder: Builder, data: Value) -> None:
     append_call(builder, helpers.expect_layout, (data, layout, loosely(layout)), {}, ())
 
 
-def length(builder: Builder, data: Value) -> Operand:
+def length(builder: Builder, data: Value) -> Length:
     note = note_of(data)
     if note.values is not None:
         return builder.size(note.values, 0)
@@ -122,8 +123,10 @@ def _expect_aligned(builder: Builder, owner: Value, other: Value) -> None:
         append_call(builder, helpers.expect_aligned, (owner, other), {}, ())
 
 
-def combined(builder: Builder, values: Value, *operands: Operand) -> Value:
+def combined(builder: Builder, values: Operand, *operands: Operand) -> Value:
     """The Series for the result of an operation. It has a name if its operands agree on one."""
     series = list(filter(is_series, operands))
     names = {note_of(item).layout.name for item in series}
-    return make_series(builder, values, series[0], names.pop() if len(names) == 1 else None)
+    return make_series(
+        builder, array_of(values), series[0], names.pop() if len(names) == 1 else None
+    )

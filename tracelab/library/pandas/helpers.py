@@ -3,29 +3,28 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable
 from typing import Any
 
 from tracelab.graph.ir import Failure
 from tracelab.library.core.inputs import detail
-from tracelab.library.pandas.layout import loosely, pandas
+from tracelab.library.pandas.layout import Label, loosely, pandas
 
 
 def series_values(series: Any) -> Any:
     return series._values
 
 
-def column_values(frame: Any, label: Hashable) -> Any:
+def column_values(frame: Any, label: Label) -> Any:
     # `frame[label]` would build a Series, which takes ten times as long.
     return frame._get_column_array(frame.columns.get_loc(label))
 
 
-def row_position(data: Any, label: Hashable) -> int:
+def row_position(data: Any, label: Label) -> int:
     """It raises for a label that is missing or repeated."""
     return operator.index(data.index.get_loc(label))
 
 
-def make_series(values: Any, owner: Any, name: Hashable) -> Any:
+def make_series(values: Any, owner: Any, name: Label) -> Any:
     """A Series that takes over a new array, on the index of another object."""
     return pandas().Series(values, index=owner.index.view(), name=name, copy=False)
 

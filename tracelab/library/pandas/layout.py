@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -15,23 +15,25 @@ from tracelab.library.core.inputs import OBJECT_CLASSES, UNCAPTURABLE
 from tracelab.library.core.operands import DType, Operand, object_class
 from tracelab.library.core.type_probing import COMMON_LENGTH, MAKERS, Examples
 
+Label = str | int | None  # Of a column, or the name of a Series or an index.
+
 OBJECT = "|O"
 _NAME_CLASSES = (str, int, type(None))
 
 
 class IndexLayout(NamedTuple):
     dtype: str  # As `spell` gives it, or "range" or "multi".
-    names: tuple[Hashable, ...]
+    names: tuple[Label, ...]
 
 
 class SeriesLayout(NamedTuple):
     dtype: str
-    name: Hashable
+    name: Label
     rows: IndexLayout
 
 
 class FrameLayout(NamedTuple):
-    labels: tuple[Hashable, ...]
+    labels: tuple[Label, ...]
     dtypes: tuple[str, ...]
     rows: IndexLayout
 
@@ -48,30 +50,34 @@ class Note:
     owner: Value  # The object whose index it has.
     size: Size = field(default_factory=Size)
     values: Value | None = None  # The array from which a Series was made.
-    labels: tuple[Hashable, ...] | None = None  # The items of a frame's `columns`.
+    labels: tuple[Label, ...] | None = None  # The items of a frame's `columns`.
     # The row labels to give its examples, where they are likely to be the columns of a frame.
-    likely_rows: tuple[Hashable, ...] | None = None
+    likely_rows: tuple[Label, ...] | None = None
 
 
 def pandas() -> Any:
     return sys.modules["pandas"]
 
 
-def is_pandas(operand: Operand) -> bool:
+def is_pandas(operand: Operand) -> TypeGuard[Value]:
     cls = object_class(operand)
     return cls is not None and cls.__module__.partition(".")[0] == "pandas"
 
 
-def is_series(operand: Operand) -> bool:
-    return is_pandas(operand) and type(operand.type.detail) is SeriesLayout
+def _layout_of(operand: Operand) -> Hashable:
+    return getattr(operand.type, "detail", None) if is_pandas(operand) else None
 
 
-def is_frame(operand: Operand) -> bool:
-    return is_pandas(operand) and type(operand.type.detail) is FrameLayout
+def is_series(operand: Operand) -> TypeGuard[Value]:
+    return type(_layout_of(operand)) is SeriesLayout
 
 
-def is_index(operand: Operand) -> bool:
-    return is_pandas(operand) and type(operand.type.detail) is IndexLayout
+def is_frame(operand: Operand) -> TypeGuard[Value]:
+    return type(_layout_of(operand)) is FrameLayout
+
+
+def is_index(operand: Operand) -> TypeGuard[Value]:
+    return type(_layout_of(operand)) is IndexLayout
 
 
 def note_of(value: Value) -> Note:
@@ -167,7 +173,7 @@ def _example(value: Value, examples: Examples) -> Any:
     index = pd.Index(likely) if likely else _example_index(layout.rows, examples)
     rows = np.arange(len(index)) % COMMON_LENGTH
 
-    def series(spelled: str, name: Hashable) -> Any:
+    def series(spelled: str, name: Label) -> Any:
         dtype = OBJECT if spelled == OBJECT else None
         return pd.Series(_column(spelled, examples)[rows], index=index, name=name, dtype=dtype)
 

@@ -10,7 +10,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from tracelab.graph.ir import Value
 from tracelab.library.core import primitives
 from tracelab.library.core.operands import (
     DType,
+    Numeric,
     Operand,
+    array_of,
     class_of,
     dtype_of,
     is_array,
@@ -29,15 +31,16 @@ from tracelab.library.core.operands import (
     require,
 )
 from tracelab.library.core.primitives import ignoring, is_nan, reduce, ufunc
-from tracelab.library.core.registry import Rule
-from tracelab.library.core.shapes import as_length, assume, check, known
+from tracelab.library.core.shapes import as_length, assume, check, known_int
 from tracelab.library.numpy import elementwise, reductions
 from tracelab.library.pandas.columns import aligned, combined, values_of
 from tracelab.library.pandas.layout import is_series
 from tracelab.library.python import operators
 from tracelab.library.python.scalars import negation, python
 
-METHODS: dict[str, Rule] = {}
+R = TypeVar("R", bound=Callable[..., Operand])
+
+METHODS: dict[str, Callable[..., Operand]] = {}
 
 _ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.truediv, operator.pow)
 _COMPARING = tuple(getattr(operator, name) for name in operators.COMPARING)
@@ -47,8 +50,8 @@ _OPERATORS = {function: written for written, function in operators.UFUNCS.items(
 _DOUBLE = np.dtype(float)
 
 
-def method(*names: str) -> Callable[[Rule], Rule]:
-    def register(rule: Rule) -> Rule:
+def method(*names: str) -> Callable[[R], R]:
+    def register(rule: R) -> R:
         METHODS.update(dict.fromkeys(names, rule))
         return rule
 
@@ -143,7 +146,7 @@ def _replacement(builder: Builder, dtype: DType, other: Operand) -> Operand:
         return primitives.cast(builder, other, dtype)
     require(is_static(other) and (dtype.kind == "f" or dtype_of(other).kind != "f"))
     converted = primitives.cast(builder, other, dtype)
-    require(is_static(converted) and (converted.item() == other or other != other))
+    require(isinstance(converted, np.generic) and (converted.item() == other or other != other))
     return converted
 
 
@@ -159,7 +162,8 @@ def mask(builder: Builder, series: Value, cond: Operand, other: Operand = math.n
 
 def _choose(builder: Builder, series: Value, cond: Operand, other: Operand, keep: bool) -> Value:
     values, condition, other = aligned(builder, series, cond, other)
-    require(is_array(condition) and dtype_of(condition).kind == "b")
+    condition = array_of(condition)
+    require(dtype_of(condition).kind == "b")
     other = _replacement(builder, dtype_of(values), other)
     arms = (values, other) if keep else (other, values)
     return combined(builder, primitives.where(builder, condition, *arms), series)
@@ -178,9 +182,9 @@ def fillna(builder: Builder, series: Value, value: Operand) -> Value:
 @method("clip")
 def clip(builder: Builder, series: Value, lower: Operand = None, upper: Operand = None) -> Value:
     values = result = values_of(builder, series)
-    limits = [(test, x) for test, x in ((np.less, lower), (np.greater, upper)) if x is not None]
-    require(limits and all(is_scalar(limit) for _, limit in limits))
-    limits = [(test, _replacement(builder, dtype_of(values), limit)) for test, limit in limits]
+    given = [(test, x) for test, x in ((np.less, lower), (np.greater, upper)) if x is not None]
+    require(given and all(is_scalar(limit) for _, limit in given))
+    limits = [(test, _replacement(builder, dtype_of(values), limit)) for test, limit in given]
     if len(limits) == 2:  # pandas swaps limits that are in the wrong order.
         check(builder, negation(builder, ufunc(builder, np.greater, limits[0][1], limits[1][1])))
     for test, limit in limits:
@@ -203,7 +207,7 @@ def astype(builder: Builder, series: Value, dtype: Operand) -> Value:
 
 
 def _shifted(builder: Builder, values: Value, periods: Operand, fill: Operand = None) -> Value:
-    steps = known(builder, as_length(builder, periods))
+    steps = known_int(builder, as_length(builder, periods))
     dtype = dtype_of(values)
     require(steps and dtype.kind != "b")
     length = builder.size(values, 0)
@@ -267,6 +271,7 @@ def _reducible(builder: Builder, series: Value) -> Value:
 
 def _present(builder: Builder, values: Value, least: int = 0) -> Operand:
     """How many values are not NaN. With too few, pandas gives a NaN of another class."""
+    number: Numeric
     if dtype_of(values).kind == "f":
         number = primitives.count_true(builder, ufunc(builder, np.equal, values, values))
     else:
@@ -332,7 +337,7 @@ _register_test("all")
 def var(builder: Builder, series: Value, *, ddof: Operand = 1) -> Operand:
     original = _reducible(builder, series)
     require(type(ddof) is int and ddof >= 0)
-    number = _present(builder, original, ddof + 1)
+    number = _present(builder, original, known_int(builder, ddof) + 1)
     values = primitives.as_dtype(builder, original, _DOUBLE)
     average = ufunc(
         builder, np.divide, reduce(builder, "sum", _cleaned(builder, values, 0)), number

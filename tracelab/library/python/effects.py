@@ -11,6 +11,7 @@ from tracelab.library.core.library_calls import emit_call
 from tracelab.library.core.operands import (
     Inline,
     Operand,
+    Result,
     class_of,
     is_array,
     is_scalar,
@@ -21,7 +22,7 @@ from tracelab.library.core.registry import Kind, allow, original, rule, words
 
 def _register_standard(name: str) -> None:
     @rule(f"random.{name}", kind=Kind.EFFECT, native=False)
-    def function(builder: Builder, /, *args: Operand, **kwargs: Operand) -> Operand:
+    def function(builder: Builder, /, *args: Operand, **kwargs: Operand) -> Result:
         if name == "choice" and len(args) == 1 and not kwargs and _are_rows(args[0]):
             return Inline(polyfills.chosen, (original("random.randrange"), args[0]))
         if name == "choice" and not (args and _has_one_type(args[0])):
@@ -36,7 +37,7 @@ def _register_standard(name: str) -> None:
 
 
 def _are_rows(items: Operand) -> bool:
-    return type(items) in (tuple, list) and {type(item) for item in items} == {tuple}
+    return isinstance(items, tuple | list) and {type(item) for item in items} == {tuple}
 
 
 def _has_one_type(items: Operand) -> bool:

@@ -5,7 +5,6 @@ They sit in scalar loops, which a single library call would keep from being nati
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
 from typing import Any
@@ -14,7 +13,13 @@ import numpy as np
 
 from tracelab.graph.builder import Builder
 from tracelab.library.core import primitives
-from tracelab.library.core.operands import Operand, class_of, is_scalar, is_sequence, require
+from tracelab.library.core.operands import (
+    Operand,
+    class_of,
+    is_scalar,
+    items_of,
+    require,
+)
 from tracelab.library.core.registry import allow, rule
 from tracelab.library.core.shapes import check
 from tracelab.library.core.terms import term
@@ -44,13 +49,17 @@ def isclose(
 
 @rule("math.prod", folds=True)
 def prod(builder: Builder, numbers: Operand, /) -> Operand:
-    require(type(numbers) in (tuple, list) and all(map(is_scalar, numbers)))
-    return functools.reduce(functools.partial(apply, builder, operator.mul), numbers, 1)
+    require(type(numbers) in (tuple, list) and all(map(is_scalar, items_of(numbers))))
+    product: Operand = 1
+    for number in items_of(numbers):
+        product = apply(builder, operator.mul, product, number)
+    return product
 
 
 @rule("math.dist", folds=True)
 def dist(builder: Builder, p: Operand, q: Operand, /) -> Operand:
-    require(is_sequence(p) and is_sequence(q) and len(p) == len(q) > 0)
+    p, q = items_of(p), items_of(q)
+    require(len(p) == len(q) > 0)
     pairs = [(_real(builder, a), _real(builder, b)) for a, b in zip(p, q, strict=True)]
     return python(builder, math.hypot, *(python(builder, operator.sub, *pair) for pair in pairs))
 

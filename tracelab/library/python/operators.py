@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from tracelab.library.core.operands import (
     Decline,
     Operand,
     WillRaise,
+    array_of,
     class_of,
     dtype_of,
     is_array,
@@ -67,7 +68,11 @@ UFUNCS = {getattr(operator, name): f for name, f in (BINARY | COMPARING | UNARY)
 IN_PLACE = {getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name) for name in BINARY}
 
 # `ndarray.__pow__` swaps in these ufuncs for exponents of exactly this class and value.
-_POWERS = {(int, 2): np.square, (int, -1): np.reciprocal, (float, 0.5): np.sqrt}
+_POWERS: dict[tuple[type, Operand], np.ufunc] = {
+    (int, 2): np.square,
+    (int, -1): np.reciprocal,
+    (float, 0.5): np.sqrt,
+}
 
 
 def apply(builder: Builder, function: Callable[..., Any], *operands: Operand) -> Operand:
@@ -87,11 +92,13 @@ def apply(builder: Builder, function: Callable[..., Any], *operands: Operand) ->
     if function is operator.matmul:
         return primitives.matmul(builder, *operands)
     if function is operator.pow and is_array(operands[0]):
-        return _array_power(builder, *operands)
+        return _array_power(builder, array_of(operands[0]), operands[1])
     return primitives.ufunc(builder, UFUNCS[function], *operands, written=function)
 
 
-def _on_scalars(builder: Builder, function: Callable[..., Any], operands: Operand) -> Operand:
+def _on_scalars(
+    builder: Builder, function: Callable[..., Any], operands: Sequence[Operand]
+) -> Operand:
     if all(map(is_python_number, operands)):
         return python(builder, function, *operands)
     classes = tuple(map(class_of, operands))
@@ -115,9 +122,10 @@ def _array_power(builder: Builder, base: Value, exponent: Operand) -> Operand:
     return primitives.ufunc(builder, np.power, base, exponent, written=operator.pow)
 
 
-def write_result(builder: Builder, out: Value, result: Operand, mask: Operand = True) -> Value:
+def write_result(builder: Builder, out: Operand, result: Operand, mask: Operand = True) -> Value:
     """Store what a ufunc computed in its `out` array."""
-    require(is_array(out) and is_numeric(out))
+    out = array_of(out)
+    require(is_numeric(out))
     dtype = dtype_of(out)
     if not np.can_cast(dtype_of(result), dtype, "same_kind") or ndim_of(result) > ndim_of(out):
         raise WillRaise
@@ -186,6 +194,7 @@ def quotient_and_remainder(builder: Builder, a: Operand, b: Operand, /) -> Opera
 
 @rule("operator.contains")
 def contains(builder: Builder, array: Operand, item: Operand, /) -> Operand:
-    require(is_array(array) and ndim_of(array))
+    array = array_of(array)
+    require(ndim_of(array))
     found = primitives.reduce(builder, "any", primitives.ufunc(builder, np.equal, array, item))
     return python(builder, bool, found)

@@ -19,8 +19,10 @@ from tracelab.library.core.library_calls import append_call, check_arguments
 from tracelab.library.core.operands import (
     TEXT,
     Decline,
+    Numeric,
     Operand,
     WillRaise,
+    array_of,
     class_of,
     dtype_of,
     has_dtype,
@@ -36,7 +38,7 @@ from tracelab.library.core.operands import (
     require,
     shape_of,
 )
-from tracelab.library.core.quiet import fold, quiet
+from tracelab.library.core.quiet import fold_number, quiet
 from tracelab.library.core.registry import allow, rule
 from tracelab.library.core.shapes import as_length, assume, count
 
@@ -52,14 +54,15 @@ _NUMPY_SCALARS = """
 """
 
 
-def python(builder: Builder, function: Callable[..., Any], *operands: Operand) -> Operand:
+def python(builder: Builder, function: Callable[..., Any], *operands: Operand) -> Numeric:
     """`function(*operands)` on numbers, as CPython computes it."""
     require(all(map(is_scalar, operands)))
     if is_static(operands):
         with contextlib.suppress(Decline):
-            return fold(function, *operands)
+            return fold_number(function, *operands)
     cls = result_class(function, tuple(map(class_of, operands)))
-    if function is operator.pow and cls is int and is_static(operands[1]) and operands[1] < 0:
+    exponent = operands[-1]
+    if function is operator.pow and cls is int and isinstance(exponent, int) and exponent < 0:
         cls = float
     return builder.emit(Op.PYTHON, operands, ScalarType(cls), function=function)
 
@@ -169,7 +172,7 @@ def length(builder: Builder, x: Operand, /) -> Operand:
         return len(x)
     if not ndim_of(x):
         raise WillRaise
-    return builder.size(x, 0)
+    return builder.size(array_of(x), 0)
 
 
 @rule("ndarray.item")
@@ -179,7 +182,7 @@ def item(builder: Builder, array: Operand, *index: Operand) -> Operand:
         raise Decline
     if index:
         require(len(index) == ndim_of(array) and all(map(is_integer, index)))
-        return python(builder, cls, primitives.load(builder, array, *index))
+        return python(builder, cls, primitives.load(builder, array_of(array), *index))
     return python(builder, cls, only_element(builder, array) if is_array(array) else array)
 
 

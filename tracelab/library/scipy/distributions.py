@@ -19,6 +19,7 @@ from tracelab.library.core.library_calls import append_call, call_definition, em
 from tracelab.library.core.operands import (
     Foreign,
     Operand,
+    Result,
     adopted,
     class_of,
     dtype_of,
@@ -29,7 +30,7 @@ from tracelab.library.core.operands import (
     require,
 )
 from tracelab.library.core.registry import Kind, allow, find, original, rule, words
-from tracelab.library.core.terms import term
+from tracelab.library.core.terms import term, unwrapped
 from tracelab.library.core.type_probing import MadeBy
 
 _LOG_ROOT_TAU = math.log(math.sqrt(math.tau))
@@ -155,14 +156,16 @@ def _density(family: Family, x: Any, shapes: list[Any], scale: Any, *, as_log: b
     if family.support is not None:
         result = inside.choose(result, -math.inf if as_log else 0.0)
         valid = valid & (x == x)
-    return valid.choose(result, math.nan).operand
+    return unwrapped(valid.choose(result, math.nan))
 
 
 def _register_density(name: str) -> None:
     @rule(f"scipy.stats:rv_continuous.{name}")
-    def density(builder: Builder, distribution: Operand, /, *args: Operand, **kwargs: Any) -> Any:
+    def density(
+        builder: Builder, distribution: Operand, /, *args: Operand, **kwargs: Operand
+    ) -> Operand:
         require(_name_of(distribution) in FAMILIES)
-        family = FAMILIES[distribution.name]
+        family = FAMILIES[_name_of(distribution)]
         x, *shapes, loc, scale = _bound(
             builder, ("x", *family.shapes, "loc", "scale"), args, kwargs
         )
@@ -171,20 +174,24 @@ def _register_density(name: str) -> None:
 
 def _register_mass(name: str) -> None:
     @rule(f"scipy.stats:rv_discrete.{name}")
-    def mass(builder: Builder, distribution: Operand, /, *args: Operand, **kwargs: Any) -> Any:
+    def mass(
+        builder: Builder, distribution: Operand, /, *args: Operand, **kwargs: Operand
+    ) -> Operand:
         require(_name_of(distribution) in COUNTING)
-        family = COUNTING[distribution.name]
+        family = COUNTING[_name_of(distribution)]
         k, *shapes = _bound(builder, ("k", *family.shapes), args, kwargs)
         return _density(family, k, shapes, term(builder, 1.0), as_log=name == "logpmf")
 
 
 def _register_normal_tail(name: str) -> None:
     @rule(f"scipy.stats:rv_continuous.{name}")
-    def tail(builder: Builder, distribution: Operand, /, *args: Operand, **kwargs: Any) -> Any:
+    def tail(
+        builder: Builder, distribution: Operand, /, *args: Operand, **kwargs: Operand
+    ) -> Operand:
         require(_name_of(distribution) == "norm")
         x, loc, scale = _bound(builder, ("x", "loc", "scale"), args, kwargs)
         z = (x - loc) / scale
-        return (scale > 0).choose(_special().ndtr(z if name == "cdf" else -z), math.nan).operand
+        return unwrapped((scale > 0).choose(_special().ndtr(z if name == "cdf" else -z), math.nan))
 
 
 for _name in ("pdf", "logpdf"):
@@ -201,7 +208,9 @@ allow("scipy.stats:multivariate_normal", "logpdf pdf", Kind.DATA)
 
 def _register_draw(owner: str) -> None:
     @rule(f"scipy.stats:{owner}.rvs", kind=Kind.EFFECT, native=False)
-    def draw(builder: Builder, distribution: Operand, /, *args: Operand, **kwargs: Any) -> Any:
+    def draw(
+        builder: Builder, distribution: Operand, /, *args: Operand, **kwargs: Operand
+    ) -> Operand:
         function = original(f"scipy.stats:{owner}.rvs")
 
         def stand_in(*examples: Any, **named: Any) -> Any:
@@ -251,12 +260,12 @@ def frozen_parameters(frozen: Any) -> tuple[Any, ...]:
 
 
 @rule("scipy.stats:rv_continuous.__call__", native=False)
-def freeze(builder: Builder, distribution: Operand, /, *args: Operand, **kwargs: Operand) -> Any:
+def freeze(builder: Builder, distribution: Operand, /, *args: Operand, **kwargs: Operand) -> Result:
     """Its node goes away if the parameters are all that is needed of it."""
     parameters = (*args, *kwargs.values())
     require(_name_of(distribution) and all(map(is_numeric, parameters)))
     function = type(distribution).__call__
-    example = learn(distribution.name, function, (distribution, *args), kwargs)[1]
+    example = learn(_name_of(distribution), function, (distribution, *args), kwargs)[1]
     type_ = ObjectType(type(example), frozen_layout(example))
     (frozen,) = append_call(
         builder, function, (distribution, *args), kwargs, (type_,), removable=True
@@ -281,7 +290,9 @@ def _thawed(builder: Builder, frozen: Operand) -> tuple[Any, tuple[Operand, ...]
 
 def _register_frozen(owner: str, name: str) -> None:
     @rule(f"{_FROZEN}:{owner}.{name}", native=False)
-    def method(builder: Builder, frozen: Operand, /, *points: Operand, **options: Operand) -> Any:
+    def method(
+        builder: Builder, frozen: Operand, /, *points: Operand, **options: Operand
+    ) -> Result:
         if name == "rvs":
             # One from outside may have been given a generator of its own.
             if type(frozen) is Foreign or len(points) > 1:

@@ -18,8 +18,8 @@ from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     Operand,
     adopted,
+    array_of,
     dtype_of,
-    is_array,
     is_numeric,
     ndim_of,
     require,
@@ -50,7 +50,8 @@ def _call(builder: Builder, name: str, args: tuple[Operand, ...], type_: ArrayTy
 def _register_product(name: str) -> None:
     @rule(name, native=False)
     def product(builder: Builder, matrix: Operand, x: Operand, /) -> Value:
-        require(is_array(x) and is_numeric(x) and 1 <= ndim_of(x) <= 2)
+        x = array_of(x)
+        require(is_numeric(x) and 1 <= ndim_of(x) <= 2)
         value = adopted(matrix, sparse_layout)
         dtype, is_square = value.type.detail  # type: ignore[union-attr, misc]
         shape = shape_of(x) if is_square else (Size(), *shape_of(x)[1:])
@@ -65,7 +66,8 @@ for _name in ("csr_matrix.__matmul__", "csr_matrix.dot", "spmatrix.__mul__"):
 
 @rule("scipy.sparse.linalg.spsolve", native=False)
 def spsolve(builder: Builder, matrix: Operand, b: Operand, /) -> Value:
-    require(is_array(b) and ndim_of(b) == 1 and dtype_of(b).char in "dD")
+    b = array_of(b)
+    require(ndim_of(b) == 1 and dtype_of(b).char in "dD")
     value = adopted(matrix, _compressed_layout)
     dtype = np.result_type(value.type.detail[0], dtype_of(b))  # type: ignore[union-attr, index]
     return _call(builder, "scipy.sparse.linalg.spsolve", (value, b), ArrayType(dtype, shape_of(b)))

@@ -5,11 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Value
 from tracelab.library.core import primitives
 from tracelab.library.core.operands import (
     Operand,
+    array_of,
     dtype_of,
-    is_array,
     ndim_of,
     require,
 )
@@ -19,13 +20,15 @@ from tracelab.library.core.shapes import flag, some_axes
 from tracelab.library.numpy.reductions import reduction
 
 
-def _require_floats(x: Operand) -> None:
-    require(is_array(x) and ndim_of(x) and dtype_of(x).char in "fd" and dtype_of(x).isnative)
+def _floats(x: Operand) -> Value:
+    x = array_of(x)
+    require(ndim_of(x) and dtype_of(x).char in "fd" and dtype_of(x).isnative)
+    return x
 
 
 @rule("scipy.special.softmax")
 def softmax(builder: Builder, x: Operand, axis: Operand = None) -> Operand:
-    _require_floats(x)
+    x = _floats(x)
     shifted = ufunc(builder, np.subtract, x, reduction(builder, "max", x, axis, True))
     weights = ufunc(builder, np.exp, shifted)
     return ufunc(builder, np.divide, weights, reduction(builder, "sum", weights, axis, True))
@@ -33,7 +36,7 @@ def softmax(builder: Builder, x: Operand, axis: Operand = None) -> Operand:
 
 @rule("scipy.special.log_softmax")
 def log_softmax(builder: Builder, x: Operand, axis: Operand = None) -> Operand:
-    _require_floats(x)
+    x = _floats(x)
     top = reduction(builder, "max", x, axis, True)
     shifted = ufunc(
         builder, np.subtract, x, where(builder, ufunc(builder, np.isfinite, top), top, 0)
@@ -49,7 +52,7 @@ def logsumexp(
     builder: Builder, a: Operand, axis: Operand = None, *, keepdims: Operand = False
 ) -> Operand:
     """The largest terms stay out of the sum, so that `log1p` keeps the digits of the others."""
-    _require_floats(a)
+    a = _floats(a)
     axes = some_axes(builder, axis, ndim_of(a))
     top = reduction(builder, "max", a, axis, True)
     with ignoring(builder, "divide", "invalid"):
