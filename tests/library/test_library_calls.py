@@ -2,7 +2,9 @@
 
 import importlib
 import operator
+import pkgutil
 import random
+import sys
 import tracemalloc
 import warnings
 
@@ -45,6 +47,26 @@ def test_every_entry_names_a_function():
         if found is None or not (definition.module == "ndarray" or library.knows(found)):
             missing.add(name)
     assert missing <= {"math.fma", "math.sumprod"}  # These came with later versions of Python.
+
+
+def test_every_module_of_rules_is_loaded():
+    found = pkgutil.walk_packages(library.__path__, "tracelab.library.")
+    assert {module.name for module in found} <= sys.modules.keys()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_rule_refines_a_listed_function(monkeypatch, order):
+    monkeypatch.setattr(registry, "DEFINITIONS", {})
+    steps = (
+        lambda: registry.allow("ndarray", "f", registry.Kind.DATA),
+        lambda: registry.rule("ndarray.f")(print),
+    )
+    for step in steps[::order]:
+        step()
+    expected = registry.Definition("ndarray.f", print, registry.Kind.DATA, native=True, fresh=True)
+    assert registry.DEFINITIONS["ndarray.f"] == expected
+    with pytest.raises(ValueError, match="listed twice"):
+        steps[1]()
 
 
 def test_functions_that_run_user_code_are_unknown():

@@ -12,7 +12,7 @@ import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from tracelab.graph.builder import Builder
@@ -45,17 +45,29 @@ class Definition:
 
 
 DEFINITIONS: dict[str, Definition] = {}
-_waiting: defaultdict[str, list[Definition]] = defaultdict(list)
+_waiting: defaultdict[str, list[str]] = defaultdict(list)
 _resolved: dict[int, tuple[object, Definition]] = {}
 _originals: dict[str, Any] = {}
 _lock = threading.Lock()
 
 
 def _add(definition: Definition) -> None:
-    if DEFINITIONS.setdefault(definition.name, definition) is not definition:
-        raise ValueError(f"{definition.name} is listed twice")
-    if definition.module != "ndarray":
-        _waiting[definition.module].append(definition)
+    name = definition.name
+    if (earlier := DEFINITIONS.get(name)) is not None:
+        definition = _merged(earlier, definition)
+    elif definition.module != "ndarray":
+        _waiting[definition.module].append(name)
+    DEFINITIONS[name] = definition
+
+
+def _merged(a: Definition, b: Definition) -> Definition:
+    """A function in an allow list may get a rule. The list describes the calls that it declines."""
+    listed, ruled = (a, b) if b.rule else (b, a)
+    if listed.rule or not ruled.rule:
+        raise ValueError(f"{a.name} is listed twice")
+    if ruled.kind not in (Kind.SHAPED, listed.kind):
+        raise ValueError(f"{a.name} is listed as {listed.kind.name}, not {ruled.kind.name}")
+    return replace(ruled, kind=listed.kind, folds=ruled.folds or listed.folds, fresh=listed.fresh)
 
 
 def rule(
@@ -78,7 +90,7 @@ def words(text: str) -> frozenset[str]:
 def allow(
     module: str, names: str, kind: Kind = Kind.SHAPED, *, folds: bool = False, fresh: bool = True
 ) -> None:
-    """List functions that always run as library calls."""
+    """List functions that may run as library calls."""
     for name in names.split():
         _add(Definition(f"{module}.{name}", None, kind, folds, fresh=fresh))
 
@@ -116,7 +128,7 @@ def _resolve_imported() -> None:
             namespace = getattr(sys.modules[name], "__dict__", None)
             if namespace is None or getattr(namespace.get("__spec__"), "_initializing", False):
                 continue
-            for definition in _waiting.pop(name):
+            for definition in map(DEFINITIONS.__getitem__, _waiting.pop(name)):
                 first, _, method = definition.name[len(name) + 1 :].partition(".")
                 function = namespace.get(first)
                 if method:
