@@ -199,6 +199,8 @@ NATIVE = lines("""
     np.matrix_transpose(T) ;; np.vsplit(A, 2) ;; np.linalg.matmul(S, A) ;; np.can_cast(x, int)
     np.common_type(x, h) ;; np.isrealobj(z) ;; np.iterable(x) ;; np.complex64(t) ;; np.flipud(A)
     np.add(k, k, dtype="l")[0], np.add(k, k, dtype="q")[0], k.astype("q")[0]
+    np.rot90(A) ;; np.rot90(F, -1) ;; np.rot90(T, 2, (2, 0)) ;; np.rot90(T, n, [1, -1])
+    np.rot90(A, 4)
 """)
 
 # These are captured, and run at least partly in the library.
@@ -215,7 +217,7 @@ LIBRARY = lines("""
     scipy.stats.gamma.cdf(x, t) ;; np.datetime64("today") > days ;; np.datetime64("2001") > days
     np.arange(0, t, 0.1) ;; np.logspace(0, 1, 9) ;; np.r_[0:n] ;; np.mgrid[0:1:5j, :2] ;; np.diag(A)
     A.diagonal(1) ;; np.tri(n) ;; np.broadcast_to(v, (n, 3))
-    np.lib.stride_tricks.sliding_window_view(x, n) ;; np.repeat(x, k) ;; np.rot90(A) ;; np.sort(big)
+    np.lib.stride_tricks.sliding_window_view(x, n) ;; np.repeat(x, k) ;; np.sort(big)
     np.argsort(x, kind="stable") ;; x.sort() ;; np.partition(long, 2500)[2500] ;; np.median(big, 0)
     np.percentile(x, [5, 95]) ;; np.quantile(long, t) ;; np.nanmedian(holes)
     np.unique(k, return_counts=True) ;; np.nonzero(A) ;; np.argwhere(m)

@@ -21,6 +21,7 @@ from tracelab.library.core.operands import (
     is_array,
     is_integer,
     is_sequence,
+    items_of,
     ndim_of,
     require,
     shape_of,
@@ -185,6 +186,16 @@ def flipud(builder: Builder, m: Operand) -> Value:
 @rule("numpy.fliplr")
 def fliplr(builder: Builder, m: Operand) -> Value:
     return flip(builder, m, 1)
+
+
+@rule("numpy.rot90")
+def rot90(builder: Builder, m: Operand, k: Operand = 1, axes: Operand = (0, 1)) -> Value:
+    array = as_array(builder, m)
+    plane = _axes(builder, items_of(axes), ndim_of(array))
+    require(len(plane) == 2)
+    turns = known_int(builder, k) % 4
+    flipped = flip(builder, array, ((), plane[1:], plane, plane[:1])[turns])
+    return swapaxes(builder, flipped, *plane) if turns % 2 else flipped
 
 
 @rule("numpy.broadcast_to", native=False)
