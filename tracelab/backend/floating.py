@@ -17,6 +17,7 @@ import numpy as np
 from tracelab.backend.nodes import element_type
 from tracelab.backend.recipe import LONG_RUN
 from tracelab.backend.strict import signals
+from tracelab.cpython.warning_state import filters, may_raise
 from tracelab.graph.ir import Node, Op, values_of
 
 _FLAGS = {"divide": 1, "over": 2, "invalid": 8}
@@ -31,25 +32,6 @@ _PATIENCE = 0.02  # Seconds of asking NumPy, after which its earlier answers are
 error_state: Callable[[], object] = importlib.import_module(
     "numpy._core.umath"
 )._extobj_contextvar.get
-
-
-def filters() -> Sequence[Any]:
-    """The warning filters in force. From Python 3.14 on they may belong to a context."""
-    current: Sequence[Any] = _get_filters() if _get_filters else warnings.filters
-    return current
-
-
-_get_filters = getattr(warnings, "_get_filters", None)
-
-
-def _warnings_raise() -> bool:
-    for action, message, category, module, line in filters():
-        if issubclass(RuntimeWarning, category):
-            if action == "error":
-                return True
-            if not (message or module or line):
-                return False
-    return False
 
 
 def _on_floats(node: Node) -> bool:
@@ -110,7 +92,7 @@ class Floating:
         self._mixed = sum(flag for flag in _EVENTS if not all(mask & flag for mask in masks))
         self.underflows = any("under" in kinds for kinds in heeded)
         found = {mode for each in modes for mode in each.values()} - {"ignore"}
-        self.raises = bool(found - {"warn"}) or (bool(found) and _warnings_raise())
+        self.raises = bool(found - {"warn"}) or (bool(found) and may_raise(RuntimeWarning))
         self.state, self.filters = state, present
 
     def worth_asking(self, flags: int) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from tracelab.backend import autotune
 from tracelab.backend.checking import COMPILING_FAILED, diagnose
 from tracelab.backend.comparison import Difference, compare
-from tracelab.backend.floating import Floating, error_state, filters
+from tracelab.backend.floating import Floating, error_state
 from tracelab.backend.layout import Specification, UnfitError, observe
 from tracelab.backend.lower.aliases import Aliases
 from tracelab.backend.machine.budget import TimeLimitError
@@ -25,6 +25,7 @@ from tracelab.backend.shelf import Shelf
 from tracelab.backend.strict import strict_form
 from tracelab.backend.tuning import RefusedError, Tuning, default_tuning
 from tracelab.backend.variant import Outcome, Variant
+from tracelab.cpython.warning_state import filters
 from tracelab.errors import InternalError
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import UNDEFINED, Block, Failure, Node, Op, SideExit, values_of

@@ -10,6 +10,7 @@ from itertools import accumulate, groupby
 from types import CodeType
 from typing import Any, NamedTuple
 
+from tracelab.cpython.line_table import line_table, varint
 from tracelab.cpython.reader import Position
 
 
@@ -74,11 +75,12 @@ class Assembler:
             if each.target:
                 each.opname = _directed(each.opname, backward=each.target.at <= index)
         pieces, starts = self._lay_out()
+        positions = [(position, size) for position, _, size in self._runs("position", starts)]
         return template.replace(
             co_code=b"".join(pieces),
             co_consts=tuple(value for _, value in self._constants.values()),
             co_names=tuple(self._names),
-            co_linetable=bytes(self._locations(starts, template.co_firstlineno)),
+            co_linetable=line_table(positions, template.co_firstlineno),
             co_exceptiontable=bytes(self._exception_table(starts)),
             **changes,
         )
@@ -111,19 +113,6 @@ class Assembler:
                 for number in (size, starts[guard.target.at], guard.depth << 1):
                     yield from _big_varint(number)
 
-    def _locations(self, starts: list[int], line: int) -> Iterator[int]:
-        """See Objects/locations.md. Only the long form (14) and "no location" (15) are used."""
-        for position, _, size in self._runs("position", starts):
-            for left in range(size, 0, -8):
-                yield 128 | (15 if position.line is None else 14) << 3 | min(left, 8) - 1
-                if position.line is None:
-                    continue
-                step, line = position.line - line, position.line
-                yield from _little_varint(-step << 1 | 1 if step < 0 else step << 1)
-                yield from _little_varint(max((position.end_line or line) - line, 0))
-                for column in (position.column, position.end_column):
-                    yield from _little_varint(0 if column is None else column + 1)
-
 
 def undirected(opname: str) -> str:
     return opname.replace("_FORWARD", "").replace("_BACKWARD", "")
@@ -142,13 +131,6 @@ def _cache_size(opname: str) -> int:
     return int(sizes.get(opname, 0) if isinstance(sizes, dict) else sizes[dis.opmap[opname]])
 
 
-def _little_varint(number: int) -> Iterator[int]:
-    while number >= 64:
-        yield number & 63 | 64
-        number >>= 6
-    yield number
-
-
 def _big_varint(number: int) -> list[int]:
-    low, *higher = _little_varint(number)
+    low, *higher = varint(number)
     return [*(digit | 64 for digit in reversed(higher)), low & 63]

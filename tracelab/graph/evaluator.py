@@ -5,13 +5,15 @@ from __future__ import annotations
 import builtins
 import math
 import operator
-import warnings
 from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
+from tracelab.cpython.line_table import line_table
+from tracelab.cpython.reader import Position
+from tracelab.cpython.warning_state import may_raise
 from tracelab.errors import InternalError
 from tracelab.graph import safepoints
 from tracelab.graph.ir import Block, Failure, Node, Op, SideExit, Value, carried_by, has_effect
@@ -30,10 +32,7 @@ _POWERS = frozenset(map(id, (pow, operator.pow, operator.ipow)))
 
 def floating_errors_raise() -> bool:
     """Whether `np.errstate` or a warning filter may turn a floating-point event into an error."""
-    for action, _, category, _, _ in warnings.filters:
-        if action == "error" and issubclass(RuntimeWarning, category):
-            return True
-    return not _HARMLESS.issuperset(np.geterr().values())
+    return may_raise(RuntimeWarning) or not _HARMLESS.issuperset(np.geterr().values())
 
 
 class _Generator(Writer):
@@ -246,21 +245,18 @@ class _Places:
         self._originals: dict[int, CodeType] = {}
 
     def relocate(self, code: CodeType) -> CodeType:
-        table = bytearray()
-        previous = line = 1
+        runs, line = [], 1
         for start, end, generated in code.co_lines():
             node = self._nodes[generated - 1] if generated else None
             if node and node.origin.file == self._file and node.origin.line > 0:
                 line = node.origin.line
-            for offset in range(start, end, 16):
-                table += _line_entry(min(end - offset, 16) // 2, line - previous)
-                previous = line
+            runs.append((Position(line, line, None, None), (end - start) // 2))
         moved = code.replace(
             co_name=self._name,
             co_qualname=self._name,
             co_filename=self._file or code.co_filename,
             co_firstlineno=1,
-            co_linetable=bytes(table),
+            co_linetable=line_table(runs, 1),
             co_consts=tuple(
                 [self.relocate(each) if type(each) is CodeType else each for each in code.co_consts]
             ),
@@ -287,13 +283,3 @@ class _Places:
             cause += f" (line {node.origin.line})"
         error.__traceback__ = entry
         return SideExit(checkpoint[0], checkpoint[1:], error if travels else None, cause)
-
-
-def _line_entry(units: int, delta: int) -> bytes:
-    """A location table entry of the kind "no columns" (CPython's InternalDocs/code_objects.md)."""
-    entry = [0x80 | 13 << 3 | units - 1]
-    rest = -delta << 1 | 1 if delta < 0 else delta << 1
-    while rest >= 64:
-        entry.append(64 | rest & 63)
-        rest >>= 6
-    return bytes([*entry, rest])

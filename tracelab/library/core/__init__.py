@@ -1,4 +1,4 @@
 """What rules are written with: operands, shapes, the core operations and library calls.
 
-It holds the registry, but no rule. It imports `graph/` and nothing else of the library.
+It holds the registry, but no rule. It imports no other part of the library.
 """

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from tracelab.cpython import warning_state
 from tracelab.graph.ir import Value
 from tracelab.graph.types import is_number
 from tracelab.library.core.operands import Decline, Number, Operand, is_scalar, leaves
@@ -33,7 +33,7 @@ def quiet() -> Iterator[Listener]:
     # `catch_warnings` would change the version of the filters, which makes every once-only
     # warning show again. An ignored warning is not recorded, so this edit needs no new version.
     listener = Listener()
-    filters: Any = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    filters = warning_state.filters()
     entry = ("ignore", listener, Warning, None, 0)
     filters.insert(0, entry)
     try:
