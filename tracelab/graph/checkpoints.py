@@ -12,9 +12,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from tracelab.graph import ops
 from tracelab.graph.ir import (
     LOOPS,
-    TERMINATORS,
     Block,
     Node,
     Op,
@@ -25,10 +25,6 @@ from tracelab.graph.ir import (
 )
 from tracelab.graph.types import ScalarType
 
-# All else can fail in some back end: integers overflow in a kernel, and a loop starts with the
-# checks that were hoisted out of it.
-_SAFE = frozenset((Op.DIM, Op.TRANSPOSE, Op.IF, Op.CHECKPOINT)) | (TERMINATORS - {Op.FAIL})
-_VIEWS = frozenset((Op.VIEW, Op.TRANSPOSE, Op.RESHAPE))
 _OUTSIDE = -1  # The birth of the caller's memory. The graph starts at time 0.
 
 
@@ -77,7 +73,7 @@ def _drop_idle(
             need = max(_Need.SOUND, spent, inside)
         elif node.op is Op.CALL and has_effect(node):
             need = _Need.EXACT
-        elif need is _Need.NONE and node.op not in _SAFE:
+        elif need is _Need.NONE and node.op not in ops.INFALLIBLE:
             need = _Need.SOUND
         kept.append(node)
     block.nodes[:] = reversed(kept)
@@ -88,7 +84,7 @@ def _need_at_start(body: Block) -> _Need:
     for node in body.nodes:
         if node.op is Op.CHECKPOINT:
             return _Need.NONE
-        if node.blocks or node.op not in _SAFE:
+        if node.blocks or node.op not in ops.INFALLIBLE:
             break
     return _Need.SOUND
 
@@ -138,7 +134,7 @@ class _Redundancy:
     def _scan(self, block: Block, results: tuple[Value, ...], carried: tuple[Value, ...]) -> None:
         for node in block.nodes:
             time = self._times[node] = len(self._times) + 1
-            if node.op in _VIEWS:
+            if node.op in ops.VIEWS:
                 self._flow(node.args[:1], node.results)
             elif node.op is Op.CALL and not node.attrs.get("fresh"):
                 for value in values_of(node):
@@ -159,7 +155,7 @@ class _Redundancy:
 
     def _oldest_write(self, node: Node) -> float:
         """The birth of the oldest memory that a node or its blocks may write."""
-        if node.op is Op.STORE or node.op is Op.SCATTER:
+        if node.op in ops.WRITES:
             return self._births[node.args[0]]
         if not node.blocks:
             return _OUTSIDE if node.op is Op.CALL and has_effect(node) else float("inf")
@@ -191,6 +187,6 @@ class _Redundancy:
                 state = _State(state.epoch, dirty=True)
             kept.append(node)
         block.nodes[:] = kept
-        if kept[-1].op in (Op.CONTINUE, Op.BREAK):
+        if kept[-1].op in ops.JUMPS:
             jumps.append(state)
         return state if kept[-1].op is Op.YIELD else None

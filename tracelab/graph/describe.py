@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tracelab.graph import ops
 from tracelab.graph.ir import Block, Node, Op, Value, carried_by, values_of
 from tracelab.graph.syntax import AUGMENTED, BINARY, EXPRESSIONS, Syntax, function_name
 
 _KINDS = {
     Op.CALL: "library",
-    **dict.fromkeys((Op.IF, Op.FOR, Op.WHILE, Op.YIELD, Op.CONTINUE, Op.BREAK), "control"),
-    **dict.fromkeys((Op.CHECK, Op.CHECKPOINT, Op.EXIT, Op.RETURN, Op.FAIL), "exit"),
+    **dict.fromkeys(ops.CONTROL, "control"),
+    **dict.fromkeys(ops.LEAVING, "exit"),
 }
 
 
@@ -82,7 +83,7 @@ def text_of(node: Node, syntax: Syntax) -> str:
         text = syntax.expression(node)[0]
         names = ", ".join([value.name for value in node.results])
         return f"{names} = {text}" if names else text
-    if node.op in (Op.STORE, Op.SCATTER):
+    if node.op in ops.WRITES:
         return syntax.store(node)
     if node.op is Op.FOR:
         index = node.blocks[0].params[0].name

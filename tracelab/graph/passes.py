@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.graph import ops
 from tracelab.graph.checkpoints import prune_checkpoints
 from tracelab.graph.ir import (
     LOOPS,
@@ -37,7 +38,6 @@ _SILENT: set[np.ufunc] = {
     np.greater_equal,
 }
 _SILENT |= {np.logical_not, np.logical_and, np.logical_or}
-_PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))
 
 
 def simplify(body: Block) -> None:
@@ -63,7 +63,7 @@ def _stop_carrying(body: Block) -> None:
                 flows = [(initial, params), (params, node.results)]
             elif node.op is Op.YIELD:
                 flows = [(node.args, results)]
-            elif loop and node.op in _PASSING:
+            elif loop and node.op in ops.PASSING:
                 flows = [(node.args, loop.results if node.op is Op.BREAK else carried_by(loop)[0])]
             for given, targets in flows:
                 for source, target in zip(given, targets, strict=True):
@@ -178,7 +178,7 @@ class _Liveness:
                 needs.append(owner)
             for value in node.results:
                 self._needs[value].append(node)
-            if node.op in _PASSING:
+            if node.op in ops.PASSING:
                 assert owner is not None
                 self._feed(owner.results if node.op is Op.YIELD else carried, node.args)
             elif node.op in LOOPS:
@@ -201,7 +201,7 @@ class _Liveness:
     def sweep(self, block: Block, results: Sequence[Value], carried: Sequence[Value]) -> None:
         block.nodes[:] = [n for n in block.nodes if n in self._live or n.op in TERMINATORS]
         for node in block.nodes:
-            if node.op in _PASSING:
+            if node.op in ops.PASSING:
                 node.args = self._select(node.args, results if node.op is Op.YIELD else carried)
             elif node.op is Op.IF:
                 for arm in node.blocks:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.graph import ops
 from tracelab.graph.ir import Block, Node, Op, Value, carried_by, has_effect
 from tracelab.graph.lifetimes import Lifetimes
 from tracelab.graph.syntax import ATOM, AUGMENTED, BINARY, COMPARE, Syntax, is_identifier, is_whole
@@ -14,10 +15,6 @@ from tracelab.graph.types import ArrayType
 
 Errstate = tuple[tuple[str, str], ...]
 
-# The operations that can raise a floating-point flag.
-_FLOATING = frozenset(
-    (Op.UFUNC, Op.WHERE, Op.CAST, Op.STORE, Op.SCATTER, Op.FULL, Op.PACK, Op.CONCATENATE)
-) | {Op.REDUCE, Op.SCAN, Op.MATMUL, Op.CALL}
 _RESERVED = frozenset(("np", "math", "operator", "scipy", "range", "undefined", "leave", "fail"))
 
 
@@ -89,7 +86,7 @@ class Writer(Syntax):
                 elif node.op is Op.YIELD:
                     assert owner is not None
                     self.assign(owner.results, node.args, node)
-                elif node.op is Op.CONTINUE or node.op is Op.BREAK:
+                elif node.op in ops.JUMPS:
                     self.assign(carried_by(self.loops[-1])[0], node.args, node)
                     if node.op is Op.BREAK or owner is not self.loops[-1]:
                         self.jump(node.op)
@@ -122,7 +119,7 @@ class Writer(Syntax):
 
     def _errstates_in(self, node: Node) -> set[Errstate]:
         if not node.blocks:
-            return {node.errstate} if node.op in _FLOATING else set()
+            return {node.errstate} if node.op in ops.UNDER_ERRSTATE else set()
         if node not in self._errstates:
             inner = (self._errstates_in(each) for block in node.blocks for each in block.nodes)
             self._errstates[node] = set().union(*inner)

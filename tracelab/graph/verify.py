@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tracelab.errors import InternalError
+from tracelab.graph import ops
 from tracelab.graph.ir import (
     LOOPS,
     TERMINATORS,
@@ -18,35 +19,6 @@ from tracelab.graph.ir import (
     values_of,
 )
 from tracelab.graph.types import ArrayType
-
-# For each operation: how many arguments it takes (None: any number), and the attrs that it needs.
-_SIGNATURES: dict[Op, tuple[int | None, tuple[str, ...]]] = {
-    Op.PYTHON: (None, ("function",)),
-    Op.UFUNC: (None, ("ufunc", "loop")),
-    Op.WHERE: (3, ()),
-    Op.CAST: (1, ()),
-    Op.DIM: (1, ("axis",)),
-    Op.VIEW: (2, ()),
-    Op.LOAD: (2, ()),
-    Op.TRANSPOSE: (1, ("axes",)),
-    Op.RESHAPE: (2, ()),
-    Op.GATHER: (2, ()),
-    Op.STORE: (3, ()),
-    Op.SCATTER: (3, ()),
-    Op.FULL: (3, ()),
-    Op.ARANGE: (3, ()),
-    Op.CONCATENATE: (None, ("axis",)),
-    Op.REDUCE: (1, ("kind", "axes")),
-    Op.SCAN: (1, ("ufunc", "axis")),
-    Op.MATMUL: (2, ()),
-    Op.CALL: (None, ("function",)),
-    Op.IF: (1, ()),
-    Op.CHECK: (1, ()),
-    Op.CHECKPOINT: (None, ("exit",)),
-    Op.EXIT: (None, ("exit",)),
-}
-_INDEXED = frozenset((Op.VIEW, Op.LOAD, Op.STORE))
-_BLOCKS = {Op.IF: 2, Op.FOR: 1, Op.WHILE: 1}
 
 
 def verify(body: Block) -> None:
@@ -103,13 +75,12 @@ class _Verifier:
 
 
 def _check_signature(node: Node) -> None:
-    count, attrs = _SIGNATURES.get(node.op, (None, ()))
-    _require(count in (None, len(node.args)), node, "has the wrong number of arguments")
-    _require(len(node.blocks) == _BLOCKS.get(node.op, 0), node, "has the wrong number of blocks")
-    for name in attrs:
+    _require(node.op.arity in (None, len(node.args)), node, "has the wrong number of arguments")
+    _require(len(node.blocks) == node.op.blocks, node, "has the wrong number of blocks")
+    for name in node.op.attrs:
         if name not in node.attrs:
             raise _malformed(node, f"lacks the attribute {name}")
-    if node.op in _INDEXED:
+    if node.op in ops.INDEXED:
         array, index = node.args[:2]
         type = array.type if isinstance(array, Value) else None
         axes = sum(part is not None for part in index)
@@ -123,7 +94,7 @@ def _check_terminator(node: Node, owner: Node | None, loop: Node | None) -> None
     elif node.op is Op.YIELD:
         _require(owner and owner.op is Op.IF, node, "is not in an arm of a branch")
         _check_passed(node, node.args, owner.results if owner else ())
-    elif node.op in (Op.CONTINUE, Op.BREAK):
+    elif node.op in ops.JUMPS:
         _require(loop, node, "is not in a loop")
         _check_passed(node, node.args, loop.results if loop else ())
 

@@ -6,8 +6,9 @@ import contextlib
 from typing import Any
 
 from tracelab.breaks import Unsupported
+from tracelab.graph import ops
 from tracelab.graph.builder import Builder
-from tracelab.graph.ir import Block, Node, Op, Value, values_of
+from tracelab.graph.ir import Block, Node, Value, values_of
 from tracelab.library.core import break_kinds, primitives
 from tracelab.library.core.operands import (
     Decline,
@@ -21,9 +22,6 @@ from tracelab.library.core.operands import (
 from tracelab.library.core.shapes import as_lengths
 from tracelab.library.numpy import attributes
 from tracelab.library.numpy.indexing import setitem
-
-# The nodes whose results may be the very objects that they were given.
-_PASSING = frozenset((Op.CALL, Op.IF, Op.FOR, Op.WHILE, Op.YIELD, Op.CONTINUE, Op.BREAK))
 
 
 def set_attribute(builder: Builder, value: Value, name: str, new: Operand) -> None:
@@ -72,7 +70,7 @@ def _set_shape(builder: Builder, array: Value, shape: Operand) -> None:
 
 
 def _passes_on(node: Node) -> bool:
-    return node.op in _PASSING and not node.attrs.get("fresh")
+    return node.op in ops.FORWARDING and not node.attrs.get("fresh")
 
 
 def _renamed(operand: Any, old: Value, new: Value) -> Any:
