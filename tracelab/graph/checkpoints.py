@@ -7,12 +7,14 @@ that writes only to arrays of its own should end with none.
 from __future__ import annotations
 
 import enum
+import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tracelab.graph import ops
+from tracelab.graph.flow import edges
 from tracelab.graph.ir import (
     LOOPS,
     Block,
@@ -116,7 +118,7 @@ class _Redundancy:
         self._times: dict[Node, int] = {}
         self._aliases: dict[Value, list[Value]] = defaultdict(list)
         self._made = dict.fromkeys(body.params, _OUTSIDE)
-        self._scan(body, (), ())
+        self._scan(body)
         self._births: dict[Value, int] = {}
         for first, time in sorted(self._made.items(), key=operator.itemgetter(1)):
             reached = [first]
@@ -126,32 +128,23 @@ class _Redundancy:
                     reached += self._aliases.get(value, ())
         self._oldest: dict[Node, float] = {}
 
-    def _flow(self, sources: Iterable[Any], targets: Iterable[Value]) -> None:
-        for source, target in zip(sources, targets, strict=True):
-            if isinstance(source, Value) and not isinstance(source.type, ScalarType):
-                self._aliases[source].append(target)
+    def _flow(self, source: Any, target: Value) -> None:
+        if isinstance(source, Value) and not isinstance(source.type, ScalarType):
+            self._aliases[source].append(target)
 
-    def _scan(self, block: Block, results: tuple[Value, ...], carried: tuple[Value, ...]) -> None:
-        for node in block.nodes:
-            time = self._times[node] = len(self._times) + 1
-            if node.op in ops.VIEWS:
-                self._flow(node.args[:1], node.results)
+    def _scan(self, body: Block) -> None:
+        for time, node in enumerate(body.walk(), 1):
+            self._times[node] = time
+            self._made.update(dict.fromkeys(node.results, time))
+            if node.op in LOOPS:
+                self._made.update(dict.fromkeys(carried_by(node)[0], time))
+            elif node.op in ops.VIEWS:
+                self._flow(node.args[0], node.results[0])
             elif node.op is Op.CALL and not node.attrs.get("fresh"):
-                for value in values_of(node):
-                    self._flow([value] * len(node.results), node.results)
-            elif node.op is Op.IF:
-                for arm in node.blocks:
-                    self._scan(arm, node.results, carried)
-            elif node.op in LOOPS:
-                params, initial = carried_by(node)
-                self._made.update(dict.fromkeys(params, time))
-                self._flow(initial, params)
-                self._flow(params, node.results)
-                self._scan(node.blocks[0], (), params)
-            elif node.op in (Op.YIELD, Op.CONTINUE, Op.BREAK):
-                self._flow(node.args, results if node.op is Op.YIELD else carried)
-            for value in node.results:
-                self._made[value] = time
+                for value, result in itertools.product(values_of(node), node.results):
+                    self._flow(value, result)
+        for source, target in edges(body):
+            self._flow(source, target)
 
     def _oldest_write(self, node: Node) -> float:
         """The birth of the oldest memory that a node or its blocks may write."""

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from tracelab.graph import ops
 from tracelab.graph.checkpoints import prune_checkpoints
+from tracelab.graph.flow import edges, map_operands
 from tracelab.graph.ir import (
     LOOPS,
     TERMINATORS,
@@ -49,31 +50,12 @@ def simplify(body: Block) -> None:
 
 def _stop_carrying(body: Block) -> None:
     """Use the original wherever a loop or a branch only hands a value on, as after `a += b`."""
-    sources: dict[Value, list[Any]] = defaultdict(list)
-
-    homes: dict[Value, tuple[Block, ...]] = {}
-
-    def scan(blocks: tuple[Block, ...], results: Sequence[Value], loop: Node | None) -> None:
-        homes.update(dict.fromkeys(blocks[-1].params, blocks))
-        for node in blocks[-1].nodes:
-            homes.update(dict.fromkeys(node.results, blocks))
-            flows: list[tuple[Sequence[Any], Sequence[Value]]] = []
-            if node.op in LOOPS:
-                params, initial = carried_by(node)
-                flows = [(initial, params), (params, node.results)]
-            elif node.op is Op.YIELD:
-                flows = [(node.args, results)]
-            elif loop and node.op in ops.PASSING:
-                flows = [(node.args, loop.results if node.op is Op.BREAK else carried_by(loop)[0])]
-            for given, targets in flows:
-                for source, target in zip(given, targets, strict=True):
-                    sources[target].append(source)
-            for inner in node.blocks:
-                scan((*blocks, inner), node.results, node if node.op in LOOPS else loop)
-
     if not any(node.blocks for node in body.nodes):
         return
-    scan((body,), (), None)
+    sources: dict[Value, list[Any]] = defaultdict(list)
+    for source, target in edges(body):
+        sources[target].append(source)
+    homes = dict(_homes((body,)))
     originals = {value: _only_origin(value, sources) for value in sources}
     # What one arm makes is not seen outside it, even if the other arm never gets there.
     same = {
@@ -82,7 +64,7 @@ def _stop_carrying(body: Block) -> None:
         if original and homes[original] == homes[value][: len(homes[original])]
     }
     for node in body.walk() if same else ():
-        node.args = _replaced(node.args, same)
+        node.args = map_operands(node.args, lambda value: same.get(value, value))
 
 
 def _only_origin(value: Value, sources: dict[Value, list[Any]]) -> Value | None:
@@ -102,13 +84,13 @@ def _only_origin(value: Value, sources: dict[Value, list[Any]]) -> Value | None:
     return origins[0] if alike and type(origins[0]) is Value else None
 
 
-def _replaced(operand: Any, same: dict[Value, Value]) -> Any:
-    kind = type(operand)
-    if kind is tuple or kind is list:
-        return kind([_replaced(item, same) for item in operand])
-    if kind is dict:
-        return {key: _replaced(item, same) for key, item in operand.items()}
-    return same.get(operand, operand) if kind is Value else operand
+def _homes(blocks: tuple[Block, ...]) -> Iterator[tuple[Value, tuple[Block, ...]]]:
+    """Each value of the last block or one inside it, and the blocks that it lies in."""
+    yield from ((param, blocks) for param in blocks[-1].params)
+    for node in blocks[-1].nodes:
+        yield from ((result, blocks) for result in node.results)
+        for inner in node.blocks:
+            yield from _homes((*blocks, inner))
 
 
 def is_removable(node: Node) -> bool:
@@ -160,37 +142,32 @@ class _Liveness:
     def __init__(self, body: Block) -> None:
         self._needs: dict[Value | Node, list[Value | Node]] = defaultdict(list)
         self._roots: list[Value | Node] = []
-        self._scan(body, None, ())
+        self._scan(body, None)
+        for source, target in edges(body):
+            self._needs[target] += values_in(source)
         self._live: set[Value | Node] = set()
         while self._roots:
             if (item := self._roots.pop()) not in self._live:
                 self._live.add(item)
                 self._roots += self._needs.get(item, ())
 
-    def _feed(self, targets: Sequence[Value], sources: Sequence[Any]) -> None:
-        for target, source in zip(targets, sources, strict=True):
-            self._needs[target] += values_in(source)
-
-    def _scan(self, block: Block, owner: Node | None, carried: Sequence[Value]) -> None:
+    def _scan(self, block: Block, owner: Node | None) -> None:
         for node in block.nodes:
             needs = self._needs[node]
             if owner:
                 needs.append(owner)
             for value in node.results:
                 self._needs[value].append(node)
-            if node.op in ops.PASSING:
-                assert owner is not None
-                self._feed(owner.results if node.op is Op.YIELD else carried, node.args)
-            elif node.op in LOOPS:
+            if node.op in LOOPS:
                 params, initial = carried_by(node)
                 needs += values_in(node.args[: len(node.args) - len(initial)])
-                self._feed(params, initial)
-                self._feed(node.results, params)
-                self._scan(node.blocks[0], node, params)
-            else:
+                # A loop has a result for each value that it carries.
+                for param, result in zip(params, node.results, strict=True):
+                    self._needs[param].append(result)
+            elif node.op not in ops.PASSING:
                 needs += values_of(node)
-                for arm in node.blocks:
-                    self._scan(arm, node, carried)
+            for inner in node.blocks:
+                self._scan(inner, node)
             if node.op is not Op.IF and node.op is not Op.YIELD and not is_removable(node):
                 self._roots.append(node)
 

@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from tracelab.backend.nodes import is_array, is_view, target_of_write
+from tracelab.graph.flow import edges
 from tracelab.graph.ir import LOOPS, Block, Node, Op, Value, carried_by, values_of
 
 _PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))
@@ -28,7 +29,10 @@ class Aliases:
         self.loops: dict[Node | Value, tuple[Node, ...]] = dict.fromkeys(body.params, ())
         self.users: dict[Value, list[Node]] = defaultdict(list)
         self.sources: dict[Value, list[Any]] = defaultdict(list)  # Of carried and yielded values.
-        self._scan(body, (), ())
+        self._scan(body, ())
+        for source, receiver in edges(body):
+            if is_array(receiver):
+                self.sources[receiver].append(source)
         passed = [each for sources in self.sources.values() for each in filter(is_array, sources)]
         self.passed_views = {value for value in passed if value.node and is_view(value.node)}
         self.roots: dict[Value, Roots] = defaultdict(frozenset)
@@ -41,32 +45,17 @@ class Aliases:
             for root in self.roots[target] if target else ():
                 self.writes[root].append(position)
 
-    def _scan(self, block: Block, loops: tuple[Node, ...], yielded: tuple[Value, ...]) -> None:
+    def _scan(self, block: Block, loops: tuple[Node, ...]) -> None:
         for node in block.nodes:
             self.position[node] = len(self.position)
             self.loops.update(dict.fromkeys((node, *node.results), loops))
             for value in values_of(node):
                 self.users[value].append(node)
             if node.op in LOOPS:
-                params, initial = carried_by(node)
-                self.loops.update(dict.fromkeys(params, (*loops, node)))
-                self._flow(initial, params)
-                self._flow(params, node.results)
-                self._scan(node.blocks[0], (*loops, node), ())
-            elif node.op is Op.IF:
-                for arm in node.blocks:
-                    self._scan(arm, loops, node.results)
-            elif node.op is Op.YIELD:
-                self._flow(node.args, yielded)
-            elif node.op in (Op.CONTINUE, Op.BREAK):
-                loop = loops[-1]
-                self._flow(node.args, loop.results if node.op is Op.BREAK else carried_by(loop)[0])
+                self.loops.update(dict.fromkeys(carried_by(node)[0], (*loops, node)))
+            for inner in node.blocks:
+                self._scan(inner, (*loops, node) if node.op in LOOPS else loops)
             self.end[node] = len(self.position) - 1
-
-    def _flow(self, sources: Iterable[Any], targets: Iterable[Value]) -> None:
-        for source, target in zip(sources, targets, strict=True):
-            if is_array(target):
-                self.sources[target].append(source)
 
     def _propagate(self) -> None:
         heirs: dict[Value, list[Value]] = defaultdict(list)

@@ -8,6 +8,7 @@ from typing import Any
 from tracelab.breaks import Unsupported
 from tracelab.graph import ops
 from tracelab.graph.builder import Builder
+from tracelab.graph.flow import map_operands
 from tracelab.graph.ir import Block, Node, Value, values_of
 from tracelab.library.core import break_kinds, primitives
 from tracelab.library.core.operands import (
@@ -62,20 +63,16 @@ def _set_shape(builder: Builder, array: Value, shape: Operand) -> None:
     call = primitives.library_call(builder, reshape_in_place, (array, lengths), type_, effect=True)
     assert call.node is not None
     past = builder.value(array.type, made)
-    made.results = _renamed(made.results, array, past)
+
+    def renamed(value: Value) -> Value:
+        return past if value is array else value
+
+    made.results = tuple(map(renamed, made.results))
     for node in Block((), nodes[nodes.index(made) :]).walk():
-        node.args = _renamed(node.args, array, past)
+        node.args = map_operands(node.args, renamed)
     array.type, array.node, array.note = type_, call.node, None
     call.node.results = (array,)
 
 
 def _passes_on(node: Node) -> bool:
     return node.op in ops.FORWARDING and not node.attrs.get("fresh")
-
-
-def _renamed(operand: Any, old: Value, new: Value) -> Any:
-    if type(operand) in (tuple, list):
-        return type(operand)(_renamed(item, old, new) for item in operand)
-    if type(operand) is dict:
-        return {key: _renamed(item, old, new) for key, item in operand.items()}
-    return new if operand is old else operand
