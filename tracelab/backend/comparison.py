@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracelab.errors import InternalError
+from tracelab.graph import ops
 from tracelab.graph.copies import scratch_copies
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import Block, Failure, Op, SideExit
@@ -20,7 +21,6 @@ Runner = Callable[..., tuple[Any, ...]]
 # Relative to the largest element, by the bits of a float. Sums may be reordered and functions be
 # off by a few ulp, and a kernel makes many such steps.
 _TOLERANCES = {16: 1e-2, 32: 1e-4, 64: 1e-8}
-_SUMS = frozenset((Op.REDUCE, Op.SCAN, Op.MATMUL))
 
 
 class Difference(NamedTuple):
@@ -73,7 +73,7 @@ def compare(graph: Graph, native: Runner, inputs: Sequence[Any]) -> Difference |
 
 def _noise(graph: Graph, inputs: Sequence[Any], size: int) -> float:
     """The error that rounding alone can leave in a result of this size whose terms cancel."""
-    sums = any(node.op in _SUMS for node in graph.body.walk())
+    sums = any(node.op in ops.ACCUMULATING for node in graph.body.walk())
     noise = 0.0
     for array in inputs:
         if type(array) is np.ndarray and array.dtype.kind in "fc" and array.size:

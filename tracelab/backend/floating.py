@@ -18,12 +18,12 @@ from tracelab.backend.nodes import element_type
 from tracelab.backend.recipe import LONG_RUN
 from tracelab.backend.strict import signals
 from tracelab.cpython.warning_state import filters, may_raise
+from tracelab.graph import ops
 from tracelab.graph.ir import Node, Op, values_of
 
 _FLAGS = {"divide": 1, "over": 2, "invalid": 8}
 _INVALID = _FLAGS["invalid"]
 _EVENTS = {1: "divide by zero", 2: "overflow", 8: "invalid value"}
-_WARNING = frozenset((Op.UFUNC, Op.CAST, Op.REDUCE, Op.SCAN, Op.MATMUL, Op.STORE, Op.SCATTER))
 # These raise `invalid` only where NumPy does. Others may compare a NaN, which raises it too.
 _PLAIN = frozenset((np.add, np.subtract, np.multiply, np.divide, np.sqrt, np.square, np.negative))
 _PATIENCE = 0.02  # Seconds of asking NumPy, after which its earlier answers are believed.
@@ -39,7 +39,7 @@ def _on_floats(node: Node) -> bool:
 
 
 def may_signal(node: Node) -> bool:
-    return node.op in _WARNING and _on_floats(node)
+    return node.op in ops.SIGNALLING and _on_floats(node)
 
 
 def _doubtful(node: Node) -> int:

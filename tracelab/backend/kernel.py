@@ -19,7 +19,7 @@ from tracelab.backend.lower.aliases import Aliases
 from tracelab.backend.machine.budget import TimeLimitError
 from tracelab.backend.machine.code import lock
 from tracelab.backend.native_calls import Draws
-from tracelab.backend.nodes import EXITS, has_hidden_effect, runs_in_python
+from tracelab.backend.nodes import has_hidden_effect, runs_in_python
 from tracelab.backend.recipe import Way
 from tracelab.backend.shelf import Shelf
 from tracelab.backend.strict import strict_form
@@ -27,6 +27,7 @@ from tracelab.backend.tuning import RefusedError, Tuning, default_tuning
 from tracelab.backend.variant import Outcome, Variant
 from tracelab.cpython.warning_state import filters
 from tracelab.errors import InternalError
+from tracelab.graph import ops
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import UNDEFINED, Block, Failure, Node, Op, SideExit, values_of
 from tracelab.graph.types import ArrayType, ScalarType
@@ -70,7 +71,9 @@ class Kernel:
         self.variants: list[Variant] = []
         self._host = host
         nodes = list(body.walk())
-        self._read = {value for node in nodes if node.op not in EXITS for value in values_of(node)}
+        self._read = {
+            value for node in nodes if node.op not in ops.EXITS for value in values_of(node)
+        }
         writes = Aliases(body, {}).writes
         self._written = [place for place, param in enumerate(body.params) if param in writes]
         self._draws = Draws(nodes, body.params)

@@ -11,27 +11,23 @@ import numpy as np
 from tracelab.backend import elements
 from tracelab.backend.native_calls import is_draw, native_call
 from tracelab.backend.thresholds import thresholds
+from tracelab.graph import ops
 from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, has_effect, values_of
 from tracelab.graph.items import ACCESSES
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, is_number
 from tracelab.library.core.operands import shape_of
 
-ELEMENTWISE = frozenset((Op.PYTHON, Op.UFUNC, Op.WHERE, Op.CAST))
-WRITES = frozenset((Op.STORE, Op.SCATTER))
-EXITS = frozenset((Op.CHECKPOINT, Op.EXIT))
-JUMPS = frozenset((Op.CONTINUE, Op.BREAK))
 # BLAS first copies its operands into panels, which a product with so few rows never pays back.
 THIN_ROWS = 16
 
 # Beside a call on more elements than this, a loop in Python costs nothing.
 _LARGEST_COPIED = 1 << 13
-_VIEWS = frozenset((Op.VIEW, Op.TRANSPOSE, Op.RESHAPE))
 
 
 def is_view(node: Node) -> bool:
     """Whether the result shares the memory of the first argument."""
-    return node.op in _VIEWS or is_part(node)
+    return node.op in ops.VIEWS or is_part(node)
 
 
 def is_part(node: Node) -> bool:
@@ -47,7 +43,7 @@ def is_part(node: Node) -> bool:
 
 def target_of_write(node: Node) -> Value | None:
     """The array that a node of a kernel writes to."""
-    if node.op in WRITES:
+    if node.op in ops.WRITES:
         target: Value = node.args[0]
         return target
     found = native_call(node)
@@ -141,7 +137,7 @@ def walk(nodes: list[Node]) -> Iterator[Node]:
 
 def obstacle(node: Node) -> str:
     """Why the node itself, its blocks aside, cannot be in a kernel. Empty if it can."""
-    if node.op in EXITS or native_call(node):
+    if node.op in ops.EXITS or native_call(node):
         return ""
     if node.op is Op.CALL and not is_part(node):
         return f"`{function_name(node.attrs['function'])}` is a library call"
@@ -151,7 +147,7 @@ def obstacle(node: Node) -> str:
             return f"kernels do not compute on {value.type}"
     if not all(map(_is_native_constant, node.args)):
         return "a constant does not fit in a machine number"
-    if node.op in ELEMENTWISE:
+    if node.op in ops.ELEMENTWISE:
         types = [element_type(arg) for arg in node.args]
         if not elements.supports(node.op, node.attrs, types, element_type(node.results[0])):
             function = node.attrs.get("ufunc") or node.attrs.get("function")
@@ -189,4 +185,4 @@ def jumps_out(node: Node) -> bool:
     """Whether it holds a `break` or `continue` of a loop around it."""
     if node.op in LOOPS:
         return False
-    return node.op in JUMPS or any(jumps_out(each) for arm in node.blocks for each in arm.nodes)
+    return node.op in ops.JUMPS or any(jumps_out(each) for arm in node.blocks for each in arm.nodes)

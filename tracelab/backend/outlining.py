@@ -15,15 +15,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tracelab.backend.layout import SHORT
-from tracelab.backend.nodes import ELEMENTWISE
 from tracelab.backend.thresholds import thresholds
+from tracelab.graph import ops
 from tracelab.graph.ir import Block, Node, Op, Value
 from tracelab.graph.types import ArrayType, ScalarType, Size, Type, constant_key, is_number
 
 _SHARERS = 4  # On average, each kernel must serve so many trips.
 _MOST_PERIODS = 16  # That are tried at each node.
-_ANY_CONSTANT = ELEMENTWISE | {Op.VIEW, Op.LOAD, Op.STORE, Op.PACK}
-_SHAPING = frozenset((Op.FULL, Op.RESHAPE, Op.ARANGE))
+_ANY_CONSTANT = ops.ELEMENTWISE | ops.INDEXED | {Op.PACK}
 
 Trip = Sequence[Node]
 
@@ -163,7 +162,7 @@ def _kind(kind: Type) -> Hashable:
 
 def _may_vary(node: Node, operand: Any) -> bool:
     """Whether a constant can become a parameter. A length of one, or an exponent, means more."""
-    if node.op in _SHAPING:
+    if node.op in ops.SHAPING:
         return type(operand) is int and 1 < operand < 2**63
     if node.op not in _ANY_CONSTANT or node.attrs.get("ufunc") in (np.power, np.float_power):
         return False

@@ -12,7 +12,6 @@ from tracelab.backend.kernel import CheckedKernel, Host, Kernel, Runner
 from tracelab.backend.lower.aliases import Aliases
 from tracelab.backend.native_calls import native_call
 from tracelab.backend.nodes import (
-    ELEMENTWISE,
     has_hidden_effect,
     is_array,
     is_callout,
@@ -28,14 +27,14 @@ from tracelab.backend.routines import stand_in
 from tracelab.backend.shelf import Shelf
 from tracelab.backend.thresholds import thresholds
 from tracelab.backend.unflagged import unflagged
+from tracelab.graph import ops
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, values_of
 from tracelab.settings import Options
 from tracelab.timeline.records import KernelRecord
 
-_BOOKKEEPING = TERMINATORS | {Op.CHECKPOINT}
 # After these, the checkpoint in force is never used.
-_CLOSING = frozenset((Op.CHECKPOINT, Op.RETURN, Op.EXIT, Op.CONTINUE, Op.BREAK))
+_CLOSING = ops.EXITS | ops.JUMPS | {Op.RETURN}
 _WORTHWHILE = 24  # See `_gain`.
 # See `_size`. LLVM's time grows faster than the size of a function.
 _LARGEST_LOOP = 800
@@ -109,7 +108,7 @@ class Partition:
         size = 0.0
         self._repeats.find(block.nodes, _size)
         for node in block.nodes:
-            reason = "" if node.op in _BOOKKEEPING else self._obstacle(node)
+            reason = "" if node.op in ops.BOOKKEEPING else self._obstacle(node)
             stays = bool(reason) or node.op in TERMINATORS
             # Rather at the end of a statement, where few values are live.
             full = size > thresholds.large_kernel * (1 if node.op is Op.CHECKPOINT else 1.5)
@@ -124,7 +123,7 @@ class Partition:
         return Block(block.params, out)
 
     def _on_host(self, node: Node, reason: str, uses: Counter[Value]) -> Node:
-        if node.op not in _BOOKKEEPING:
+        if node.op not in ops.BOOKKEEPING:
             self._left[reason].append(node.id)
         options, keys = self._host.options, self._host.shelf.keys
         if node.op is Op.CALL and (own := stand_in(node.attrs["function"], options, keys)):
@@ -212,7 +211,7 @@ def _gain(node: Node) -> int:
         return _WORTHWHILE
     if call := native_call(node):
         return _WORTHWHILE if call.gains_alone else _WORTHWHILE // 4
-    if node.op in _BOOKKEEPING:
+    if node.op in ops.BOOKKEEPING:
         return 0
     if not any(map(is_array, (*node.args, *node.results))):
         # NumPy is slow on its scalars, and slowest when it is not called by an operator.
@@ -223,7 +222,7 @@ def _gain(node: Node) -> int:
     if node.op is Op.MATMUL and len(node.args[0].type.shape) > 2:
         return _WORTHWHILE
     # By itself, NumPy copies and searches a whole array as fast as any loop can.
-    computes = node.op in ELEMENTWISE and node.op is not Op.CAST
+    computes = node.op in ops.ELEMENTWISE and node.op is not Op.CAST
     if node.op is Op.REDUCE:
         computes = node.attrs["kind"] in ("sum", "prod", "mean") or is_array(node.results[0])
     return _WORTHWHILE if computes else _WORTHWHILE // 2
@@ -231,7 +230,7 @@ def _gain(node: Node) -> int:
 
 def _size(node: Node) -> float:
     """Roughly how much code it becomes, in operations on arrays."""
-    parts = [each for each in walk([node]) if each.op not in _BOOKKEEPING and not is_view(each)]
+    parts = [each for each in walk([node]) if each.op not in ops.BOOKKEEPING and not is_view(each)]
     return sum(
         1 if each.op is not Op.LOAD and any(map(is_array, each.args)) else 0.1 for each in parts
     )

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend.native_calls import native_call
-from tracelab.backend.nodes import WRITES, element_type, is_array, is_view
+from tracelab.backend.nodes import element_type, is_array, is_view
 from tracelab.backend.tuning import RefusedError
+from tracelab.graph import ops
 from tracelab.graph.ir import Block, Node, Op, Value
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, is_number
 
@@ -33,7 +34,7 @@ _SPREADING = frozenset((np.add, np.subtract, np.multiply, np.square, np.sqrt))
 _ARITHMETIC = ("sum", "prod", "mean")
 _SIGNALLING_CALLS = ("at", "det", "median")
 # A check may wait until after these, since it would leave through the same checkpoint.
-_PURE = frozenset((Op.UFUNC, Op.PYTHON, Op.WHERE, Op.CAST, Op.REDUCE, Op.LOAD, Op.DIM))
+_PURE = ops.ELEMENTWISE | {Op.REDUCE, Op.LOAD, Op.DIM}
 
 
 def strict_form(body: Block, has_effects: bool) -> Block:
@@ -75,7 +76,7 @@ def _narrowed(node: Node) -> list[Any]:
     """The operands that may overflow on their way to single precision."""
     if node.blocks or node.op in (Op.CALL, Op.PYTHON):
         return []
-    made = node.args[:1] if node.op in WRITES else node.results
+    made = node.args[:1] if node.op in ops.WRITES else node.results
     dtypes = node.attrs.get("loop") or [element_type(v).dtype for v in made if _kind(v) in "fc"]
     if not any(dtype.char in "fF" for dtype in dtypes):
         return []

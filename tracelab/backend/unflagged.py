@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend.floating import may_signal
+from tracelab.graph import ops
 from tracelab.graph.ir import Block, Node, Op, Value, values_of
 from tracelab.graph.types import ArrayType, ObjectType
 
-_READERS = (Op.UFUNC, Op.CAST, Op.CHECKPOINT, Op.EXIT, Op.RETURN)
+_READERS = ops.LEAVING | {Op.UFUNC, Op.CAST}
 
 
 def unflagged(body: Block) -> Iterator[tuple[Node, str]]:

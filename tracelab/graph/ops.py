@@ -10,6 +10,8 @@ class Trait(enum.Flag):
     ACCUMULATES = enum.auto()  # It combines many elements, in an order that a back end may choose.
     FUSABLE = enum.auto()  # One element of the result can be computed without the others.
     LIGHT = enum.auto()  # It touches no more than one element.
+    SHAPES = enum.auto()  # Its arguments spell out the shape of its result.
+    NEEDS_MEMORY = enum.auto()  # It takes its operands as whole arrays, not element by element.
     INDEXED = enum.auto()  # Its second argument is a basic index into its first.
 
     ALLOCATES = enum.auto()  # An array that it gives is new, and has no gaps.
@@ -87,7 +89,7 @@ class Op(enum.StrEnum):
     # array; axes.
     TRANSPOSE = "transpose", 1, "axes", T.ALIASES | T.LIGHT | T.INFALLIBLE
     # array, shape (one entry may be -1). A view where NumPy gives one.
-    RESHAPE = "reshape", 2, "", T.ALIASES | T.LIGHT
+    RESHAPE = "reshape", 2, "", T.ALIASES | T.LIGHT | T.SHAPES | T.NEEDS_MEMORY
     # array, index that also holds integer or boolean arrays. A new array.
     GATHER = "gather", 2, "", T.FUSABLE | T.ALLOCATES
 
@@ -99,9 +101,9 @@ class Op(enum.StrEnum):
 
     # Creation.
     # shape, fill (None leaves it empty), like (None, or an array whose K order it takes); order.
-    FULL = "full", 3, "", T.FUSABLE | T.ALLOCATES | T.CONVERTS
+    FULL = "full", 3, "", T.SHAPES | T.FUSABLE | T.ALLOCATES | T.CONVERTS
     # start, stop, step: Python ints. An int64 vector.
-    ARANGE = "arange", 3, "", T.FUSABLE | T.ALLOCATES
+    ARANGE = "arange", 3, "", T.SHAPES | T.FUSABLE | T.ALLOCATES
     # *scalars. A C-ordered array of the result's static shape and dtype.
     PACK = "pack", ANY, "", T.ALLOCATES | T.CONVERTS
     # *arrays; axis.
@@ -114,7 +116,7 @@ class Op(enum.StrEnum):
     # array; ufunc, axis. `ufunc.accumulate` in the result's dtype.
     SCAN = "scan", 1, "ufunc axis", T.ACCUMULATES | T.ALLOCATES | T.SIGNALS
     # a, b. `a @ b`.
-    MATMUL = "matmul", 2, "", T.ACCUMULATES | T.FUSABLE | T.ALLOCATES | T.SIGNALS
+    MATMUL = "matmul", 2, "", T.ACCUMULATES | T.FUSABLE | T.ALLOCATES | T.SIGNALS | T.NEEDS_MEMORY
 
     # *args; function, keywords (names of the last arguments), unpack (it returns a sequence with
     # one item for each result), effect (it writes to an argument or to hidden state, or reads
@@ -122,7 +124,7 @@ class Op(enum.StrEnum):
     # it is `fresh`, and are checked against their types, unless it is a back end's `kernel`.
     # With `c_ordered`, C-ordered arguments are likely to give C-ordered results.
     # Arguments may nest values in tuples, lists, dicts and slices. Only `function` is required.
-    CALL = "call", ANY, "function", T.FORWARDS | T.CONVERTS
+    CALL = "call", ANY, "function", T.FORWARDS | T.CONVERTS | T.NEEDS_MEMORY
 
     # Control flow. UNDEFINED may stand for a carried or yielded value that is never read.
     # condition (a Python or NumPy bool). Two blocks; its results are what they yield.
@@ -165,6 +167,8 @@ ACCUMULATING = having(T.ACCUMULATES)
 FUSABLE = having(T.FUSABLE)
 FOLDS = having(T.ACCUMULATES | T.FUSABLE)
 LIGHT = having(T.LIGHT)
+SHAPING = having(T.SHAPES)
+NEEDING_MEMORY = having(T.NEEDS_MEMORY)
 INDEXED = having(T.INDEXED)
 ALLOCATING = having(T.ALLOCATES)
 VIEWS = having(T.ALIASES)

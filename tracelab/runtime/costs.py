@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 
+from tracelab.graph import ops
 from tracelab.graph.ir import LOOPS, Block, Node, Op
 from tracelab.graph.types import ArrayType
 from tracelab.guards.sources import Source
@@ -65,7 +66,7 @@ def _saved_by(node: Node, size: int | None) -> float:
         made = getattr(node.args[0], "type", None)
     if not isinstance(made, ArrayType):
         return _SCALAR * bool(node.results)
-    if node.op in (Op.VIEW, Op.TRANSPOSE, Op.RESHAPE):
+    if node.op in ops.VIEWS:
         return _ARRAY
     if size is None or not _is_varying(made):
         size = math.prod(dim if isinstance(dim, int) else _LENGTH for dim in made.shape)

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from tracelab.backend import Shelf, compile_graph
 from tracelab.errors import InternalError
-from tracelab.graph import safepoints
+from tracelab.graph import ops, safepoints
 from tracelab.graph.graph import Graph
-from tracelab.graph.ir import LOOPS, Node, Op, SideExit
+from tracelab.graph.ir import LOOPS, Node, SideExit
 from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
 from tracelab.runtime import costs
@@ -27,8 +27,6 @@ from tracelab.tracer.safepoints import CHANGED
 
 if TYPE_CHECKING:
     from tracelab.runtime.cache import Cache
-
-_BOOKKEEPING = (Op.RETURN, Op.EXIT, Op.CHECKPOINT, Op.FAIL)
 
 
 class Door:
@@ -231,7 +229,7 @@ def _rebuilding_failed(error: Exception) -> NoReturn:
 
 
 def _runner(graph: Graph, trace: Trace, options: Options, shelf: Shelf) -> Callable[..., Any]:
-    if options.backend == "eager" or all(node.op in _BOOKKEEPING for node in graph.body.nodes):
+    if options.backend == "eager" or all(node.op in ops.BOOKKEEPING for node in graph.body.nodes):
         return graph.evaluator()
     if not callable(options.backend):
         return compile_graph(graph, options, trace.add_kernel, shelf=shelf)

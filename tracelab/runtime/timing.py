@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.graph import ops
 from tracelab.graph.describe import label_of
-from tracelab.graph.ir import TERMINATORS, Node, Op
+from tracelab.graph.ir import Node, Op
 from tracelab.graph.stopwatch import Stopwatch, stopwatch
 from tracelab.graph.types import ArrayType
 from tracelab.runtime import recording
@@ -33,7 +34,6 @@ _ROUND_SECONDS, _ROUND_CALLS = 0.1, 40
 _ENOUGH_SECONDS = 3.0
 # Ints and sizes that a call changes turn symbolic, and loops give up stepping, in the first few.
 _MOST_WARM_UPS = 4
-_CONTROL = TERMINATORS | {Op.CHECKPOINT, Op.CHECK, Op.IF, Op.FOR, Op.WHILE}
 
 Place = tuple[str, str, str, int]  # kind, name, file, line
 
@@ -175,6 +175,6 @@ def _place_of(node: Node) -> Place:
     on_arrays = any(
         isinstance(getattr(value, "type", None), ArrayType) for value in (*node.args, *node.results)
     )
-    if node.op in _CONTROL or not (on_arrays or node.op in (Op.CALL, Op.UFUNC)):
+    if node.op in ops.CONTROL | ops.LEAVING or not (on_arrays or node.op in (Op.CALL, Op.UFUNC)):
         return "python", "control flow and scalars", *where
     return "library", label_of(node), *where

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
+from tracelab.graph import ops
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Block, Node, Op, Value
 from tracelab.graph.types import ArrayType, Type
@@ -14,10 +15,6 @@ from tracelab.tracer.signals import NeedsCheckpoint, Restart
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
-
-_VIEWS = (Op.VIEW, Op.TRANSPOSE, Op.RESHAPE)
-_WRITES = frozenset((Op.STORE, Op.SCATTER))
-_FRESH = (Op.FULL, Op.UFUNC, Op.CAST, Op.WHERE, Op.PACK, Op.CONCATENATE, Op.ARANGE)
 
 
 class TracingBuilder(Builder):
@@ -55,7 +52,7 @@ class TracingBuilder(Builder):
 
     def node(self, op: Op, args: Sequence[Any], types: Sequence[Type] = (), **attrs: Any) -> Node:
         tracer = self.tracer
-        if op in _WRITES or attrs.get("effect"):
+        if op in ops.WRITES or attrs.get("effect"):
             self._before_effect(op, args)
         self.origin = tracer.recorder.origin
         self.errstate = numeric.errstate_of(tracer) if tracer.state.errstates else ()
@@ -65,7 +62,9 @@ class TracingBuilder(Builder):
     def _before_effect(self, op: Op, args: Sequence[Any]) -> None:
         tracer = self.tracer
         target = None if op is Op.CALL else _root(args[0])
-        is_fresh = target is not None and target.node is not None and target.node.op in _FRESH
+        is_fresh = (
+            target is not None and target.node is not None and target.node.op in ops.ALLOCATING
+        )
         if target is not None and is_fresh and self.is_newer(target, tracer.instruction_start):
             # Nothing that a checkpoint knows of is written, and undoing the instruction drops it.
             return
@@ -91,6 +90,6 @@ class TracingBuilder(Builder):
 
 
 def _root(array: Value) -> Value:
-    while array.node is not None and array.node.op in _VIEWS:
+    while array.node is not None and array.node.op in ops.VIEWS:
         array = array.node.args[0]
     return array

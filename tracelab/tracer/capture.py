@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracelab.breaks import Unsupported
+from tracelab.graph import ops
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import Op, values_of
 from tracelab.graph.passes import simplify
@@ -187,7 +188,7 @@ def _finish(tracer: Tracer, trace: Trace) -> Capture:
     body.params = tuple(tracer.inputs.sources)
     simplify(body)
     nodes = list(body.walk())
-    kept = [node.attrs["exit"] for node in nodes if node.op in (Op.EXIT, Op.CHECKPOINT)]
+    kept = [node.attrs["exit"] for node in nodes if node.op in ops.EXITS]
     exits = {index: tracer.exits.table[index] for index in (*kept, final) if index is not None}
     if blockers := [blocker for exit in exits.values() for blocker in exit.blockers]:
         tracer.plan.break_at.update(blockers)

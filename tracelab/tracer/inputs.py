@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracelab import library
 from tracelab.breaks import Unsupported
-from tracelab.graph.ir import LOOPS, Node, Op, Value, values_in
+from tracelab.graph import ops
+from tracelab.graph.ir import Node, Op, Value, values_in
 from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType, Size, Type
 from tracelab.guards import checks
 from tracelab.guards.sources import Source
@@ -204,7 +205,7 @@ class Inputs:
         if isinstance(value.type, ScalarType):
             return False
         node = value.node
-        return value in self.sources or not (node is None or node.op in (Op.CALL, Op.IF, *LOOPS))
+        return value in self.sources or not (node is None or node.op in ops.FORWARDING)
 
     def identity(self, value: Value) -> Value:
         """The first input that is the same object as this value, or else the value itself."""

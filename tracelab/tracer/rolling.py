@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import ForIter
+from tracelab.graph import ops
 from tracelab.graph.builder import INT
-from tracelab.graph.ir import TERMINATORS, UNDEFINED, Block, Node, Op, Value, values_in, values_of
+from tracelab.graph.ir import UNDEFINED, Block, Node, Op, Value, values_in, values_of
 from tracelab.graph.types import ArrayType, Type
 from tracelab.tracer import branches, cursors, generators, kinds, renaming
 from tracelab.tracer.joins import Join, Place, describe
@@ -135,7 +136,7 @@ class Roll:
             body, head = self._trace_body(join)
             if not self.continues:
                 raise Unmergeable("no path through its body reaches the next trip")
-            self._weight = sum(1 for each in body.walk() if each.op not in _BOOKKEEPING)
+            self._weight = sum(1 for each in body.walk() if each.op not in ops.BOOKKEEPING)
             if self._widen(join, head) or tracer.revisions > revisions:
                 self._leaders = None
             else:
@@ -418,7 +419,4 @@ def can_break_before(tracer: Tracer) -> bool:
     return not any(isinstance(twin, Generator) for twin in reachable(tracer.state))
 
 
-_BOOKKEEPING = TERMINATORS | {Op.CHECKPOINT}
-_SCALAR_OPS = frozenset(
-    (Op.PYTHON, Op.FOR, Op.IF, Op.YIELD, Op.CONTINUE, Op.BREAK, Op.CHECKPOINT, Op.FAIL, Op.EXIT)
-)
+_SCALAR_OPS = ops.BOOKKEEPING | {Op.PYTHON, Op.FOR, Op.IF}

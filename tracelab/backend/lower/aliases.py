@@ -12,10 +12,9 @@ from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
 from tracelab.backend.nodes import is_array, is_view, target_of_write
+from tracelab.graph import ops
 from tracelab.graph.flow import edges
 from tracelab.graph.ir import LOOPS, Block, Node, Op, Value, carried_by, values_of
-
-_PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))
 
 Roots = frozenset[Hashable]
 
@@ -119,7 +118,7 @@ class Aliases:
         """The last position at which NumPy would touch its memory, by itself or by an alias."""
         last = 0
         for user in self.users[value]:
-            if user.blocks or user.op in _PASSING:
+            if user.blocks or user.op in ops.PASSING:
                 return len(self.position)
             last = max(last, self.reach(user, value))
             if is_view(user):

@@ -9,8 +9,6 @@ from typing import Any
 from tracelab.backend import elements
 from tracelab.backend.lower.aliases import Aliases, Roots
 from tracelab.backend.nodes import (
-    ELEMENTWISE,
-    EXITS,
     element_type,
     is_array,
     is_callout,
@@ -18,13 +16,11 @@ from tracelab.backend.nodes import (
     target_of_write,
 )
 from tracelab.backend.thresholds import thresholds
+from tracelab.graph import ops
 from tracelab.graph.ir import Block, Node, Op, Value, values_of
 from tracelab.library.core.operands import shape_of
 from tracelab.library.core.shapes import static_size
 
-_FUSABLE = ELEMENTWISE | {Op.GATHER, Op.FULL, Op.ARANGE, Op.REDUCE, Op.MATMUL}
-_FOLDS = frozenset((Op.REDUCE, Op.MATMUL))
-_NEEDING_MEMORY = frozenset((Op.CALL, Op.RESHAPE, Op.MATMUL))
 _CHEAP_LOOKUP = 1.0  # An entry of a table that costs no more is computed for each look-up.
 _FOLD_COST = 1000.0
 # Operations per element that cost less than a trip through memory, which is slower out of cache.
@@ -60,7 +56,7 @@ class Plan(Aliases):
 
     @staticmethod
     def _is_fusable(node: Node) -> bool:
-        return (node.op in _FUSABLE or is_view(node)) and is_array(node.results[0])
+        return (node.op in ops.FUSABLE or is_view(node)) and is_array(node.results[0])
 
     def _measure(self, node: Node, depths: dict[Value, int]) -> None:
         """What it would take to compute an element from arrays that are certain to have memory."""
@@ -87,10 +83,12 @@ class Plan(Aliases):
             fused = self._is_fusable(user) and user.results[0] not in self.stored
             if fused:
                 last = max(last, self.last_use[user.results[0]])
-            if user.op in EXITS or user.op is Op.DIM or user.op is Op.FULL:
+            if user.op in ops.EXITS or user.op is Op.DIM or user.op is Op.FULL:
                 continue
             in_memory |= bool(user.blocks) or not (user.results or target_of_write(user))
-            turn = (user,) if is_view(user) or user.op in _FOLDS or _looks_up(user, value) else ()
+            turn = (
+                (user,) if is_view(user) or user.op in ops.FOLDS or _looks_up(user, value) else ()
+            )
             found = self._contexts[user.results[0]] if fused else {(user, ())}
             contexts.update((sink, path + turn) for sink, path in found)
         self.last_use[value] = last
@@ -98,12 +96,12 @@ class Plan(Aliases):
         if is_view(node) or value in self.stored:
             return
         steps = {step for _, path in contexts for step in path}
-        ops = {each.op for each in (*steps, *[sink for sink, _ in contexts])}
+        kinds = {each.op for each in (*steps, *[sink for sink, _ in contexts])}
         repeated = any(len(self.loops[sink]) > len(self.loops[node]) for sink, _ in contexts)
         cheap = _CHEAP_IF_LARGE if self._size(value) >= thresholds.large_items else _CHEAP
         if (
             in_memory
-            or (repeated and (self._costs[value] > 0 or not _NEEDING_MEMORY.isdisjoint(ops)))
+            or (repeated and (self._costs[value] > 0 or not ops.NEEDING_MEMORY.isdisjoint(kinds)))
             or (self._costs[value] > _CHEAP_LOOKUP and any(_may_repeat(x, value) for x in steps))
             or (len(contexts) - 1) * self._costs[value] > cheap
             or len(contexts) > _MOST_COPIES
@@ -149,6 +147,6 @@ def _may_repeat(step: Node, table: Value) -> bool:
 
 
 def _own_cost(node: Node) -> float:
-    if node.op in ELEMENTWISE:
+    if node.op in ops.ELEMENTWISE:
         return elements.cost(node.op, node.attrs, element_type(node.results[0]))
-    return _FOLD_COST if node.op in _FOLDS else 2.0 * (node.op is Op.GATHER)
+    return _FOLD_COST if node.op in ops.FOLDS else 2.0 * (node.op is Op.GATHER)
