@@ -11,7 +11,7 @@ import pytest
 from tracelab.errors import InternalError
 from tracelab.graph.builder import INT, Builder
 from tracelab.graph.graph import Graph
-from tracelab.graph.ir import UNDEFINED, Block, Failure, Op, Origin, SideExit
+from tracelab.graph.ir import UNDEFINED, Block, CallInfo, Failure, Op, Origin, SideExit
 from tracelab.graph.passes import simplify
 from tracelab.graph.types import ArrayType, ScalarType, Size
 from tracelab.graph.verify import verify
@@ -163,7 +163,7 @@ def test_only_errors_that_cannot_be_repeated_travel(error, effect, travels):
 
     s = Sketch()
     s.checkpoint()
-    s.node(Op.CALL, (), function=throw, effect=effect)
+    s.call_node(CallInfo(throw, effect=effect), ())
     left = side_exit(s.finish())
     assert left.exit == int(effect)
     assert left.error is (error if travels else None)
@@ -173,7 +173,7 @@ def test_only_errors_that_cannot_be_repeated_travel(error, effect, travels):
 @pytest.mark.parametrize("wrong", [np.zeros(3, "f4"), np.zeros(2), np.zeros((3, 1)), [0.0] * 3])
 def test_results_of_calls_are_checked(wrong):
     s = Sketch()
-    result = s.emit(Op.CALL, (), ArrayType(F8, (3,)), function=lambda: wrong)
+    result = s.emit(Op.CALL, (), ArrayType(F8, (3,)), call=CallInfo(lambda: wrong))
     assert "float64[3]" in side_exit(s.finish(result)).cause
 
 
@@ -219,11 +219,11 @@ def test_dead_arrays_are_freed():
         return result
 
     s = Sketch(VECTOR)
-    first = s.emit(Op.CALL, s.inputs, VECTOR, function=step)
+    first = s.emit(Op.CALL, s.inputs, VECTOR, call=CallInfo(step))
     node, body = s.loop(3, first, types=(VECTOR,))
     with body as (_, a):
-        b = s.emit(Op.CALL, (a,), VECTOR, function=step)
-        s.node(Op.CONTINUE, (s.emit(Op.CALL, (b,), VECTOR, function=step),))
+        b = s.emit(Op.CALL, (a,), VECTOR, call=CallInfo(step))
+        s.node(Op.CONTINUE, (s.emit(Op.CALL, (b,), VECTOR, call=CallInfo(step)),))
     assert s.finish(*node.results)(np.zeros(1))[0] == 7
 
 

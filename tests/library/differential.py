@@ -16,7 +16,7 @@ import scipy
 import tracelab
 from tracelab.backend import compile_graph
 from tracelab.graph.graph import Graph
-from tracelab.graph.ir import UNDEFINED, Block, Node, Op, SideExit
+from tracelab.graph.ir import UNDEFINED, Block, CallInfo, Node, Op, SideExit
 from tracelab.graph.types import ArrayType
 from tracelab.settings import Options
 
@@ -71,7 +71,7 @@ class Backend:
         for node in block.nodes:
             nodes.append(copy.copy(node))
             nodes[-1].blocks = tuple(self._checked(b, definers, lengths) for b in node.blocks)
-            what = node.attrs.get("function", node.op)
+            what = node.call.function or node.attrs.get("function", node.op)
             nodes += [self._check(value, what, definers, lengths) for value in node.results]
         return Block(block.params, nodes)
 
@@ -93,13 +93,13 @@ class Backend:
             if not right and real is not None and real is not UNDEFINED:
                 self.mistyped.append(f"{what} gave {real!r:.80}, not {value.type}")
 
-        return Node(-1, Op.CALL, (value,), {"function": check, "keywords": ()})
+        return Node(-1, Op.CALL, (value,), {"call": CallInfo(check)})
 
     @property
     def calls(self):
         """The names of the functions that run as library calls."""
         nodes = [node for graph in self.graphs for node in graph.body.walk() if node.op is Op.CALL]
-        return {getattr(node.attrs["function"], "__name__", "?") for node in nodes}
+        return {getattr(node.call.function, "__name__", "?") for node in nodes}
 
 
 def observe(function, make_inputs):

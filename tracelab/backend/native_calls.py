@@ -114,7 +114,7 @@ def native_call(node: Node) -> NativeCall | None:
     """What the node calls, if that has a native form. Lowering may still refuse its operands."""
     if node.op is not Op.CALL:
         return None
-    function, keywords = node.attrs["function"], node.attrs.get("keywords", ())
+    function, keywords = node.call.function, node.call.keywords
     split = len(node.args) - len(keywords)
     args, named = node.args[:split], dict(zip(keywords, node.args[split:], strict=True))
     family, source = _family(function, args)
@@ -186,7 +186,7 @@ def _can_sort(name: str, a: Any, axis: Any, kind: Any = None) -> bool:
 
 
 def is_draw(node: Node) -> bool:
-    return _family(node.attrs["function"], node.args)[0] not in ("", "numpy")
+    return _family(node.call.function, node.args)[0] not in ("", "numpy")
 
 
 def _family(function: Any, args: Sequence[Any]) -> tuple[str, Value | None]:

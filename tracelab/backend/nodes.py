@@ -34,7 +34,7 @@ def is_part(node: Node) -> bool:
     """Whether it is `.real` or `.imag` of a complex array."""
     return (
         node.op is Op.CALL
-        and (node.attrs["function"] is np.real or node.attrs["function"] is np.imag)
+        and (node.call.function is np.real or node.call.function is np.imag)
         and len(node.args) == 1
         and is_array(node.args[0])
         and node.args[0].type.dtype.kind == "c"
@@ -71,7 +71,7 @@ def can_call_out(node: Node) -> bool:
         return False
     if arrays and not _gives_plain_arrays(node, arrays, list(filter(is_array, values))):
         return False
-    function = node.attrs["function"]
+    function = node.call.function
     if not has_effect(node) or id(function) in ACCESSES or function is list.extend:
         return True
     # A Python int might not fit, and after an effect there is no way back.
@@ -82,14 +82,14 @@ def can_call_out(node: Node) -> bool:
 def _gives_plain_arrays(node: Node, results: list[Value], given: list[Value]) -> bool:
     shapes = list(map(shape_of, (*results, *given)))
     sizes = [math.prod(dim for dim in shape if isinstance(dim, int)) for shape in shapes]
-    if not node.attrs.get("fresh") or () in shapes or max(sizes) > _LARGEST_COPIED:
+    if not node.call.fresh or () in shapes or max(sizes) > _LARGEST_COPIED:
         return False
-    return all(len(shape_of(each)) == 1 for each in results) or bool(node.attrs.get("c_ordered"))
+    return all(len(shape_of(each)) == 1 for each in results) or node.call.c_ordered
 
 
 def access_of(node: Node) -> str | None:
     """The name of what it does to a list or tuple, if a native loop needs no Python for that."""
-    name = ACCESSES.get(id(node.attrs["function"])) if node.op is Op.CALL else None
+    name = ACCESSES.get(id(node.call.function)) if node.op is Op.CALL else None
     if name is None or not is_callout(node):
         return None
     container, *others = node.args
@@ -140,7 +140,7 @@ def obstacle(node: Node) -> str:
     if node.op in ops.EXITS or native_call(node):
         return ""
     if node.op is Op.CALL and not is_part(node):
-        return f"`{function_name(node.attrs['function'])}` is a library call"
+        return f"`{function_name(node.call.function)}` is a library call"
     params = [param for block in node.blocks for param in block.params]
     for value in (*values_of(node), *node.results, *params):
         if not _is_native(value):

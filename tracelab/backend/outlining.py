@@ -143,7 +143,7 @@ def _signature(trip: Trip) -> Hashable:
 
 
 def _constant(item: Any) -> Hashable:
-    if type(item) is tuple:
+    if isinstance(item, tuple):
         return tuple(map(_constant, item))
     if is_number(item):
         return constant_key(item)

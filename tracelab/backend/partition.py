@@ -29,7 +29,7 @@ from tracelab.backend.thresholds import thresholds
 from tracelab.backend.unflagged import unflagged
 from tracelab.graph import ops
 from tracelab.graph.graph import Graph
-from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, values_of
+from tracelab.graph.ir import LOOPS, TERMINATORS, Block, CallInfo, Node, Op, Value, values_of
 from tracelab.settings import Options
 from tracelab.timeline.records import KernelRecord
 
@@ -75,7 +75,7 @@ class Partition:
             self._host.report(
                 KernelRecord(name, tuple(dict.fromkeys(nodes)), False, "", 0.0, False, reason)
             )
-        if not any(node.attrs.get("kernel") for node in body.walk()):
+        if not any(node.call.kernel for node in body.walk()):
             return graph.evaluator()
         return Graph(graph.name, body).evaluator()
 
@@ -95,7 +95,7 @@ class Partition:
             if self._host.options.check and has_hidden_effect(each):
                 return "`check=True` runs a kernel several times, which this call cannot be"
         if (call := native_call(node)) and not call.joins_kernel:
-            return f"`{node.attrs['function'].__name__}` gains nothing outside a native loop"
+            return f"`{node.call.function.__name__}` gains nothing outside a native loop"
         if _size(node) > _LARGEST_LOOP:
             return "it holds more than one kernel could be compiled for in good time"
         if jumps_out(node):
@@ -126,8 +126,9 @@ class Partition:
         if node.op not in ops.BOOKKEEPING:
             self._left[reason].append(node.id)
         options, keys = self._host.options, self._host.shelf.keys
-        if node.op is Op.CALL and (own := stand_in(node.attrs["function"], options, keys)):
-            return dataclasses.replace(node, attrs={**node.attrs, "function": own, "kernel": True})
+        if node.op is Op.CALL and (own := stand_in(node.call.function, options, keys)):
+            call = node.call._replace(function=own, kernel=True)
+            return dataclasses.replace(node, attrs={"call": call})
         if not node.blocks:
             return node
         return dataclasses.replace(node, blocks=tuple(self._block(b, uses) for b in node.blocks))
@@ -188,7 +189,7 @@ class Partition:
             inputs = outline.arguments(nodes)
             for first, node in zip(outline.body.nodes, nodes, strict=False):
                 self._sharers[first.id].append(node.id)
-        attrs = {"function": kernel, "keywords": (), "unpack": True, "kernel": True}
+        attrs = {"call": CallInfo(kernel, unpack=True, kernel=True)}
         return [Node(nodes[0].id, Op.CALL, inputs, attrs, outputs, (), nodes[0].origin), *after]
 
     def _new_kernel(self, body: Block) -> Kernel:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tracelab.graph.evaluator import generate
-from tracelab.graph.ir import UNDEFINED, Block, Node, Op, Value, has_effect
+from tracelab.graph.ir import UNDEFINED, Block, CallInfo, Node, Op, Value, has_effect
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ArrayType, ScalarType
 
@@ -129,7 +129,7 @@ class PythonCall(NamedTuple):
 
     def function(self) -> Callable[..., Any]:
         node, held, views = self
-        function: Callable[..., Any] = node.attrs["function"]
+        function: Callable[..., Any] = node.call.function
         if function is list.append and list(map(id, held)) == list(map(id, node.args)):
             return function
         # The evaluator checks the results, and gives warnings the user's line.
@@ -138,7 +138,7 @@ class PythonCall(NamedTuple):
             # A kernel can go back from a matrix of another order, unless the call had an effect.
             if isinstance(value.type, ArrayType) and (value.type.ndim == 1 or has_effect(node)):
                 results[place] = dense = Value(value.type, f"{value.name}_dense")
-                attrs = {"function": np.ascontiguousarray, "kernel": True}
+                attrs = {"call": CallInfo(np.ascontiguousarray, kernel=True)}
                 dense.node = Node(-1, Op.CALL, (value,), attrs, (dense,))
                 nodes.append(dense.node)
         nodes.append(Node(-1, Op.RETURN, tuple(results)))

@@ -12,7 +12,7 @@ import numpy as np
 from tracelab.backend.machine import disk, host
 from tracelab.backend.native_calls import native_call
 from tracelab.backend.recipe import Exit, PythonCall
-from tracelab.graph.ir import UNDEFINED, Block, Node, Value
+from tracelab.graph.ir import UNDEFINED, Block, CallInfo, Node, Value
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import constant_key, is_number
 
@@ -62,6 +62,8 @@ def _spelled(item: Any) -> Any:
         call, results = native_call(item), [(each.name, repr(each.type)) for each in item.results]
         parts = _spelled((item.args, item.attrs, item.blocks))
         return item.id, item.op.value, item.origin.line, call and call[:2], results, parts
+    if kind is CallInfo:
+        return {"call": _spelled(tuple(item))}
     if kind is dict:
         return {"dict": _spelled(list(item.items()))}
     if kind is slice:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from tracelab.graph.ir import Block, Node, Op, Origin, Value
+from tracelab.graph.ir import Block, CallInfo, Node, Op, Origin, Value
 from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
 
 INT = ScalarType(int)
@@ -39,6 +39,12 @@ class Builder:
     def emit(self, op: Op, args: Sequence[Any], type: Type, **attrs: Any) -> Value:
         """Append a node with one result, and return that."""
         return self.node(op, args, (type,), **attrs).results[0]
+
+    def call_node(
+        self, call: CallInfo, args: Sequence[Any], types: Sequence[Type] = ()
+    ) -> tuple[Value, ...]:
+        """Append a call, and return its results."""
+        return self.node(Op.CALL, args, types, call=call).results
 
     def size(self, array: Value, axis: int) -> int | Value:
         """The length of an axis, as an operand."""

@@ -140,7 +140,7 @@ class _Redundancy:
                 self._made.update(dict.fromkeys(carried_by(node)[0], time))
             elif node.op in ops.VIEWS:
                 self._flow(node.args[0], node.results[0])
-            elif node.op is Op.CALL and not node.attrs.get("fresh"):
+            elif node.op is Op.CALL and not node.call.fresh:
                 for value, result in itertools.product(values_of(node), node.results):
                     self._flow(value, result)
         for source, target in edges(body):

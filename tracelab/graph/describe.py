@@ -69,8 +69,7 @@ def label_of(node: Node) -> str:
         return str(attrs["ufunc"].__name__)
     if node.op is Op.SCAN:
         return f"{attrs['ufunc'].__name__}.accumulate"
-    if "function" in attrs:
-        function = attrs["function"]
+    if (function := attrs.get("function", node.call.function)) is not None:
         if id(function) in BINARY or id(function) in AUGMENTED:
             return str(function.__name__)
         return function_name(function)

@@ -48,7 +48,7 @@ class _Generator(Writer):
         self.shared: dict[str, None] = {}  # The variables that those assign.
         self.writes_in_place = False
         self.countdowns: list[str] = []  # They set up the variables that time each loop's polls.
-        self._calls_kernels = any(node.attrs.get("kernel") for node in body.walk())
+        self._calls_kernels = any(node.call.kernel for node in body.walk())
         self._constants: dict[int, str] = {}
         self._outer_loops = 0  # How many of the loops lie outside the function being written.
 
@@ -68,7 +68,7 @@ class _Generator(Writer):
     def is_checked(self, node: Node) -> bool:
         if node.op is Op.PYTHON and id(node.attrs["function"]) in _POWERS:
             return not (type(node.args[1]) is int and node.args[1] >= 0)
-        return node.op is Op.CALL and not node.attrs.get("kernel")
+        return node.op is Op.CALL and not node.call.kernel
 
     def check_results(self, node: Node) -> None:
         for value in node.results:
@@ -276,7 +276,7 @@ class _Places:
             travels, cause = False, str(error) or "an assumption of the trace did not hold"
         else:
             # A kernel raises `Failure` wherever going back is sound.
-            final = node and node.op is Op.CALL and (has_effect(node) or "kernel" in node.attrs)
+            final = node and node.op is Op.CALL and (has_effect(node) or node.call.kernel)
             is_interrupt = not isinstance(error, Exception) or safepoints.is_from_handler(error)
             travels, cause = bool(final) or is_interrupt, type(error).__name__
         if node and node.origin.line:

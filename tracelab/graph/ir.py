@@ -60,6 +60,22 @@ class Origin(NamedTuple):
     frame: int = -1
 
 
+class CallInfo(NamedTuple):
+    """What a `call` node runs, and what may be assumed of that."""
+
+    function: Any
+    keywords: tuple[str, ...] = ()  # The names of the last arguments.
+    unpack: bool = False  # It returns a sequence with one item for each result.
+    effect: bool = False  # It writes to an argument or to hidden state, or reads such state.
+    removable: bool = False  # It may be dropped when its results are unused.
+    fresh: bool = False  # Its results share no memory with its arguments.
+    c_ordered: bool = False  # C-ordered arguments are likely to give C-ordered results.
+    kernel: bool = False  # It is a back end's own, so its results are not checked.
+
+
+_NO_CALL = CallInfo(None)
+
+
 @dataclass(eq=False, slots=True)
 class Node:
     id: int  # Unique in its graph.
@@ -71,6 +87,12 @@ class Node:
     origin: Origin = Origin()  # noqa: RUF009 - immutable
     # What the `np.errstate` blocks around it set, as (kind, mode) pairs.
     errstate: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def call(self) -> CallInfo:
+        """For a node of another operation, it has no function and no flag is set."""
+        info: CallInfo = self.attrs.get("call", _NO_CALL)
+        return info
 
 
 @dataclass(eq=False, slots=True)
@@ -126,7 +148,7 @@ def values_in(operand: Any) -> Iterator[Value]:
 
 def has_effect(node: Node) -> bool:
     """Whether the node itself, its blocks aside, cannot be run twice."""
-    return node.op in WRITES or bool(node.attrs.get("effect"))
+    return node.op in WRITES or node.call.effect
 
 
 def values_of(node: Node) -> list[Value]:

@@ -118,13 +118,8 @@ class Op(enum.StrEnum):
     # a, b. `a @ b`.
     MATMUL = "matmul", 2, "", T.ACCUMULATES | T.FUSABLE | T.ALLOCATES | T.SIGNALS | T.NEEDS_MEMORY
 
-    # *args; function, keywords (names of the last arguments), unpack (it returns a sequence with
-    # one item for each result), effect (it writes to an argument or to hidden state, or reads
-    # such state), removable (it may be dropped when unused). Results may alias arguments, unless
-    # it is `fresh`, and are checked against their types, unless it is a back end's `kernel`.
-    # With `c_ordered`, C-ordered arguments are likely to give C-ordered results.
-    # Arguments may nest values in tuples, lists, dicts and slices. Only `function` is required.
-    CALL = "call", ANY, "function", T.FORWARDS | T.CONVERTS | T.NEEDS_MEMORY
+    # *args; call (a `CallInfo`). Arguments may nest values in tuples, lists, dicts and slices.
+    CALL = "call", ANY, "call", T.FORWARDS | T.CONVERTS | T.NEEDS_MEMORY
 
     # Control flow. UNDEFINED may stand for a carried or yielded value that is never read.
     # condition (a Python or NumPy bool). Two blocks; its results are what they yield.

@@ -105,7 +105,7 @@ def is_removable(node: Node) -> bool:
             and len({arg.type for arg in args}) == 1
         )
     if op is Op.CALL:
-        return bool(node.attrs.get("removable")) and not has_effect(node)
+        return node.call.removable and not has_effect(node)
     if op is Op.PYTHON:
         function, classes = node.attrs["function"], set(map(_class_of, args))
         # An int that meets a float can overflow.

@@ -135,7 +135,7 @@ class Writer(Syntax):
         text, results = expression[0], node.results
         if not results:
             self.statement(text, node)
-        elif len(results) > 1 or node.attrs.get("unpack"):
+        elif len(results) > 1 or node.call.unpack:
             names = ", ".join([value.name for value in results]) + "," * (len(results) == 1)
             self.statement(f"{names} = {text}", node)
         elif results[0] not in self.lives.uses:

@@ -359,7 +359,7 @@ def _matmul(syntax: Syntax, node: Node) -> Expression:
 
 @_spells(Op.CALL)
 def _call(syntax: Syntax, node: Node) -> Expression:
-    function, names = node.attrs["function"], node.attrs.get("keywords")
+    function, names = node.call.function, node.call.keywords
     if not names:
         return syntax.apply(function, node.args)
     keywords = dict(zip(names, node.args[-len(names) :], strict=True))

@@ -52,7 +52,7 @@ class TracingBuilder(Builder):
 
     def node(self, op: Op, args: Sequence[Any], types: Sequence[Type] = (), **attrs: Any) -> Node:
         tracer = self.tracer
-        if op in ops.WRITES or attrs.get("effect"):
+        if op in ops.WRITES or (op is Op.CALL and attrs["call"].effect):
             self._before_effect(op, args)
         self.origin = tracer.recorder.origin
         self.errstate = numeric.errstate_of(tracer) if tracer.state.errstates else ()

@@ -313,6 +313,6 @@ def _depends_on(node: Node, value: Value) -> list[Value] | None:
     reads_arrays = any(isinstance(operand.type, ArrayType) for operand in operands)
     if isinstance(value.type, ArrayType):
         return None if reads_arrays and node.op in (Op.CALL, Op.GATHER) else operands
-    if node.attrs.get("effect") or (reads_arrays and node.op is not Op.DIM):
+    if node.call.effect or (reads_arrays and node.op is not Op.DIM):
         return None
     return operands

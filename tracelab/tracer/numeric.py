@@ -11,7 +11,7 @@ import numpy as np
 
 from tracelab import library
 from tracelab.breaks import Unsupported
-from tracelab.graph.ir import Op, Value
+from tracelab.graph.ir import CallInfo, Op, Value
 from tracelab.graph.types import ObjectType, ScalarType, Type
 from tracelab.guards import checks
 from tracelab.library import Foreign
@@ -214,17 +214,9 @@ def opaque(
     **named: Any,
 ) -> Var:
     """A node that simply calls a builtin on operands."""
-    node = tracer.builder.node(
-        Op.CALL,
-        (*args, *named.values()),
-        () if result is None else (result,),
-        function=function,
-        keywords=tuple(named),
-        unpack=False,
-        effect=effect,
-        removable=False,
-    )
-    return Sym(node.results[0]) if node.results else NONE
+    call, types = CallInfo(function, tuple(named), effect=effect), [result] if result else []
+    results = tracer.builder.call_node(call, (*args, *named.values()), types)
+    return Sym(results[0]) if results else NONE
 
 
 def truth(tracer: Tracer, var: Sym) -> bool:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import INT
-from tracelab.graph.ir import Op, Value
+from tracelab.graph.ir import CallInfo, Value
 from tracelab.graph.items import item_or
 from tracelab.graph.types import ArrayType, ObjectType, Size
 from tracelab.guards import checks
@@ -263,9 +263,9 @@ def _item(tracer: Tracer, real: Value, index: Any, forecast: Forecast) -> Var | 
 def _one_of(tracer: Tracer, real: Value, index: Any, forecast: Forecast) -> Var:
     flags, options = [], []
     for cls, kind in forecast.kinds.items():
-        flag, item = tracer.builder.node(
-            Op.CALL, (real, index, cls()), (BOOL, kind or _NOTHING), function=item_or, unpack=True
-        ).results
+        flag, item = tracer.builder.call_node(
+            CallInfo(item_or, unpack=True), (real, index, cls()), (BOOL, kind or _NOTHING)
+        )
         flags.append(flag)
         options.append(Sym(item) if kind else NONE)
     found: Var = Sym(flags[0])

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tracelab.graph.ir import Op
+from tracelab.graph.ir import CallInfo, Op
 from tracelab.graph.types import ArrayType, ScalarType
 from tracelab.tracer import (
     calls,
@@ -390,8 +390,8 @@ def _sorted_numbers(tracer: Tracer, items: list[Var], reverse: Var) -> list[Var]
         return None
     numbers = tuple(numeric.operand(tracer, item) for item in items)
     arguments, types = (numbers, operators.truth_now(tracer, reverse)), [found] * len(items)
-    attrs = {"function": sorted, "keywords": ("reverse",), "unpack": True}
-    return list(map(Sym, tracer.builder.node(Op.CALL, arguments, types, **attrs).results))
+    call = CallInfo(sorted, ("reverse",), unpack=True)
+    return list(map(Sym, tracer.builder.call_node(call, arguments, types)))
 
 
 @rule(polyfills.sort_pairs, on=List)

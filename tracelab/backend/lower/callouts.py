@@ -47,7 +47,7 @@ def access(lowering: Lowering, node: Node) -> None:
 
 def callout(lowering: Lowering, node: Node) -> None:
     held, views = held_and_replayed(lowering, node.args, by_value=not has_effect(node))
-    name = function_name(node.attrs["function"])
+    name = function_name(node.call.function)
     args = tuple(_object(lowering, value) for value in held)
     matrices = [value for value in node.results if is_array(value) and shape_of(value)[1:]]
     given = map(lowering.array, filter(is_array, values_of(node)) if matrices else ())

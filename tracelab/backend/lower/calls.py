@@ -43,7 +43,7 @@ def call(lowering: Lowering, node: Node) -> Array | Expr | None:
         callout(lowering, node)
         return None
     rule, operands = _RULES[found.name], found.operands.values()
-    if node.results and not node.attrs.get("unpack"):
+    if node.results and not node.call.unpack:
         result: Array | Expr = rule(lowering, node.results[0], *operands)
         return result
     for value, made in zip(node.results, rule(lowering, node.results, *operands), strict=True):

@@ -197,7 +197,7 @@ def named_order(name: str, like: Array) -> list[int]:
 def part(lowering: Lowering, node: Node) -> Array:
     """`.real` and `.imag`."""
     array = lowering.operand(node.args[0])
-    name = "real" if node.attrs["function"] is np.real else "imag"
+    name = "real" if node.call.function is np.real else "imag"
     element = primitive(name, element_type(node.results[0]), array.element)
     if array.mask is not None:
         return with_element(array, element)

@@ -12,7 +12,7 @@ import numpy as np
 
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
-from tracelab.graph.ir import Op, Value
+from tracelab.graph.ir import CallInfo, Value
 from tracelab.graph.types import ArrayType, Dim, ObjectType, Size, Type
 from tracelab.library.core import break_kinds, registry
 from tracelab.library.core.inputs import input_type
@@ -166,25 +166,11 @@ def append_call(
     args: Sequence[Operand],
     kwargs: dict[str, Operand],
     types: Sequence[Type],
-    *,
-    unpack: bool = False,
-    effect: bool = False,
-    removable: bool = False,
-    fresh: bool = False,
-    c_ordered: bool = False,
+    **flags: bool,
 ) -> tuple[Value, ...]:
-    return builder.node(
-        Op.CALL,
-        _plain((*args, *kwargs.values())),
-        types,
-        function=function,
-        keywords=tuple(kwargs),
-        unpack=unpack,
-        effect=effect,
-        removable=removable,
-        fresh=fresh,
-        c_ordered=c_ordered,
-    ).results
+    """A call with keywords. The flags are those of `CallInfo`."""
+    call = CallInfo(function, tuple(kwargs), **flags)
+    return builder.call_node(call, _plain((*args, *kwargs.values())), types)
 
 
 def _plain(operand: Operand) -> Any:

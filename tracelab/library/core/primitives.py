@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from tracelab.graph.builder import Builder
-from tracelab.graph.ir import Op, Value, has_effect
-from tracelab.graph.types import ArrayType, Dim, ScalarType, Size
+from tracelab.graph.ir import CallInfo, Op, Value, has_effect
+from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
 from tracelab.library.core.operands import (
     INDEX_DTYPE,
     Decline,
@@ -293,20 +293,20 @@ def library_call(
     builder: Builder,
     function: Any,
     args: Sequence[Operand],
-    type_: Any,
+    type_: Type,
     *,
     removable: bool = False,
     effect: bool = False,
 ) -> Value:
     """A call with one result whose type the rule knows."""
-    attrs = {"keywords": (), "unpack": False, "effect": effect, "removable": removable}
-    return builder.emit(Op.CALL, args, type_, function=function, **attrs)
+    return builder.call_node(
+        CallInfo(function, effect=effect, removable=removable), args, (type_,)
+    )[0]
 
 
 def effect_call(builder: Builder, function: Any, *args: Operand) -> None:
     """A call that is made only for what it writes."""
-    attrs = {"keywords": (), "unpack": False, "effect": True, "removable": False}
-    builder.node(Op.CALL, args, (), function=function, **attrs)
+    builder.call_node(CallInfo(function, effect=True), args)
 
 
 def slice_extent(builder: Builder, dim: Dim, part: slice) -> Dim:

@@ -75,4 +75,4 @@ def _set_shape(builder: Builder, array: Value, shape: Operand) -> None:
 
 
 def _passes_on(node: Node) -> bool:
-    return node.op in ops.FORWARDING and not node.attrs.get("fresh")
+    return node.op in ops.FORWARDING and not node.call.fresh

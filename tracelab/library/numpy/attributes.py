@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.graph.builder import INT, Builder
-from tracelab.graph.ir import Op, Value
+from tracelab.graph.ir import CallInfo, Value
 from tracelab.graph.types import ArrayType
 from tracelab.library.core import primitives
 from tracelab.library.core.library_calls import emit_call
@@ -85,9 +85,8 @@ def matrix_transpose(builder: Builder, x: Operand, /) -> Value:
 
 
 def _strides(builder: Builder, a: Value) -> Operand:
-    attrs = {"keywords": (), "unpack": True, "effect": False, "removable": True}
-    types = [INT] * ndim_of(a)
-    return builder.node(Op.CALL, (a, "strides"), types, function=getattr, **attrs).results
+    call = CallInfo(getattr, unpack=True, removable=True)
+    return builder.call_node(call, (a, "strides"), [INT] * ndim_of(a))
 
 
 ATTRIBUTES: dict[str, Callable[[Builder, Value], Operand]] = {

@@ -115,7 +115,7 @@ def aligned(builder: Builder, *operands: Operand) -> list[Operand]:
 def _expect_aligned(builder: Builder, owner: Value, other: Value) -> None:
     done = other is owner or any(
         node.op is Op.CALL
-        and node.attrs["function"] is helpers.expect_aligned
+        and node.call.function is helpers.expect_aligned
         and {*node.args} == {owner, other}
         for node in builder.block.nodes[-_LOOK_BACK:]
     )
