@@ -52,7 +52,10 @@ def edited(packed, **changes):
         (lambda good: b"{'a': 1}", "not valid JSON"),
         (lambda good: b"[" + b"1" * 5000 + b"]", "not valid JSON"),
         (lambda good: b"[" * 200_000, "too deeply nested"),
-        (lambda good: gzip.decompress(good).replace(b':"op"}', b':"?"}'), "kind should be one of"),
+        (
+            lambda good: gzip.decompress(good).replace(b'd":"op"', b'd":"?"'),
+            "kind should be one of",
+        ),
         (lambda good: edited(good, version=2), "version 2, which is newer"),
         (lambda good: edited(good, version=True), "version should be a whole number"),
         (lambda good: edited(good, codes=[]), r"traces\[0\].frames has an index"),

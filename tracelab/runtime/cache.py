@@ -16,6 +16,7 @@ from typing import Any
 from tracelab import backend, collector
 from tracelab.breaks import Unsupported
 from tracelab.errors import InternalError, RecompileLimitError, TracelabError
+from tracelab.graph import ops
 from tracelab.graph.describe import describe
 from tracelab.guards.failures import failures
 from tracelab.runtime import recording, refusals
@@ -300,7 +301,8 @@ class Cache:
 
 def describe_capture(found: Capture, trace: Trace) -> None:
     graph = found.graph
-    trace.set_graph(list(map(NodeRecord._make, describe(graph.body, graph.labels))), str(graph))
+    views = describe(graph.body, graph.labels)
+    trace.set_graph([NodeRecord._make((*view, view.op in ops.LIGHT)) for view in views], str(graph))
     for failure, is_certain in found.failures:
         if is_certain and failure.type:
             trace.fail(failure.type, failure.message, failure.step, False, failure.details)

@@ -27,6 +27,8 @@ from tracelab.timeline.snapshot import ErrorText, Snapshot
 from tracelab.timeline.trace import Trace
 
 _INT32 = 2**31
+# The first files did not say which nodes are light.
+_LIGHT_IN_FORMAT_1 = ("dim", "view", "load", "transpose", "reshape", "python", "check")
 _NODE_KINDS = ("input", "op", "library", "control", "exit")
 _NOTE_KINDS = ("restart", "loop", "fallback", "plain", "limit")
 _ROLES = ("owns", "uses", "passes")
@@ -121,7 +123,10 @@ def _read_outcome(trace: Trace, reader: Reader) -> None:
         raise damaged(reader.path("breaks"), "and their counts are of unequal length")
     trace.notes = reader.get("notes", tuple[NoteRecord, ...])
     trace.kernels = reader.get("kernels", tuple[KernelRecord, ...])
-    trace.nodes = reader.get("nodes", tuple[NodeRecord, ...])
+    trace.nodes = tuple(
+        node._replace(light=True) if node.op in _LIGHT_IN_FORMAT_1 else node
+        for node in reader.get("nodes", tuple[NodeRecord, ...])
+    )
     trace.graph_source = reader.get("graph_source", str)
     trace.failure = reader.get("failure", FailureRecord | None)
     trace.reproducer = reader.get("reproducer", str)

@@ -101,6 +101,9 @@ class NodeRecord(NamedTuple):
     file: str
     line: int
     kind: str  # input, op, library, control or exit.
+    light: bool = False  # It touches no more than one element.
+
+    ADDED = ("light",)  # type: ignore[misc]
 
     @property
     def computes(self) -> bool:

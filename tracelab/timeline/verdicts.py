@@ -12,9 +12,8 @@ from tracelab.timeline.trace import Trace
 
 # Where a line has several fates, the one that the user can do most about is shown.
 _RANK = {"folded": 0, "native": 1, "library": 2, "python": 3}
-# These touch no more than one element, so they do not decide a line on which a kernel runs.
-_BOOKKEEPING = frozenset({"dim", "view", "load", "transpose", "reshape", "python", "check"})
-# Nor do the calls that take an array out of a pandas object, and put one back.
+# Light operations do not decide a line on which a kernel runs. Nor do the calls that take an
+# array out of a pandas object, and put one back.
 _PANDAS_GLUE = frozenset({"column_values", "make_series"})
 # Nor do those that make, read and fill a list.
 _LIST_GLUE = frozenset({"list", "len", "mul", "item_or", "tuple.__getitem__"})
@@ -77,7 +76,7 @@ def why_not_native(trace: Trace, node: NodeRecord, kernel: KernelRecord | None) 
 
 def is_bookkeeping(node: NodeRecord) -> bool:
     is_glue = node.label in _PANDAS_GLUE | _LIST_GLUE or node.label.startswith("list.")
-    return node.op in _BOOKKEEPING or is_glue
+    return node.light or is_glue
 
 
 def is_work(node: NodeRecord) -> bool:
