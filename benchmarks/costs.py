@@ -69,7 +69,7 @@ def tracing(compiler, sizes):
 
 def first_call():
     """The first call of the diffusion kernel, imports aside."""
-    for module in ("numba", "tracelab.backend.partition", "tracelab.backend.building"):
+    for module in ("numba", "tracelab.backend.partition", "tracelab.backend.kernels.building"):
         importlib.import_module(module)
     plain, args = cases.load("loops", "diffuse")
     function = _tracelab().jit(plain)

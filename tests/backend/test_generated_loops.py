@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from tracelab.backend import variant
+from tracelab.backend.kernels import variant
 
 rng = np.random.default_rng(0)
 

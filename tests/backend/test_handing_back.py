@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import tracelab
-from tracelab.backend import variant
+from tracelab.backend.kernels import variant
 from tracelab.errors import InternalError
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tracelab.backend.thresholds import LOWERED, changed
+from tracelab.backend.abi.thresholds import LOWERED, changed
 
 rng = np.random.default_rng(0)
 

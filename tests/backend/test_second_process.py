@@ -37,7 +37,8 @@ for plain, args, options in (
 ):
     assert tracelab.jit(plain, **options)(*args) == plain(*args)
 assert "numba" not in sys.modules
-print(json.dumps(["tracelab.backend.building" in sys.modules, process._process is not None]))
+lowered = "tracelab.backend.kernels.building" in sys.modules
+print(json.dumps([lowered, process._process is not None]))
 """
 
 

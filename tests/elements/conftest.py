@@ -7,7 +7,7 @@ import pytest
 from llvmlite import ir
 
 from tracelab.backend import elements
-from tracelab.backend.machine import compile_module
+from tracelab.backend.machine.code import compile_module
 from tracelab.backend.machine.emitting import I1, I32, I64, PTR, i64
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ScalarType

@@ -8,9 +8,11 @@ from unittest import mock
 import llvmlite.binding as llvm
 
 import tracelab
-from tracelab.backend import building, compile_graph, kernel, thresholds
+from tracelab.backend import compile_graph
+from tracelab.backend.abi import thresholds
+from tracelab.backend.abi.deopt import ENTRY
+from tracelab.backend.kernels import building, kernel
 from tracelab.backend.machine import code, compiler, host, process
-from tracelab.backend.summary import ENTRY
 from tracelab.settings import Options
 
 # What a kernel's listing shows.

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import tracelab
-from tracelab.backend import building
+from tracelab.backend.kernels import building
 from tracelab.backend.machine import process
 from tracelab.backend.machine.budget import Budget, TimeLimitError
 from tracelab.backend.machine.interrupts import uninterrupted
@@ -102,7 +102,7 @@ def test_llvm_is_stopped_at_the_time_limit():
         process.submit("object_code", ENDLESS, Budget(0.1)).result()
 
 
-@pytest.mark.parametrize("step", ["summary", "module"])
+@pytest.mark.parametrize("step", ["metadata", "module"])
 def test_python_is_stopped_at_the_time_limit(step, monkeypatch):
     def endless(*args):
         while True:

@@ -8,7 +8,8 @@ import pytest
 from llvmlite import ir
 
 from tracelab.backend import elements
-from tracelab.backend.machine import blas, capi, compile_module, flags, pool, threads
+from tracelab.backend.machine import blas, capi, flags, pool, threads
+from tracelab.backend.machine.code import compile_module
 from tracelab.backend.machine.emitting import F64, i64
 from tracelab.graph.types import ScalarType
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.backend.conftest import Compiled
-from tracelab.backend import thresholds
+from tracelab.backend.abi import thresholds
 
 
 class Optimised(Compiled):

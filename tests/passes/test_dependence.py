@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 
+from tracelab.backend.abi.deopt import Exit, ExitKind
 from tracelab.backend.loops.bounds import counter
 from tracelab.backend.loops.dependence import depends, may_meet
 from tracelab.backend.loops.effects import effects_of
@@ -23,7 +24,6 @@ from tracelab.backend.loops.expr import (
     substitute,
 )
 from tracelab.backend.loops.statements import For, Guard, Invoke, Jump, Let, Map, Write
-from tracelab.backend.recipe import Exit, Way
 
 
 def buffer(name, *shape, roots=None, type=DOUBLE):
@@ -76,7 +76,7 @@ def test_statements_depend_on_memory_variables_and_control():
     a, b, alias = buffer("a", 9), buffer("b", 9), buffer("alias", 9, roots=["a"])
     i, x, zero = counter(const(4)), Var("x", DOUBLE), const(np.float64(0))
     clear = Map((i,), (a.at([i]),), (zero,))
-    guard = Guard(Var("fine", BOOL), Exit(Way.FAIL))
+    guard = Guard(Var("fine", BOOL), Exit(ExitKind.FAIL))
     draw = Invoke(Var("drawn", DOUBLE), "draw", ())
 
     def ordered(first, second):
@@ -94,7 +94,7 @@ def test_statements_depend_on_memory_variables_and_control():
 
 def test_the_summary_of_a_loop_covers_its_body():
     a, b, n = buffer("a", 9), buffer("b", 9), Var("n")
-    i, way_out, x = counter(n), Exit(Way.FAIL), Var("x", DOUBLE)
+    i, way_out, x = counter(n), Exit(ExitKind.FAIL), Var("x", DOUBLE)
     sort = Invoke(Var("done", BOOL), "sort", (primitive("address", POINTER, b.at([i])),))
     body = [Guard(TRUE, way_out), Let(x, a.at([i])), sort, Jump(out=True)]
     effects = effects_of(For(i, const(0), n, body))

@@ -110,7 +110,7 @@ def is_plain_nest(statement):
             "used where it is not defined",
         ),
         (
-            lambda each: [] if isinstance(each, Checkpoint) and each.exit.recipe else None,
+            lambda each: [] if isinstance(each, Checkpoint) and each.exit.deopt else None,
             "its checkpoint is not in force",
         ),
         (lambda each: shifted(each) if is_plain_nest(each) else None, "what another writes"),

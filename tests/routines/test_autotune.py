@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import tracelab
-from tracelab.backend import autotune, compile_graph, kernel
-from tracelab.backend.machine import forget_code
+from tracelab.backend import compile_graph
+from tracelab.backend.kernels import autotune, kernel
+from tracelab.backend.machine.code import forget_code
 from tracelab.settings import Options, config
 
 

@@ -5,8 +5,8 @@ import pytest
 
 import tracelab
 from tracelab.backend import routines
-from tracelab.backend.routines import counting, filtering, searching, writing
-from tracelab.backend.routines.writing import Caller
+from tracelab.backend.routines import counting, dsl, filtering, searching
+from tracelab.backend.routines.dsl import Caller
 from tracelab.settings import Options
 
 CALLER = Caller(Options(cache=False), set())
@@ -75,7 +75,7 @@ def test_other_arguments_go_to_numpy():
 
 
 def test_work_in_rounds_gives_the_same(monkeypatch):
-    monkeypatch.setattr(writing, "_ROUND", 9000)
+    monkeypatch.setattr(dsl, "_ROUND", 9000)
     test_histogram(NOISE, {})
     test_searches("left", 1001)
     test_interp()
@@ -89,10 +89,10 @@ def test_ctrl_c_ends_a_routine_between_rounds(monkeypatch):
 
     def search(count):
         arrays = table, keys[:count], places[:count]
-        writing.run(searching._places, CALLER, 4 * count, *arrays, right=False)
+        dsl.run(searching._places, CALLER, 4 * count, *arrays, right=False)
 
     search(5000)
-    monkeypatch.setattr(writing, "_ROUND", 1 << 16)
+    monkeypatch.setattr(dsl, "_ROUND", 1 << 16)
     previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

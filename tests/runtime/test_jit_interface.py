@@ -414,7 +414,7 @@ def test_it_serves_as_a_callback_for_scipy():
 def test_check_names_the_line_and_its_reproducer_runs(folder):
     script = """
         import runpy
-        from tracelab.backend.kernel import Kernel
+        from tracelab.backend.kernels.kernel import Kernel
 
         def f(x):
             return np.tanh(x) + 1.0

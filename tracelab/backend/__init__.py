@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tracelab.backend.machine.interrupts import imported
-from tracelab.backend.shelf import Shelf
+from tracelab.backend.kernels.saved_kernels import SavedKernels
+from tracelab.backend.machine.interrupts import lazily
 from tracelab.version import VERSION
 
 if TYPE_CHECKING:
@@ -21,14 +21,35 @@ if TYPE_CHECKING:
     from tracelab.settings import Options
     from tracelab.timeline.records import KernelRecord
 
-__all__ = ["Shelf", "compile_graph", "expect_graph", "start_compiler"]
+__all__ = ["SavedKernels", "compile_graph", "expect_graph", "start_compiler"]
 
 _has_traced = False
 
 
+@lazily
+def _process() -> ModuleType:
+    from tracelab.backend.machine import process
+
+    return process
+
+
+@lazily
+def _disk() -> ModuleType:
+    from tracelab.backend.machine import disk
+
+    return disk
+
+
+@lazily
+def _partition() -> ModuleType:
+    from tracelab.backend import partition
+
+    return partition
+
+
 def start_compiler() -> None:
     """Start the compiler process, so that it is ready by the time that a kernel is."""
-    imported("tracelab.backend.machine.process").start()
+    _process().start()
 
 
 def expect_graph(code: CodeType, options: Options) -> None:
@@ -40,7 +61,7 @@ def expect_graph(code: CodeType, options: Options) -> None:
     if _has_traced or options.backend != "numba":
         return
     _has_traced = True
-    disk = imported("tracelab.backend.machine.disk")
+    disk = _disk()
     numbers = [each for each in code.co_consts if type(each) is float]
     key = f"traced {VERSION, sys.version, np.__version__, code.co_qualname, code.co_code, numbers}"
     if options.cache and disk.touch(key):
@@ -56,19 +77,18 @@ def compile_graph(
     report: Callable[[KernelRecord], None],
     *,
     always: bool = False,
-    shelf: Shelf | None = None,
+    saved: SavedKernels | None = None,
     skipped: Sequence[str] = (),
 ) -> Callable[..., tuple[Any, ...]]:
     """A function with the contract of `Graph.__call__`. Kernels are compiled when first run.
 
     `report` hears of each kernel that is built, fails or is retired, and of the nodes that stay
-    in NumPy. With `always`, nodes become kernels however little they gain by it. The `shelf`
+    in NumPy. With `always`, nodes become kernels however little they gain by it. `saved`
     supplies what another process built for this graph, and collects what this one builds. The
     `skipped` passes do not run.
     """
-    partition = imported("tracelab.backend.partition")
-    compiler = partition.Partition(
-        options, report, shelf or Shelf(), always=always, skipped=skipped
+    compiler = _partition().Partition(
+        options, report, saved or SavedKernels(), always=always, skipped=skipped
     )
     run: Callable[..., tuple[Any, ...]] = compiler.compile(graph)
     return run

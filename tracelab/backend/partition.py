@@ -7,11 +7,14 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 
-from tracelab.backend.comparison import define_empty_arrays
-from tracelab.backend.kernel import CheckedKernel, Host, Kernel, Runner
-from tracelab.backend.lower.aliases import Aliases
-from tracelab.backend.native_calls import native_call
-from tracelab.backend.nodes import (
+from tracelab.backend.abi.thresholds import thresholds
+from tracelab.backend.check.comparison import define_empty_arrays
+from tracelab.backend.kernels.kernel import CheckedKernel, Kernel, KernelContext, Runner
+from tracelab.backend.kernels.saved_kernels import SavedKernels
+from tracelab.backend.routines import stand_in
+from tracelab.backend.select.aliases import Aliases
+from tracelab.backend.select.intrinsics import native_call
+from tracelab.backend.select.legality import (
     ELEMENTWISE,
     has_hidden_effect,
     is_array,
@@ -23,11 +26,8 @@ from tracelab.backend.nodes import (
     runs_in_python,
     walk,
 )
-from tracelab.backend.outlining import Outline, Repeats
-from tracelab.backend.routines import stand_in
-from tracelab.backend.shelf import Shelf
-from tracelab.backend.thresholds import thresholds
-from tracelab.backend.unflagged import unflagged
+from tracelab.backend.select.outlining import Outline, Repeats
+from tracelab.backend.select.unflagged import unflagged
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, TERMINATORS, Block, Node, Op, Value, values_of
 from tracelab.settings import Options
@@ -48,14 +48,16 @@ class Partition:
         self,
         options: Options,
         report: Callable[[KernelRecord], None],
-        shelf: Shelf,
+        saved: SavedKernels,
         *,
         always: bool = False,
         skipped: Sequence[str] = (),
     ) -> None:
         """With `always`, even a single light node becomes a kernel."""
         self._report = report
-        self._host = Host(options, self._report_all, self._without, shelf, not always, skipped)
+        self._context = KernelContext(
+            options, self._report_all, self._without, saved, None if always else _on_trial, skipped
+        )
         self._always = always or options.check
         self._numbers = itertools.count()
         self._refused: dict[Node, str] = {}
@@ -66,14 +68,14 @@ class Partition:
         self._sharers: dict[int, list[int]] = defaultdict(list)  # Of the nodes of shared kernels.
 
     def compile(self, graph: Graph) -> Runner:
-        if self._host.options.check:
+        if self._context.options.check:
             define_empty_arrays(graph.body)
         self._refused.update(unflagged(graph.body))
         uses = Counter(value for node in graph.body.walk() for value in values_of(node))
         body = self._block(graph.body, uses)
         for reason, nodes in list(self._left.items()):
             name = self._names.setdefault(reason, f"numpy{len(self._names)}")
-            self._host.report(
+            self._context.report(
                 KernelRecord(name, tuple(dict.fromkeys(nodes)), False, "", 0.0, False, reason)
             )
         if not any(node.attrs.get("kernel") for node in body.walk()):
@@ -93,7 +95,7 @@ class Partition:
         for each in walk([node]):
             if reason := self._refused.get(each) or ("" if each in callouts else obstacle(each)):
                 return reason if each is node else f"it holds a step that runs in NumPy: {reason}"
-            if self._host.options.check and has_hidden_effect(each):
+            if self._context.options.check and has_hidden_effect(each):
                 return "`check=True` runs a kernel several times, which this call cannot be"
         if (call := native_call(node)) and not call.joins_kernel:
             return f"`{node.attrs['function'].__name__}` gains nothing outside a native loop"
@@ -126,7 +128,7 @@ class Partition:
     def _on_host(self, node: Node, reason: str, uses: Counter[Value]) -> Node:
         if node.op not in _BOOKKEEPING:
             self._left[reason].append(node.id)
-        options, keys = self._host.options, self._host.shelf.keys
+        options, keys = self._context.options, self._context.saved.keys
         if node.op is Op.CALL and (own := stand_in(node.attrs["function"], options, keys)):
             return dataclasses.replace(node, attrs={**node.attrs, "function": own, "kernel": True})
         if not node.blocks:
@@ -193,8 +195,14 @@ class Partition:
         return [Node(nodes[0].id, Op.CALL, inputs, attrs, outputs, (), nodes[0].origin), *after]
 
     def _new_kernel(self, body: Block) -> Kernel:
-        kind = CheckedKernel if self._host.options.check else Kernel
-        return kind(f"kernel{next(self._numbers)}", body, self._host)
+        kind = CheckedKernel if self._context.options.check else Kernel
+        return kind(f"kernel{next(self._numbers)}", body, self._context)
+
+
+def _on_trial(
+    graph: Graph, options: Options, report: Callable[[KernelRecord], None], skipped: Sequence[str]
+) -> Runner:
+    return Partition(options, report, SavedKernels(), always=True, skipped=skipped).compile(graph)
 
 
 def _callouts(node: Node) -> set[Node]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Hashable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from tracelab.backend import Shelf, compile_graph
+from tracelab.backend import SavedKernels, compile_graph
 from tracelab.errors import InternalError
 from tracelab.graph import safepoints
 from tracelab.graph.graph import Graph
@@ -77,12 +77,12 @@ class Entry:
         *,
         equal_code: bool = False,
         steps: int | None = None,
-        shelf: Shelf | None = None,
+        kernels: SavedKernels | None = None,
     ) -> None:
         """With `equal_code`, guards on code objects also accept copies of them."""
         self.capture = capture
         self.trace = trace
-        self.shelf = shelf or Shelf()
+        self.kernels = kernels or SavedKernels()
         self.steps = trace.step_count if steps is None else steps
         self.computes = any(_works_on_numbers(node) for node in capture.graph.body.walk())
         self.gain = costs.gain(capture, self.steps)
@@ -103,7 +103,7 @@ class Entry:
             "deferred": safepoints.deferred,
             "doors": self.doors,
             "getframe": sys._getframe,
-            "graph": _runner(capture.graph, trace, options, self.shelf),
+            "graph": _runner(capture.graph, trace, options, self.kernels),
             "has_changed": safepoints.has_changed,
             "leave": self._leave,
             "own": self,
@@ -230,11 +230,13 @@ def _rebuilding_failed(error: Exception) -> NoReturn:
     ) from error
 
 
-def _runner(graph: Graph, trace: Trace, options: Options, shelf: Shelf) -> Callable[..., Any]:
+def _runner(
+    graph: Graph, trace: Trace, options: Options, kernels: SavedKernels
+) -> Callable[..., Any]:
     if options.backend == "eager" or all(node.op in _BOOKKEEPING for node in graph.body.nodes):
         return graph.evaluator()
     if not callable(options.backend):
-        return compile_graph(graph, options, trace.add_kernel, shelf=shelf)
+        return compile_graph(graph, options, trace.add_kernel, saved=kernels)
     compiled = options.backend(graph)
     if not callable(compiled):
         raise TypeError(f"a back end must return a callable, not {type(compiled).__name__}")

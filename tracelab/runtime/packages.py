@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import tracelab
-from tracelab.backend import Shelf
+from tracelab.backend import SavedKernels
 from tracelab.errors import PackageError
 from tracelab.graph.describe import label_of
 from tracelab.graph.ir import Origin
@@ -123,7 +123,7 @@ def _saved(cache: Cache) -> _SavedCache:
             entry.capture,
             entry.trace.guards,
             entry.steps,
-            entry.shelf.export(),
+            entry.kernels.export(),
         )
         for entry in reversed(cache.entries)
     ]
@@ -278,6 +278,8 @@ def _entry(unit: Unit, saved: _SavedEntry, moves: dict[tuple[str, int], Origin])
     for record in saved.guards:
         trace.add_guard(moved(record))
     describe_capture(capture, trace)
-    entry = Entry(capture, trace, unit.options, steps=saved.steps, shelf=Shelf(saved.kernels))
+    entry = Entry(
+        capture, trace, unit.options, steps=saved.steps, kernels=SavedKernels(saved.kernels)
+    )
     trace.finish(seconds=0.0, guard_source=entry.source, entry=True)
     return entry

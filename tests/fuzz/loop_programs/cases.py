@@ -15,8 +15,8 @@ from tests.fuzz.loop_programs import control
 from tests.fuzz.loop_programs.arguments import Call, arguments, draw_calls
 from tests.fuzz.loop_programs.audit import Audit, UnfitError
 from tests.fuzz.loop_programs.writer import Writer
+from tracelab.backend.abi.thresholds import LOWERED
 from tracelab.backend.passes.pipeline import optional_passes
-from tracelab.backend.thresholds import LOWERED
 
 GLOBALS = {"np": np, "tracelab": tracelab, "__name__": "generated"}
 _LOWERED, _OPTIMISED, _VERIFIED = 0.6, 0.05, 0.2  # The shares of programs with those settings.

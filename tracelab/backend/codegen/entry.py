@@ -17,6 +17,8 @@ from typing import Any
 from llvmlite import ir
 
 from tracelab.backend import elements
+from tracelab.backend.abi.deopt import ENTRY, LONG_RUN, WORD, Exit, ExitKind
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.codegen import support as runtime
 from tracelab.backend.codegen.function import Function
 from tracelab.backend.codegen.hints import Hints
@@ -33,10 +35,10 @@ from tracelab.backend.loops.statements import (
     InterruptCheck,
     Invoke,
     Leave,
-    Poll,
+    ParallelFor,
     Program,
     Release,
-    Spread,
+    Safepoint,
     Storage,
     buffers,
     statements,
@@ -58,9 +60,6 @@ from tracelab.backend.machine.emitting import (
     stack_array,
     stack_slot,
 )
-from tracelab.backend.recipe import LONG_RUN, WORD, Exit, Way
-from tracelab.backend.summary import ENTRY
-from tracelab.backend.thresholds import thresholds
 
 _OWN_ARGUMENTS = 3
 _REPORTED = elements.DIVIDE | elements.OVERFLOW | elements.INVALID
@@ -132,12 +131,12 @@ class _Kernel(Function):
             result = builder.phi(PTR)
         for exit, block in self._exits.items():
             builder.position_at_end(block)
-            if exit.way is Way.MISS:
+            if exit.kind is ExitKind.MISS:
                 builder.ret(capi.none(builder))
                 continue
             with self.values.scope():
                 self._save(exit, record)
-                if exit.way is Way.RETURN and self._program.results is not None:
+                if exit.kind is ExitKind.RETURN and self._program.results is not None:
                     raised = builder.and_(elements.read_flags(builder), i32(_REPORTED))
                     with builder.if_then(builder.icmp_signed("==", raised, i32(0)), likely=True):
                         self._hold()
@@ -207,7 +206,7 @@ class _Kernel(Function):
 
     def _block_of(self, exit: Exit) -> ir.Block:
         if exit not in self._exits:
-            self._exits[exit] = self.builder.append_basic_block(exit.way.name.lower())
+            self._exits[exit] = self.builder.append_basic_block(exit.kind.name.lower())
         return self._exits[exit]
 
     def emit_guard(self, statement: Guard) -> None:
@@ -216,14 +215,14 @@ class _Kernel(Function):
     def emit_leave(self, statement: Leave) -> None:
         self.go(self._block_of(statement.exit))
 
-    def emit_poll(self, statement: Poll) -> None:
+    def emit_safepoint(self, statement: Safepoint) -> None:
         builder = self.builder
         left = builder.sub(builder.load(self._budget, typ=I64), self.values[statement.work])
         builder.store(left, self._budget)
         with builder.if_then(builder.icmp_signed("<", left, i64(0)), likely=False):
             if statement.exit is None:
                 renewed = support(builder, "unlock", I64, self._frame, left)
-                # In a loop, only a poll that can leave renews the budget, or it might never fire.
+                # In a loop, only one that can leave renews the budget, or it might never fire.
                 if not self._jumps:
                     builder.store(renewed, self._budget)
                 return
@@ -322,18 +321,18 @@ class _Kernel(Function):
         count = i64(self._slot_counts[self._pools[pointer]])
         support(self.builder, "release_all", VOID, self._slot(pointer), count)
 
-    def emit_spread(self, statement: Spread) -> None:
+    def emit_parallelfor(self, statement: ParallelFor) -> None:
         builder, values = self.builder, self.values
         nest = _Nest(builder.module, values.hints, statement)
         context = stack_slot(builder, I64, (runtime.RANGE_BYTES + WORD * len(nest.captured)) // 8)
         for place, var in enumerate(nest.captured):
             builder.store(values[var], byte_offset(builder, context, _captured_at(place)))
-        self.emit_poll(Poll(statement.work))
+        self.emit_safepoint(Safepoint(statement.work))
         share = i64(thresholds.thread_work if self._threads else INT_MAX)
         sizes = values[statement.stop], values[statement.work], share
         may_stop = I1(statement.interrupt is not None)
         args = self._frame, nest.function, context, *sizes, may_stop
-        stopped = support(builder, "spread", I1, *args)
+        stopped = support(builder, "parallel_for", I1, *args)
         if statement.interrupt:
             self._leave_unless(builder.not_(stopped), statement.interrupt)
 
@@ -351,9 +350,9 @@ def _captured_at(place: int) -> int:
 
 
 class _Nest(Function):
-    """Runs one chunk of a `Spread`. Its context holds a range, then what it `captured`."""
+    """Runs one chunk of a `ParallelFor`. Its context holds a range, then what it `captured`."""
 
-    def __init__(self, module: ir.Module, hints: Hints, spread: Spread) -> None:
+    def __init__(self, module: ir.Module, hints: Hints, loop: ParallelFor) -> None:
         self.function = ir.Function(module, pool.CHUNK, module.get_unique_name("nest"))
         self.function.linkage = "internal"
         add_attributes(self.function, "nounwind")
@@ -361,7 +360,7 @@ class _Nest(Function):
         self.values.is_nest = True
         self.captured: list[Var] = []
         builder, (context, chunk) = self.builder, self.function.args
-        if any(isinstance(each, InterruptCheck) for each in statements(spread.body)):
+        if any(isinstance(each, InterruptCheck) for each in statements(loop.body)):
             self._unheard = stack_array(builder, I64, [i64(0)])
             stopped = byte_offset(builder, context, runtime.STOPPED_AT)
             mark = builder.load_atomic(stopped, "monotonic", 8, typ=I64)
@@ -369,8 +368,8 @@ class _Nest(Function):
         first, end, trips = (capi.field(builder, context, 8 * place, I64) for place in range(3))
         start = builder.add(first, builder.mul(chunk, trips))
         stop = call(builder, "llvm.smin.i64", I64, builder.add(start, trips), end)
-        share = Var("trips", low=0, high=spread.stop, hint=guess(spread.stop) // 2)
-        self.loop(spread.var, start, stop, spread.body, share, spread.independent)
+        share = Var("trips", low=0, high=loop.stop, hint=guess(loop.stop) // 2)
+        self.loop(loop.var, start, stop, loop.body, share, loop.independent)
         builder.ret_void()
 
     def emit_interruptcheck(self, statement: InterruptCheck) -> None:

@@ -10,7 +10,7 @@ from tracelab.backend import elements
 from tracelab.backend.loops.access import weight
 from tracelab.backend.loops.bounds import guess, highest
 from tracelab.backend.loops.expr import Buffer, Expr, Kind, walk
-from tracelab.backend.loops.statements import Body, For, Let, Spread, While, statements
+from tracelab.backend.loops.statements import Body, For, Let, ParallelFor, While, statements
 from tracelab.backend.machine.emitting import I1, i32, i64
 
 _UNROLLED = 16  # Trips. Unrolling a longer loop costs compile time and gains little.
@@ -71,7 +71,7 @@ class Hints:
 def _vector_options(
     body: Body, code: list[ir.Block], trips: int, *, independent: bool
 ) -> list[list[object]]:
-    if any(isinstance(each, For | While | Spread) for each in statements(body)):
+    if any(isinstance(each, For | While | ParallelFor) for each in statements(body)):
         return []
     parts = list(walk(operand for each in statements(body) for operand in each.operands()))
     calls = [part for part in parts if part.kind is Kind.ELEMENT and weight(part) >= _VECTOR_CALL]

@@ -158,7 +158,7 @@ define internal void @waiting(ptr %range) {
 
 ; Runs a nest's trips. If it may stop, that is in slices, between which it looks for signals.
 ; True if one raised.
-define i1 @spread(
+define i1 @parallel_for(
     ptr %frame, ptr %nest, ptr %range, i64 %stop, i64 %work, i64 %share, i1 %may.stop) {
 entry:
   %end.field = getelementptr %Range, ptr %range, i32 0, i32 1

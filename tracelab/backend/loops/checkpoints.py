@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from tracelab.backend.abi.deopt import Exit
 from tracelab.backend.loops.effects import Effects, effects_of
 from tracelab.backend.loops.statements import (
     Body,
@@ -18,7 +19,6 @@ from tracelab.backend.loops.statements import (
     falls_through,
     statements,
 )
-from tracelab.backend.recipe import Exit
 
 Spoils = Callable[[Effects, Exit], bool]
 

@@ -13,10 +13,10 @@ from tracelab.backend.loops.statements import (
     If,
     Line,
     Map,
-    Poll,
-    Spread,
+    ParallelFor,
+    RowReduction,
+    Safepoint,
     Statement,
-    Sweep,
     While,
 )
 
@@ -29,17 +29,17 @@ def cost_of(body: Body, measure: Measure) -> int:
 
 def _cost(statement: Statement, measure: Measure) -> int:
     match statement:
-        case Line() | Checkpoint() | Poll():
+        case Line() | Checkpoint() | Safepoint():
             return 0
         case For(_, start, stop, body):
             return max(measure(stop - start), 0) * (cost_of(body, measure) + 1)
-        case Spread(_, stop, _, body):
+        case ParallelFor(_, stop, _, body):
             return max(measure(stop), 0) * (cost_of(body, measure) + 1)
         case While(body):
             return LONGEST * (cost_of(body, measure) + 1)
         case If(_, then, otherwise):
             return 1 + max(cost_of(then, measure), cost_of(otherwise, measure))
-        case Sweep():
+        case RowReduction():
             return max(measure(work([*statement.variables, statement.lane], statement.inputs())), 1)
         case Map(variables, targets, values):
             return max(measure(work(variables, [*targets, *values])), 1)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.backend.abi.deopt import Exit
 from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var
 from tracelab.backend.loops.statements import Checkpoint, Line, Program
-from tracelab.backend.recipe import Exit
 from tracelab.graph.ir import Value
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ScalarType, constant_key
@@ -55,7 +55,7 @@ class _Writer:
         if isinstance(item, Var):
             return [item.type, item.volatile, item.low, item.high]
         if isinstance(item, Exit):
-            return [item.way, item.words]
+            return [item.kind, item.words]
         if isinstance(item, Buffer):
             roots = sorted(item.roots, key=lambda root: getattr(root, "name", str(root)))
             return [item.type, item.shape, item.strides, item.pointer, item.owner, roots]

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from tracelab.backend.abi.deopt import Exit
 from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var, walk
 from tracelab.backend.loops.statements import (
     Access,
@@ -18,15 +19,14 @@ from tracelab.backend.loops.statements import (
     Jump,
     Let,
     Map,
+    ParallelFor,
     Release,
-    Spread,
     Statement,
     Syrk,
     While,
     Write,
     exit_of,
 )
-from tracelab.backend.recipe import Exit
 
 _ANY = Var("any")  # An index that may be any other on each use.
 
@@ -79,7 +79,7 @@ def effects_of(statement: Statement) -> Effects:
         return _known[statement]
     own = own_effects(statement)
     inner = together(each for block in blocks for each in block)
-    if isinstance(statement, For | While | Spread):
+    if isinstance(statement, For | While | ParallelFor):
         inner = inner._replace(jumps=False)
     total = _union([own, inner])
     return total._replace(uses=total.uses - own.counters)
@@ -122,7 +122,7 @@ def own_effects(statement: Statement) -> Effects:
             writes = statement.outputs()
         case For(var, start, stop):
             values, bound = [start, stop], [var]
-        case Spread(var, stop, work):
+        case ParallelFor(var, stop, work):
             values, bound = [stop, work], [var]
         case Allocate(buffer):
             values = statement.operands()

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from tracelab.backend.abi.deopt import Exit, PythonCall
 from tracelab.backend.loops.bounds import counter
 from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var, substitute, walk
-from tracelab.backend.recipe import Exit, PythonCall
 
 
 class Storage(enum.Enum):
@@ -186,7 +186,7 @@ class Map(Statement):
 
 
 @dataclass(eq=False, kw_only=True)
-class Sweep(Map):
+class RowReduction(Map):
     """A nest over rows that also reduces `item` across them, for each `lane` and `part` of them."""
 
     reduction: str
@@ -210,7 +210,7 @@ class Sweep(Map):
 
 
 @dataclass(eq=False)
-class Spread(Statement):
+class ParallelFor(Statement):
     """A loop over `range(stop)` whose trips may run on several threads, without the GIL."""
 
     var: Var
@@ -223,7 +223,7 @@ class Spread(Statement):
 
 
 @dataclass(eq=False)
-class Poll(Statement):
+class Safepoint(Statement):
     """Counts work. Enough of it releases the GIL and, given an exit, looks for signals."""
 
     work: Expr
@@ -235,7 +235,7 @@ class InterruptCheck(Statement):
     """Counts work in the middle of a statement. Enough of it looks for signals, which may raise."""
 
     work: Expr
-    exit: Exit | None  # None in a `Spread`, which then leaves through its own.
+    exit: Exit | None  # None in a `ParallelFor`, which then leaves through its own.
 
 
 @dataclass(eq=False)
@@ -305,7 +305,7 @@ class Program:
     arguments: list[Var]
     checks: Body  # Of the arguments' layout. They also unpack them.
     body: Body  # It starts with the checkpoint before the kernel.
-    # What it returns, if that is only numbers and new arrays; else its last exit has a recipe.
+    # What it returns, if that is only numbers and new arrays; else its last exit has a deopt.
     results: list[Expr] | None
     calls: list[PythonCall]
     aligned: bool  # Otherwise an element may lie at any address.
@@ -352,9 +352,11 @@ def falls_through(body: Body) -> bool:
 
 def exit_of(statement: Statement) -> Exit | None:
     """The exit that a statement itself can take."""
-    if isinstance(statement, For | While | Spread):
+    if isinstance(statement, For | While | ParallelFor):
         return statement.interrupt
-    if isinstance(statement, Guard | Leave | Allocate | Poll | InterruptCheck | Callout | Access):
+    if isinstance(
+        statement, Guard | Leave | Allocate | Safepoint | InterruptCheck | Callout | Access
+    ):
         return statement.exit
     return None
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 
+from tracelab.backend.abi.deopt import Exit, ExitKind
 from tracelab.backend.loops.checkpoints import InForce, at_entry, in_force
 from tracelab.backend.loops.dependence import may_meet
 from tracelab.backend.loops.effects import Effects, effects_of, own_effects
@@ -19,13 +20,12 @@ from tracelab.backend.loops.statements import (
     Leave,
     Let,
     Map,
+    ParallelFor,
     Release,
-    Spread,
     Statement,
     While,
     falls_through,
 )
-from tracelab.backend.recipe import Exit, Way
 
 
 class MalformedError(Exception):
@@ -64,7 +64,7 @@ class _Verifier:
         """Adds to `defined` what the block defines on every path."""
         for statement, state in in_force(body, start, _surely_spoils):
             own = own_effects(statement) if statement.blocks() else effects_of(statement)
-            # A loop's exit is taken inside a trip, where its poll is checked.
+            # A loop's exit is taken inside a trip, where its safepoint is checked.
             used = own.uses if not isinstance(statement, For | While) else _in_bounds(statement)
             for var in used - defined:
                 _require(False, f"`{var.name}` is used where it is not defined", statement)
@@ -78,13 +78,13 @@ class _Verifier:
                     self.block(arm, scope, inside, parallel)
                 ends = [scope for arm, scope in arms if falls_through(arm)]
                 defined |= set.intersection(*ends) if ends else set()
-            elif isinstance(statement, For | While | Spread):
-                spread = parallel or isinstance(statement, Spread)
-                self.block(statement.body, defined | own.counters, inside, spread)
+            elif isinstance(statement, For | While | ParallelFor):
+                shared = parallel or isinstance(statement, ParallelFor)
+                self.block(statement.body, defined | own.counters, inside, shared)
 
     @staticmethod
     def _definitions(statement: Statement, own: Effects, defined: set[Var]) -> None:
-        bound = own.counters if isinstance(statement, For | Spread) else frozenset()
+        bound = own.counters if isinstance(statement, For | ParallelFor) else frozenset()
         for var in (own.assigns | bound) & defined:
             _require(var.volatile, f"`{var.name}` is defined again", statement)
         if isinstance(statement, Let):
@@ -97,9 +97,11 @@ class _Verifier:
     def _exits(statement: Statement, own: Effects, state: InForce, parallel: bool) -> None:
         if parallel:
             _require(not own.exits, "a thread cannot leave the kernel", statement)
-            _require(not isinstance(statement, Spread), "threads cannot start threads", statement)
+            _require(
+                not isinstance(statement, ParallelFor), "threads cannot start threads", statement
+            )
         if isinstance(statement, Guard | Leave | Allocate | Callout | Access):
-            for exit in (each for each in own.exits if each.way is Way.FAIL):
+            for exit in (each for each in own.exits if each.kind is ExitKind.FAIL):
                 _require(exit is state.exit, "its checkpoint is not in force", statement)
                 _require(state.good, "Python would repeat a write if it failed", statement)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from tracelab.backend.abi.deopt import PythonCall
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.expr import (
     BOOL,
     INT,
@@ -14,14 +16,12 @@ from tracelab.backend.loops.expr import (
     const,
     field_of,
 )
-from tracelab.backend.loops.statements import Access, Callout, Poll
+from tracelab.backend.loops.statements import Access, Callout, Safepoint
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.exits import held_and_replayed
-from tracelab.backend.nodes import access_of, element_type, is_array
-from tracelab.backend.recipe import PythonCall
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.select.legality import access_of, element_type, is_array
 from tracelab.graph.ir import Node, Value, has_effect, values_of
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ScalarType
@@ -54,7 +54,7 @@ def callout(lowering: Lowering, node: Node) -> None:
     if any((order := arrays.order_of(array)) != sorted(order) for array in given):
         raise RefusedError("the order of its result is not known")
     results = Var("called", POINTER)
-    lowering.emit(Poll(const(_WORK)))
+    lowering.emit(Safepoint(const(_WORK)))
     lowering.emit(Callout(results, name, len(lowering.calls), args, lowering.way_out()))
     lowering.calls.append(PythonCall(node, held, views))
     for place, value in enumerate(node.results):

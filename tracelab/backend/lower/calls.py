@@ -12,8 +12,8 @@ from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.callouts import access, callout
 from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.elementwise import part
-from tracelab.backend.native_calls import native_call
-from tracelab.backend.nodes import access_of, can_call_out, is_part
+from tracelab.backend.select.intrinsics import native_call
+from tracelab.backend.select.legality import access_of, can_call_out, is_part
 from tracelab.graph.ir import Node, Op
 
 # It is given the lowering, the result (or all of them, unless there is just one), and the operands.

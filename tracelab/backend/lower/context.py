@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracelab.backend.abi.deopt import Exit, ExitKind, PythonCall
+from tracelab.backend.abi.thresholds import thresholds
+from tracelab.backend.abi.tuning import RefusedError, Tuning
 from tracelab.backend.loops.access import by_stride, collapse, counters_in
 from tracelab.backend.loops.bounds import (
     at_most,
@@ -54,19 +57,16 @@ from tracelab.backend.loops.statements import (
     Let,
     Line,
     Map,
-    Poll,
+    Safepoint,
     Statement,
     Storage,
 )
 from tracelab.backend.lower import arrays, flags
 from tracelab.backend.lower.arrays import Array
+from tracelab.backend.lower.bufferise import Bufferisation
 from tracelab.backend.lower.operations import assign, convert, fails
-from tracelab.backend.lower.plan import Plan
 from tracelab.backend.lower.pricing import is_dear, size_of, without_repeats
-from tracelab.backend.nodes import is_view, target_of_write
-from tracelab.backend.recipe import Exit, PythonCall, Way
-from tracelab.backend.thresholds import thresholds
-from tracelab.backend.tuning import RefusedError, Tuning
+from tracelab.backend.select.legality import is_view, target_of_write
 from tracelab.graph.ir import Node, Op, Value
 from tracelab.graph.types import ArrayType, ScalarType
 
@@ -94,15 +94,19 @@ class HeldView(NamedTuple):
 
 class Lowering:
     def __init__(
-        self, plan: Plan, inputs: Sequence[Value], tuning: Tuning, varying: set[tuple[Value, int]]
+        self,
+        bufferisation: Bufferisation,
+        inputs: Sequence[Value],
+        tuning: Tuning,
+        varying: set[tuple[Value, int]],
     ) -> None:
-        self.plan = plan
+        self.bufferisation = bufferisation
         self.varying = varying  # The axes of carried arrays whose length may change.
         self.inputs = {value: place for place, value in enumerate(inputs)}
         self.tuning = tuning
         self.values: dict[Value, Array | Expr] = {}
         self.body: Body = []
-        self.entry = Exit(Way.FAIL)
+        self.entry = Exit(ExitKind.FAIL)
         self.exit: Exit | None = self.entry  # The checkpoint in force, unless it is unknown.
         self.jumps: list[Callable[[Node], None]] = []  # For the loops around, innermost last.
         self.calls: list[PythonCall] = []  # What its `Callout` statements call.
@@ -116,7 +120,7 @@ class Lowering:
         self._line = 0
 
     def start(self) -> None:
-        if self.plan.passed_views:
+        if self.bufferisation.passed_views:
             self._views_made = self.variable("views", ZERO)
 
     def run(self, nodes: Sequence[Node]) -> None:
@@ -137,7 +141,7 @@ class Lowering:
         target = target_of_write(node)
         for key in list(self._selections) if target or node.blocks else ():
             roots = [read.detail.roots for read in reads(key)]
-            if not target or not all(map(self.plan.roots[target].isdisjoint, roots)):
+            if not target or not all(map(self.bufferisation.roots[target].isdisjoint, roots)):
                 del self._selections[key]
 
     def define(self, value: Value, result: Array | Expr) -> None:
@@ -152,9 +156,9 @@ class Lowering:
             for dim, length in zip(value.type.shape, result.shape, strict=True):
                 if isinstance(dim, int):
                     self.guard(equal(length, dim))
-        if not result.whole and (value in self.plan.stored or _has_grown(value, result)):
+        if not result.whole and (value in self.bufferisation.stored or _has_grown(value, result)):
             result = self.materialise(result, value)
-        if value in self.plan.passed_views and value not in self.views and result.buffer:
+        if value in self.bufferisation.passed_views and value not in self.views and result.buffer:
             self.hold(value, result)
         self.values[value] = result
 
@@ -307,12 +311,12 @@ class Lowering:
     ) -> Array:
         """New memory: that of the graph's value `site`, or a temporary.
 
-        It is a NumPy array if the plan says that Python may see it, or if it is `shown`.
+        It is a NumPy array if bufferisation says that Python may see it, or if it is `shown`.
         """
         order = range(len(shape)) if order is None else order
         name = site.name if site else "temp"
         pointer = Var(name, POINTER)
-        holders = self.plan.holders(site) if site else []
+        holders = self.bufferisation.holders(site) if site else []
         held = [each for holder in holders if (each := self.operand(holder).buffer)]
         avoid = tuple(each.pointer for each in held)
         strides = arrays.dense_strides(shape, order)
@@ -323,7 +327,7 @@ class Lowering:
             self.guard(primitive("is_allocatable", BOOL, *shape))
         most = highest(size) * type.dtype.itemsize
         storage = Storage.SCRATCH
-        if shown or site in self.plan.results:
+        if shown or site in self.bufferisation.results:
             storage, buffer.owner = Storage.RESULT, Var(f"{name}_array", POINTER)
             avoid = tuple(each.owner for each in held if each.owner)
         elif not zeroed and most <= thresholds.stack_bytes and self._stack < _STACK_TOTAL:
@@ -351,7 +355,7 @@ class Lowering:
         if element.kind is not Kind.CONST or any(np.array(element.detail).tobytes()):
             return False
         large = highest(product(array.shape)) * dtype.itemsize >= thresholds.zeroed_bytes
-        return large and not (site and self.plan.is_overwritten(site))
+        return large and not (site and self.bufferisation.is_overwritten(site))
 
     def count(self, array: Array) -> Expr:
         """How many elements, or rows, a masked array has."""
@@ -391,7 +395,7 @@ class Lowering:
         count, rest = self.count(array), array.shape[array.lead :]
         target = self.allocate((count, *rest), array.element.type, site=site)
         position = arrays.counters(array.shape)
-        self.emit(Poll(product(array.shape)))
+        self.emit(Safepoint(product(array.shape)))
         filled = self.variable("filled", const(0))
         with contextlib.ExitStack() as nest:
             lead = arrays.variables(position[: array.lead])

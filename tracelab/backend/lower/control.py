@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tracelab.backend.abi.deopt import ExitKind
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.bounds import (
     below,
     ceil_divide,
@@ -33,9 +35,7 @@ from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import HeldView, Lowering, lowers
 from tracelab.backend.lower.exits import exit_with
-from tracelab.backend.nodes import element_type, is_array, walk
-from tracelab.backend.recipe import Way
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.select.legality import element_type, is_array, walk
 from tracelab.graph.ir import LOOPS, UNDEFINED, Node, Op, Value, carried_by
 from tracelab.graph.types import ArrayType
 
@@ -84,7 +84,7 @@ class _Slot:
             self._set_serial(view)
 
     def _set_serial(self, view: HeldView | None) -> None:
-        if self._lowering.plan.passed_views:
+        if self._lowering.bufferisation.passed_views:
             self._lowering.emit(Let(self._serial, view.serial if view else ZERO))
 
     def _accept(self, array: Array) -> None:
@@ -128,9 +128,9 @@ class _Slot:
         strides = arrays.dense_strides(shape, order)
         if self._strided:
             strides = tuple(let(part, "stride", hint=2) for part in self._parts[2 + ndim :])
-        if self._lowering.plan.may_be_view(value):
+        if self._lowering.bufferisation.may_be_view(value):
             self._lowering.views[value] = HeldView(pointer, let(self._serial, "serial"))
-        roots = self._lowering.plan.roots[value]
+        roots = self._lowering.bufferisation.roots[value]
         type = element_type(value)
         buffer = Buffer(value.name, type, shape, strides, pointer, roots, owner, frozenset(apart))
         return arrays.whole(buffer, arrays.dense_steps(shape, order))
@@ -215,7 +215,9 @@ def loop(lowering: Lowering, node: Node) -> None:
 def _enter(lowering: Lowering, slots: Sequence[_Slot], params: Sequence[Value]) -> None:
     pointers: dict[Value, Var] = {}
     for slot, param in zip(slots, params, strict=True):
-        apart = [at for other, at in pointers.items() if lowering.plan.distinct(param, other)]
+        apart = [
+            at for other, at in pointers.items() if lowering.bufferisation.distinct(param, other)
+        ]
         state = lowering.values[param] = slot.get(param, apart)
         if isinstance(state, Array) and state.buffer:
             pointers[param] = state.buffer.pointer
@@ -233,13 +235,13 @@ def check(lowering: Lowering, node: Node) -> None:
 
 @lowers(Op.CHECKPOINT)
 def checkpoint(lowering: Lowering, node: Node) -> None:
-    lowering.exit = exit_with(lowering, Way.FAIL, node.attrs["exit"], node.args)
+    lowering.exit = exit_with(lowering, ExitKind.FAIL, node.attrs["exit"], node.args)
     lowering.emit(Checkpoint(lowering.exit))
 
 
 @lowers(Op.EXIT)
 def leave(lowering: Lowering, node: Node) -> None:
-    lowering.emit(Leave(exit_with(lowering, Way.EXIT, node.attrs["exit"], node.args)))
+    lowering.emit(Leave(exit_with(lowering, ExitKind.EXIT, node.attrs["exit"], node.args)))
 
 
 @lowers(Op.FAIL)

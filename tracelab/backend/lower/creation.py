@@ -6,6 +6,7 @@ import itertools
 
 import numpy as np
 
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.bounds import at_most, below, equal, guess, highest, maximum, within
 from tracelab.backend.loops.expr import DOUBLE, LONGEST, ZERO, Expr, all_of, const, negate, select
 from tracelab.backend.loops.statements import Write
@@ -15,8 +16,7 @@ from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.control import trips
 from tracelab.backend.lower.elementwise import named_order
 from tracelab.backend.lower.operations import calculate, convert, predicate
-from tracelab.backend.nodes import element_type, is_array
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.types import ArrayType, is_number
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.bounds import at_most, counter, equal, highest, maximum, minimum, within
 from tracelab.backend.loops.expr import (
     DOUBLE,
@@ -29,17 +30,16 @@ from tracelab.backend.loops.expr import (
     product,
     select,
 )
-from tracelab.backend.loops.statements import Let, Poll, Write
+from tracelab.backend.loops.statements import Let, Safepoint, Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.early_exits import bisect
 from tracelab.backend.lower.operations import calculate, convert, predicate, ufunc
 from tracelab.backend.lower.views import target_of
-from tracelab.backend.native_calls import NativeCall
-from tracelab.backend.nodes import element_type, is_array
 from tracelab.backend.routines import streams
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.select.intrinsics import NativeCall
+from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Value
 from tracelab.graph.types import ArrayType, ScalarType
 
@@ -109,12 +109,12 @@ def draw(lowering: Lowering, call: NativeCall, results: Sequence[Value]) -> Arra
     sample, type = rule(context, *operands.values()), element_type(result)
     shape = _shape(lowering, size, context.shapes)
     if not isinstance(result.type, ArrayType):
-        lowering.emit(Poll(const(_WORK)))
+        lowering.emit(Safepoint(const(_WORK)))
         return lowering.let(convert(sample([]), type), result.name)
     if len(shape) != result.type.ndim:
         raise RefusedError("the shape of the draw is not certain")
     target, position = lowering.allocate(shape, type, site=result), arrays.counters(shape)
-    lowering.emit(Poll(product(shape) * _WORK))
+    lowering.emit(Safepoint(product(shape) * _WORK))
     with contextlib.ExitStack() as nest:
         for var in arrays.variables(position):
             nest.enter_context(lowering.loop(var))
@@ -135,7 +135,7 @@ def _shuffled(draw: _Draw, x: Any) -> Array | None:
         items = lowering.materialise(arrays.computed([length], numbers), draw.results[0])
     else:
         raise RefusedError("its length is not a Python int")
-    lowering.emit(Poll(items.shape[0] * _WORK))
+    lowering.emit(Safepoint(items.shape[0] * _WORK))
     with lowering.loop(step := counter(maximum(items.shape[0] - 1, 0))):
         last = items.shape[0] - 1 - step
         places = [items.at([last]), items.at([draw.invoke("random.interval", INT, last)])]
@@ -326,7 +326,7 @@ def _weighted(draw: _Draw, count: Expr, p: Any) -> Callable[[], Expr]:
     lowering.guard(equal(weights.shape[0], count))
     lowering.forbid(negate(_unsigned(weights.element)), weights.shape)
     sums = lowering.allocate(weights.shape, DOUBLE)
-    lowering.emit(Poll(count * 8))
+    lowering.emit(Safepoint(count * 8))
     total = lowering.variable("total", _number(0))
     with lowering.loop(place := counter(weights.shape[0])):
         lowering.emit(Let(total, calculate(np.add, total, weights.at([place]))))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.bounds import ceil_divide, counter, floor_divide, minimum
 from tracelab.backend.loops.expr import (
     BOOL,
@@ -19,11 +20,10 @@ from tracelab.backend.loops.expr import (
     substitute,
 )
 from tracelab.backend.loops.statements import If, Jump, Let
-from tracelab.backend.loops.tiles import digits
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.flags import LANE, in_block
 from tracelab.backend.lower.operations import convert
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.passes.tiles import digits
 
 _MOST_HALVINGS = 64
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend import elements
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.bounds import fits, floor_divide, guess, highest, lowest
 from tracelab.backend.loops.expr import (
     FALSE,
@@ -29,8 +30,7 @@ from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.operations import fails, operation
-from tracelab.backend.nodes import element_type, is_array
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.types import ScalarType
 

@@ -5,39 +5,44 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tracelab.backend.abi.deopt import (
+    DeoptState,
+    Exit,
+    ExitKind,
+    SavedArray,
+    SavedNumber,
+    SavedObject,
+)
 from tracelab.backend.loops.expr import NULL, POINTER, Expr
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.context import Lowering
-from tracelab.backend.recipe import Exit, Recipe, SavedArray, SavedNumber, SavedObject, Way
 from tracelab.graph.ir import Node, Op, Value, values_in
 
 
-def exit_with(lowering: Lowering, way: Way, number: int | None, args: Sequence[Any]) -> Exit:
+def exit_with(lowering: Lowering, kind: ExitKind, number: int | None, args: Sequence[Any]) -> Exit:
     """Numbers and memory are saved. What can wait, such as most views, is made again by NumPy."""
-    recipe = Recipe(tuple(args))
+    deopt = DeoptState(tuple(args))
     words: list[Expr] = []
     visible = list(lowering.entry.visible)
-    held, recipe.nodes = held_and_replayed(lowering, args)
+    held, deopt.nodes = held_and_replayed(lowering, args)
     for value in held:
         if value in lowering.inputs:
-            recipe.inputs[value] = lowering.inputs[value]
+            deopt.inputs[value] = lowering.inputs[value]
         elif isinstance(state := lowering.values[value], Expr):
             place = len(words)
             is_object = state.type == POINTER
-            recipe.saved[value] = (
-                SavedObject(place) if is_object else SavedNumber(place, state.type)
-            )
+            deopt.saved[value] = SavedObject(place) if is_object else SavedNumber(place, state.type)
             words.append(state)
         else:
             assert state.buffer is not None
             buffer, order = state.buffer, tuple(arrays.order_of(state))
             view = lowering.views.get(value)
-            recipe.saved[value] = SavedArray(len(words), buffer.type.dtype, order, bool(view))
+            deopt.saved[value] = SavedArray(len(words), buffer.type.dtype, order, bool(view))
             words += [buffer.owner or NULL, view.start if view else buffer.pointer, *state.shape]
             if view:
                 words += [*arrays.strides_of(state), view.serial]
             visible.append(buffer)
-    return Exit(way, number, words, tuple(visible), recipe)
+    return Exit(kind, number, words, tuple(visible), deopt)
 
 
 def held_and_replayed(
@@ -66,4 +71,4 @@ def held_and_replayed(
             assert value.node is not None
             replayed.append(value.node)
             pending += values_in(value.node.args)
-    return held, sorted(set(replayed), key=lowering.plan.position.__getitem__)
+    return held, sorted(set(replayed), key=lowering.bufferisation.position.__getitem__)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.bounds import ceil_divide, counter, guess, highest, minimum
 from tracelab.backend.loops.expr import (
     INT,
@@ -22,7 +23,6 @@ from tracelab.backend.loops.expr import (
     walk,
 )
 from tracelab.backend.lower.operations import convert
-from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ScalarType
 

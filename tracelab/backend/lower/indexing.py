@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracelab.backend.abi.thresholds import thresholds
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.access import counters_in
 from tracelab.backend.loops.bounds import at_most, below, equal, guess, highest, lowest, within
 from tracelab.backend.loops.dependence import any_meet
@@ -28,9 +30,7 @@ from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.elementwise import is_aligned
 from tracelab.backend.lower.operations import convert, ufunc
 from tracelab.backend.lower.views import fitted, sliced, target_of, transposed, wrapped
-from tracelab.backend.nodes import element_type, is_array
-from tracelab.backend.thresholds import thresholds
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.syntax import is_whole
 
@@ -45,7 +45,7 @@ def _selection(lowering: Lowering, part: Any, lengths: Sequence[Expr]) -> Array:
         raise RefusedError("its mask has no axes")
     for length, wanted in zip(mask.shape, lengths, strict=False):
         lowering.guard(equal(length, wanted))
-    if sum(user.op in (Op.GATHER, Op.SCATTER) for user in lowering.plan.users[part]) > 1:
+    if sum(user.op in (Op.GATHER, Op.SCATTER) for user in lowering.bufferisation.users[part]) > 1:
         lowering.shared_masks.add(mask.element)
     return mask
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tracelab.backend.layout import SHORT
+from tracelab.backend.abi.layout import SHORT
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.bounds import at_most, counter, equal, guess, highest, lowest
 from tracelab.backend.loops.expr import (
     BOOL,
@@ -21,7 +22,7 @@ from tracelab.backend.loops.expr import (
     primitive,
     product,
 )
-from tracelab.backend.loops.statements import Gemm, Poll, Syrk, Write
+from tracelab.backend.loops.statements import Gemm, Safepoint, Syrk, Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
@@ -29,8 +30,7 @@ from tracelab.backend.lower.operations import ufunc
 from tracelab.backend.lower.reductions import reduced
 from tracelab.backend.lower.reshaping import copied, reshaped
 from tracelab.backend.machine import blas
-from tracelab.backend.nodes import THIN_ROWS, element_type, is_array
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.select.legality import THIN_ROWS, element_type, is_array
 from tracelab.graph.ir import Node, Op, Value
 
 _WIDEST = 2**31 - 1  # Some builds of BLAS count in 32 bits.
@@ -93,7 +93,7 @@ def _in_blas(lowering: Lowering, a: Array, b: Array, shape: Sequence[Expr], site
         lowering.guard(at_most(size, _WIDEST))
     (a, lda, turn_a), (b, ldb, turn_b) = _matrix(lowering, a), _matrix(lowering, b)
     position = arrays.counters(c.shape[:-2])
-    lowering.emit(Poll(product(c.shape) * sizes[2]))
+    lowering.emit(Safepoint(product(c.shape) * sizes[2]))
     thin = turn_a is FALSE and turn_b is FALSE and _is_thin(lowering, c, sizes)
     with contextlib.ExitStack() as nest:
         for var in arrays.variables(position):

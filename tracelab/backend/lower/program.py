@@ -6,7 +6,9 @@ import itertools
 from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
-from tracelab.backend.layout import Layout
+from tracelab.backend.abi.deopt import Exit, ExitKind
+from tracelab.backend.abi.layout import Layout
+from tracelab.backend.abi.tuning import RefusedError, Tuning
 from tracelab.backend.loops.bounds import at_most, below, equal, maximum, minimum
 from tracelab.backend.loops.expr import (
     BOOL,
@@ -40,12 +42,10 @@ from tracelab.backend.lower import (  # noqa: F401 - most are only for the rules
     views,
 )
 from tracelab.backend.lower.arrays import Array
+from tracelab.backend.lower.bufferise import Bufferisation
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.exits import exit_with
-from tracelab.backend.lower.plan import Plan
-from tracelab.backend.nodes import element_type
-from tracelab.backend.recipe import Exit, Way
-from tracelab.backend.tuning import RefusedError, Tuning
+from tracelab.backend.select.legality import element_type
 from tracelab.graph.ir import Block, Value
 from tracelab.graph.types import ArrayType, ObjectType
 
@@ -61,13 +61,13 @@ def lower(
     given = {place: layout for place, layout in enumerate(layouts) if layout}
     groups = {body.params[place]: layout.group for place, layout in given.items()}
     longest = max([length for each in given.values() for length in each.lengths], default=64)
-    plan = Plan(body, groups, longest)
+    bufferisation = Bufferisation(body, groups, longest)
     arguments = [Var(f"arg{place}", POINTER) for place in range(len(body.params))]
     *nodes, last = body.nodes
     varying: set[tuple[Value, int]] = set()
     # A carried array is taken to keep its shape, until lowering its loop has shown otherwise.
     while True:
-        lowering = Lowering(plan, body.params, tuning, varying)
+        lowering = Lowering(bufferisation, body.params, tuning, varying)
         lowering.aligned = all(layout.aligned for layout in given.values())
         checks = _unpack(lowering, arguments, given, numbers, written)
         _keep_apart(lowering, {body.params[place] for place in written}, groups)
@@ -85,7 +85,7 @@ def lower(
                 raise
         if len(varying) == known:
             break
-    lowering.emit(Leave(exit_with(lowering, Way.RETURN, None, last.args)))
+    lowering.emit(Leave(exit_with(lowering, ExitKind.RETURN, None, last.args)))
     results = _results(lowering, last.args)
     return Program(arguments, checks, lowering.body, results, lowering.calls, lowering.aligned)
 
@@ -97,7 +97,7 @@ def _unpack(
     numbers: dict[int, Any],
     written: Collection[int],
 ) -> Body:
-    lowering.exit = Exit(Way.MISS)
+    lowering.exit = Exit(ExitKind.MISS)
     sizes: dict[Hashable, Expr] = {}
     for value, place in lowering.inputs.items():
         argument = arguments[place]
@@ -118,7 +118,7 @@ def _results(lowering: Lowering, values: Sequence[Value]) -> list[Expr] | None:
         state = lowering.values[value]
         if isinstance(state, Expr):
             results.append(state)
-        elif value in lowering.plan.sources or not (
+        elif value in lowering.bufferisation.sources or not (
             state.whole and state.buffer and state.buffer.owner
         ):
             return None
@@ -168,7 +168,7 @@ def _array(
         steps = tuple(0 if n is ONE else abs(s) for n, s in zip(shape, layout.strides, strict=True))
     pointer = lowering.let(field_of(argument, "data", POINTER), value.name)
     assert isinstance(pointer, Var)
-    roots = lowering.plan.roots[value]
+    roots = lowering.bufferisation.roots[value]
     return arrays.whole(
         Buffer(value.name, type, tuple(shape), strides, pointer, roots, argument), steps
     )

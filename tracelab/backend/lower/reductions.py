@@ -13,6 +13,8 @@ from collections.abc import Callable, Collection, Sequence
 import numpy as np
 
 from tracelab.backend import elements
+from tracelab.backend.abi.thresholds import thresholds
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.access import (
     by_stride,
     collapse,
@@ -51,16 +53,14 @@ from tracelab.backend.loops.expr import (
     walk,
 )
 from tracelab.backend.loops.folds import SEARCHES, combine, identity
-from tracelab.backend.loops.statements import Body, If, Poll, Sweep, Write
-from tracelab.backend.loops.tiles import tiled
+from tracelab.backend.loops.statements import Body, If, RowReduction, Safepoint, Write
 from tracelab.backend.lower import arrays, flags
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.early_exits import first_true
 from tracelab.backend.lower.operations import convert, fails, ufunc
-from tracelab.backend.nodes import element_type, is_array
-from tracelab.backend.thresholds import thresholds
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.passes.tiles import tiled
+from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Node, Op, Value
 
 _PAIRWISE = 128  # NumPy adds more elements than this in pairs, where they lie in a row.
@@ -212,7 +212,7 @@ def _searched(
         return finish(convert(decided if _DECIDED_BY[name] else negate(decided), flag.type))
 
     outer = arrays.variables(rest)
-    lowering.emit(Poll(product(var.extent for var in (*outer, *loops))))
+    lowering.emit(Safepoint(product(var.extent for var in (*outer, *loops))))
     shape = [each.extent if isinstance(each, Var) else ONE for each in rest]
     if not outer:
         return arrays.computed(shape, result(), order)
@@ -337,7 +337,7 @@ def _across_rows(
     part = counter(const(_PARTS if height >= 16 * thresholds.tall_rows else _PARTS // 4), "part")
     parts = lowering.allocate([part.extent, lane.extent], item.type)
     lowering.emit(
-        Sweep(
+        RowReduction(
             (rows[0],),
             (),
             (),

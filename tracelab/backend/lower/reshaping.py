@@ -11,6 +11,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.bounds import at_most, equal, floor_divide, guess, maximum, within
 from tracelab.backend.loops.expr import (
     BOOL,
@@ -28,7 +29,6 @@ from tracelab.backend.loops.expr import (
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers
-from tracelab.backend.tuning import RefusedError
 from tracelab.graph.ir import Node, Op
 
 Same = Callable[[Expr, Expr], bool]
@@ -42,10 +42,12 @@ class _Run(NamedTuple):
 
 @lowers(Op.RESHAPE)
 def reshape(lowering: Lowering, node: Node) -> Array:
-    (source, lengths), (value,), plan = node.args, node.results, lowering.plan
+    (source, lengths), (value,), bufferisation = node.args, node.results, lowering.bufferisation
     array = lowering.array(source)
     shape = _resolved(lowering, lengths, product(array.shape))
-    can_wait = plan.can_wait(node, plan.last_sight(value) + 1, plan.roots[value])
+    can_wait = bufferisation.can_wait(
+        node, bufferisation.last_sight(value) + 1, bufferisation.roots[value]
+    )
     if not (can_wait or array.buffer or _only_ones_differ(array, shape)):
         raise RefusedError("it reshapes a part of complex numbers that are written to")
     if (view := reshaped(lowering, array, shape)) is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend import elements
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.access import is_costly
 from tracelab.backend.loops.bounds import (
     at_most,
@@ -42,9 +43,8 @@ from tracelab.backend.lower.indexing import picked, positions_of, scatter_into
 from tracelab.backend.lower.operations import calculate, convert, predicate
 from tracelab.backend.lower.reductions import reduced
 from tracelab.backend.lower.views import fitted, target_of
-from tracelab.backend.native_calls import LONGEST_ROW
-from tracelab.backend.nodes import element_type, is_array
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.select.intrinsics import LONGEST_ROW
+from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ScalarType
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.bounds import (
     at_most,
     counter,
@@ -20,14 +21,13 @@ from tracelab.backend.loops.expr import (
     negate,
     select,
 )
-from tracelab.backend.loops.statements import If, Let, Poll
+from tracelab.backend.loops.statements import If, Let, Safepoint
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.calls import native
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.operations import calculate, convert, predicate
-from tracelab.backend.nodes import element_type, is_array
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Value
 from tracelab.graph.types import ScalarType
 
@@ -46,7 +46,7 @@ def _in_fortran_order(lowering: Lowering, array: Array, result: Value) -> Array:
 def _square(lowering: Lowering, operand: Any, result: Value) -> Array:
     matrix = lowering.array(operand)
     lowering.guard(equal(*matrix.shape))
-    lowering.emit(Poll(matrix.shape[0] * matrix.shape[0] * matrix.shape[0] + 200))
+    lowering.emit(Safepoint(matrix.shape[0] * matrix.shape[0] * matrix.shape[0] + 200))
     return _in_fortran_order(lowering, matrix, result)
 
 

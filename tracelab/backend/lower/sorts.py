@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.backend.abi.thresholds import thresholds
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.bounds import (
     at_most,
     counter,
@@ -24,19 +26,17 @@ from tracelab.backend.loops.expr import (
     select,
     substitute,
 )
-from tracelab.backend.loops.statements import Body, For, Poll, Spread
-from tracelab.backend.loops.tiles import digits
+from tracelab.backend.loops.statements import Body, For, ParallelFor, Safepoint
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.calls import native
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.operations import convert, predicate, ufunc
 from tracelab.backend.lower.reshaping import flattened
-from tracelab.backend.native_calls import LONGEST_ROW
-from tracelab.backend.nodes import element_type
+from tracelab.backend.passes.tiles import digits
 from tracelab.backend.routines.sorting import KINDS
-from tracelab.backend.thresholds import thresholds
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.select.intrinsics import LONGEST_ROW
+from tracelab.backend.select.legality import element_type
 from tracelab.graph.ir import Value
 
 _WORK = 20  # For each element.
@@ -72,9 +72,9 @@ def _sort_rows(lowering: Lowering, name: str, kind: Any, axis: int, *copies: Arr
         if KINDS[kind]:
             lowering.guard(done)
     if outer and not KINDS[kind] and guess(work) > thresholds.parallel_work:
-        lowering.emit(Spread(job, job.extent, work, body))
+        lowering.emit(ParallelFor(job, job.extent, work, body))
     else:
-        lowering.body += [Poll(work), For(job, ZERO, job.extent, body)]
+        lowering.body += [Safepoint(work), For(job, ZERO, job.extent, body)]
 
 
 @native("sort")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.bounds import (
     below,
     ceil_divide,
@@ -27,8 +28,7 @@ from tracelab.backend.loops.statements import Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers
-from tracelab.backend.nodes import is_array
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.select.legality import is_array
 from tracelab.graph.ir import Node, Op
 
 

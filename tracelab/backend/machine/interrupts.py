@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import _thread
-import importlib
-import sys
+import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from tracelab import collector
 
@@ -48,8 +47,6 @@ def uninterrupted(work: Callable[[], T]) -> T:
     return results[0]
 
 
-def imported(name: str) -> Any:
-    """A module. An import that is cut short can leave a package unusable for good."""
-    if name in sys.modules:
-        return importlib.import_module(name)
-    return uninterrupted(lambda: importlib.import_module(name))
+def lazily(load: Callable[[], T]) -> Callable[[], T]:
+    """For a function that imports. An import that is cut short can leave a package unusable."""
+    return functools.cache(lambda: uninterrupted(load))

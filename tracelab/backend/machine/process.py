@@ -17,11 +17,12 @@ import subprocess
 import sys
 import threading
 import time
+from types import ModuleType
 from typing import Any, Literal
 
 from tracelab.backend.machine import worker
 from tracelab.backend.machine.budget import Budget, TimeLimitError
-from tracelab.backend.machine.interrupts import imported, uninterrupted
+from tracelab.backend.machine.interrupts import lazily, uninterrupted
 
 Product = Literal["object_code", "assembly"]
 
@@ -206,6 +207,13 @@ def _spawn(connection: socket.socket) -> subprocess.Popen[bytes]:
     )
 
 
+@lazily
+def _compiler() -> ModuleType:
+    from tracelab.backend.machine import compiler
+
+    return compiler
+
+
 def _advance(job: Job) -> None:
     global _failed_starts
     if _process is not None and not _process.is_in_step:
@@ -213,7 +221,7 @@ def _advance(job: Job) -> None:
     start()
     if (process := _process) is None:
         if not _can_start():
-            compiler = imported("tracelab.backend.machine.compiler")
+            compiler = _compiler()
             job.finish(*uninterrupted(lambda: compiler.answer(*job.request[:2])))
     elif not process.exchange(job) or process.is_stuck():
         stop()

@@ -1,6 +1,7 @@
 """Names for what lives at another address in each process, so that object code can be stored.
 
-A name is `<family>.<rest>`. Any other external name belongs to CPython or the C library.
+A name is `<family>.<rest>`. Any other external name belongs to CPython or the C library. The
+module that provides a family registers it when it is imported.
 """
 
 from __future__ import annotations
@@ -13,23 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.backend.machine.interrupts import imported
-
 # Given the rest of a name and whether the disk cache may be used, it finds the address.
 Resolver = Callable[[str, bool], int]
 
 _resolvers: dict[str, Resolver] = {}
-# Stored code may name a family before the module that provides it has been imported.
-_PROVIDERS = {
-    "blas": "tracelab.backend.machine.blas",
-    "pool": "tracelab.backend.machine.pool",
-    "random": "tracelab.backend.routines.streams",
-    "routine": "tracelab.backend.routines.linked",
-    "sorter": "tracelab.backend.routines.sorting",
-    "support": "tracelab.backend.codegen.support",
-    "ufunc": "tracelab.backend.elements.inner_loops",
-    "vector": "tracelab.backend.elements.vector_calls",
-}
 _OBJECTS: dict[str, object] = {repr(obj): obj for obj in (None, True, False)}
 _OBJECTS |= {"np.True_": np.True_, "np.False_": np.False_}
 _OBJECTS |= {cls.__name__: cls for cls in (bool, int, float, complex, list, tuple, NoneType)}
@@ -51,8 +39,6 @@ def resolve(name: str, use_disk_cache: bool) -> int | None:
     family, dot, rest = name.partition(".")
     if not dot:
         return exported(ctypes.pythonapi, name) if name.startswith("Py") else None
-    if family not in _resolvers:
-        imported(_PROVIDERS[family])
     return _resolvers[family](rest, use_disk_cache)
 
 

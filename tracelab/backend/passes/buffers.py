@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.bounds import guess
 from tracelab.backend.loops.effects import effects_of, own_effects
 from tracelab.backend.loops.expr import POINTER, Var, product
@@ -29,7 +30,6 @@ from tracelab.backend.loops.statements import (
     replace_each,
     statements,
 )
-from tracelab.backend.thresholds import thresholds
 
 _MOST_SHARED = 8  # Live temporaries in a pool whose slots are chosen at run time.
 
@@ -122,7 +122,7 @@ class _Memory:
 
 
 def _needed(statement: Statement, uses: Pointers) -> Pointers:
-    """An allocation only compares the pointers that it avoids, and a loop's exit is its poll's."""
+    """An allocation only compares the pointers that it avoids. A loop's exit is its safepoint's."""
     if isinstance(statement, Allocate):
         words = statement.exit.words if statement.exit else ()
         return frozenset[Var]().union(*[word.free for word in words])

@@ -11,9 +11,9 @@ from tracelab.backend.loops.statements import (
     Body,
     Checkpoint,
     Map,
+    RowReduction,
     Statement,
     Storage,
-    Sweep,
     replace_each,
     statements,
 )
@@ -34,7 +34,7 @@ def _unread(body: Body) -> set[Var]:
     }
     for statement in statements(body) if pointers else ():
         if isinstance(statement, Map):
-            kept = statement.outputs()[len(statement.targets) :]  # The totals of a sweep.
+            kept = statement.outputs()[len(statement.targets) :]  # The totals of a reduction.
             pointers -= {access.detail.pointer for access in (*effects_of(statement).reads, *kept)}
         else:
             pointers -= (own_effects if statement.blocks() else effects_of)(statement).uses
@@ -53,6 +53,6 @@ def _without(statement: Statement, pointers: set[Var]) -> Body | None:
     needed = {to: value for to, value in writes if to.detail.pointer not in pointers}
     if len(needed) == len(statement.targets):
         return None
-    if not needed and not isinstance(statement, Sweep):
+    if not needed and not isinstance(statement, RowReduction):
         return []
     return [dataclasses.replace(statement, targets=tuple(needed), values=tuple(needed.values()))]

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.access import work
 from tracelab.backend.loops.bounds import below, ceil_divide, counter, highest, minimum
 from tracelab.backend.loops.dependence import any_meet
@@ -44,15 +45,14 @@ from tracelab.backend.loops.statements import (
     If,
     Let,
     Map,
-    Poll,
-    Spread,
+    ParallelFor,
+    RowReduction,
+    Safepoint,
     Statement,
-    Sweep,
     Write,
     replace_each,
 )
-from tracelab.backend.loops.tiles import swept
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.passes.tiles import in_parts
 
 _UNROLLED = 4  # An inner fold this short leaves no loop.
 _DIVISION, _CALL = 8, 80  # Costs: of dividing integers, and of an operation with no vector form.
@@ -87,27 +87,29 @@ def expand(body: Body) -> bool:
 
 
 def _expanded(statement: Statement, around: Around, hoists: bool) -> Body | None:
-    if isinstance(statement, Sweep):
-        replace_each(loops := swept(statement), functools.partial(_expanded, hoists=hoists), around)
+    if isinstance(statement, RowReduction):
+        replace_each(
+            loops := in_parts(statement), functools.partial(_expanded, hoists=hoists), around
+        )
         return loops
     out: Body = []
     scope = _Scope(hoists)
-    scope.counters = frozenset(each.var for each in around if isinstance(each, For | Spread))
-    polls = not any(isinstance(each, Spread) for each in around)
+    scope.counters = frozenset(each.var for each in around if isinstance(each, For | ParallelFor))
+    counts = not any(isinstance(each, ParallelFor) for each in around)
     if isinstance(statement, Map):
-        _map(statement, scope, out, polls)
+        _map(statement, scope, out, counts)
         return out
     if not hoists and not any(each.kind is Kind.FOLD for each in walk(statement.operands())):
         return None
-    result = _without_folds(statement, scope, out, polls)
+    result = _without_folds(statement, scope, out, counts)
     return [*out, result] if out or result is not statement else None
 
 
-def _without_folds(statement: Statement, scope: _Scope, out: Body, polls: bool) -> Statement:
+def _without_folds(statement: Statement, scope: _Scope, out: Body, counts: bool) -> Statement:
     operands = list(statement.operands())
     folds = [each for each in walk(operands) if each.kind is Kind.FOLD]
-    if polls and folds and highest(cost := work([], operands)) > 64:
-        out.append(Poll(cost))
+    if counts and folds and highest(cost := work([], operands)) > 64:
+        out.append(Safepoint(cost))
     if isinstance(statement, Let | Write | Guard):
         name = "condition" if isinstance(statement, Guard) else "value"
         (value,) = _evaluate([getattr(statement, name)], scope, out)
@@ -122,7 +124,7 @@ def _without_folds(statement: Statement, scope: _Scope, out: Body, polls: bool) 
     return statement.with_operands(lambda operand: rewrite([operand], total)[0])
 
 
-def _map(nest: Map, scope: _Scope, out: Body, polls: bool) -> None:
+def _map(nest: Map, scope: _Scope, out: Body, counts: bool) -> None:
     count = len(nest.targets)
     cost = work(nest.variables, [*nest.targets, *nest.values])
     roots = [*nest.values, *[place for target in nest.targets for place in target.args]]
@@ -138,20 +140,20 @@ def _map(nest: Map, scope: _Scope, out: Body, polls: bool) -> None:
         for target, result in zip(nest.targets, results, strict=True):
             body.append(Write(rebuild(target, [next(position) for _ in target.args]), result))
 
-    if polls and not nest.parallel:
-        out.append(Poll(cost))
+    if counts and not nest.parallel:
+        out.append(Safepoint(cost))
     _loops(nest.variables, roots, scope, out, write, independent=not nest.ordered)
     if nest.parallel:
-        _spread_outermost(out, nest.variables[0], cost)
+        _share_outermost(out, nest.variables[0], cost)
 
 
-def _spread_outermost(body: Body, var: Var, cost: Expr) -> None:
+def _share_outermost(body: Body, var: Var, cost: Expr) -> None:
     last = body[-1]
     if isinstance(last, If):
-        _spread_outermost(last.then, var, cost)
+        _share_outermost(last.then, var, cost)
     else:
         assert isinstance(last, For)
-        body[-1] = Spread(var, last.stop, cost, last.body, last.independent)
+        body[-1] = ParallelFor(var, last.stop, cost, last.body, last.independent)
 
 
 class _Nest(NamedTuple):

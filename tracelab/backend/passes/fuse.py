@@ -17,8 +17,8 @@ from tracelab.backend.loops.statements import (
     Let,
     Line,
     Map,
+    RowReduction,
     Statement,
-    Sweep,
     exit_of,
     statements,
 )
@@ -112,11 +112,15 @@ class _Fusion:
 
 def _merge(first: Map, second: Map) -> Map | None:
     """One nest that does, at each point, what the first does there and then the second."""
-    if first.ordered or second.ordered or (isinstance(first, Sweep) and isinstance(second, Sweep)):
+    if (
+        first.ordered
+        or second.ordered
+        or (isinstance(first, RowReduction) and isinstance(second, RowReduction))
+    ):
         return None
     if [var.extent for var in first.variables] != [var.extent for var in second.variables]:
         return None
-    # A table shares its variables with the folds and sweeps that read it.
+    # A table shares its variables with the folds and row reductions that read it.
     if not (first.inner_counters() | second.inner_counters()).isdisjoint(first.variables):
         first = first.renamed()
     second = second.renamed(first.variables)
@@ -143,6 +147,6 @@ def _merge(first: Map, second: Map) -> Map | None:
 
     passed_on = writes.copy().get
     writes.update(zip(second.targets, rewrite(second.values, passed_on), strict=True))
-    if isinstance(second, Sweep):
+    if isinstance(second, RowReduction):
         first = dataclasses.replace(second, item=rewrite([second.item], passed_on)[0])
     return dataclasses.replace(first, targets=tuple(writes), values=tuple(writes.values()))

@@ -2,12 +2,13 @@
 
 `for j in ...: y[:, j] = f(y[:, j - 1])` takes one element from each cache line of `y`, trip after
 trip. Its rows do not depend on each other, so a few of them at a time can run the whole loop, and
-threads can share them out. A long loop does so for one stretch of its trips after another, and
+threads can share them out. A long loop does so for one strip of its trips after another, and
 Ctrl-C is noticed only between those, when all rows have made the same trips.
 """
 
 from __future__ import annotations
 
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.access import strides_along, work
 from tracelab.backend.loops.bounds import floor_divide, guess, highest, maximum
 from tracelab.backend.loops.checkpoints import InForce, at_entry, in_force
@@ -15,12 +16,20 @@ from tracelab.backend.loops.cost import cost_of
 from tracelab.backend.loops.dependence import any_meet
 from tracelab.backend.loops.effects import effects_of, together
 from tracelab.backend.loops.expr import Var, const, product, substitute
-from tracelab.backend.loops.statements import Body, Checkpoint, For, Guard, Let, Line, Map, Spread
-from tracelab.backend.loops.tiles import in_blocks
-from tracelab.backend.passes.stretches import can_cut, in_stretches
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.loops.statements import (
+    Body,
+    Checkpoint,
+    For,
+    Guard,
+    Let,
+    Line,
+    Map,
+    ParallelFor,
+)
+from tracelab.backend.passes.strip_mining import can_cut, in_strips
+from tracelab.backend.passes.tiles import in_blocks
 
-_STRETCH = 4  # Its work, in multiples of what is brief.
+_STRIP = 4  # Its work, in multiples of what is brief.
 _HEAVIEST_TRIP = 1 << 26  # A cache line's worth of trips must be over well within a second.
 _STRIDED = 3  # At least by this factor, a walk across rows is slower than its operations say.
 
@@ -70,16 +79,16 @@ def _interchanged(loop: For, before: InForce) -> Body | None:
     if guess(job.extent) * cost_of(moved, guess) > _STRIDED * once or once > _HEAVIEST_TRIP:
         return None
 
-    budget = _STRETCH * thresholds.brief_work
+    budget = _STRIP * thresholds.brief_work
     cost = work(rows, [root for nest in nests for root in (*nest.targets, *nest.values)])
     cost = substitute(cost, {var: const(guess(var)) for var in own & cost.free})
     outer, inner = None, loop
     if highest(cost) * highest(loop.stop - loop.start) > budget:
         length = maximum(floor_divide(const(budget), maximum(cost, 1)), thresholds.line_items)
-        outer, inner = in_stretches(loop, length)
+        outer, inner = in_strips(loop, length)
     block.append(For(loop.var, inner.start, inner.stop, moved))
     cost *= maximum(inner.stop - inner.start, 0)
-    result: Body = [Spread(job, job.extent, cost, block, atomic=True)]
+    result: Body = [ParallelFor(job, job.extent, cost, block, atomic=True)]
     if outer:
         outer.body, result = result, [outer]
     return [*_checks(loop, trip, before), *result]

@@ -6,14 +6,21 @@ written. So it fires only if the safepoints of the user's loops have not done so
 
 from __future__ import annotations
 
+from tracelab.backend.abi.deopt import Exit
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.bounds import highest, maximum
 from tracelab.backend.loops.checkpoints import InForce, at_entry, in_force
 from tracelab.backend.loops.cost import cost_of
 from tracelab.backend.loops.expr import const
-from tracelab.backend.loops.statements import Body, For, InterruptCheck, Spread, While, statements
-from tracelab.backend.passes.stretches import can_cut, in_stretches, is_one_pass, length_for
-from tracelab.backend.recipe import Exit
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.loops.statements import (
+    Body,
+    For,
+    InterruptCheck,
+    ParallelFor,
+    While,
+    statements,
+)
+from tracelab.backend.passes.strip_mining import can_cut, in_strips, is_one_pass, length_for
 
 _SHORT_TRIP = 256  # A check on each trip would show beside so little work.
 
@@ -28,7 +35,7 @@ def _block(body: Body, start: InForce, *, repeated: bool, shared: bool) -> bool:
     out: Body = []
     for statement, state in in_force(body, start):
         exit, inside = None if shared else state.exit, state.within(statement)
-        if isinstance(statement, Spread):
+        if isinstance(statement, ParallelFor):
             if not statement.atomic and highest(statement.work) > thresholds.small_work:
                 statement.interrupt = exit
                 changed |= _block(statement.body, inside, repeated=False, shared=True)
@@ -57,7 +64,7 @@ def _checked(loop: For, inside: InForce, exit: Exit | None, repeated: bool) -> B
     # A check in an innermost loop would keep it from vectorising.
     innermost = not any(isinstance(each, For) for each in statements(loop.body))
     if bounded and (innermost or trip <= _SHORT_TRIP) and can_cut(loop):
-        outer, inner = in_stretches(loop, length_for(thresholds.brief_work // 16, trip))
+        outer, inner = in_strips(loop, length_for(thresholds.brief_work // 16, trip))
         outer.body = [InterruptCheck((inner.stop - inner.start) * trip, exit), inner]
         return [outer]
     if not bounded:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.access import collapse, counters_in, strides_along, work
 from tracelab.backend.loops.bounds import guess, highest
 from tracelab.backend.loops.expr import reads
@@ -12,13 +13,12 @@ from tracelab.backend.loops.statements import (
     Body,
     For,
     Map,
-    Spread,
+    ParallelFor,
     Statement,
     While,
     replace_each,
 )
-from tracelab.backend.loops.tiles import in_blocks
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.passes.tiles import in_blocks
 
 
 def tile_transposes(body: Body) -> bool:
@@ -37,7 +37,7 @@ def parallelise(body: Body) -> bool:
 
 
 def _is_shared(around: Around) -> bool:
-    return any(isinstance(each, Spread) for each in around)
+    return any(isinstance(each, ParallelFor) for each in around)
 
 
 def _in_squares(nest: Statement, around: Around) -> Body | None:
@@ -55,7 +55,7 @@ def _in_squares(nest: Statement, around: Around) -> Body | None:
         return None
     job, body, places, lanes = in_blocks(nest.variables, {across: side, inner: side})
     body.append(nest.moved(places, lanes))
-    return [Spread(job, job.extent, work(nest.variables, roots), body)]
+    return [ParallelFor(job, job.extent, work(nest.variables, roots), body)]
 
 
 def _collapsed(nest: Statement, around: Around) -> Body | None:

@@ -1,11 +1,12 @@
-"""Places the polls at which a kernel gives up the GIL and notices Ctrl-C.
+"""Places the safepoints at which a kernel gives up the GIL and notices Ctrl-C.
 
 They are kept out of short and innermost loops, which they would slow down or stop from
-vectorising: the work of a short loop is counted once, before it, and a long one runs in stretches.
+vectorising: the work of a short loop is counted once, before it, and a long one runs in strips.
 """
 
 from __future__ import annotations
 
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.bounds import highest, maximum
 from tracelab.backend.loops.cost import cost_of
 from tracelab.backend.loops.expr import const
@@ -15,19 +16,18 @@ from tracelab.backend.loops.statements import (
     For,
     Gemm,
     If,
-    Poll,
-    Spread,
+    ParallelFor,
+    Safepoint,
     While,
     statements,
 )
-from tracelab.backend.passes.stretches import (
+from tracelab.backend.passes.strip_mining import (
     can_cut,
-    in_stretches,
+    in_strips,
     is_one_pass,
     length_for,
     prologue,
 )
-from tracelab.backend.thresholds import thresholds
 
 _STATEMENT = 2  # The least work of a statement on scalars.
 
@@ -39,7 +39,7 @@ def place_safepoints(body: Body) -> bool:
 
 
 def _place(body: Body, nested: bool) -> int:
-    """Rewrite the polls in `body`, and return the work that it leaves uncounted."""
+    """Rewrite the safepoints in `body`, and return the work that it leaves uncounted."""
     uncounted = 0
     out: Body = []
     for statement in body:
@@ -47,7 +47,7 @@ def _place(body: Body, nested: bool) -> int:
             out.append(statement)
             continue
         if (
-            isinstance(statement, Poll)
+            isinstance(statement, Safepoint)
             and (most := highest(statement.work)) <= thresholds.small_work
         ):
             uncounted += max(most, 0)
@@ -71,7 +71,9 @@ def _loop(loop: For | While, out: Body, nested: bool) -> int:
         out.append(loop)
         return 0
     inner = list(statements(loop.body))
-    if isinstance(loop, For) and not any(isinstance(each, Poll | Spread | Gemm) for each in inner):
+    if isinstance(loop, For) and not any(
+        isinstance(each, Safepoint | ParallelFor | Gemm) for each in inner
+    ):
         trips = loop.stop - loop.start
         most = max(highest(trips), 0)
         if most * trip <= thresholds.small_work:
@@ -80,13 +82,13 @@ def _loop(loop: For | While, out: Body, nested: bool) -> int:
             return most * trip
         if most * trip <= thresholds.brief_work or (nested and is_one_pass(loop, trip)):
             loop.interrupt = None
-            out += [Poll(maximum(trips, 0) * trip), loop]
+            out += [Safepoint(maximum(trips, 0) * trip), loop]
             return 0
         if can_cut(loop):
-            outer, part = in_stretches(loop, length_for(thresholds.small_work * 2, trip))
-            outer.body = [Poll((part.stop - part.start) * trip, outer.interrupt), part]
+            outer, part = in_strips(loop, length_for(thresholds.small_work * 2, trip))
+            outer.body = [Safepoint((part.stop - part.start) * trip, outer.interrupt), part]
             out.append(outer)
             return 0
-    loop.body.insert(len(prologue(loop)), Poll(const(trip), exit))
+    loop.body.insert(len(prologue(loop)), Safepoint(const(trip), exit))
     out.append(loop)
     return 0

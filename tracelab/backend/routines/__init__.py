@@ -13,8 +13,16 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend.machine.process import CompilerError
-from tracelab.backend.routines import counting, filtering, searching
-from tracelab.backend.routines.writing import Caller, DeclinedError
+from tracelab.backend.routines import (  # noqa: F401 - some are only for the routines that they register
+    algebra,
+    counting,
+    filtering,
+    products,
+    searching,
+    sorting,
+    streams,
+)
+from tracelab.backend.routines.dsl import Caller, DeclinedError
 from tracelab.settings import Options
 
 _ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {

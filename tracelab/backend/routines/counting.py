@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend.machine.emitting import F64, I64
-from tracelab.backend.routines.writing import (
+from tracelab.backend.routines.dsl import (
     SMALLEST,
     Array,
     Caller,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.backend.routines.writing import (
+from tracelab.backend.routines.dsl import (
     SMALLEST,
     Array,
     Caller,

@@ -11,7 +11,6 @@ from tracelab.backend.elements.terms import Term
 from tracelab.backend.machine import symbols
 from tracelab.backend.machine.code import shared_module
 from tracelab.backend.machine.emitting import PTR
-from tracelab.backend.machine.interrupts import imported
 
 # It is given a builder, the parameters, and then the parts of the name that follow its own.
 Body = Callable[..., Term]
@@ -39,7 +38,6 @@ def linked(result: ir.Type, *parameters: ir.Type) -> Callable[[Body], Body]:
 @symbols.resolves("routine")
 def _resolve(rest: str, use_disk_cache: bool) -> int:
     home, name, *variant = rest.split(".")
-    imported(f"{__package__}.{home}")
     signature, body = _ROUTINES[f"{home}.{name}"]
 
     def build() -> ir.Module:

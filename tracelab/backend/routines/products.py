@@ -25,8 +25,8 @@ from tracelab.backend.machine.emitting import (
     i64,
     stack_array,
 )
+from tracelab.backend.routines.dsl import Cell, each, spread, when
 from tracelab.backend.routines.linked import linked
-from tracelab.backend.routines.writing import Cell, each, spread, when
 
 _ROWS = 4  # Of the result, which are accumulated together in two vectors each.
 _DEPTH = 16  # Rows of the matrix that are read side by side.

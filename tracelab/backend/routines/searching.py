@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend.elements.terms import Term
-from tracelab.backend.routines.writing import (
+from tracelab.backend.routines.dsl import (
     SMALLEST,
     Array,
     Caller,

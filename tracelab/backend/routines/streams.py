@@ -37,8 +37,8 @@ from tracelab.backend.machine.emitting import (
     stack_slot,
     symbol,
 )
+from tracelab.backend.routines.dsl import Cell, each, repeat, when
 from tracelab.backend.routines.linked import linked
-from tracelab.backend.routines.writing import Cell, each, repeat, when
 
 # The objects behind `np.random.random` and `random.random`. Seeding changes them in place.
 GLOBAL_STATE: Any = np.random.mtrand._rand

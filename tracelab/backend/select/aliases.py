@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from tracelab.backend.nodes import is_array, is_view, target_of_write
+from tracelab.backend.select.legality import is_array, is_view, target_of_write
 from tracelab.graph.ir import LOOPS, Block, Node, Op, Value, carried_by, values_of
 
 _PASSING = frozenset((Op.YIELD, Op.CONTINUE, Op.BREAK))

@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracelab.backend.abi.deopt import Exit, PythonCall
 from tracelab.backend.machine import disk, host
-from tracelab.backend.native_calls import native_call
-from tracelab.backend.recipe import Exit, PythonCall
+from tracelab.backend.select.intrinsics import native_call
 from tracelab.graph.ir import UNDEFINED, Block, Node, Value
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import constant_key, is_number
 
-ENTRY = "kernel"  # The name of a kernel's function in its module.
 
-
-class Summary(NamedTuple):
+class Metadata(NamedTuple):
     key: str  # Of the machine code.
     source: str
     passes: tuple[tuple[str, str], ...]  # As in a `KernelRecord`.
@@ -28,24 +26,24 @@ class Summary(NamedTuple):
 
 
 class Stored:
-    """The place on disk of the summary for a kernel's nodes and for `facts`, told by their repr."""
+    """Where on disk the metadata is for a kernel's nodes and for `facts`, told by their repr."""
 
     def __init__(self, body: Block, *facts: object) -> None:
         digest = hashlib.sha256(repr((_spelled(body), facts)).encode()).hexdigest()
-        self._key = f"summary {host.fingerprint()} {digest}"
+        self._key = f"metadata {host.fingerprint()} {digest}"
         self._body = body
 
-    def read(self) -> Summary | None:
+    def read(self) -> Metadata | None:
         if (data := disk.read(self._key)) is None:
             return None
-        summary: Summary = _Unpickler(data, self._body).load()
-        return summary
+        metadata: Metadata = _Unpickler(data, self._body).load()
+        return metadata
 
-    def write(self, summary: Summary) -> None:
+    def write(self, metadata: Metadata) -> None:
         # An exit's constant could be any object, whose identity a pickle would lose.
-        outputs = [each for exit in summary.exits if exit.recipe for each in exit.recipe.outputs]
+        outputs = [each for exit in metadata.exits if exit.deopt for each in exit.deopt.outputs]
         if all(type(each) is Value or is_number(each) or each is UNDEFINED for each in outputs):
-            _Pickler(file := io.BytesIO()).dump(summary)
+            _Pickler(file := io.BytesIO()).dump(metadata)
             disk.write(self._key, file.getvalue())
 
 

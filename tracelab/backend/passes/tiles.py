@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.access import counters_in, strides_along, work
 from tracelab.backend.loops.bounds import (
     ceil_divide,
@@ -34,12 +35,11 @@ from tracelab.backend.loops.statements import (
     For,
     Let,
     Map,
-    Poll,
-    Spread,
+    ParallelFor,
+    RowReduction,
+    Safepoint,
     Storage,
-    Sweep,
 )
-from tracelab.backend.thresholds import thresholds
 
 _JAM = 4  # Rows added to a tile in one pass.
 
@@ -78,27 +78,27 @@ def tiled(
         inner = [For(var, ZERO, var.extent, inner)]
     body += [*inner, Map((lane,), (substitute(place, values),), (finish(total),))]
     if large:
-        return [Spread(job, job.extent, cost, body)]
-    return [Poll(cost), For(job, ZERO, job.extent, body)]
+        return [ParallelFor(job, job.extent, cost, body)]
+    return [Safepoint(cost), For(job, ZERO, job.extent, body)]
 
 
-def swept(sweep: Sweep) -> Body:
+def in_parts(nest: RowReduction) -> Body:
     """Each part of the rows is reduced by itself, so that threads read memory in long runs."""
-    (row,), lane, item = sweep.variables, sweep.lane, sweep.item
-    part = sweep.part
+    (row,), lane, item = nest.variables, nest.lane, nest.item
+    part = nest.part
     length = ceil_divide(row.extent, part.extent)
     body: Body = []
-    total = sweep.partial
+    total = nest.partial
     # A narrow total is kept on the stack, where LLVM can move it to registers.
     narrow = highest(lane.extent) * item.type.dtype.itemsize <= thresholds.tile_bytes
     if narrow:
         total = _tile(item, highest(lane.extent), lane, body)
-    body.append(Map((lane,), (total,), (identity(sweep.reduction, item.type),)))
+    body.append(Map((lane,), (total,), (identity(nest.reduction, item.type),)))
     count = maximum(minimum(length, row.extent - part * length), 0)
-    body += _add_rows(sweep.reduction, item, total, lane, row, part * length, count, sweep)
+    body += _add_rows(nest.reduction, item, total, lane, row, part * length, count, nest)
     if narrow:
-        body.append(Map((lane,), (sweep.partial,), (total,)))
-    return [Spread(part, part.extent, work([row, lane], [item, *sweep.values]), body)]
+        body.append(Map((lane,), (nest.partial,), (total,)))
+    return [ParallelFor(part, part.extent, work([row, lane], [item, *nest.values]), body)]
 
 
 def in_squares(nest: Map) -> Body | None:
@@ -122,7 +122,7 @@ def in_squares(nest: Map) -> Body | None:
         nest.variables, {across: thresholds.square_side, inner: thresholds.square_side}
     )
     body.append(nest.moved(places, lanes))
-    return [Spread(job, job.extent, work(nest.variables, [*nest.targets, *nest.values]), body)]
+    return [ParallelFor(job, job.extent, work(nest.variables, [*nest.targets, *nest.values]), body)]
 
 
 def in_blocks(

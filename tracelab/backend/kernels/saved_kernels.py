@@ -4,16 +4,24 @@ from __future__ import annotations
 
 import pickle
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import TYPE_CHECKING
 
-from tracelab.backend import machine
+from tracelab.backend.machine.interrupts import lazily
 
 if TYPE_CHECKING:
-    from tracelab.backend.layout import Specification
+    from tracelab.backend.abi.layout import Specification
+
+
+@lazily
+def _code() -> ModuleType:
+    from tracelab.backend.machine import code
+
+    return code
 
 
 @dataclass
-class History:
+class Decisions:
     """The decisions of one kernel. They depend on the order of its calls, so they are kept."""
 
     variants: list[Specification] = field(default_factory=list)
@@ -23,23 +31,23 @@ class History:
     closed: tuple[str, int | None] | None = None
 
 
-class Shelf:
+class SavedKernels:
     """`data` is what `export` gave in another process. Like any pickle, it must be trusted."""
 
     def __init__(self, data: bytes = b"") -> None:
         self.keys: set[str] = set()  # Of machine code.
-        self._histories: dict[tuple[int, ...], History] = {}
+        self._decisions: dict[tuple[int, ...], Decisions] = {}
         if data:
-            code, keys, histories = pickle.loads(data)
-            machine.import_code(code)
-            self.keys, self._histories = keys, pickle.loads(histories)
+            code, keys, decisions = pickle.loads(data)
+            _code().import_code(code)
+            self.keys, self._decisions = keys, pickle.loads(decisions)
 
-    def history(self, nodes: tuple[int, ...]) -> History:
-        return self._histories.setdefault(nodes, History())
+    def decisions(self, nodes: tuple[int, ...]) -> Decisions:
+        return self._decisions.setdefault(nodes, Decisions())
 
     def export(self) -> bytes:
-        if not self.keys and not any(history.closed for history in self._histories.values()):
+        if not self.keys and not any(decisions.closed for decisions in self._decisions.values()):
             return b""
         keys = self.keys.copy()
-        # The histories are unpickled only once the code has shown that the versions match.
-        return pickle.dumps((machine.export_code(keys), keys, pickle.dumps(self._histories)))
+        # The decisions are unpickled only once the code has shown that the versions match.
+        return pickle.dumps((_code().export_code(keys), keys, pickle.dumps(self._decisions)))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracelab.backend.tuning import Tuning
+from tracelab.backend.abi.tuning import Tuning
 from tracelab.graph.types import ArrayType
 
 # Until a call shows otherwise, an axis shorter than this is taken as fixed, and any other as at

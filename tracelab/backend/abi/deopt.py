@@ -18,6 +18,7 @@ from tracelab.graph.types import ArrayType, ScalarType
 if TYPE_CHECKING:
     from tracelab.backend.loops.expr import Buffer, Expr
 
+ENTRY = "kernel"  # The name of a kernel's function in its module.
 WORD = 16  # Bytes: room for a complex number.
 LONG_RUN = 16  # Beside NumPy's floating-point flags: the kernel ran for a noticeable time.
 
@@ -97,7 +98,9 @@ def _empty(shape: Sequence[int], dtype: np.dtype[Any], order: Sequence[int]) -> 
 
 
 @dataclass
-class Recipe:
+class DeoptState:
+    """Where each value that an exit needs is found, and the nodes that make the others."""
+
     outputs: tuple[Any, ...]
     inputs: dict[Value, int] = field(default_factory=dict)
     saved: dict[Value, SavedNumber | SavedObject | SavedArray] = field(default_factory=dict)
@@ -145,7 +148,7 @@ class PythonCall(NamedTuple):
         return generate(function_name(function), Block(tuple(held), nodes))
 
 
-class Way(enum.Enum):
+class ExitKind(enum.Enum):
     """Why a kernel stopped."""
 
     MISS = enum.auto()  # Its arguments are not laid out as it assumes. It has done nothing.
@@ -156,11 +159,11 @@ class Way(enum.Enum):
 
 @dataclass(eq=False)
 class Exit:
-    """A way out. It saves `words`, from which `recipe` rebuilds the graph's values."""
+    """A way out. It saves `words`, from which its `deopt` state rebuilds the graph's values."""
 
-    way: Way
+    kind: ExitKind
     number: int | None = None  # Of the graph's exit. None: the checkpoint before the kernel.
     words: list[Expr] = field(default_factory=list)
     # What Python can see from there: the memory that it saves, and the arguments that are written.
     visible: tuple[Buffer, ...] = ()
-    recipe: Recipe | None = None
+    deopt: DeoptState | None = None

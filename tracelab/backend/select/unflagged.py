@@ -10,11 +10,20 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.backend.floating import may_signal
+from tracelab.backend.select.legality import element_type
 from tracelab.graph.ir import Block, Node, Op, Value, values_of
 from tracelab.graph.types import ArrayType, ObjectType
 
+_WARNING = frozenset((Op.UFUNC, Op.CAST, Op.REDUCE, Op.SCAN, Op.MATMUL, Op.STORE, Op.SCATTER))
 _READERS = (Op.UFUNC, Op.CAST, Op.CHECKPOINT, Op.EXIT, Op.RETURN)
+
+
+def on_floats(node: Node) -> bool:
+    return any(element_type(each).dtype.kind in "fc" for each in (*values_of(node), *node.results))
+
+
+def may_signal(node: Node) -> bool:
+    return node.op in _WARNING and on_floats(node)
 
 
 def unflagged(body: Block) -> Iterator[tuple[Node, str]]:

@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.backend.nodes import element_type
-from tracelab.backend.recipe import LONG_RUN
-from tracelab.backend.strict import signals
-from tracelab.graph.ir import Node, Op, values_of
+from tracelab.backend.abi.deopt import LONG_RUN
+from tracelab.backend.select.legality import element_type
+from tracelab.backend.select.strict import signals
+from tracelab.backend.select.unflagged import may_signal, on_floats
+from tracelab.graph.ir import Node, Op
 
 _FLAGS = {"divide": 1, "over": 2, "invalid": 8}
 _INVALID = _FLAGS["invalid"]
 _EVENTS = {1: "divide by zero", 2: "overflow", 8: "invalid value"}
-_WARNING = frozenset((Op.UFUNC, Op.CAST, Op.REDUCE, Op.SCAN, Op.MATMUL, Op.STORE, Op.SCATTER))
 # These raise `invalid` only where NumPy does. Others may compare a NaN, which raises it too.
 _PLAIN = frozenset((np.add, np.subtract, np.multiply, np.divide, np.sqrt, np.square, np.negative))
 _PATIENCE = 0.02  # Seconds of asking NumPy, after which its earlier answers are believed.
@@ -52,20 +52,12 @@ def _warnings_raise() -> bool:
     return False
 
 
-def _on_floats(node: Node) -> bool:
-    return any(element_type(each).dtype.kind in "fc" for each in (*values_of(node), *node.results))
-
-
-def may_signal(node: Node) -> bool:
-    return node.op in _WARNING and _on_floats(node)
-
-
 def _doubtful(node: Node) -> int:
     """The flags that a node may raise in a kernel without NumPy raising them."""
     if node.op is Op.IF:
         # LLVM may compute an arm that is not taken.
         inner = [each for arm in node.blocks for each in arm.walk() if each.op is Op.UFUNC]
-        return sum(_FLAGS.values()) if any(map(_on_floats, inner)) else 0
+        return sum(_FLAGS.values()) if any(map(on_floats, inner)) else 0
     if node.op is Op.PYTHON and any(element_type(v).dtype.kind in "fc" for v in node.results):
         return _FLAGS["over"] | _INVALID  # Python's own floats never warn.
     if node.op is Op.WHERE and any(type(arm) in (int, float) and arm == 1 for arm in node.args):
@@ -74,7 +66,7 @@ def _doubtful(node: Node) -> int:
         return 0
     if node.op is Op.REDUCE and node.attrs["kind"] in ("sum", "prod", "mean"):
         return 0
-    if node.op in (Op.UFUNC, Op.REDUCE, Op.SCAN) and _on_floats(node):
+    if node.op in (Op.UFUNC, Op.REDUCE, Op.SCAN) and on_floats(node):
         return _INVALID
     return 0
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.backend.comparison import Difference
+from tracelab.backend.check.comparison import Difference
 from tracelab.graph.copies import Array, address, overlapping
 from tracelab.graph.graph import Graph
 from tracelab.graph.syntax import Syntax

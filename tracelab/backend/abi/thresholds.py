@@ -1,8 +1,8 @@
 """Every size at which the back end changes its method.
 
 A fault that needs a matrix of 245 rows hides from small tests. So each threshold has a second,
-lowered value, at which a 3 x 3 array goes through tiles, sweeps and threads. None of them decides
-what is legal: any values give the same results, but for the order of sums.
+lowered value, at which a 3 x 3 array goes through tiles, blocks of rows and threads. None of them
+decides what is legal: any values give the same results, but for the order of sums.
 """
 
 from __future__ import annotations

@@ -1,9 +1,10 @@
-"""Strip-mining: a loop as an outer one over stretches of its trips, and an inner one over each."""
+"""Strip-mining: a loop as an outer one over strips of its trips, and an inner one over each."""
 
 from __future__ import annotations
 
 import dataclasses
 
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.loops.bounds import (
     counter,
     fits,
@@ -16,7 +17,6 @@ from tracelab.backend.loops.bounds import (
 from tracelab.backend.loops.effects import effects_of
 from tracelab.backend.loops.expr import INT_MAX, LONGEST, ZERO, Expr, Var, substitute
 from tracelab.backend.loops.statements import Body, For, Jump, Let, While, statements
-from tracelab.backend.thresholds import thresholds
 
 _LIGHT_TRIP = 24  # Beside heavier trips, cutting a loop costs nothing to speak of.
 
@@ -52,24 +52,24 @@ def is_one_pass(loop: For, trip: int) -> bool:
 
 
 def length_for(work: int, trip: int) -> int:
-    """Of stretches of about this much work. A power of two spares a division."""
+    """Of strips of about this much work. A power of two spares a division."""
     return 1 << (work // trip).bit_length()
 
 
-def in_stretches(loop: For, length: Expr | int) -> tuple[For, For]:
+def in_strips(loop: For, length: Expr | int) -> tuple[For, For]:
     """The outer loop, with no body yet, and the inner one.
 
-    Before each stretch, the outer loop can be interrupted as the first trip of that stretch would.
+    Before each strip, the outer loop can be interrupted as the first trip of that strip would.
     """
     stop = loop.stop
     if not fits(stop - loop.start):
         # Nobody will see the trips after the first 2**63, and without them the count fits.
         stop = maximum(minimum(stop, minimum(loop.start, 0) + INT_MAX), loop.start)
     trips = maximum(stop - loop.start, 0)
-    stretch = counter(floor_divide(trips - 1, length) + 1, "stretch")
-    first = loop.start + stretch * length
-    inner = For(loop.var, first, first + minimum(length, trips - stretch * length), loop.body)
-    outer = For(stretch, ZERO, stretch.extent, [])
+    strip = counter(floor_divide(trips - 1, length) + 1, "stretch")
+    first = loop.start + strip * length
+    inner = For(loop.var, first, first + minimum(length, trips - strip * length), loop.body)
+    outer = For(strip, ZERO, strip.extent, [])
     inner.independent = loop.independent
     if loop.interrupt:
         values: dict[Var, Expr] = {loop.var: first}

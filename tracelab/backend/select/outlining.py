@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracelab.backend.layout import SHORT
-from tracelab.backend.nodes import ELEMENTWISE
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.abi.layout import SHORT
+from tracelab.backend.abi.thresholds import thresholds
+from tracelab.backend.select.legality import ELEMENTWISE
 from tracelab.graph.ir import Block, Node, Op, Value
 from tracelab.graph.types import ArrayType, ScalarType, Size, Type, constant_key, is_number
 
@@ -131,7 +131,8 @@ def _signature(trip: Trip) -> Hashable:
             return slice, *[described(node, x) if type(x) is Value else x for x in parts]
         if type(operand) in (tuple, list):
             return type(operand), *[described(node, item) for item in operand]
-        return type(operand) if _may_vary(node, operand) else _constant(operand)
+        cls: type = type(operand)
+        return cls if _may_vary(node, operand) else _constant(operand)
 
     return tuple(
         (

@@ -10,21 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.backend import autotune
-from tracelab.backend.checking import COMPILING_FAILED, diagnose
-from tracelab.backend.comparison import Difference, compare
-from tracelab.backend.floating import Floating, error_state, filters
-from tracelab.backend.layout import Specification, UnfitError, observe
-from tracelab.backend.lower.aliases import Aliases
+from tracelab.backend.abi.deopt import ExitKind
+from tracelab.backend.abi.layout import Specification, UnfitError, observe
+from tracelab.backend.abi.tuning import RefusedError, Tuning, default_tuning
+from tracelab.backend.check.comparison import Difference, compare
+from tracelab.backend.check.reduce import COMPILING_FAILED, Compile, diagnose
+from tracelab.backend.kernels import autotune
+from tracelab.backend.kernels.fp_errors import Floating, error_state, filters
+from tracelab.backend.kernels.saved_kernels import SavedKernels
+from tracelab.backend.kernels.variant import Outcome, Variant
 from tracelab.backend.machine.budget import TimeLimitError
 from tracelab.backend.machine.code import lock
-from tracelab.backend.native_calls import Draws
-from tracelab.backend.nodes import EXITS, has_hidden_effect, runs_in_python
-from tracelab.backend.recipe import Way
-from tracelab.backend.shelf import Shelf
-from tracelab.backend.strict import strict_form
-from tracelab.backend.tuning import RefusedError, Tuning, default_tuning
-from tracelab.backend.variant import Outcome, Variant
+from tracelab.backend.select.aliases import Aliases
+from tracelab.backend.select.intrinsics import Draws
+from tracelab.backend.select.legality import EXITS, has_hidden_effect, runs_in_python
+from tracelab.backend.select.strict import strict_form
 from tracelab.errors import InternalError
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import UNDEFINED, Block, Failure, Node, Op, SideExit, values_of
@@ -44,15 +44,15 @@ _CAREFUL_CALLS, _CAREFUL_BYTES = 3, 1 << 20
 
 
 @dataclass(frozen=True)
-class Host:
+class KernelContext:
     """What a kernel needs from the graph that it is part of."""
 
     options: Options
     report: Callable[[KernelRecord], None]
     # Compiles nodes again, with one of them left to NumPy for the given reason.
     without: Callable[[Graph, Node, str], Runner]
-    shelf: Shelf
-    diagnoses: bool  # False for the kernels that a diagnosis itself tries out.
+    saved: SavedKernels
+    for_diagnosis: Compile | None  # None for the kernels that a diagnosis itself tries out.
     skipped: Sequence[str]  # The passes that a diagnosis leaves out.
 
 
@@ -61,13 +61,13 @@ def _unbuilt(*args: Any) -> None:
 
 
 class Kernel:
-    _FORM: tuple[int, ...] = ()  # It tells the histories of the same nodes apart.
+    _FORM: tuple[int, ...] = ()  # It tells the decisions of the same nodes apart.
 
-    def __init__(self, name: str, body: Block, host: Host) -> None:
+    def __init__(self, name: str, body: Block, context: KernelContext) -> None:
         self.name = name
         self.graph = Graph(name, body)
         self.variants: list[Variant] = []
-        self._host = host
+        self._context = context
         nodes = list(body.walk())
         self._read = {value for node in nodes if node.op not in EXITS for value in values_of(node)}
         writes = Aliases(body, {}).writes
@@ -78,7 +78,7 @@ class Kernel:
         self._has_effects = bool(self._written) or not self._repeatable
         self._floating = Floating(nodes)
         self._nodes = {node.id: node for node in nodes if node.op is not Op.RETURN}
-        self._history = host.shelf.history((*self._FORM, *self._nodes))
+        self._decisions = context.saved.decisions((*self._FORM, *self._nodes))
         self._native: Callable[..., Any] = _unbuilt
         self._instead: Runner | None = None  # Set once it will not be compiled again.
         self._calls = self._failures = 0
@@ -116,13 +116,13 @@ class Kernel:
     def _call_strictly(self, args: Results) -> Results:
         if not self._floating.underflows:
             if self._strict is None:
-                self._strict = StrictKernel(f"{self.name}_strict", self.graph.body, self._host)
+                self._strict = StrictKernel(f"{self.name}_strict", self.graph.body, self._context)
             return self._strict(*args)
         if not self._has_met_underflow:
             self._has_met_underflow = True
             reason = "`np.errstate` asks about underflow, which a kernel cannot detect"
             name, nodes = f"{self.name}_underflow", tuple(self._nodes)
-            self._host.report(KernelRecord(name, nodes, False, "", 0.0, False, reason))
+            self._context.report(KernelRecord(name, nodes, False, "", 0.0, False, reason))
         return self._evaluate(self.graph, args)
 
     def _resolve(
@@ -135,7 +135,7 @@ class Kernel:
         outcome: Outcome = result
         exit, flags, collected, error = outcome
         floating = self._floating
-        if exit.way is Way.FAIL and error is None:
+        if exit.kind is ExitKind.FAIL and error is None:
             self._count_failure()
             if exit.number is None and not self._has_effects:
                 return self._evaluate(self.graph, args)
@@ -147,12 +147,12 @@ class Kernel:
             floating.warn(flags)
         cause = f"`{self.name}` met a case that it leaves to Python"
         try:
-            if exit.recipe is None:
+            if exit.deopt is None:
                 raise error or Failure(cause)
-            values: Results = exit.recipe.values(collected, args)
+            values: Results = exit.deopt.values(collected, args)
             if exit.number is None:
                 return values
-            raise SideExit(exit.number, values, error, cause if exit.way is Way.FAIL else "")
+            raise SideExit(exit.number, values, error, cause if exit.kind is ExitKind.FAIL else "")
         finally:
             # The error's traceback holds this frame. A cycle would keep the arguments alive.
             del error, outcome, result
@@ -197,31 +197,31 @@ class Kernel:
 
     def _restore(self) -> bool:
         """Repeat what the kernel did in the process that it was saved from, if it was."""
-        history = self._history
-        if self.variants or not (history.variants or history.closed):
+        decisions = self._decisions
+        if self.variants or not (decisions.variants or decisions.closed):
             return False
         try:
-            variants = [self._variant(specification) for specification in history.variants]
+            variants = [self._variant(specification) for specification in decisions.variants]
         except TimeLimitError as overtime:
             self._close(str(overtime))
             return True
         if variants:
             self._adopt(variants)
-        if history.closed:
-            reason, node = history.closed
+        if decisions.closed:
+            reason, node = decisions.closed
             self._close(reason, None if node is None else self._nodes[node])
         return True
 
     def _close(self, reason: str, node: Node | None = None) -> None:
         """Compile no more variants. Other calls run in NumPy, or only `node` does."""
-        self._history.closed = reason, node.id if node else None
+        self._decisions.closed = reason, node.id if node else None
         if node is None:
             self._record(reason, native=bool(self.variants))
             self._instead = self.graph
             return
         if not self.variants:
-            self._host.report(KernelRecord(self.name, (), False, "", 0.0, False, reason))
-        self._instead = self._host.without(self.graph, node, reason)
+            self._context.report(KernelRecord(self.name, (), False, "", 0.0, False, reason))
+        self._instead = self._context.without(self.graph, node, reason)
 
     def _compile(self, args: Results) -> bool:
         if len(self.variants) >= _MOST_VARIANTS:
@@ -254,18 +254,18 @@ class Kernel:
 
     def _adopt(self, variants: list[Variant]) -> None:
         """They come into use last, so that whatever an interrupt cuts short is done again."""
-        self._host.shelf.keys.update(variant.key for variant in variants)
-        self._history.variants = [variant.specification for variant in variants]
+        self._context.saved.keys.update(variant.key for variant in variants)
+        self._decisions.variants = [variant.specification for variant in variants]
         self._record(native=True, variants=variants)
         self.variants = variants
 
     def _best_variant(self, args: Results) -> Variant | None:
-        options = self._host.options
+        options = self._context.options
         if not (options.autotune and self._repeatable):
-            return self.build(args, default_tuning(options, self._host.skipped))
+            return self.build(args, default_tuning(options, self._context.skipped))
         build = functools.partial(self.build, args)
         choice = autotune.tune(self.graph, build, args, bool(self._written), options)
-        self._history.chosen, self._history.timings = choice.name, choice.timings
+        self._decisions.chosen, self._decisions.timings = choice.name, choice.timings
         return choice.variant
 
     def build(self, args: Results, tuning: Tuning) -> Variant:
@@ -285,7 +285,7 @@ class Kernel:
         return self._variant(Specification(layouts, numbers, tuning))
 
     def _variant(self, specification: Specification) -> Variant:
-        cache = self._host.options.cache
+        cache = self._context.options.cache
         variant = Variant(self.name, self._native_body(), specification, self._written, cache)
         variant.run = self._draws.guarded(variant.run)
         self._seconds += variant.seconds
@@ -308,13 +308,13 @@ class Kernel:
         with lock:
             self._record(reason)
             self._instead, self._native, self.variants = self.graph, _unbuilt, []
-            self._history.variants, self._history.closed = [], (reason, None)
+            self._decisions.variants, self._decisions.closed = [], (reason, None)
 
     def _record_fault(self, args: Results, found: Difference) -> str:
         """Report the kernel as faulty, with a script that shows it. Gives the reason."""
         reason, script = found.text, ""
-        if self._host.diagnoses:
-            reason, script = diagnose(self.graph, args, found, self._host.options)
+        if compile := self._context.for_diagnosis:
+            reason, script = diagnose(self.graph, args, found, self._context.options, compile)
         self._record(reason, script)
         return reason
 
@@ -337,9 +337,9 @@ class Kernel:
         source = "\n\n".join(variant.source for variant in variants)
         cached = bool(variants) and all(variant.code.cached for variant in variants)
         record = KernelRecord(self.name, nodes, native, source, self._seconds, cached, reason)
-        chosen, timings = self._history.chosen, self._history.timings
+        chosen, timings = self._decisions.chosen, self._decisions.timings
         record = replace(record, timings=timings, chosen=chosen, reproducer=reproducer)
-        self._host.report(replace(record, passes=variants[-1].passes) if variants else record)
+        self._context.report(replace(record, passes=variants[-1].passes) if variants else record)
 
 
 class StrictKernel(Kernel):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from tracelab.backend.abi.deopt import Exit, ExitKind
 from tracelab.backend.loops.expr import Buffer, Expr, Kind, Var, walk
 from tracelab.backend.loops.statements import (
     Access,
@@ -23,16 +24,15 @@ from tracelab.backend.loops.statements import (
     Let,
     Line,
     Map,
-    Poll,
+    ParallelFor,
     Release,
-    Spread,
+    RowReduction,
+    Safepoint,
     Statement,
-    Sweep,
     Syrk,
     While,
     Write,
 )
-from tracelab.backend.recipe import Exit, Way
 from tracelab.graph import syntax
 from tracelab.graph.syntax import ATOM, COMPARE, NOT, PRODUCT, SUM, Expression
 
@@ -136,7 +136,7 @@ class _Printer:
             case For(var, start, stop):
                 bounds = text(stop) if start.value == 0 else self.listed((start, stop))
                 return f"for {self.name(var)} in range({bounds}):"
-            case Spread(var, stop):
+            case ParallelFor(var, stop):
                 return f"for {self.name(var)} in prange({text(stop)}):"
             case While():
                 return "while True:"
@@ -159,13 +159,13 @@ class _Printer:
             case Access(results, name, args):
                 targets = ", ".join(map(self.name, results))
                 return f"{targets}{' = ' * bool(results)}{_ACCESSES[name].format(*map(text, args))}"
-            case Poll(_, exit):
+            case Safepoint(_, exit):
                 return "poll_signals()" if exit else ""
         raise AssertionError(statement)
 
     def nest(self, nest: Map) -> str:
         parts = [f"{self.listed(nest.targets)} = {self.listed(nest.values)}"] * bool(nest.targets)
-        if isinstance(nest, Sweep):
+        if isinstance(nest, RowReduction):
             item = f"{self.text(nest.item)} {self.over([nest.lane], [nest.lane.extent])}"
             parts.insert(0, f"{nest.reduction}_into({self.array(nest.partial.detail)}, ({item}))")
         way = "ordered" if nest.ordered else "parallel" if nest.parallel else "each"
@@ -176,9 +176,9 @@ class _Printer:
         return f"for {self.listed(variables)} in {way}({self.listed(extents)})"
 
     def leave(self, exit: Exit) -> str:
-        if exit.way is Way.RETURN and exit.recipe:
-            return f"return {', '.join(map(repr, exit.recipe.outputs))}".rstrip()
-        return f"{'leave' if exit.way is Way.EXIT else 'hand_back'}({_number(exit)})"
+        if exit.kind is ExitKind.RETURN and exit.deopt:
+            return f"return {', '.join(map(repr, exit.deopt.outputs))}".rstrip()
+        return f"{'leave' if exit.kind is ExitKind.EXIT else 'hand_back'}({_number(exit)})"
 
     def listed(self, items: Sequence[Expr]) -> str:
         return ", ".join(map(self.text, items))

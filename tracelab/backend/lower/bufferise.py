@@ -7,8 +7,9 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from tracelab.backend import elements
-from tracelab.backend.lower.aliases import Aliases, Roots
-from tracelab.backend.nodes import (
+from tracelab.backend.abi.thresholds import thresholds
+from tracelab.backend.select.aliases import Aliases, Roots
+from tracelab.backend.select.legality import (
     ELEMENTWISE,
     EXITS,
     element_type,
@@ -17,7 +18,6 @@ from tracelab.backend.nodes import (
     is_view,
     target_of_write,
 )
-from tracelab.backend.thresholds import thresholds
 from tracelab.graph.ir import Block, Node, Op, Value, values_of
 from tracelab.library.operands import shape_of
 from tracelab.library.shapes import static_size
@@ -36,7 +36,7 @@ _MOST_COPIES = 9
 Context = tuple[Node, tuple[Node, ...]]
 
 
-class Plan(Aliases):
+class Bufferisation(Aliases):
     def __init__(self, body: Block, groups: Mapping[Value, Hashable], largest: int) -> None:
         super().__init__(body, groups)
         # The arrays that Python may come to see, or see views of, are NumPy's from the start.

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from llvmlite import ir
 
-from tracelab.backend import elements, machine
+from tracelab.backend import elements
 from tracelab.backend.elements.terms import Operand, Term
 from tracelab.backend.machine import capi, pool
+from tracelab.backend.machine.code import compile_module
 from tracelab.backend.machine.emitting import (
     I32,
     I64,
@@ -165,7 +166,7 @@ def run(
     key = (body, dtypes, *constants.values(), options.parallel, options.cache)
     if key not in _compiled:
         name = f"routine {body.__name__} {dtypes} {constants} {options.parallel}"
-        code = machine.compile_module(
+        code = compile_module(
             lambda: _module(body, dtypes, constants, options.parallel), name, options.cache
         )
         _compiled[key] = name, code.builtin("routine")

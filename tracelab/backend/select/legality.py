@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend import elements
-from tracelab.backend.native_calls import is_draw, native_call
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.abi.thresholds import thresholds
+from tracelab.backend.select.intrinsics import is_draw, native_call
 from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, has_effect, values_of
 from tracelab.graph.items import ACCESSES
 from tracelab.graph.syntax import function_name

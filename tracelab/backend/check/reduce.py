@@ -7,15 +7,14 @@ import contextlib
 import dataclasses
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tracelab.backend import compile_graph
-from tracelab.backend.comparison import Difference, Runner, compare
-from tracelab.backend.machine.interrupts import imported
-from tracelab.backend.reproducer import script
+from tracelab.backend.check.comparison import Difference, Runner, compare
+from tracelab.backend.check.reproducer import script
+from tracelab.backend.machine.interrupts import lazily
 from tracelab.graph.copies import scratch_copies
 from tracelab.graph.describe import label_of
 from tracelab.graph.graph import Graph
@@ -28,6 +27,15 @@ COMPILING_FAILED = "compiling failed"
 _PATIENCE, _PATIENCE_UNASKED = 30.0, 2.0
 
 Bindings = dict[Value, Any]
+# Makes kernels of all that can be native, without the passes that are named.
+Compile = Callable[[Graph, Options, Callable[[KernelRecord], None], Sequence[str]], Runner]
+
+
+@lazily
+def _pass_names() -> list[str]:
+    from tracelab.backend.passes.pipeline import optional_passes
+
+    return optional_passes()
 
 
 class Diagnosis(NamedTuple):
@@ -35,11 +43,13 @@ class Diagnosis(NamedTuple):
     reproducer: str
 
 
-def diagnose(graph: Graph, inputs: Sequence[Any], found: Difference, options: Options) -> Diagnosis:
+def diagnose(
+    graph: Graph, inputs: Sequence[Any], found: Difference, options: Options, compile: Compile
+) -> Diagnosis:
     """Cut a faulty kernel's graph down to what still fails. Its last node is then the culprit."""
     *nodes, last = graph.body.nodes
     bindings = dict(zip(graph.body.params, scratch_copies(inputs), strict=True))
-    search = _Search(options, set(values_of(last)), _Case(nodes, bindings, found))
+    search = _Search(compile, options, set(values_of(last)), _Case(nodes, bindings, found))
     with np.errstate(all="ignore"), contextlib.suppress(_GiveUp):
         search.shorten()
         while search.best.nodes[-1].blocks and search.descend():
@@ -80,7 +90,8 @@ def _lookup(operands: Sequence[Any], bindings: Bindings) -> list[Any]:
 
 
 class _Search:
-    def __init__(self, options: Options, wanted: set[Value], case: _Case) -> None:
+    def __init__(self, compile: Compile, options: Options, wanted: set[Value], case: _Case) -> None:
+        self._compile = compile
         self.best = case
         self._options = dataclasses.replace(options, check=False, cache=False, autotune=False)
         self._wanted = wanted
@@ -115,7 +126,7 @@ class _Search:
         key = tuple(nodes), skipped
         if key not in self._natives:
             graph = _graph_of(nodes, self.outputs(nodes))
-            native = compile_graph(graph, self._options, self._hear, always=True, skipped=skipped)
+            native = self._compile(graph, self._options, self._hear, skipped)
             self._natives[key] = graph, native
         graph, native = self._natives[key]
         inputs = _lookup(graph.body.params, bindings)
@@ -127,15 +138,14 @@ class _Search:
 
     def blame(self) -> str | None:
         """The first pass with which the best case fails, when none after it runs."""
-        # Imported late: a process that finds its kernels on disk never loads the passes.
-        names = imported("tracelab.backend.passes.pipeline").optional_passes()
+        names = _pass_names()
         nodes, bindings, _ = self.best
 
         def fails_with(count: int) -> bool:
             return self._compare(nodes, bindings, tuple(names[count:]))[-1] is not None
 
         count = bisect.bisect_left(range(len(names)), True, key=fails_with)
-        return str(names[count - 1]) if count else None
+        return names[count - 1] if count else None
 
     def _copied_bindings(self) -> Bindings:
         bindings = self.best.bindings

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracelab.backend.abi.tuning import RefusedError, Tuning, default_tuning
+from tracelab.backend.kernels.variant import Variant
 from tracelab.backend.machine import disk, host, pool
 from tracelab.backend.machine.budget import TimeLimitError
-from tracelab.backend.nodes import is_array
-from tracelab.backend.tuning import RefusedError, Tuning, default_tuning
-from tracelab.backend.variant import Variant
+from tracelab.backend.select.legality import is_array
 from tracelab.graph.copies import scratch_copies
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, Block, Failure, SideExit

@@ -6,16 +6,16 @@ from collections.abc import Collection
 
 from llvmlite import ir
 
+from tracelab.backend.abi.deopt import Exit
+from tracelab.backend.abi.layout import Specification
+from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.codegen import entry
-from tracelab.backend.layout import Specification
+from tracelab.backend.kernels.metadata_cache import Metadata
 from tracelab.backend.loops.digest import digest
-from tracelab.backend.loops.text import text_of
+from tracelab.backend.loops.printer import text_of
 from tracelab.backend.lower.program import lower
-from tracelab.backend.nodes import element_type
 from tracelab.backend.passes.pipeline import optimise
-from tracelab.backend.recipe import Exit
-from tracelab.backend.summary import Summary
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.select.legality import element_type
 from tracelab.graph.ir import Block
 
 
@@ -38,11 +38,13 @@ class Build:
             for name, changed in optimise(program, tuning.skipped)
         )
 
-    def summary(self) -> Summary:
+    def metadata(self) -> Metadata:
         program = self._program
         key = digest(program, self._threads, thresholds.thread_work)
-        exits = [Exit(exit.way, exit.number, recipe=exit.recipe) for exit in program.exits()]
-        return Summary(key, text_of(program.body, self._header), self._passes, exits, program.calls)
+        exits = [Exit(exit.kind, exit.number, deopt=exit.deopt) for exit in program.exits()]
+        return Metadata(
+            key, text_of(program.body, self._header), self._passes, exits, program.calls
+        )
 
     def module(self) -> ir.Module:
         return entry.module_of(self._program, self._threads)

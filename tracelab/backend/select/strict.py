@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.backend.native_calls import native_call
-from tracelab.backend.nodes import WRITES, element_type, is_array, is_view
-from tracelab.backend.tuning import RefusedError
+from tracelab.backend.abi.tuning import RefusedError
+from tracelab.backend.select.intrinsics import native_call
+from tracelab.backend.select.legality import WRITES, element_type, is_array, is_view
 from tracelab.graph.ir import Block, Node, Op, Value
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, is_number
 

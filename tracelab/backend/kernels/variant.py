@@ -6,22 +6,31 @@ import functools
 import logging
 import time
 from collections.abc import Callable, Collection
+from types import ModuleType
 from typing import Any, NamedTuple
 
-from tracelab.backend.layout import Specification
+from tracelab.backend.abi.deopt import ENTRY, Exit, ExitKind
+from tracelab.backend.abi.layout import Specification
+from tracelab.backend.abi.thresholds import thresholds
+from tracelab.backend.codegen import support  # noqa: F401 - stored code links to its symbols
+from tracelab.backend.kernels.metadata_cache import Stored
+from tracelab.backend.machine import blas, pool  # noqa: F401 - likewise
 from tracelab.backend.machine.budget import Budget
 from tracelab.backend.machine.code import compile_module, expect_module, lock
-from tracelab.backend.machine.interrupts import imported
-from tracelab.backend.recipe import Exit, Way
-from tracelab.backend.summary import ENTRY, Stored
-from tracelab.backend.thresholds import thresholds
+from tracelab.backend.machine.interrupts import lazily
 from tracelab.graph import safepoints
 from tracelab.graph.ir import UNDEFINED, Block, SideExit
 from tracelab.logs import level_for
 from tracelab.settings import config
 
 _log = logging.getLogger("tracelab.passes")
-_BUILDING = "tracelab.backend.building"
+
+
+@lazily
+def _building() -> ModuleType:
+    from tracelab.backend.kernels import building
+
+    return building
 
 
 class Outcome(NamedTuple):
@@ -50,27 +59,27 @@ class Variant:
 
         @functools.cache
         def build() -> Any:
-            return imported(_BUILDING).Build(name, body, specification, written)
+            return _building().Build(name, body, specification, written)
 
         # Of the numbers, only ints steer the lowering.
         hints = {place: number for place, number in numbers.items() if type(number) is int}
         facts = name, layouts, hints, written, tuning, thresholds
         stored = Stored(body, *facts) if use_disk_cache else None
         with lock:
-            if not (summary := stored and stored.read()):
+            if not (metadata := stored and stored.read()):
                 expect_module()
-                imported(_BUILDING)  # That is not this kernel's time.
-                summary = budget.spend(lambda: build().summary())
+                _building()  # That is not this kernel's time.
+                metadata = budget.spend(lambda: build().metadata())
                 if stored:
-                    stored.write(summary)
-            self.key, self.source, self.passes = summary.key, summary.source, summary.passes
+                    stored.write(metadata)
+            self.key, self.source, self.passes = metadata.key, metadata.source, metadata.passes
             self.code = compile_module(lambda: build().module(), self.key, use_disk_cache, budget)
         polled = {node.attrs["exit"] for node in body.walk() if node.attrs.get("polled")}
-        handler = functools.partial(_handle, summary.exits, polled)
+        handler = functools.partial(_handle, metadata.exits, polled)
         for after, listing in self.passes if (level := level_for(_log)) else ():
             _log.log(level, "%s after `%s`:\n%s", name, after, listing or "(unchanged)")
-        self.callouts = [call.node for call in summary.calls]
-        calls = tuple(call.function() for call in summary.calls)
+        self.callouts = [call.node for call in metadata.calls]
+        calls = tuple(call.function() for call in metadata.calls)
         self.run: Callable[..., Any] = functools.partial(
             self.code.builtin(ENTRY), handler, UNDEFINED, calls
         )
@@ -90,7 +99,7 @@ def _handle(exits: list[Exit], polled: set[int], number: int, *report: Any) -> O
 def _outcome(exit: Exit, flags: int, record: int, error: BaseException | None) -> Outcome:
     if isinstance(error, SideExit):  # From a callout.
         error = error.error
-    elif error is not None and exit.way is Way.RETURN:
+    elif error is not None and exit.kind is ExitKind.RETURN:
         safepoints.deferred.append(error)
         error = None
-    return Outcome(exit, flags, exit.recipe.collect(record) if exit.recipe else [], error)
+    return Outcome(exit, flags, exit.deopt.collect(record) if exit.deopt else [], error)
