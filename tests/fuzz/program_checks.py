@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import io
+import re
 import traceback
 import types
 import warnings
@@ -15,6 +16,7 @@ from tracelab.cpython.decode import decode
 from tracelab.tracer import hooks, kinds
 
 FILE = "<generated>"
+_FLOAT = re.compile(r"\d+\.\d+(e[-+]\d+)?")
 
 # The same types with other data, so that cached graphs take other paths; then other types.
 CALLS = (
@@ -133,7 +135,7 @@ def breaking_at(chosen):
         hooks.before_instruction.remove(force)
 
 
-def check_program(source, breaks, calls=CALLS):
+def check_program(source, breaks, calls=CALLS, backend="eager"):
     """`breaks` pick instructions of the program, as fractions of its length."""
     with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
         code = compile(source, FILE, "exec")
@@ -142,11 +144,23 @@ def check_program(source, breaks, calls=CALLS):
     try:
         want = observe(code, lambda main: main, calls)
         with breaking_at(instructions_at(code, breaks)):
-            got = observe(code, lambda main: tracelab.jit(main, backend="eager"), calls)
+            got = observe(code, lambda main: tracelab.jit(main, backend=backend), calls)
     finally:
         gc.enable()
     for number, (plain, compiled) in enumerate(zip(want, got, strict=True)):
+        if backend != "eager":
+            plain, compiled = (_without_what_kernels_change(each) for each in (plain, compiled))
         for aspect, expected in plain.items():
             assert compiled[aspect] == expected, (
                 f"call {number}, {aspect}:\nwant {expected}\ngot  {compiled[aspect]}"
             )
+
+
+def _without_what_kernels_change(seen):
+    """That is the last digits of products, and the wording of floating-point warnings."""
+
+    def rounded(number):
+        return f"{float(number[0]):.11g}"
+
+    kept = {aspect: repr(value) for aspect, value in seen.items() if aspect != "warnings"}
+    return {aspect: _FLOAT.sub(rounded, text) for aspect, text in kept.items()}
