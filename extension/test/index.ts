@@ -1,0 +1,6 @@
+import "./decode.test";
+import "./history.test";
+import "./motion.test";
+import "./names.test";
+import "./recording.test";
+import "./search.test";
