@@ -15,6 +15,7 @@ from tracelab.errors import (
     TracelabError,
 )
 from tracelab.graph.graph import Graph
+from tracelab.notebook import front_end as _front_end
 from tracelab.runtime.compiled import jit, reset
 from tracelab.runtime.inspection import capture, explain
 from tracelab.runtime.packages import load_compiled, save_compiled
@@ -26,6 +27,7 @@ from tracelab.tracer.markers import cond, disable, graph_break, step_unsupported
 from tracelab.version import VERSION as _VERSION
 
 __version__ = _VERSION
+_front_end.register()
 
 __all__ = [
     "Graph",

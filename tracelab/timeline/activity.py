@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import importlib
-import sys
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
+
+from tracelab.timeline import front_end
 
 
 def compiling(what: str) -> AbstractContextManager[None]:
     """Wrap slow work in this. `what` completes the sentence "tracelab is ..."."""
-    if "ipykernel" not in sys.modules:
-        return nullcontext()
-    # By name, since the notebook package lies above this one.
-    watch: AbstractContextManager[None] = importlib.import_module(
-        "tracelab.notebook.progress"
-    ).watch(what)
-    return watch
+    return front_end.current.progress(what)

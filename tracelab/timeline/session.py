@@ -1,11 +1,10 @@
 """The public face of a recording.
 
-pandas, graphviz and the notebook package are imported on use: every `import tracelab` loads this.
+pandas and graphviz are imported on use: every `import tracelab` loads this.
 """
 
 from __future__ import annotations
 
-import importlib
 import json
 import operator
 import platform
@@ -18,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from tracelab import collector
 from tracelab.errors import SessionFormatError, TracelabError
 from tracelab.settings import config
-from tracelab.timeline import files, reports
+from tracelab.timeline import files, front_end, reports
 from tracelab.timeline.decode import decode
 from tracelab.timeline.encode import encode
 from tracelab.timeline.exceptions import KeptError, RecordedError
@@ -48,11 +47,6 @@ def _environment() -> dict[str, str]:
         "config.recompile_limit": str(config.recompile_limit),
         "config.suppress_errors": str(config.suppress_errors),
     }
-
-
-def _front_end(module: str) -> Any:
-    """A module of the notebook package, which lies above this one and is slow to import."""
-    return importlib.import_module(f"tracelab.notebook.{module}")
 
 
 class Session:
@@ -224,7 +218,7 @@ class Session:
 
     def to_html(self, path: StrPath) -> None:
         """Write the explorer as one page that works offline."""
-        files.write_text(path, _front_end("html").to_html(self))
+        files.write_text(path, front_end.current.page(self))
 
     def to_chrome_trace(self, path: StrPath) -> None:
         """Write the inlining timeline as JSON for Perfetto."""
@@ -263,17 +257,13 @@ class Session:
 
     def explore(self, view: str | None = None) -> Any:
         """The explorer as an ipywidgets widget, whole or with only the named view."""
-        return _front_end("widget").explore(self, view)
+        return front_end.current.widget(self, view)
 
     def __repr__(self) -> str:
         return reports.to_text(self.snapshot())
 
     def _ipython_display_(self) -> None:
-        shell = sys.modules["IPython"].get_ipython()
-        if hasattr(shell, "kernel"):
-            _front_end("display").show(self)
-        else:
-            print(self)
+        front_end.current.display(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         with self._lock:
