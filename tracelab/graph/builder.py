@@ -10,6 +10,7 @@ from tracelab.graph.ir import Block, CallInfo, Node, Op, Origin, Value
 from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
 
 INT = ScalarType(int)
+BOOL = ScalarType(bool)
 
 
 class Builder:

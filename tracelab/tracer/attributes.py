@@ -13,7 +13,6 @@ from tracelab.tracer import (
     dicts,
     errors,
     fields,
-    folding,
     kinds,
     numeric,
     objects,
@@ -105,11 +104,11 @@ def _of_library_constant(tracer: Tracer, value: Any, name: str) -> Var:
         return (
             Const(found)
             if isinstance(found, types.BuiltinMethodType)
-            else folding.fresh(tracer, found, {})
+            else objects.fresh(tracer, found, {})
         )
     except AttributeError as error:
         raise errors.from_real(tracer, error) from None
-    except folding.NotPlain:
+    except objects.NotPlain:
         raise refusal_for(tracer, Const(value), name) from None
 
 

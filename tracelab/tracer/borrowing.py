@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tracelab.guards.probes import holds_any
+from tracelab.tracer.contents import List
 from tracelab.tracer.signals import Restart
-from tracelab.tracer.values import List
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer

@@ -10,14 +10,16 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from tracelab.breaks import Unsupported
+from tracelab.graph.builder import BOOL
 from tracelab.graph.ir import Block, Op, Value
 from tracelab.graph.types import ScalarType
 from tracelab.tracer import kinds, numeric, opened_lists, renaming
+from tracelab.tracer.contents import List, Opened
 from tracelab.tracer.joins import Join
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.state import State
-from tracelab.tracer.templates import BOOL, is_uniform, leaders
-from tracelab.tracer.values import Choice, List, Opened, Sym, clock
+from tracelab.tracer.templates import is_uniform, leaders
+from tracelab.tracer.values import Choice, Sym, clock
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer

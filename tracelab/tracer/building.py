@@ -10,7 +10,7 @@ from tracelab.graph import ops
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Block, Node, Op, Value
 from tracelab.graph.types import ArrayType, Type
-from tracelab.tracer import calls, kinds, numeric
+from tracelab.tracer import errstate, kinds, numeric
 from tracelab.tracer.signals import NeedsCheckpoint, Restart
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class TracingBuilder(Builder):
         if op in ops.WRITES or (op is Op.CALL and attrs["call"].effect):
             self._before_effect(op, args)
         self.origin = tracer.recorder.origin
-        self.errstate = numeric.errstate_of(tracer) if tracer.state.errstates else ()
+        self.errstate = errstate.errstate_of(tracer) if tracer.state.errstates else ()
         self.node_count += 1
         return super().node(op, args, types, **attrs)
 
@@ -86,7 +86,7 @@ class TracingBuilder(Builder):
     def call(self, function: Any, args: Sequence[Any]) -> Any:
         tracer = self.tracer
         arguments = [numeric.from_operand(tracer, argument) for argument in args]
-        return numeric.operand(tracer, tracer.now(calls.call(tracer, function.token, arguments)))
+        return numeric.operand(tracer, tracer.call_now(function.token, *arguments))
 
 
 def _root(array: Value) -> Value:

@@ -29,11 +29,12 @@ from tracelab.tracer import (
     objects,
     polyfills,
 )
+from tracelab.tracer.contents import Dict
 from tracelab.tracer.outside import is_immutable_class
 from tracelab.tracer.rules import RULES, Result, rule
 from tracelab.tracer.signals import GiveUp
 from tracelab.tracer.state import Frame, Role
-from tracelab.tracer.values import Const, Dict, Function, Method, Sym, Tuple, Var
+from tracelab.tracer.values import Const, Function, Method, Sym, Tuple, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer

@@ -42,7 +42,7 @@ class Request:
     history: History
     home: str  # The package whose code is the user's own.
     handled: BaseException | None
-    prefers_forks: bool
+    has_many_entries: bool
     endless: set[tuple[str, int]]  # Shared by the traces of a function. See `Tracer.endless`.
     loop_entries: LoopEntries  # Likewise.
 
@@ -75,7 +75,7 @@ def capture(request: Request, trace: Trace) -> Capture:
             request.options, plan, request.history, recorder, resumed=resumed
         )
         tracer.home, tracer.outer_exception = request.home, request.handled
-        tracer.prefers_forks, tracer.steps_left = request.prefers_forks, steps_left
+        tracer.has_many_entries, tracer.steps_left = request.has_many_entries, steps_left
         tracer.endless, tracer.loop_entries = request.endless, request.loop_entries
         try:
             if attempt == MAX_RESTARTS:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from tracelab.guards import checks
 from tracelab.guards.probes import is_empty
-from tracelab.tracer import finalisation
+from tracelab.tracer import real_generators
 from tracelab.tracer.values import EMPTY, Cell, Held, Var
 
 if TYPE_CHECKING:
@@ -53,5 +53,5 @@ def get(tracer: Tracer, cell: Cell) -> Var | None:
 
 def put(tracer: Tracer, cell: Cell, value: Var) -> None:
     if cell.source is not None and tracer.read(cell) is None:
-        finalisation.check_drop(cell.real)
+        real_generators.check_drop(cell.real)
     tracer.write(cell, Held((value,)))

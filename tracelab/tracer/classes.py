@@ -18,20 +18,11 @@ from tracelab.tracer import (
     numeric,
     objects,
 )
+from tracelab.tracer.contents import Dict
 from tracelab.tracer.layouts import C_FIELDS, LAYOUTS
 from tracelab.tracer.rules import Result, rule
 from tracelab.tracer.signals import Raised
-from tracelab.tracer.values import (
-    NONE,
-    Cell,
-    Class,
-    Const,
-    Dict,
-    Function,
-    Super,
-    Var,
-    same,
-)
+from tracelab.tracer.values import NONE, Cell, Class, Const, Function, Super, Var, same
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer

@@ -12,6 +12,7 @@ from tracelab.graph.builder import INT
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ArrayType
 from tracelab.tracer import dicts, errors, kinds, lists, numeric, opened_lists, sets
+from tracelab.tracer.contents import Entries, List, Set
 from tracelab.tracer.inputs import Known
 from tracelab.tracer.rebuilt import PackedCursor
 from tracelab.tracer.signals import Restart, Unmergeable
@@ -22,13 +23,10 @@ from tracelab.tracer.values import (
     Const,
     Cursor,
     DictView,
-    Entries,
     Lazy,
-    List,
     Object,
     Position,
     Range,
-    Set,
     Sym,
     Tuple,
     Var,

@@ -13,6 +13,7 @@ from tracelab.graph.types import ArrayType, ScalarType, is_number
 from tracelab.guards.wording import SHOWN_ITEMS, brief, class_name, listing, type_text
 from tracelab.timeline.records import ValueRecord
 from tracelab.tracer import cells, errors
+from tracelab.tracer.contents import Dict, List, Opened, Set, var_of
 from tracelab.tracer.rebuilt import PackedCursor
 from tracelab.tracer.state import Frame, Generator
 from tracelab.tracer.values import (
@@ -24,16 +25,12 @@ from tracelab.tracer.values import (
     Const,
     Content,
     Cursor,
-    Dict,
     DictView,
     Error,
     Function,
     Lazy,
-    List,
     Method,
     Object,
-    Opened,
-    Set,
     Slice,
     Sym,
     Traceback,
@@ -42,7 +39,6 @@ from tracelab.tracer.values import (
     Var,
     is_none,
     same,
-    var_of,
 )
 
 if TYPE_CHECKING:

@@ -19,8 +19,10 @@ from tracelab.tracer import (
     objects,
     operators,
     polyfills,
+    set_methods,
     sets,
 )
+from tracelab.tracer.contents import Dict, Set, var_of
 from tracelab.tracer.rules import Result, methods, rule
 from tracelab.tracer.sequence_methods import LONGEST_TABLE, pick
 from tracelab.tracer.signals import Raised
@@ -30,16 +32,13 @@ from tracelab.tracer.values import (
     TRUE,
     ZERO,
     Const,
-    Dict,
     DictView,
     Proxy,
-    Set,
     Sym,
     Tuple,
     Var,
     boolean,
     is_none,
-    var_of,
 )
 
 if TYPE_CHECKING:
@@ -287,7 +286,9 @@ def _as_sets(name: str, tracer: Tracer, view: DictView, other: Var, /) -> Result
     if is_comparison and not isinstance(other, DictView | Set):
         return None
     is_question = is_comparison or name == "isdisjoint"
-    sides = [sets.argument_for(tracer, side, ordered=not is_question) for side in (view, other)]
+    sides = [
+        set_methods.argument_for(tracer, side, ordered=not is_question) for side in (view, other)
+    ]
     method = getattr(type(getattr({}, view.detail)()), name)
     if not is_question:
         return sets.made_by(tracer, method, *sides)

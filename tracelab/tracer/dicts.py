@@ -9,21 +9,11 @@ from tracelab.guards import checks
 from tracelab.guards.probes import is_set
 from tracelab.guards.sources import Source
 from tracelab.guards.wording import brief
-from tracelab.tracer import errors, finalisation, keys
+from tracelab.tracer import errors, keys, real_generators
+from tracelab.tracer.contents import Dict, Entries, Key, var_of
 from tracelab.tracer.outside import check_size
 from tracelab.tracer.signals import Unmergeable
-from tracelab.tracer.values import (
-    EMPTY,
-    Const,
-    Dict,
-    DictView,
-    Entries,
-    Key,
-    Tuple,
-    Var,
-    same,
-    var_of,
-)
+from tracelab.tracer.values import EMPTY, Const, DictView, Tuple, Var, same
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -114,7 +104,7 @@ def get(tracer: Tracer, twin: Dict, key: Any) -> Var | None:
 
 def _check_drop(twin: Dict, entries: Entries, key: Any) -> None:
     if twin.source is not None and keys.is_constant(key) and key not in entries.items:
-        finalisation.check_drop(_real_lookup(twin, key)[1])
+        real_generators.check_drop(_real_lookup(twin, key)[1])
 
 
 def put(tracer: Tracer, twin: Dict, key: Any, value: Var) -> None:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.graph.types import ObjectType
 from tracelab.tracer import keys, numeric, objects, rebuilt
+from tracelab.tracer.contents import Dict, List, Opened
 from tracelab.tracer.references import reachable
-from tracelab.tracer.values import Const, Dict, List, Object, Opened, Sym, Tuple, Var
+from tracelab.tracer.values import Const, Object, Sym, Tuple, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer

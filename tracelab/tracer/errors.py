@@ -9,19 +9,14 @@ import numpy as np
 
 from tracelab.breaks import Unsupported
 from tracelab.library import WillRaise
-from tracelab.timeline.records import FailureRecord
-from tracelab.tracer import folding, generators, kinds, objects
-from tracelab.tracer.delivery import After, exhaust
+from tracelab.tracer import kinds, objects
 from tracelab.tracer.signals import Raised
-from tracelab.tracer.state import Frame, Role
 from tracelab.tracer.values import (
     EMPTY,
     FALSE,
     NONE,
-    TRUE,
     Const,
     Error,
-    Traceback,
     Tuple,
     Var,
 )
@@ -85,7 +80,7 @@ def from_real(tracer: Tracer, error: Exception, memo: dict[int, Any] | None = No
     ):
         return unmodelled(tracer, f"a `{type(error).__name__}` from a builtin")
     return raised(
-        tracer, type(error), *[folding.fresh(tracer, arg, memo or {}) for arg in error.args]
+        tracer, type(error), *[objects.fresh(tracer, arg, memo or {}) for arg in error.args]
     )
 
 
@@ -114,7 +109,7 @@ def _stand_in(cls: Var) -> Any:
 
 def unmodelled(tracer: Tracer, what: str) -> Exception:
     """The signal for an exception whose exact form only CPython knows."""
-    if any(generators.has_handler(frame) for frame in tracer.state.frames):
+    if any(frame.has_handler for frame in tracer.state.frames):
         return Unsupported(kinds.OPERATION, what=f"the error from {what}")
     return WillRaise(what)
 
@@ -140,60 +135,3 @@ def is_a(tracer: Tracer, error: Error, cls: type) -> bool:
 def stop_value(tracer: Tracer, error: Error) -> Var:
     args = tracer.resolve(objects.get_field(tracer, error, "args"))
     return args.parts[0] if isinstance(args, Tuple) and args.parts else NONE
-
-
-def unwind(tracer: Tracer, signal: Raised) -> None:
-    """Pass control to the nearest handler. Without one, CPython takes over and raises for real."""
-    error, again = signal.error, signal.again
-    if error.step < 0:
-        error.step = max(tracer.recorder.origin.step, 0)
-    while True:
-        frame = tracer.frame
-        if not again and frame.role is not Role.HELPER:
-            previous = objects.get_field(tracer, error, "__traceback__")
-            entry = Traceback((frame.globals, previous), (frame.code, frame.index))
-            objects.set_field(tracer, error, "__traceback__", entry)
-        again = False
-        if _enter_handler(frame, error):
-            return
-        if len(tracer.state.frames) == 1:
-            tracer.exits.fail(_failure(tracer, error))
-            return
-        tracer.finaliser.unwinding(frame)
-        generators.close_frame(tracer, frame)
-        tracer.leave()
-        if is_a(tracer, error, StopIteration):
-            if frame.generator is not None or frame.sink is not None:
-                error = _escaped_stop(tracer, error)
-            elif frame.after is After.ITERATE:
-                caller = tracer.frame
-                caller.goto(exhaust(caller.stack, caller.instruction, stop_value(tracer, error)))
-                return
-        if frame.after is After.NOW:
-            raise Raised(error)
-
-
-def _enter_handler(frame: Frame, error: Error) -> bool:
-    handler = frame.instruction.handler
-    if handler is None:
-        return False
-    del frame.stack[handler.depth :]
-    if handler.push_lasti:
-        frame.stack.append(Const(0))
-    frame.stack.append(error)
-    frame.goto(handler.target)
-    return True
-
-
-def _escaped_stop(tracer: Tracer, stop: Error) -> Error:
-    message = Const("generator raised StopIteration")
-    links = {"__cause__": stop, "__suppress_context__": TRUE, "__context__": stop}
-    return new(tracer, Const(RuntimeError), [message], **links)
-
-
-def _failure(tracer: Tracer, error: Error) -> FailureRecord:
-    name = objects.name_of(error.cls)
-    message = (
-        tracer.recorder.described(error).text.removeprefix(name).removeprefix("(").removesuffix(")")
-    )
-    return FailureRecord(name, message, error.step, internal=False, details=error.details)

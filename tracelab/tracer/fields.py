@@ -14,10 +14,10 @@ from tracelab.tracer import (
     cells,
     dicts,
     errors,
-    folding,
     kinds,
     objects,
 )
+from tracelab.tracer.contents import List
 from tracelab.tracer.layouts import C_FIELDS, C_METHODS
 from tracelab.tracer.outside import is_immutable_class, is_literal
 from tracelab.tracer.signals import GiveUp
@@ -29,7 +29,6 @@ from tracelab.tracer.values import (
     Const,
     Error,
     Function,
-    List,
     Method,
     Object,
     Proxy,
@@ -104,8 +103,8 @@ def _constant_field(tracer: Tracer, value: Any, descriptor: Any) -> Var | None:
     ):
         return None
     try:
-        return folding.fresh(tracer, descriptor.__get__(value), {})
-    except folding.NotPlain:
+        return objects.fresh(tracer, descriptor.__get__(value), {})
+    except objects.NotPlain:
         return None
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import builtins
-import enum
 import math
 import operator
 import types
@@ -14,22 +13,11 @@ from typing import TYPE_CHECKING, Any
 from tracelab import library
 from tracelab.graph.types import ScalarType
 from tracelab.tracer import dicts, errors, lists, numeric, objects, opened_lists, sets
-from tracelab.tracer.layouts import C_METHODS
+from tracelab.tracer.contents import Dict, List, Set, var_of
+from tracelab.tracer.layouts import C_METHODS, INERT
+from tracelab.tracer.objects import NotPlain, fresh
 from tracelab.tracer.outside import is_literal
-from tracelab.tracer.values import (
-    Const,
-    Dict,
-    DictView,
-    List,
-    Object,
-    Range,
-    Set,
-    Slice,
-    Sym,
-    Tuple,
-    Var,
-    var_of,
-)
+from tracelab.tracer.values import Const, DictView, Object, Range, Slice, Sym, Tuple, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -63,19 +51,6 @@ _READING = frozenset(
     __ror__ __and__ __rand__ __sub__ __rsub__ __xor__ __rxor__ __class_getitem__ count index
     isdisjoint""".split()  # noqa: SIM905
 )
-_INERT = (
-    enum.Enum,
-    types.EllipsisType,
-    types.NotImplementedType,
-    types.UnionType,
-    types.GenericAlias,
-    types.CodeType,
-    frozenset,
-)
-
-
-class NotPlain(Exception):  # noqa: N818 - control flow
-    pass
 
 
 def is_pure(function: Any) -> bool:
@@ -102,7 +77,7 @@ class Plain:
         var = self.tracer.resolve(var)
         if isinstance(var, Const):
             value = var.value
-            inert = is_literal(value) or type(value) is type or isinstance(value, _INERT)
+            inert = is_literal(value) or type(value) is type or isinstance(value, INERT)
             if not (inert or library.is_constant(value)):
                 raise NotPlain
             return value
@@ -145,26 +120,6 @@ class Plain:
                     raise NotPlain
                 self._copies[twin] = copy
         return self._copies[twin]
-
-
-def fresh(tracer: Tracer, value: Any, memo: dict[int, Any]) -> Var:
-    """The symbolic form of what a pure builtin returned."""
-    if id(value) in memo:
-        return memo[id(value)][1]  # type: ignore[no-any-return]
-    kind = type(value)
-    if kind is tuple:
-        return Tuple(fresh(tracer, item, memo) for item in value)
-    if kind is list:
-        return objects.new_list(tracer, [fresh(tracer, item, memo) for item in value])
-    if kind is dict:
-        return objects.new_dict(
-            tracer, {key: fresh(tracer, item, memo) for key, item in value.items()}
-        )
-    if kind is slice or kind is range:
-        return tracer.outside.constant(value)
-    if is_literal(value) or isinstance(value, (type, *_INERT)) or library.is_constant(value):
-        return Const(value)
-    raise NotPlain
 
 
 def fold(

@@ -11,8 +11,8 @@ import numpy as np
 
 from tracelab.graph.types import ScalarType, Type, is_number
 from tracelab.tracer import objects
-from tracelab.tracer.templates import graph_type
-from tracelab.tracer.values import Choice, Items, Lazy, List, Tuple, Var, is_none
+from tracelab.tracer.contents import Items, List
+from tracelab.tracer.values import Choice, Lazy, Tuple, Var, graph_type, is_none
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer

@@ -8,11 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import StartGenerator, Yield
-from tracelab.tracer import calls, cursors, errors, kinds, numeric, objects, polyfills
+from tracelab.tracer import calls, cursors, errors, kinds, numeric, objects, polyfills, unwinding
 from tracelab.tracer.delivery import After, exhaust
 from tracelab.tracer.rules import LEFT, Left, Result, handles, rule
 from tracelab.tracer.signals import Raised, Restart
-from tracelab.tracer.state import GENERATOR_CLASS, Frame, Generator, Role, Site, Suspended
+from tracelab.tracer.state import (
+    DONE,
+    GENERATOR_CLASS,
+    RUNNING,
+    Frame,
+    Generator,
+    Role,
+    Site,
+    Suspended,
+)
 from tracelab.tracer.values import (
     EMPTY,
     NONE,
@@ -28,9 +37,6 @@ from tracelab.tracer.values import (
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
-
-_RUNNING = Suspended(None, "running")
-_DONE = Suspended(None, "done")
 
 
 @handles(StartGenerator)
@@ -100,7 +106,7 @@ def resume(
     elif _delegates(frame):
         # `yield from` has a handler of its own since 3.12; the next instruction has the user's.
         frame.index += 1
-    tracer.write(generator, _RUNNING)
+    tracer.write(generator, RUNNING)
     return frame
 
 
@@ -136,13 +142,8 @@ def _drain(tracer: Tracer, generator: Generator, sink: Var, /) -> Frame:
     if frame is None:
         raise errors.unmodelled(tracer, "a spent generator")
     frame.generator, frame.sink = None, sink
-    tracer.write(generator, _DONE)
+    tracer.write(generator, DONE)
     return frame
-
-
-def close_frame(tracer: Tracer, frame: Frame) -> None:
-    if frame.generator is not None:
-        tracer.write(frame.generator, _DONE)
 
 
 def returned(tracer: Tracer, frame: Frame, result: Var) -> None:
@@ -154,12 +155,7 @@ def returned(tracer: Tracer, frame: Frame, result: Var) -> None:
     signal = errors.raised(tracer, StopIteration, *([] if is_none(result) else [result]))
     if frame.after is After.NOW:
         raise signal
-    errors.unwind(tracer, signal)
-
-
-def has_handler(frame: Frame) -> bool:
-    """Whether the user's code would see an exception at the frame's instruction."""
-    return frame.program.is_guarded(frame.index)
+    unwinding.unwind(tracer, signal)
 
 
 def needs_closing(content: Content) -> bool:
@@ -168,7 +164,7 @@ def needs_closing(content: Content) -> bool:
         return False
     frame = content.frame.copy()
     frame.index += _delegates(frame)
-    return frame.role is not Role.HELPER and has_handler(frame)
+    return frame.role is not Role.HELPER and frame.has_handler
 
 
 def refusal(generator: Generator, why: str) -> tuple[Site, Unsupported]:
@@ -230,7 +226,7 @@ def _throw_into_delegate(
         raise must_be_real(tracer, generator, "it is interrupted inside `yield from`")
     content = tracer.read(generator)
     is_closing = errors.is_a(tracer, error, GeneratorExit)
-    tracer.write(generator, _RUNNING)
+    tracer.write(generator, RUNNING)
     try:
         call = close(tracer, inner) if is_closing else _throw(tracer, inner, error)
         item = tracer.now(call or NONE)
@@ -255,7 +251,7 @@ def _throw_into_delegate(
 @rule(types.GeneratorType.close, on=Generator)
 def close(tracer: Tracer, generator: Generator, /) -> Result:
     if tracer.read(generator).detail in ("new", "done"):
-        tracer.write(generator, _DONE)
+        tracer.write(generator, DONE)
         return NONE
     return calls.helper(tracer, polyfills.close, generator)
 

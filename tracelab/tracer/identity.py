@@ -6,6 +6,7 @@ import operator
 from typing import TYPE_CHECKING
 
 from tracelab.breaks import Unsupported
+from tracelab.graph.builder import BOOL
 from tracelab.graph.types import ScalarType
 from tracelab.tracer import (
     kinds,
@@ -15,7 +16,6 @@ from tracelab.tracer import (
     operators,
 )
 from tracelab.tracer.rules import rule
-from tracelab.tracer.templates import BOOL
 from tracelab.tracer.values import (
     FALSE,
     TRUE,

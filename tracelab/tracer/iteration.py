@@ -12,7 +12,6 @@ from tracelab.tracer import (
     calls,
     cursors,
     errors,
-    folding,
     generators,
     keys,
     kinds,
@@ -24,6 +23,7 @@ from tracelab.tracer import (
     operators,
     polyfills,
 )
+from tracelab.tracer.contents import Dict, List, Set
 from tracelab.tracer.layouts import LAYOUTS
 from tracelab.tracer.outside import check_size
 from tracelab.tracer.rules import RULES, Result, methods, rule
@@ -35,13 +35,10 @@ from tracelab.tracer.values import (
     ZERO,
     Const,
     Cursor,
-    Dict,
     DictView,
-    List,
     Object,
     Proxy,
     Range,
-    Set,
     Sym,
     Tuple,
     Var,
@@ -100,7 +97,7 @@ def _builtin_iterator(tracer: Tracer, iterable: Var, /) -> Var | None:
         iterable = DictView(iterable.parts if isinstance(iterable, Proxy) else (iterable,), "keys")
     elif isinstance(iterable, Const) and type(iterable.value) is frozenset:
         keys.guard_hashes(tracer, iterable.value)
-        iterable = folding.fresh(tracer, tuple(iterable.value), {})
+        iterable = objects.fresh(tracer, tuple(iterable.value), {})
     return cursors.over(tracer, iterable)
 
 

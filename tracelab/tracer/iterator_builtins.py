@@ -23,20 +23,10 @@ from tracelab.tracer import (
     opened_lists,
     polyfills,
 )
+from tracelab.tracer.contents import List
 from tracelab.tracer.outside import MAX_ITEMS, check_size
 from tracelab.tracer.rules import Result, rule
-from tracelab.tracer.templates import graph_type
-from tracelab.tracer.values import (
-    ONE,
-    ZERO,
-    Const,
-    Cursor,
-    List,
-    Range,
-    Sym,
-    Tuple,
-    Var,
-)
+from tracelab.tracer.values import ONE, ZERO, Const, Cursor, Range, Sym, Tuple, Var, graph_type
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer

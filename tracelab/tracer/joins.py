@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tracelab.graph.ir import Block, Value
 from tracelab.graph.types import Type
 from tracelab.tracer import cells, dicts, generators, lists
-from tracelab.tracer.references import reachable
+from tracelab.tracer.contents import Dict, Entries, List
+from tracelab.tracer.references import name_of, reachable
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.state import Frame, Generator, State
 from tracelab.tracer.templates import (
@@ -22,20 +23,7 @@ from tracelab.tracer.templates import (
     fill,
     hole_types,
 )
-from tracelab.tracer.values import (
-    EMPTY,
-    Cell,
-    Cursor,
-    Dict,
-    Entries,
-    List,
-    Method,
-    Position,
-    Range,
-    Twin,
-    Var,
-    same,
-)
+from tracelab.tracer.values import EMPTY, Cell, Cursor, Method, Position, Range, Twin, Var, same
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -56,13 +44,6 @@ def _frame_places(depth: int, frame: Frame) -> Iterator[tuple[Place, Var]]:
     for index, var in enumerate(frame.stack):
         yield Place("stack", depth, index), var
     yield Place("handled", depth), frame.handled
-
-
-def describe(twin: Twin) -> str:
-    name = "generator" if isinstance(twin, Generator) else type(twin).__name__.lower()
-    if isinstance(twin, Dict) and twin.is_namespace:
-        name = "object"
-    return f"`{twin.source.label}`" if twin.source else f"a{'n' * (name[0] in 'aeio')} {name}"
 
 
 class Join:
@@ -243,7 +224,7 @@ def _check(place: Place, template: Template) -> None:
     if not isinstance(template, OneOf):
         return
     if place.kind == "content":
-        raise Unmergeable(f"{describe(place.owner)} changes its structure", place.owner)
+        raise Unmergeable(f"{name_of(place.owner)} changes its structure", place.owner)
     for option in template.options:
         # An exit builds the objects of every option, and these cannot be built from blanks.
         if isinstance(option, Same) and isinstance(option.var, Cursor | Generator):

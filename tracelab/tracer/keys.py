@@ -6,7 +6,6 @@ by identity has its twin as key.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -14,21 +13,10 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.types import ScalarType
 from tracelab.guards import checks
 from tracelab.guards.sources import Source
-from tracelab.tracer import calls, errors, kinds, numeric, objects, operators
+from tracelab.tracer import errors, kinds, numeric, objects
+from tracelab.tracer.contents import Key, TupleKey
 from tracelab.tracer.outside import is_literal
-from tracelab.tracer.values import (
-    Const,
-    Identity,
-    Key,
-    Range,
-    Sym,
-    Tuple,
-    TupleKey,
-    Twin,
-    Var,
-    is_none,
-    var_of,
-)
+from tracelab.tracer.values import Const, Identity, Range, Sym, Tuple, Twin, Var, is_none
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -65,16 +53,8 @@ def key_of(tracer: Tracer, var: Var) -> Any:
     if objects.is_builtin(method):
         raise Unsupported(kinds.OPERATION, what=f"a `{objects.type_name(tracer, var)}` as a key")
 
-    def equals(this: Var, other: Any) -> bool:
-        that = var_of(other)
-        if this is that:
-            return True
-        return operators.truth_now(
-            tracer, tracer.now(operators.binary(tracer, operator.eq, this, that))
-        )
-
-    code = tracer.now(calls.call(tracer, method, [var]))
-    return Key(var, numeric.concrete(tracer, code), equals)
+    code = tracer.call_now(method, var)
+    return Key(var, numeric.concrete(tracer, code), tracer.are_equal)
 
 
 def unhashable(tracer: Tracer, var: Var) -> Exception:

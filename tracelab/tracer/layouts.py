@@ -3,12 +3,23 @@
 from __future__ import annotations
 
 import collections
+import enum
 import functools
 import types
 from typing import Any
 
 C_METHODS = (types.MethodDescriptorType, types.WrapperDescriptorType)
 C_FIELDS = (types.MemberDescriptorType, types.GetSetDescriptorType)
+# Constants that a builtin can be given or give, though they are not literals.
+INERT = (
+    enum.Enum,
+    types.EllipsisType,
+    types.NotImplementedType,
+    types.UnionType,
+    types.GenericAlias,
+    types.CodeType,
+    frozenset,
+)
 # The layouts that the tracer can allocate, besides those of exceptions.
 LAYOUTS: tuple[Any, ...] = (
     object,

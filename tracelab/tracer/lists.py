@@ -7,17 +7,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NoReturn
 
 from tracelab.breaks import Unsupported
-from tracelab.tracer import finalisation, joins, kinds, numeric, opened_lists
+from tracelab.tracer import kinds, numeric, opened_lists, real_generators
+from tracelab.tracer.contents import Items, List, Opened
+from tracelab.tracer.references import name_of
 from tracelab.tracer.signals import Restart, Unmergeable
-from tracelab.tracer.values import (
-    Const,
-    Content,
-    Items,
-    List,
-    Opened,
-    Sym,
-    Var,
-)
+from tracelab.tracer.values import Const, Content, Sym, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -51,7 +45,7 @@ def replace(tracer: Tracer, twin: List, new: Iterable[Var]) -> None:
     if opened_lists.value_of(tracer, twin):
         _refuse_opened(tracer, twin)
     if twin.source is not None:
-        finalisation.check_drop(twin.real)
+        real_generators.check_drop(twin.real)
     twin.was_written = True
     tracer.write(twin, Items(new, False))
 
@@ -128,6 +122,6 @@ def check_mergeable(twin: List, a: Content | None, b: Content | None) -> None:
     """No merge can express that one path has appended, or has moved the list into the graph."""
     a, b = a or List.initial, b or List.initial
     if type(a) is not type(b):
-        raise Unmergeable(f"{joins.describe(twin)} is indexed or filled in a loop", twin)
+        raise Unmergeable(f"{name_of(twin)} is indexed or filled in a loop", twin)
     if a.detail == b.detail and len(a.parts) != len(b.parts):
-        raise Unmergeable(f"{joins.describe(twin)} changes its length", twin)
+        raise Unmergeable(f"{name_of(twin)} changes its length", twin)

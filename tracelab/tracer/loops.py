@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import ForIter, Yield
 from tracelab.tracer import cursors, generators, kinds, opened_lists
+from tracelab.tracer.contents import List
 from tracelab.tracer.rolling import MAX_TRIPS, Roll, can_break_before
 from tracelab.tracer.signals import Outlives, Restart, Unmergeable
 from tracelab.tracer.state import Arrival, Frame, Generator, Role, Unrolling
-from tracelab.tracer.values import Cursor, List, Var
+from tracelab.tracer.values import Cursor, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer

@@ -6,15 +6,15 @@ from tracelab.tracer import (  # noqa: F401
     conversions,
     descriptors,
     dict_methods,
+    errstate,
     generators,
     identity,
     instances,
     iteration,
     iterator_builtins,
-    numeric,
     operators,
     sequence_methods,
-    sets,
+    set_methods,
     standard_library,
 )
 from tracelab.tracer.handlers import control, data, exceptions, variables  # noqa: F401

@@ -15,17 +15,15 @@ from tracelab.graph.ir import CallInfo, Op, Value
 from tracelab.graph.types import ObjectType, ScalarType, Type
 from tracelab.guards import checks
 from tracelab.library import Foreign
-from tracelab.tracer import dicts, errors, keys, kinds, lists, objects, opened_lists, operators
+from tracelab.tracer import dicts, errors, keys, kinds, lists, objects, opened_lists
+from tracelab.tracer.contents import Dict, List
 from tracelab.tracer.outside import is_literal
-from tracelab.tracer.rules import Result, rule
+from tracelab.tracer.rules import Result
 from tracelab.tracer.signals import Fork
 from tracelab.tracer.values import (
     NONE,
     Choice,
     Const,
-    Dict,
-    Errstate,
-    List,
     Method,
     Object,
     Range,
@@ -226,7 +224,7 @@ def truth(tracer: Tracer, var: Sym) -> bool:
     if fact is not None:
         return fact
     known = tracer.inputs.known(value)
-    if known is not None and (tracer.nesting or not operators.prefers_fork(tracer)):
+    if known is not None and (tracer.nesting or not tracer.prefers_fork):
         return tracer.inputs.assume_truth(known)
     if tracer.builder.is_newer(value, tracer.instruction_start):
         # Running the instruction again would ask about another value.
@@ -242,49 +240,6 @@ def condition(tracer: Tracer, value: Value) -> Value:
     if not isinstance(result, Value):
         result = tracer.builder.emit(Op.PYTHON, (result,), _BOOLS[0], function=bool)
     return result
-
-
-# `np.errstate` marks the nodes inside it. An exit from inside enters it for real.
-
-_ERROR_KINDS = ("divide", "over", "under", "invalid")
-
-
-@rule(np.errstate)
-def _errstate(tracer: Tracer, **modes: Var) -> Var | None:
-    settings = {kind: concrete(tracer, mode) for kind, mode in modes.items()}
-    if not settings.keys() <= {"all", *_ERROR_KINDS} or not set(settings.values()) <= {
-        "ignore",
-        "warn",
-        "raise",
-        None,
-    }:
-        return None
-    return Errstate(settings)
-
-
-def errstate_of(tracer: Tracer) -> tuple[tuple[str, str], ...]:
-    modes = {}
-    for manager in tracer.state.errstates:
-        for kind in _ERROR_KINDS:
-            if mode := manager.settings.get(kind) or manager.settings.get("all"):
-                modes[kind] = mode
-    return tuple(sorted(modes.items()))
-
-
-@rule(np.errstate.__enter__, on=Errstate)
-def _enter_errstate(tracer: Tracer, manager: Errstate) -> Var | None:
-    if manager in tracer.state.errstates:
-        return None
-    tracer.state.errstates += (manager,)
-    return NONE
-
-
-@rule(np.errstate.__exit__, on=Errstate, resolve=1)
-def _exit_errstate(tracer: Tracer, manager: Errstate, *_: Var) -> Var | None:
-    if tracer.state.errstates[-1:] != (manager,):
-        return None
-    tracer.state.errstates = tracer.state.errstates[:-1]
-    return NONE
 
 
 def require(tracer: Tracer, var: Var) -> None:

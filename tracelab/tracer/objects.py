@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tracelab import library
 from tracelab.breaks import Unsupported
 from tracelab.graph.types import ArrayType
 from tracelab.guards import checks
 from tracelab.guards.wording import class_name
 from tracelab.tracer import dicts, kinds
-from tracelab.tracer.layouts import C_FIELDS, C_METHODS, LAYOUTS
-from tracelab.tracer.outside import builtin_base, is_immutable_class, make_twin, mro_of
+from tracelab.tracer.contents import Dict, Entries, Items, List, Members, Set
+from tracelab.tracer.layouts import C_FIELDS, C_METHODS, INERT, LAYOUTS
+from tracelab.tracer.outside import builtin_base, is_immutable_class, is_literal, make_twin, mro_of
 from tracelab.tracer.values import (
     EMPTY,
     Cell,
@@ -22,16 +24,10 @@ from tracelab.tracer.values import (
     Composite,
     Const,
     Cursor,
-    Dict,
     DictView,
-    Entries,
-    Items,
     Lazy,
-    List,
-    Members,
     Method,
     Object,
-    Set,
     Sym,
     Tuple,
     Var,
@@ -40,7 +36,12 @@ from tracelab.tracer.values import (
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
-_INERT = (*C_METHODS, *C_FIELDS, types.ClassMethodDescriptorType, types.BuiltinFunctionType)
+_C_MEMBERS = (
+    *C_METHODS,
+    *C_FIELDS,
+    types.ClassMethodDescriptorType,
+    types.BuiltinFunctionType,
+)
 dict_of = type.__dict__["__dict__"].__get__
 
 
@@ -67,7 +68,7 @@ def _builtin_type(var: Var) -> type:
         function = var.parts[0].value if isinstance(var.parts[0], Const) else None
         if isinstance(function, types.WrapperDescriptorType):
             return types.MethodWrapperType
-        return types.BuiltinMethodType if isinstance(function, _INERT) else types.MethodType
+        return types.BuiltinMethodType if isinstance(function, _C_MEMBERS) else types.MethodType
     if isinstance(var, Cursor):
         return var.cls
     assert isinstance(var, Composite | Cell)
@@ -141,7 +142,7 @@ def lookup(tracer: Tracer, cls: Var, name: str, *, after: Var | None = None) -> 
         if isinstance(entry, Const) and is_immutable_class(entry.value):
             if name in dict_of(entry.value):
                 real = dict_of(entry.value)[name]
-                if isinstance(real, _INERT) or real is None:
+                if isinstance(real, _C_MEMBERS) or real is None:
                     return Const(real)
                 return tracer.resolve(
                     tracer.outside.lazy(tracer.outside.pinned(real, fixed=True), real)
@@ -158,7 +159,7 @@ def special(tracer: Tracer, var: Var, name: str) -> Var | None:
 
 
 def is_builtin(method: Var | None) -> bool:
-    return isinstance(method, Const) and isinstance(method.value, _INERT)
+    return isinstance(method, Const) and isinstance(method.value, _C_MEMBERS)
 
 
 def new_dict(tracer: Tracer, items: dict[Any, Var], storage: str = "dict") -> Dict:
@@ -251,3 +252,25 @@ def get_field(tracer: Tracer, twin: Object, name: str) -> Var:
 
 def set_field(tracer: Tracer, twin: Object, name: str, value: Var) -> None:
     dicts.put(tracer, fields_of(tracer, twin), field(twin.base, name), value)
+
+
+class NotPlain(Exception):  # noqa: N818 - control flow
+    pass
+
+
+def fresh(tracer: Tracer, value: Any, memo: dict[int, Any]) -> Var:
+    """The symbolic form of what a pure builtin returned."""
+    if id(value) in memo:
+        return memo[id(value)][1]  # type: ignore[no-any-return]
+    kind = type(value)
+    if kind is tuple:
+        return Tuple(fresh(tracer, item, memo) for item in value)
+    if kind is list:
+        return new_list(tracer, [fresh(tracer, item, memo) for item in value])
+    if kind is dict:
+        return new_dict(tracer, {key: fresh(tracer, item, memo) for key, item in value.items()})
+    if kind is slice or kind is range:
+        return tracer.outside.constant(value)
+    if is_literal(value) or isinstance(value, (type, *INERT)) or library.is_constant(value):
+        return Const(value)
+    raise NotPlain

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
-from tracelab.graph.builder import INT
+from tracelab.graph.builder import BOOL, INT
 from tracelab.graph.ir import CallInfo, Value
 from tracelab.graph.items import item_or
 from tracelab.graph.types import ArrayType, ObjectType, Size
@@ -19,23 +19,12 @@ from tracelab.guards import checks
 from tracelab.guards.probes import first_class
 from tracelab.library import WillRaise, grown_list
 from tracelab.tracer import kinds, numeric, objects
+from tracelab.tracer.contents import Items, List, Opened
 from tracelab.tracer.displays import operands_for
 from tracelab.tracer.forecasts import UNKNOWN, Forecast, is_own_list
 from tracelab.tracer.outside import MAX_ITEMS
 from tracelab.tracer.signals import Restart
-from tracelab.tracer.templates import BOOL
-from tracelab.tracer.values import (
-    NONE,
-    Choice,
-    Const,
-    Items,
-    Lazy,
-    List,
-    Opened,
-    Sym,
-    Tuple,
-    Var,
-)
+from tracelab.tracer.values import NONE, Choice, Const, Lazy, Sym, Tuple, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer

@@ -10,6 +10,7 @@ import numpy as np
 
 from tracelab import library
 from tracelab.breaks import Unsupported
+from tracelab.graph.builder import BOOL
 from tracelab.graph.types import ArrayType, ScalarType, is_number
 from tracelab.tracer import (
     attributes,
@@ -22,9 +23,9 @@ from tracelab.tracer import (
     objects,
     polyfills,
 )
+from tracelab.tracer.contents import List
 from tracelab.tracer.rules import Result, rule
-from tracelab.tracer.state import Frame, Role
-from tracelab.tracer.templates import BOOL
+from tracelab.tracer.state import Frame
 from tracelab.tracer.values import (
     FALSE,
     NONE,
@@ -32,7 +33,6 @@ from tracelab.tracer.values import (
     TRUE,
     Const,
     Identity,
-    List,
     Sym,
     Tuple,
     Var,
@@ -269,13 +269,6 @@ for _function in _UNARY:
 
 
 # Truth.
-
-
-def prefers_fork(tracer: Tracer) -> bool:
-    """Whether to trace both ways even where a guard could decide."""
-    return tracer.prefers_forks or (
-        tracer.frame.role is Role.HELPER and tracer.frame.code in polyfills.FORKING
-    )
 
 
 def truth(tracer: Tracer, var: Var) -> bool | Frame:

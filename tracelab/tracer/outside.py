@@ -21,21 +21,19 @@ from tracelab.guards.checks import Check, Guard
 from tracelab.guards.sources import Source, Sources
 from tracelab.guards.wording import brief, class_name
 from tracelab.tracer import kinds
+from tracelab.tracer.contents import Dict, List, Set
 from tracelab.tracer.rules import RULES
 from tracelab.tracer.values import (
     EMPTY,
     Cell,
     Const,
-    Dict,
     Error,
     Function,
     Lazy,
-    List,
     Method,
     Object,
     Proxy,
     Range,
-    Set,
     Slice,
     Tuple,
     Twin,

@@ -14,6 +14,7 @@ from tracelab.cpython.resume import FrameState, revive, traceback_entry
 from tracelab.graph.ir import Value
 from tracelab.guards.script import Loader
 from tracelab.tracer import cursors, dicts, generators, keys, rebuilt, sets
+from tracelab.tracer.contents import Dict, List, Members, Opened, Set, Whole, var_of
 from tracelab.tracer.state import Frame, Generator, State, Suspended
 from tracelab.tracer.values import (
     EMPTY,
@@ -23,27 +24,20 @@ from tracelab.tracer.values import (
     Composite,
     Const,
     Cursor,
-    Dict,
     DictView,
     Error,
     Errstate,
     Function,
     Getter,
     Identity,
-    List,
-    Members,
     Method,
     Object,
-    Opened,
     Proxy,
-    Set,
     Sym,
     Traceback,
     Tuple,
     Twin,
     Var,
-    Whole,
-    var_of,
 )
 
 if TYPE_CHECKING:

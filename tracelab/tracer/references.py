@@ -5,8 +5,9 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterable, Iterator
 
-from tracelab.tracer.state import State
-from tracelab.tracer.values import Choice, Composite, Content, Twin, Var, var_of
+from tracelab.tracer.contents import Dict, var_of
+from tracelab.tracer.state import Generator, State
+from tracelab.tracer.values import Choice, Composite, Content, Twin, Var
 
 
 def roots(state: State, *, if_live: bool = False, written: bool = True) -> list[Var]:
@@ -46,3 +47,10 @@ def walk(state: State, start: Iterable[Var]) -> Iterator[Var]:
 def reachable(state: State, *, if_live: bool = False) -> set[Twin]:
     """The twins that the program can still get at, or with `if_live`, that it may yet use."""
     return {var for var in walk(state, roots(state, if_live=if_live)) if isinstance(var, Twin)}
+
+
+def name_of(twin: Twin) -> str:
+    name = "generator" if isinstance(twin, Generator) else type(twin).__name__.lower()
+    if isinstance(twin, Dict) and twin.is_namespace:
+        name = "object"
+    return f"`{twin.source.label}`" if twin.source else f"a{'n' * (name[0] in 'aeio')} {name}"

@@ -8,9 +8,10 @@ contents are left to merge.
 from __future__ import annotations
 
 from tracelab.tracer import generators, keys
+from tracelab.tracer.contents import Dict, List
 from tracelab.tracer.references import reachable
 from tracelab.tracer.state import State
-from tracelab.tracer.values import Choice, Composite, Dict, List, Object, Twin, Var, same
+from tracelab.tracer.values import Choice, Composite, Object, Twin, Var, same
 
 
 def align(state: State, model: State) -> None:

@@ -8,24 +8,17 @@ from typing import TYPE_CHECKING, Any
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import ForIter
 from tracelab.graph import ops
-from tracelab.graph.builder import INT
+from tracelab.graph.builder import BOOL, INT
 from tracelab.graph.ir import UNDEFINED, Block, Node, Op, Value, values_in, values_of
 from tracelab.graph.types import ArrayType, Type
-from tracelab.tracer import branches, cursors, generators, kinds, renaming
-from tracelab.tracer.joins import Join, Place, describe
-from tracelab.tracer.references import reachable
+from tracelab.tracer import branches, cursors, kinds, renaming
+from tracelab.tracer.contents import List
+from tracelab.tracer.joins import Join, Place
+from tracelab.tracer.references import name_of, reachable
 from tracelab.tracer.signals import Outlives, Restart, Unmergeable
 from tracelab.tracer.state import Frame, Generator, Role, State
-from tracelab.tracer.templates import (
-    BOOL,
-    Hole,
-    OneOf,
-    graph_type,
-    is_uniform,
-    leaders,
-    scalar_class,
-)
-from tracelab.tracer.values import EMPTY, Cursor, Lazy, List, Sym, Twin
+from tracelab.tracer.templates import Hole, OneOf, is_uniform, leaders, scalar_class
+from tracelab.tracer.values import EMPTY, Cursor, Lazy, Sym, Twin, graph_type
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -195,7 +188,7 @@ class Roll:
     def _shows_progress(self, join: Join) -> bool:
         """Whether the program could tell, after an interrupt, how far the loop had come."""
         owners = [place.owner for place in join.templates if isinstance(place.owner, Twin)]
-        handles = any(map(generators.has_handler, self.entry.frames))
+        handles = any(frame.has_handler for frame in self.entry.frames)
         return handles or any(owner.source is not None for owner in owners)
 
     def _first_guess(self, moment: int) -> Join:
@@ -267,9 +260,9 @@ class Roll:
                 twin = place.owner
                 if place.kind == "content" and twin.source is None:
                     if twin not in head.heap:
-                        raise Outlives(f"each trip makes {describe(twin)} that outlives it")
+                        raise Outlives(f"each trip makes {name_of(twin)} that outlives it")
                     if twin not in state.heap:
-                        raise Outlives(f"its body replaces {describe(twin)}")
+                        raise Outlives(f"its body replaces {name_of(twin)}")
                 changed |= join.cover(place, state)
             # What is dead and changes must not be seen, stale, by a later trip or an exit.
             for frame, base in zip(reference.frames, join.base.frames, strict=True):

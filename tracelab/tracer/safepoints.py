@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from tracelab.breaks import Unsupported
 from tracelab.graph.ir import LOOPS, Node, Op
 from tracelab.tracer import kinds
-from tracelab.tracer.values import Const, Entries, Twin
+from tracelab.tracer.contents import Entries
+from tracelab.tracer.values import Const, Twin
 
 if TYPE_CHECKING:
     from tracelab.guards.sources import Source

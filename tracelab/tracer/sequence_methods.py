@@ -22,20 +22,20 @@ from tracelab.tracer import (
     operators,
     polyfills,
 )
+from tracelab.tracer.contents import List
 from tracelab.tracer.outside import MAX_ITEMS, check_size
 from tracelab.tracer.rules import Result, methods, rule
-from tracelab.tracer.templates import graph_type
 from tracelab.tracer.values import (
     FALSE,
     NONE,
     NOT_IMPLEMENTED,
     Const,
-    List,
     Slice,
     Sym,
     Tuple,
     Var,
     boolean,
+    graph_type,
     is_none,
 )
 

@@ -27,6 +27,7 @@ from tracelab.tracer import (
     polyfills,
     rebuilt,
 )
+from tracelab.tracer.contents import List
 from tracelab.tracer.rules import Result, rule
 from tracelab.tracer.signals import GiveUp, Restart
 from tracelab.tracer.state import Frame
@@ -35,7 +36,6 @@ from tracelab.tracer.values import (
     Const,
     Error,
     Getter,
-    List,
     Method,
     Object,
     Sym,

@@ -9,13 +9,13 @@ from types import CodeType, GeneratorType
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from tracelab.cpython.decode import decode
+from tracelab.tracer.contents import Dict
 from tracelab.tracer.delivery import After
 from tracelab.tracer.values import (
     EMPTY,
     Choice,
     Const,
     Content,
-    Dict,
     Error,
     Errstate,
     Function,
@@ -105,6 +105,11 @@ class Frame:
     def is_generator(self) -> bool:
         return bool(self.code.co_flags & inspect.CO_GENERATOR)
 
+    @property
+    def has_handler(self) -> bool:
+        """Whether the user's code would see an exception at its instruction."""
+        return self.program.is_guarded(self.index)
+
     def copy(self) -> Frame:
         twin = Frame.__new__(Frame)
         twin.__dict__.update(self.__dict__)
@@ -151,6 +156,10 @@ class Suspended(Content):
         frame.stack = rest[:depth]
         frame.slots = dict(zip(frame.slots, rest[depth:], strict=True))
         return type(self)(frame, self.detail)
+
+
+RUNNING = Suspended(None, "running")
+DONE = Suspended(None, "done")
 
 
 class Generator(Object):

@@ -12,16 +12,25 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tracelab.graph.builder import INT
+from tracelab.graph.builder import BOOL, INT
 from tracelab.graph.ir import UNDEFINED, Value
 from tracelab.graph.types import ArrayType, ScalarType, Size, Type, is_number
 from tracelab.tracer.signals import Unmergeable
-from tracelab.tracer.values import Choice, Composite, Const, Lazy, Sym, Var, is_none, same
+from tracelab.tracer.values import (
+    Choice,
+    Composite,
+    Const,
+    Lazy,
+    Sym,
+    Var,
+    graph_type,
+    is_none,
+    same,
+)
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
-BOOL = ScalarType(bool)
 # An extent on which the paths disagree.
 _ANY = Size()
 
@@ -50,16 +59,6 @@ class OneOf:
 
 
 Template = Same | Hole | Parts | OneOf
-
-
-def graph_type(var: Var) -> Type | None:
-    """The type of a hole that could hold this value."""
-    if isinstance(var, Sym):
-        return var.value.type
-    if isinstance(var, Const) and is_number(var.value):
-        fits = type(var.value) is not int or -(2**63) <= var.value < 2**63
-        return ScalarType(type(var.value)) if fits else None
-    return None
 
 
 def scalar_class(template: Template) -> type | None:

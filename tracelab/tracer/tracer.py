@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.graph.ir import Block
 from tracelab.library import WillRaise
-from tracelab.tracer import branches, errors, hooks, kinds, loops, models  # noqa: F401 - fills tables
+from tracelab.tracer import (  # noqa: F401 - fills tables
+    branches,
+    calls,
+    errors,
+    hooks,
+    kinds,
+    loops,
+    models,
+    operators,
+    polyfills,
+    unwinding,
+)
 from tracelab.tracer.borrowing import Borrowing
 from tracelab.tracer.building import TracingBuilder
 from tracelab.tracer.delivery import After, deliver, finish
@@ -19,7 +31,7 @@ from tracelab.tracer.rules import HANDLERS, LEFT, Result
 from tracelab.tracer.safepoints import SharedReads
 from tracelab.tracer.signals import Fork, GiveUp, LoopEntries, NeedsCheckpoint, Plan, Raised
 from tracelab.tracer.state import Frame, Role, State
-from tracelab.tracer.values import EMPTY, Choice, Composite, Content, Lazy, Twin, Var
+from tracelab.tracer.values import EMPTY, TRUE, Choice, Composite, Content, Lazy, Twin, Var
 
 if TYPE_CHECKING:
     from tracelab.settings import Options
@@ -56,7 +68,7 @@ class Tracer:
         self.loop_memory: dict[Any, Any] = {}
         self.open_forks = 0
         # Conditions on input floats are forks, not guards: too many outcomes have been seen.
-        self.prefers_forks = False
+        self.has_many_entries = False
         self.nesting = 0
         self.instruction_start = 0
         self.steps_left = MAX_STEPS
@@ -76,6 +88,12 @@ class Tracer:
     @property
     def frame(self) -> Frame:
         return self.state.frames[-1]
+
+    @property
+    def prefers_fork(self) -> bool:
+        """Whether to trace both ways even where a guard could decide."""
+        frame = self.frame
+        return self.has_many_entries or (frame.role is _HELPER and frame.code in polyfills.FORKING)
 
     # Values and the heap.
 
@@ -186,12 +204,21 @@ class Tracer:
             self.nesting -= 1
         return frames[-1].stack.pop()
 
+    def call_now(self, callee: Var, *args: Var) -> Var:
+        """For the layers below the protocols, as when a key has a `__hash__` of its own."""
+        return self.now(calls.call(self, callee, args))
+
+    def are_equal(self, a: Var, b: Var) -> bool:
+        """Likewise, `a == b` as a container asks it."""
+        answer = TRUE if a is b else self.now(operators.binary(self, operator.eq, a, b))
+        return operators.truth_now(self, answer)
+
     def begin(self, frame: Frame) -> None:
         """Enter a frame, and raise in it whatever `generator.throw` has left for it."""
         self.enter(frame)
         if frame.thrown is not None:
             error, frame.thrown = frame.thrown, None
-            errors.unwind(self, Raised(error))
+            unwinding.unwind(self, Raised(error))
 
     # The loop.
 
@@ -278,7 +305,7 @@ class Tracer:
             if frame.after is After.NOW and self.frame is not frame:
                 # The frame has left, and the handler that waits for it gets the exception.
                 raise
-            errors.unwind(self, raised)
+            unwinding.unwind(self, raised)
             return
         if outcome is None:
             if instruction.then:

@@ -19,6 +19,7 @@ from tracelab.tracer import (
     numeric,
     objects,
     operators,
+    unwinding,
 )
 from tracelab.tracer.delivery import After, exhaust
 from tracelab.tracer.handlers.data import mapping_items, then
@@ -154,7 +155,7 @@ def return_value(tracer: Tracer, frame: Frame, op: ops.Return) -> Left:
             tracer.finaliser.close_dropped()
         tracer.exits.finish(result)
         return LEFT
-    generators.close_frame(tracer, frame)
+    unwinding.close_frame(tracer, frame)
     tracer.leave()
     if frame.generator is None:
         tracer.give(frame.after, result)

@@ -23,11 +23,12 @@ from tracelab.tracer import (
     polyfills,
     sets,
 )
+from tracelab.tracer.contents import Dict
 from tracelab.tracer.delivery import After
 from tracelab.tracer.outside import flags_of
 from tracelab.tracer.rules import Result, handles
 from tracelab.tracer.state import Frame
-from tracelab.tracer.values import EMPTY, NONE, Const, Cursor, Dict, Sym, Tuple, Var, boolean
+from tracelab.tracer.values import EMPTY, NONE, Const, Cursor, Sym, Tuple, Var, boolean
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer

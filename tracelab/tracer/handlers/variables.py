@@ -21,10 +21,11 @@ from tracelab.tracer import (
     numeric,
     objects,
 )
+from tracelab.tracer.contents import Dict
 from tracelab.tracer.rules import handles
 from tracelab.tracer.signals import Raised
 from tracelab.tracer.state import Frame
-from tracelab.tracer.values import EMPTY, NONE, Cell, Const, Dict, Var, is_none
+from tracelab.tracer.values import EMPTY, NONE, Cell, Const, Var, is_none
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
