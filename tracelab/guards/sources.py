@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NewType
+
+SourceKey = NewType("SourceKey", bytes)
 
 
 class Source:
@@ -11,9 +14,12 @@ class Source:
 
     The roots are `F`, the compiled function, and `S`: its arguments or, after a graph break, the
     frames to resume. A `fixed` source can never give another value, so it needs no guard.
+
+    The `label` is for people, and two sources may share one. The `key` is a digest of the
+    expression, and so is equal just for the same source in another trace.
     """
 
-    __slots__ = ("fixed", "label", "name", "parts", "template")
+    __slots__ = ("fixed", "key", "label", "name", "parts", "template")
 
     def __init__(
         self, name: str, template: str, parts: tuple[Any, ...], label: str, fixed: bool
@@ -23,6 +29,8 @@ class Source:
         self.parts = parts
         self.label = label
         self.fixed = fixed
+        text = repr([template, *map(_structure, parts)])
+        self.key = SourceKey(hashlib.blake2b(text.encode(), digest_size=12).digest())
 
     @property
     def parents(self) -> list[Source]:
@@ -46,6 +54,18 @@ class Sources:
             source = Source(f"s{len(self._known)}", template, parts, label[:120], fixed)
             self._known[key] = source
         return source
+
+
+def _structure(part: Any) -> Hashable:
+    """Literals count by their value, and any other constant by its identity."""
+    kind = type(part)
+    if kind is Source:
+        return part.key  # type: ignore[no-any-return]
+    if kind is tuple:
+        return tuple(map(_structure, part))
+    if kind is int:
+        return "int", hex(part)  # `repr` refuses a long one.
+    return (kind.__name__, part) if kind is str or kind is bytes or kind is float else id(part)
 
 
 def _identity(part: object) -> Hashable:

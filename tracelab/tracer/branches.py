@@ -13,12 +13,13 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.builder import BOOL
 from tracelab.graph.ir import Block, Op, Value
 from tracelab.graph.types import ScalarType
-from tracelab.tracer import kinds, numeric, opened_lists, renaming
-from tracelab.tracer.contents import List, Opened
+from tracelab.tracer import containers, kinds, numeric, renaming
+from tracelab.tracer.contents import Opened
 from tracelab.tracer.joins import Join
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.state import State
 from tracelab.tracer.templates import is_uniform, leaders
+from tracelab.tracer.transaction import Transaction
 from tracelab.tracer.values import Choice, Sym, clock
 
 if TYPE_CHECKING:
@@ -42,8 +43,7 @@ def fork(tracer: Tracer, subject: Sym | Choice) -> None:
         why = f"it lies inside {MAX_OPEN_FORKS} others that are still open"
         tracer.exits.graph_break(Unsupported(kinds.BRANCH, why=why))
         return
-    mark, length = tracer.recorder.mark(), len(state.block.nodes)
-    moment = tracer.builder.now
+    transaction, moment = Transaction(tracer), tracer.builder.now
 
     def arm(answer: bool) -> Arm:
         def start(block: Block) -> None:
@@ -69,12 +69,10 @@ def fork(tracer: Tracer, subject: Sym | Choice) -> None:
         cause = refusal
     else:
         return
-    tracer.switch(state)
+    transaction.roll_back()
     if not tracer.builder.is_newer(asked, moment):
         tracer.inputs.specialise(asked)
-    del state.block.nodes[length:]
-    tracer.recorder.rewind(mark)
-    if tracer.strict_frame() is not None and cause.kind is kinds.BRANCH:
+    if tracer.state.strict_frame() is not None and cause.kind is kinds.BRANCH:
         cause = Unsupported(kinds.CONTROL_FLOW, why=f"the branches do not match: {cause.reason}")
     tracer.exits.graph_break(cause)
 
@@ -107,8 +105,8 @@ def branch(tracer: Tracer, before: State, condition: Value, arms: Sequence[Arm])
         return
     first, second = paths
     renaming.align(second, first)
-    _open_lists(tracer, first, second)
-    _open_lists(tracer, second, first)
+    _materialise_alike(tracer, first, second)
+    _materialise_alike(tracer, second, first)
     join = Join(tracer, first, moment)
     for place in join.differences(first, second):
         join.cover(place, second)
@@ -132,12 +130,12 @@ def branch(tracer: Tracer, before: State, condition: Value, arms: Sequence[Arm])
     tracer.switch(merged)
 
 
-def _open_lists(tracer: Tracer, path: State, other: State) -> None:
-    """Move into the graph the lists that a rolled loop of the other arm has moved there."""
+def _materialise_alike(tracer: Tracer, path: State, other: State) -> None:
+    """Move into the graph the containers that a rolled loop of the other arm has moved there."""
     tracer.state = path
     for twin, content in other.heap.items():
-        if isinstance(twin, List) and isinstance(content, Opened):
-            opened_lists.open_list(tracer, twin)
+        if isinstance(content, Opened):
+            containers.model_of(twin).materialise(tracer, twin, content.purpose)
 
 
 def _advance(tracer: Tracer, blocks: Sequence[Block], arms: Sequence[Arm]) -> list[State]:

@@ -68,12 +68,12 @@ class TracingBuilder(Builder):
         if target is not None and is_fresh and self.is_newer(target, tracer.instruction_start):
             # Nothing that a checkpoint knows of is written, and undoing the instruction drops it.
             return
-        if (drained := tracer.draining()) is not None:
+        if (drained := tracer.state.draining()) is not None:
             tracer.plan.undrained.add(drained.code)
             raise Restart("a generator expression has an effect, so its loop cannot be rolled")
         if tracer.nesting:
             raise Unsupported(kinds.OPERATION, what="a write to an array inside this implicit call")
-        strict = tracer.strict_frame()
+        strict = tracer.state.strict_frame()
         if strict and (target is None or not self.is_newer(target, strict.strict_since or 0)):
             raise tracer.side_effect_error(strict, "an array or generator from outside it")
         if op is Op.CALL and not self.at_checkpoint:

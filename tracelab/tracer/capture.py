@@ -153,7 +153,7 @@ def _resume(tracer: Tracer, request: Request) -> None:
             if any(type(value) is cls for cls in mixed.get(slot, ())):
                 frame.slots[slot] = tracer.inputs.one_of(source, value, mixed[slot])
             if slot in changing and type(value) is int:
-                request.history.changed.add(source.label)
+                request.history.changed.add(source.key)
             if type(value) is types.CellType and (
                 slot in real.code.co_cellvars or slot in frame.program.free
             ):
@@ -179,7 +179,7 @@ def _resume(tracer: Tracer, request: Request) -> None:
 
 
 def _finish(tracer: Tracer, trace: Trace) -> Capture:
-    tracer.borrowing.guard(tracer)
+    tracer.borrowing.guard(tracer.outside, tracer.profiles, tracer.plan)
     body = tracer.body
     last = body.nodes[-1]
     final = None

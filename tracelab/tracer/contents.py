@@ -4,40 +4,50 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NamedTuple, Self
 
-from tracelab.tracer.values import Const, Content, Object, Sym, Tuple, Var
-
-if TYPE_CHECKING:
-    from tracelab.tracer.forecasts import Forecast
+from tracelab.tracer.values import Const, Content, Object, Tuple, Var
 
 
 class Items(Content):
     """A list's items. Where `detail` is true, they follow what the real list already holds."""
 
 
-class Opened(Content):
-    """A list that lives in the graph. The part is its `Sym`.
+class Purpose(NamedTuple):
+    """Why a container was moved into the graph."""
 
-    `detail` is true if it was read from another such list.
+    is_indexed: bool = False  # For its items' sake, and not only to grow.
+    filled_by: tuple[int, ...] | None = None  # The loop to unroll if its items are needed.
+
+
+class Opened(Content):
+    """A container that lives in the graph, as the real object. The part is its `Sym`.
+
+    Paths that differ only in `purpose` and `first_length` merge, since those only steer choices.
     """
+
+    def __init__(
+        self,
+        real: Var,
+        purpose: Purpose = Purpose(),  # noqa: B008 - immutable
+        first_length: int | None = None,
+        *,
+        is_row: bool = False,
+    ) -> None:
+        super().__init__((real,), is_row)
+        self.is_row = is_row  # It was read from another such container.
+        self.purpose = purpose
+        self.first_length = first_length  # As it was moved there, if the trace had made it.
+
+    def rebuild(self, parts: Iterable[Var]) -> Self:
+        (real,) = parts
+        return type(self)(real, self.purpose, self.first_length, is_row=self.is_row)
 
 
 class List(Object):
     """A list or a deque."""
 
     initial = Items((), True)
-    # An exit loads such an item again, and must not find the list longer by then.
-    read_from_end = False
-    was_read = False  # An item of one from outside has a source.
-    was_written = False  # By a change that waits for an exit.
-    is_indexed = False  # It was moved into the graph for its items' sake, not to grow.
-    first_length: int | None = None  # As it was moved there, if the trace had made it.
-    forecast: Forecast | None = None
-    is_sampled = False  # The forecast knows what the real list holds.
-    as_input: Sym | None = None  # Of one from outside that has been moved into the graph.
-    opened_by: tuple[int, ...] | None = None  # The loop to unroll if its items are needed.
-    max_length: int | None = None  # Of a deque that the trace made.
 
 
 class Entries(Content):

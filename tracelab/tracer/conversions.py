@@ -118,5 +118,5 @@ def _hash(tracer: Tracer, subject: Var, /) -> Var | None:
     by_value = all(not isinstance(leaf, Var) for leaf in leaves(key))
     if not by_value:
         return None
-    keys.guard_hashes(tracer, [key])
+    keys.guard_hashes(tracer.outside, [key])
     return Const(hash(key))

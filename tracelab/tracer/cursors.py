@@ -11,8 +11,8 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.builder import INT
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ArrayType
-from tracelab.tracer import dicts, errors, kinds, lists, numeric, opened_lists, sets
-from tracelab.tracer.contents import Entries, List, Set
+from tracelab.tracer import containers, dicts, errors, kinds, lists, numeric, opened_lists, sets
+from tracelab.tracer.contents import List, Set
 from tracelab.tracer.inputs import Known
 from tracelab.tracer.rebuilt import PackedCursor
 from tracelab.tracer.signals import Restart, Unmergeable
@@ -29,6 +29,7 @@ from tracelab.tracer.values import (
     Range,
     Sym,
     Tuple,
+    Twin,
     Var,
     same,
 )
@@ -53,37 +54,40 @@ def make(
 ) -> Cursor:
     cursor = Cursor(kind, cls, inner)
     tracer.write(cursor, Position((subject, origin, step, ZERO, ZERO), "open"))
-    if (container := fragile_container(tracer, cursor)) is not None:
+    if (container := fragile_container(tracer.state, cursor)) is not None:
         cursor.made_at, cursor.began_with = tracer.frame.site, tracer.read(container)
     return cursor
 
 
-def fragile_container(tracer: Tracer, cursor: Cursor) -> Object | None:
+def fragile_container(state: State, cursor: Cursor) -> Object | None:
     """The container that it goes over, if a real iterator would notice changes to that."""
-    subject = tracer.read(cursor).subject
+    subject = state.read(cursor).subject
     if cursor.kind == "view":
         view = subject.parts[0]
-        return view if isinstance(view, Set) else view.parts[0]
-    return subject if isinstance(subject, List) and subject.base is not list else None
+        subject = view.parts[0] if isinstance(view, DictView) else view
+    is_container = containers.is_container(subject)
+    return (
+        subject
+        if is_container and containers.model_of(subject).invalidates_iterators(subject)
+        else None
+    )
 
 
-def obstacle(tracer: Tracer, cursor: Cursor) -> Unsupported | None:
+def obstacle(state: State, cursor: Cursor) -> Unsupported | None:
     """Why it must be a real iterator: what it does next depends on its container's insides."""
-    container, at = fragile_container(tracer, cursor), tracer.read(cursor)
+    container, at = fragile_container(state, cursor), state.read(cursor)
     if container is None or at.detail == "spent":
         return None
-    content, before = tracer.read(container), cursor.began_with
-    if isinstance(content, Entries) and isinstance(before, Entries):
-        had = at.subject.parts[1].parts
-        is_intact = content is before or dicts.keeps_keys(content, before, had)
-    else:
-        is_intact = content is before
+    keys = at.subject.parts[1].parts if cursor.kind == "view" else ()
+    model = containers.model_of(container)
+    if model.keeps_iterators(state.read(container), cursor.began_with, keys):
+        return None
     what = f"a `{container.base.__name__}` that changes while an iterator goes over it"
-    return None if is_intact else Unsupported(kinds.OPERATION, what=what)
+    return Unsupported(kinds.OPERATION, what=what)
 
 
 def _require_intact(tracer: Tracer, cursor: Cursor) -> None:
-    if cursor.made_at and (cause := obstacle(tracer, cursor)):
+    if cursor.made_at and (cause := obstacle(tracer.state, cursor)):
         tracer.plan.break_at[cursor.made_at] = cause
         raise Restart(cause.reason)
 
@@ -155,7 +159,7 @@ def unpack(tracer: Tracer, packed: Lazy) -> Cursor:
         for name in ("kind", "subject", "position", "step", "inner")
     )
     tracer.resolve(kind)
-    tracer.inputs.history.changed.add(position.source.label)
+    tracer.inputs.history.changed.add(position.source.key)
     members = tracer.resolve(inner)
     assert isinstance(members, Tuple)
     cursors = [unpack(tracer, member) for member in members.parts if isinstance(member, Lazy)]
@@ -221,8 +225,8 @@ def range_length(tracer: Tracer, numbers: Range) -> Var:
 def length(tracer: Tracer, sequence: Var) -> Var:
     if isinstance(sequence, Tuple):
         return Const(len(sequence.parts))
-    if isinstance(sequence, List):
-        return lists.length(tracer, sequence)
+    if containers.is_container(sequence):
+        return containers.model_of(sequence).length(tracer, sequence)
     return (
         Const(len(sequence.value))
         if isinstance(sequence, Const)
@@ -271,9 +275,9 @@ def _sequence_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
     if at.detail != "sure":
         if cursor.kind == "reversed" and _is_less(tracer, position, ZERO):
             return None
-        if isinstance(sequence, List) and opened_lists.value_of(tracer, sequence):
+        if isinstance(sequence, List) and containers.value_of(tracer.state, sequence):
             lists.items(tracer, sequence)
-        if isinstance(sequence, List) and lists.is_untouched(tracer, sequence):
+        if isinstance(sequence, List) and lists.is_untouched(tracer.state, sequence):
             return lists.outside_item(tracer, sequence, position)
         if not _is_less(tracer, position, length(tracer, sequence)):
             return None
@@ -390,39 +394,38 @@ def can_roll(tracer: Tracer, cursor: Cursor) -> bool:
 
 def is_countable(tracer: Tracer, var: Var) -> bool:
     """Whether a rolled loop can take its items by a symbolic index."""
-    if isinstance(var, List) and var.opened_by and not var.is_indexed:
-        return False  # Unrolling the short loop that filled it tells more.
-    return is_array(var) or opened_lists.is_worth_opening(tracer, var)
+    if containers.is_container(var):
+        return containers.model_of(var).is_countable(tracer, var)
+    return is_array(var)
 
 
 class Measured(NamedTuple):
-    """A list that a rolled loop goes over, as it was before the loop."""
+    """A container that a rolled loop goes over, as it was before the loop."""
 
-    twin: List
+    twin: Twin
     length: Var
     resizes: int
 
 
-def open_lists(tracer: Tracer, cursor: Cursor) -> list[Measured]:
-    """Move the lists that a rolled loop goes over into the graph."""
-    subjects = [tracer.resolve(tracer.read(member).subject) for member in tree(cursor)]
+def begin_counting(tracer: Tracer, cursor: Cursor) -> list[Measured]:
+    """Move the containers that a rolled loop goes over into the graph."""
+    subjects: list[Any] = [tracer.resolve(tracer.read(member).subject) for member in tree(cursor)]
     measured = []
-    for twin in [subject for subject in subjects if isinstance(subject, List)]:
-        if not opened_lists.open_to_index(tracer, twin):
-            raise Unmergeable("the graph cannot hold the items of its list")
-        resizes = opened_lists.forecast_of(tracer, twin).resizes
-        measured.append(Measured(twin, lists.length(tracer, twin), resizes))
+    for twin in filter(containers.is_container, subjects):
+        if not containers.model_of(twin).begin_counting(tracer, twin):
+            raise Unmergeable(f"the graph cannot hold the items of its {twin.base.__name__}")
+        measured.append(Measured(twin, length(tracer, twin), tracer.profiles.of(twin).resizes))
     return measured
 
 
 def require_lengths(tracer: Tracer, measured: list[Measured]) -> None:
     """The trips were counted before the loop, so each must leave its lists as long as they were."""
     for twin, before, resizes in measured:
-        if opened_lists.forecast_of(tracer, twin).resizes > resizes:
+        if tracer.profiles.of(twin).resizes > resizes:
             raise Unmergeable("its body changes the length of the list that it goes over")
         if tracer.state.needs_checkpoint:
             tracer.exits.checkpoint()
-        numeric.require(tracer, _apply(tracer, operator.eq, lists.length(tracer, twin), before))
+        numeric.require(tracer, _apply(tracer, operator.eq, length(tracer, twin), before))
 
 
 def bounds(tracer: Tracer, cursor: Cursor) -> list[Any]:

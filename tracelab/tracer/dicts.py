@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tracelab.guards import checks
 from tracelab.guards.probes import is_set
 from tracelab.guards.sources import Source
 from tracelab.guards.wording import brief
-from tracelab.tracer import errors, keys, real_generators
+from tracelab.tracer import containers, errors, keys, real_generators, rebuilt
 from tracelab.tracer.contents import Dict, Entries, Key, var_of
+from tracelab.tracer.layouts import MAX_LENGTH
 from tracelab.tracer.outside import check_size
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.values import EMPTY, Const, DictView, Tuple, Var, same
@@ -27,6 +28,10 @@ _ACCESS = {
     ),
     "class": ("{0}.__dict__[{1}]", "{1} in {0}.__dict__"),
     "fields": ("{1}.__get__({0})", "is_set({1}, {0})"),
+}
+_SETTERS: dict[str, Callable[..., None]] = {
+    "class": rebuilt.set_class_attribute,
+    "fields": rebuilt.set_field,
 }
 
 
@@ -46,7 +51,7 @@ def _outside_value(tracer: Tracer, twin: Dict, key: Any) -> Var:
         return EMPTY
     if type(key) is Key:
         return _value_by_position(tracer, twin, key)
-    key = keys.real(tracer, key)
+    key = keys.real(tracer.outside, key)
     if key is keys.FRESH:
         return EMPTY
     exact = twin.storage != "dict" or type(twin.real) is dict
@@ -182,15 +187,6 @@ def key_vars(tracer: Tracer, twin: Any) -> list[Var]:
     return [var_of(key) for key in all_keys(tracer, twin)]
 
 
-def keeps_keys(now: Entries, before: Entries, had: Iterable[Var]) -> bool:
-    """Whether only values have been replaced since `before`, when the dict `had` these keys."""
-    old = [key for key, value in before.items.items() if value is not EMPTY]
-    if now.moved != before.moved or list(now.items)[: len(before.items)] != list(before.items):
-        return False
-    known = {*old, *(var.value for var in had if isinstance(var, Const))}
-    return all((value is not EMPTY) == (key in known) for key, value in now.items.items())
-
-
 def view_item(tracer: Tracer, view: DictView, key: Var) -> Var:
     twin: Any = view.parts[0]
     if view.detail == "keys":
@@ -201,21 +197,6 @@ def view_item(tracer: Tracer, view: DictView, key: Var) -> Var:
     return value if view.detail == "values" else Tuple((key, value))
 
 
-def changed_keys(tracer: Tracer, twin: Dict, a: Any, b: Any) -> list[Any]:
-    """The keys whose values differ between two contents, which must agree on the rest."""
-    changed = [
-        key
-        for key in a.items | b.items
-        if key not in a.items or key not in b.items or not same(a.items[key], b.items[key])
-    ]
-    agree = a.moved == b.moved
-    if not twin.is_namespace:
-        agree = agree and _structure(tracer, twin, a) == _structure(tracer, twin, b)
-    if not agree:
-        raise Unmergeable("a dict gains or loses keys", twin)
-    return changed
-
-
 def _structure(tracer: Tracer, twin: Dict, entries: Entries) -> list[tuple[Any, bool]]:
     """The keys that were added or deleted."""
     return [
@@ -223,3 +204,55 @@ def _structure(tracer: Tracer, twin: Dict, entries: Entries) -> list[tuple[Any, 
         for key, value in entries.items.items()
         if (value is EMPTY) != (key in entries.moved or _outside_value(tracer, twin, key) is EMPTY)
     ]
+
+
+class _Model(containers.ContainerModel[Dict], of=Dict):
+    empty = Entries({})
+
+    def length(self, tracer: Tracer, twin: Dict) -> Var:
+        return Const(length(tracer, twin))
+
+    def changed_keys(self, tracer: Tracer, twin: Dict, a: Entries, b: Entries) -> list[Any]:
+        changed = [
+            key
+            for key in a.items | b.items
+            if key not in a.items or key not in b.items or not same(a.items[key], b.items[key])
+        ]
+        agree = a.moved == b.moved
+        if not twin.is_namespace:
+            agree = agree and _structure(tracer, twin, a) == _structure(tracer, twin, b)
+        if not agree:
+            raise Unmergeable("a dict gains or loses keys", twin)
+        return changed
+
+    def keeps_iterators(self, now: Entries, before: Entries, keys: Sequence[Var]) -> bool:
+        """They do not mind values being replaced."""
+        if now is before:
+            return True
+        if now.moved != before.moved or list(now.items)[: len(before.items)] != list(before.items):
+            return False
+        known = {key for key, value in before.items.items() if value is not EMPTY}
+        known.update(var.value for var in keys if isinstance(var, Const))
+        return all((value is not EMPTY) == (key in known) for key, value in now.items.items())
+
+    def write_back(
+        self, writer: containers.ExitWriter, twin: Dict, content: Entries, name: str
+    ) -> None:
+        setter = _SETTERS.get(twin.storage)
+        prefix = [name] if setter else [writer.constant(twin.base), name]
+        lines = writer.hashing if any(map(keys.runs_code, content.items)) else writer.lines
+        for key, var in content.items.items():
+            if key is MAX_LENGTH and twin.storage == "fields":
+                continue
+            arguments = [*prefix, writer.expression(var_of(key))]
+            variable = "" if key in content.moved else name_of(twin, key)
+            for value in (EMPTY, var) if key in content.moved else (var,):
+                text = writer.expression(value)
+                test = writer.unless_kept(twin, variable, text) if variable else ""
+                lines.append(test + writer.call(setter or rebuilt.set_item, *arguments, text))
+
+    def display(self, twin: Dict, content: Entries) -> Callable[[tuple[Any, ...]], Any] | None:
+        is_plain = isinstance(twin.cls, Const) and twin.cls.value is dict
+        if not (is_plain and all(map(keys.is_constant, content.items))):
+            return None
+        return lambda values: dict(zip(content.items, values, strict=True))

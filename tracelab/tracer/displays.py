@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.graph.types import ObjectType
-from tracelab.tracer import keys, numeric, objects, rebuilt
-from tracelab.tracer.contents import Dict, List, Opened
+from tracelab.tracer import containers, numeric, rebuilt
+from tracelab.tracer.contents import Dict
 from tracelab.tracer.references import reachable
 from tracelab.tracer.values import Const, Object, Sym, Tuple, Var
 
@@ -38,19 +38,16 @@ class _Displays:
         if isinstance(var, Tuple):
             parts = self.all(var.parts)
             return parts if var.detail is None else self._record(tuple.__new__, var.detail, parts)
-        if isinstance(var, List) and isinstance(content := self._tracer.read(var), Opened):
-            return self._operand(content.parts[0])
+        if (real := containers.value_of(self._tracer.state, var)) is not None:
+            return real
         if not isinstance(var, Object) or not self._take(var):
             return _IMPOSSIBLE
-        if isinstance(var, List) and objects.is_exactly(var.cls, list):
-            items = self.all(self._tracer.read(var).parts)
-            return items if items is _IMPOSSIBLE else list(items)
-        if isinstance(var, Dict) and objects.is_exactly(var.cls, dict) and var.owner is None:
-            return self._entries(var)
+        if containers.is_container(var):
+            return _IMPOSSIBLE if isinstance(var, Dict) and var.owner else self._display(var)
         is_plain = type(var) is Object and var.base is object and isinstance(var.cls, Const)
         if is_plain and var.attributes and not (var.fields and self._tracer.read(var.fields).items):
             cls: Any = var.cls
-            return self._record(rebuilt.new_instance, cls.value, self._entries(var.attributes))
+            return self._record(rebuilt.new_instance, cls.value, self._display(var.attributes))
         return _IMPOSSIBLE
 
     def _take(self, twin: Object) -> bool:
@@ -61,12 +58,12 @@ class _Displays:
         self._taken.add(twin)
         return is_free
 
-    def _entries(self, twin: Dict) -> Any:
+    def _display(self, twin: Object) -> Any:
         content = self._tracer.read(twin)
-        values = self.all(content.parts)
-        if values is _IMPOSSIBLE or not all(map(keys.is_constant, content.keys())):
+        make = containers.model_of(twin).display(twin, content)
+        if make is None or (parts := self.all(content.parts)) is _IMPOSSIBLE:
             return _IMPOSSIBLE
-        return dict(zip(content.keys(), values, strict=True))
+        return make(parts)
 
     def _record(self, make: Any, cls: Any, contents: Any) -> Any:
         if contents is _IMPOSSIBLE or not isinstance(cls, type):

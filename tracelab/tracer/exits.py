@@ -78,7 +78,7 @@ class Exits:
             if generators.needs_closing(content):
                 exit.blockers.append(refusal(twin, "it is dropped inside a `try` or `with`"))
         for cursor in rebuilder.cursors:
-            if cursor.made_at and (cause := cursors.obstacle(self.tracer, cursor)):
+            if cursor.made_at and (cause := cursors.obstacle(self.tracer.state, cursor)):
                 exit.blockers.append((cursor.made_at, cause))
         self.table[self.count + 1] = exit
         return self.count, exit
@@ -105,7 +105,7 @@ class Exits:
 
     def checkpoint(self) -> None:
         tracer = self.tracer
-        if tracer.draining() is not None:
+        if tracer.state.draining() is not None:
             # Nothing is written in there, so the checkpoint before it still holds.
             tracer.state.needs_checkpoint = False
             return
@@ -131,7 +131,7 @@ class Exits:
         """End this path before the current instruction. CPython runs it, or else `region`."""
         tracer = self.tracer
         frame = tracer.frame
-        is_fatal = tracer.strict_frame() is not None
+        is_fatal = tracer.state.strict_frame() is not None
         if not is_fatal:
             self._move_break(cause, frame)
         if cause.kind is not kinds.STEP_UNSUPPORTED and region is None:

@@ -17,7 +17,6 @@ from tracelab.tracer import (
     kinds,
     objects,
 )
-from tracelab.tracer.contents import List
 from tracelab.tracer.layouts import C_FIELDS, C_METHODS
 from tracelab.tracer.outside import is_immutable_class, is_literal
 from tracelab.tracer.signals import GiveUp
@@ -154,8 +153,6 @@ def _object_field(tracer: Tracer, owner: Object, descriptor: Any) -> Var | None:
             "__closure__": closure,
             "__globals__": owner.globals,
         }[name]
-    if isinstance(owner, List) and owner.source is None and name == "maxlen":
-        return Const(owner.max_length)
     if not _is_stored(descriptor) or (owner.fields is None and owner.source is None):
         return None
     if (

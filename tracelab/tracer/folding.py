@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab import library
 from tracelab.graph.types import ScalarType
-from tracelab.tracer import dicts, errors, lists, numeric, objects, opened_lists, sets
+from tracelab.tracer import containers, dicts, errors, lists, numeric, objects, sets
 from tracelab.tracer.contents import Dict, List, Set, var_of
 from tracelab.tracer.layouts import C_METHODS, INERT
 from tracelab.tracer.objects import NotPlain, fresh
@@ -108,7 +108,7 @@ class Plain:
             self._copies[twin] = copy = twin.base()
             self.memo[id(copy)] = copy, twin
             if isinstance(twin, List):
-                if opened_lists.value_of(self.tracer, twin):
+                if containers.value_of(self.tracer.state, twin):
                     raise NotPlain
                 copy.extend(map(self, lists.items(self.tracer, twin)))
             elif isinstance(twin, Dict):

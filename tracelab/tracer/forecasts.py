@@ -12,7 +12,8 @@ import numpy as np
 from tracelab.graph.types import ScalarType, Type, is_number
 from tracelab.tracer import objects
 from tracelab.tracer.contents import Items, List
-from tracelab.tracer.values import Choice, Lazy, Tuple, Var, graph_type, is_none
+from tracelab.tracer.signals import Plan
+from tracelab.tracer.values import Choice, Lazy, Tuple, Twin, Var, graph_type, is_none
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -23,13 +24,46 @@ UNKNOWN = object()
 _DEEPEST, _LONGEST_TUPLE, _SAMPLES = 3, 8, 64
 
 
+class ElementProfiles:
+    """The forecast for each container. They hold for all paths, and outlast a rollback, because a
+    loop is traced again with what the last pass has learnt."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.revisions = 0  # Of forecasts that had been relied on.
+        self._forecasts: dict[Twin, Forecast] = {}
+        self._sampled: set[Twin] = set()
+
+    def new(self) -> Forecast:
+        return Forecast(self)
+
+    def of(self, twin: Twin) -> Forecast:
+        if twin not in self._forecasts:
+            self._forecasts[twin] = self.new()
+        return self._forecasts[twin]
+
+    def assign(self, twin: Twin, forecast: Forecast) -> None:
+        self._forecasts[twin] = forecast
+
+    def sample(self, twin: Twin) -> None:
+        """Learn what one from outside holds. What the trace has added to it stays the latest."""
+        if twin not in self._sampled:
+            self._sampled.add(twin)
+            forecast = self.of(twin)
+            added = list(forecast.kinds)
+            forecast.sample(twin.real)
+            for key in added:
+                forecast.kinds[key] = forecast.kinds.pop(key)
+
+
 class Forecast:
     """`kinds` has an entry for each class of item, with the latest one last.
 
     It is a graph type, None, a forecast for each part of a tuple, that of a list, or UNKNOWN.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, table: ElementProfiles) -> None:
+        self._table = table
         self.kinds: dict[Any, Any] = {}
         self.is_used = False
         self.is_deep_outside = False  # It is of what lies inside the items of a list from outside.
@@ -63,15 +97,15 @@ class Forecast:
         parts = self.latest if type(self.latest) is tuple else (self.latest,)
         return all(type(part) is Forecast and part.is_native for part in parts)
 
-    def note(self, tracer: Tracer, key: Any, kind: Any) -> None:
+    def note(self, key: Any, kind: Any) -> None:
         if self.is_used and key not in self.kinds:
-            tracer.revisions += 1
+            self._table.revisions += 1
         self.kinds.pop(key, None)
         self.kinds[key] = kind
 
-    def parts(self, tracer: Tracer, length: int) -> tuple[Forecast, ...]:
-        known = self.kinds.get((tuple, length)) or tuple(Forecast() for _ in range(length))
-        self.note(tracer, (tuple, length), known)
+    def parts(self, length: int) -> tuple[Forecast, ...]:
+        known = self.kinds.get((tuple, length)) or tuple(self._table.new() for _ in range(length))
+        self.note((tuple, length), known)
         return known
 
     def learn(self, tracer: Tracer, var: Var, depth: int = 0) -> None:
@@ -79,59 +113,59 @@ class Forecast:
             for option in var.options:
                 self.learn(tracer, option, depth)
         elif isinstance(var, Lazy) and var.resolved is None:
-            self.sample(tracer, [var.value], depth + 1)
+            self.sample([var.value], depth + 1)
         elif isinstance(var, Lazy):
             self.learn(tracer, tracer.resolve(var), depth)
         elif (found := graph_type(var)) is not None:
-            self.note(tracer, _key(found), found)
+            self.note(_key(found), found)
         elif is_none(var):
-            self.note(tracer, NoneType, None)
+            self.note(NoneType, None)
         elif isinstance(var, Tuple) and not var.detail and _is_short(var.parts, depth):
-            for part, item in zip(self.parts(tracer, len(var.parts)), var.parts, strict=True):
+            for part, item in zip(self.parts(len(var.parts)), var.parts, strict=True):
                 part.learn(tracer, item, depth + 1)
         elif is_own_list(var) and depth < _DEEPEST:
             assert isinstance(var, List)
             self._share(tracer, var, depth + 1)
         else:
-            self.note(tracer, UNKNOWN, UNKNOWN)
+            self.note(UNKNOWN, UNKNOWN)
 
-    def _of_rows(self, tracer: Tracer) -> Forecast:
+    def _of_rows(self) -> Forecast:
         """All lists in one list have one forecast, since a read may give any of them."""
-        shared = self.kinds.get(list) or Forecast()
-        self.note(tracer, list, shared)
+        shared = self.kinds.get(list) or self._table.new()
+        self.note(list, shared)
         return shared
 
     def _share(self, tracer: Tracer, inner: List, depth: int) -> None:
-        shared = self._of_rows(tracer)
+        shared = self._of_rows()
         if isinstance(content := tracer.read(inner), Items):
             shared.learn_all(tracer, content.parts, depth)
-        elif inner.forecast is not None and inner.forecast is not shared:
-            for key, kind in inner.forecast.kinds.items():
-                shared.note(tracer, key, shared.kinds.get(key, kind))
-        inner.forecast = shared
+        elif (own := self._table.of(inner)) is not shared:
+            for key, kind in own.kinds.items():
+                shared.note(key, shared.kinds.get(key, kind))
+        self._table.assign(inner, shared)
 
     def learn_all(self, tracer: Tracer, items: Iterable[Var], depth: int = 0) -> None:
         for var in dict.fromkeys(items):
             self.learn(tracer, var, depth)
 
-    def sample(self, tracer: Tracer, real: list[Any], depth: int = 0) -> None:
+    def sample(self, real: list[Any], depth: int = 0) -> None:
         """Learn from real items."""
         self.is_deep_outside |= depth > 0
         for item in dict(zip(map(id, map(type, real)), real, strict=True)).values():
             if is_number(item):
-                self.note(tracer, type(item), ScalarType(type(item)))
+                self.note(type(item), ScalarType(type(item)))
             elif item is None:
-                self.note(tracer, NoneType, None)
+                self.note(NoneType, None)
             elif type(item) is tuple and _is_short(item, depth):
                 alike = (each for each in real if type(each) is tuple and len(each) == len(item))
                 columns = zip(*itertools.islice(alike, _SAMPLES), strict=True)
-                for part, column in zip(self.parts(tracer, len(item)), columns, strict=True):
-                    part.sample(tracer, list(column), depth + 1)
-            elif type(item) is list and not depth and tracer.plan.may_borrow:
+                for part, column in zip(self.parts(len(item)), columns, strict=True):
+                    part.sample(list(column), depth + 1)
+            elif type(item) is list and not depth and self._table.plan.may_borrow:
                 rows = itertools.islice((each for each in real if type(each) is list), _SAMPLES)
-                self._of_rows(tracer).sample(tracer, [*itertools.chain(*rows)], _DEEPEST - 1)
+                self._of_rows().sample([*itertools.chain(*rows)], _DEEPEST - 1)
             else:
-                self.note(tracer, UNKNOWN, UNKNOWN)
+                self.note(UNKNOWN, UNKNOWN)
 
 
 def is_own_list(var: Var) -> bool:

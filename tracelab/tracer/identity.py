@@ -9,10 +9,10 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.builder import BOOL
 from tracelab.graph.types import ScalarType
 from tracelab.tracer import (
+    containers,
     kinds,
     numeric,
     objects,
-    opened_lists,
     operators,
 )
 from tracelab.tracer.rules import rule
@@ -81,8 +81,8 @@ def identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
         raise Unsupported(
             kinds.OPERATION, what=f"the identity of equal `{objects.type_name(tracer, a)}` objects"
         )
-    if any(opened_lists.is_borrowed(tracer, var) for var in (a, b)):
-        reals = [opened_lists.value_of(tracer, var) for var in (a, b)]
+    if any(containers.is_row(tracer.state, var) for var in (a, b)):
+        reals = [containers.value_of(tracer.state, var) for var in (a, b)]
         if None not in reals:
             return numeric.opaque(tracer, operator.is_, reals, BOOL)
         if a.source is not None or b.source is not None:
@@ -108,7 +108,7 @@ def _not_identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
 
 @rule(id)
 def _id(tracer: Tracer, subject: Var, /) -> Var | None:
-    if opened_lists.is_borrowed(tracer, subject):
+    if containers.is_row(tracer.state, subject):
         return None
     if isinstance(subject, Twin):
         tracer.outside.sensitive.add(subject)

@@ -12,7 +12,7 @@ from tracelab.graph import ops
 from tracelab.graph.ir import Node, Op, Value, values_in
 from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType, Size, Type
 from tracelab.guards import checks
-from tracelab.guards.sources import Source
+from tracelab.guards.sources import Source, SourceKey
 from tracelab.guards.wording import brief, class_name
 from tracelab.tracer import kinds
 from tracelab.tracer.signals import Restart
@@ -44,15 +44,15 @@ _COMPARISONS = {operator.lt, operator.le, operator.gt, operator.ge, operator.eq,
 
 @dataclass
 class History:
-    """The ints and sizes that earlier traces from the same point saw, by label."""
+    """The ints and sizes that earlier traces from the same point saw."""
 
-    seen: dict[str, int] = field(default_factory=dict)
-    changed: set[str] = field(default_factory=set)
+    seen: dict[SourceKey, int] = field(default_factory=dict)
+    changed: set[SourceKey] = field(default_factory=set)
 
-    def has_changed(self, label: str, value: int) -> bool:
-        if self.seen.setdefault(label, value) != value:
-            self.changed.add(label)
-        return label in self.changed
+    def has_changed(self, source: Source, value: int) -> bool:
+        if self.seen.setdefault(source.key, value) != value:
+            self.changed.add(source.key)
+        return source.key in self.changed
 
 
 class Known(NamedTuple):
@@ -83,9 +83,9 @@ class Inputs:
         if isinstance(found, ArrayType):
             found = self._array(source, value)
         elif isinstance(found, ScalarType):
-            if source.fixed or source.label in self.tracer.plan.static:
+            if source.fixed or source.key in self.tracer.plan.static:
                 return None
-            if found.cls is int and not self._is_dynamic(source.label, value):
+            if found.cls is int and not self._is_dynamic(source, value):
                 return None
         elif found is None:
             return None
@@ -120,9 +120,9 @@ class Inputs:
             options.append(NONE if example is None else self.add(number, example, ScalarType(cls)))
         return Choice(flags, options)
 
-    def _is_dynamic(self, label: str, value: int) -> bool:
+    def _is_dynamic(self, source: Source, value: int) -> bool:
         dynamic = self.tracer.options.dynamic
-        changed = self.history.has_changed(label, value)
+        changed = self.history.has_changed(source, value)
         # After a break, a counter would otherwise use up the entries of the loop around it.
         return changed if dynamic is None else dynamic or (changed and self.tracer.is_resumed)
 
@@ -130,19 +130,23 @@ class Inputs:
         outside = self.tracer.outside
         outside.guard(outside.attribute(source, "dtype", None).source, checks.DTYPE, array.dtype)
         shape = outside.attribute(source, "shape", array.shape).source
-        labels = [f"{shape.label}[{axis}]" for axis in range(array.ndim)]
+        extents = [
+            outside.sources.get("{0}[{1}]", shape, axis, label=f"{shape.label}[{axis}]")
+            for axis in range(array.ndim)
+        ]
         # Lengths 0 and 1 change what broadcasting and reductions do, so they stay constants.
         dynamic = [
-            self._is_dynamic(label, length) and length > 1 and label not in self.tracer.plan.static
-            for label, length in zip(labels, array.shape, strict=True)
+            self._is_dynamic(extent, length)
+            and length > 1
+            and extent.key not in self.tracer.plan.static
+            for extent, length in zip(extents, array.shape, strict=True)
         ]
         if not any(dynamic):
             outside.guard(shape, checks.MEASURES, array.shape)
             return ArrayType(array.dtype, array.shape)
         outside.measure("len({0})", shape, label=f"{source.label}.ndim", value=array.ndim)
         dims: list[Dim] = list(array.shape)
-        for axis, length in enumerate(array.shape):
-            extent = outside.sources.get("{0}[{1}]", shape, axis, label=labels[axis])
+        for axis, (extent, length) in enumerate(zip(extents, array.shape, strict=True)):
             if dynamic[axis]:
                 outside.guard(extent, checks.AT_LEAST, 2)
                 dims[axis] = size = Size()
@@ -248,14 +252,15 @@ class Inputs:
         causes = self._causes(value)
         if causes is None:
             return
-        loops, labels = causes
+        loops, sources = causes
         plan = self.tracer.plan
         reason = "Python needs the value of a variable that changes from trip to trip"
         if loops:
             plan.unroll.update(dict.fromkeys(loops, reason))
             raise Restart(reason, loops[0] if len(loops) == 1 else None)
-        if not labels <= plan.static and plan.specialisations < _MOST_SPECIALISATIONS:
-            plan.static |= labels
+        keys, labels = {each.key for each in sources}, {each.label for each in sources}
+        if not keys <= plan.static and plan.specialisations < _MOST_SPECIALISATIONS:
+            plan.static |= keys
             plan.specialisations += 1
             raise Restart(f"Python needs the value of {', '.join(sorted(labels))}")
 
@@ -263,10 +268,10 @@ class Inputs:
         """Whether neither unrolling nor fixing an input would make it a constant."""
         return self._causes(value) is None
 
-    def _causes(self, value: Value) -> tuple[list[Site], set[str]] | None:
+    def _causes(self, value: Value) -> tuple[list[Site], set[Source]] | None:
         """The loops and inputs that a value depends on, or None if it depends on array data."""
         loops: dict[Site, None] = {}
-        labels: set[str] = set()
+        sources: set[Source] = set()
         pending, seen = [value], {value}
         while pending:
             current = pending.pop()
@@ -277,7 +282,7 @@ class Inputs:
                 sizes = [
                     self._sizes.get(dim) for dim in current.type.shape if isinstance(dim, Size)
                 ]
-                labels.update(size.source.label for size in sizes if size)
+                sources.update(size.source for size in sizes if size)
                 if all(sizes):
                     continue
             if current in self.sources:
@@ -285,7 +290,7 @@ class Inputs:
                     continue  # Unless a loop is rolled, its items have sources.
                 if isinstance(current.type, ObjectType):
                     return None
-                labels.add(self.sources[current].label)
+                sources.add(self.sources[current])
                 continue
             if current in self.loops:
                 site, found = self.loops[current]
@@ -298,7 +303,7 @@ class Inputs:
                 return None
             pending += [item for item in found if item not in seen]
             seen.update(found)
-        return list(loops), labels
+        return list(loops), sources
 
 
 def _depends_on(node: Node, value: Value) -> list[Value] | None:

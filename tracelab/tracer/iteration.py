@@ -96,7 +96,7 @@ def _builtin_iterator(tracer: Tracer, iterable: Var, /) -> Var | None:
     if isinstance(iterable, Dict | Proxy):
         iterable = DictView(iterable.parts if isinstance(iterable, Proxy) else (iterable,), "keys")
     elif isinstance(iterable, Const) and type(iterable.value) is frozenset:
-        keys.guard_hashes(tracer, iterable.value)
+        keys.guard_hashes(tracer.outside, iterable.value)
         iterable = objects.fresh(tracer, tuple(iterable.value), {})
     return cursors.over(tracer, iterable)
 

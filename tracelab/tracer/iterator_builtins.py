@@ -13,6 +13,7 @@ import numpy as np
 from tracelab.graph.types import PYTHON_NUMBERS, ScalarType
 from tracelab.tracer import (
     calls,
+    containers,
     cursors,
     folding,
     generators,
@@ -187,7 +188,7 @@ def _is_python_number(var: Var) -> bool:
 
 
 def _rolls(tracer: Tracer, iterable: Var) -> bool:
-    if isinstance(iterable, List) and not opened_lists.value_of(tracer, iterable):
+    if isinstance(iterable, List) and not containers.value_of(tracer.state, iterable):
         return opened_lists.is_worth_opening(tracer, iterable, shortest=MAX_ITEMS)
     return isinstance(iterable, Range | Cursor) or cursors.is_countable(tracer, iterable)
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracelab.graph.ir import Block, Value
 from tracelab.graph.types import Type
-from tracelab.tracer import cells, dicts, generators, lists
-from tracelab.tracer.contents import Dict, Entries, List
+from tracelab.tracer import cells, containers, dicts, generators
+from tracelab.tracer.contents import Entries, Opened
 from tracelab.tracer.references import name_of, reachable
 from tracelab.tracer.signals import Unmergeable
 from tracelab.tracer.state import Frame, Generator, State
@@ -23,7 +23,18 @@ from tracelab.tracer.templates import (
     fill,
     hole_types,
 )
-from tracelab.tracer.values import EMPTY, Cell, Cursor, Method, Position, Range, Twin, Var, same
+from tracelab.tracer.values import (
+    EMPTY,
+    Cell,
+    Content,
+    Cursor,
+    Method,
+    Position,
+    Range,
+    Twin,
+    Var,
+    same,
+)
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -78,7 +89,9 @@ class Join:
             return tracer.state.heap.get(owner)
         if isinstance(owner, Cell):
             return cells.content(tracer, owner)
-        return lists.whole(tracer, owner) if isinstance(owner, List) else tracer.read(owner)
+        if containers.is_container(owner):
+            return containers.model_of(owner).content(tracer, owner)
+        return tracer.state.heap.get(owner)
 
     def cover(self, place: Place, state: State, var: Var | None = None) -> bool:
         """Widen a place to cover a state's value, or `var`. Return whether that changed it."""
@@ -134,17 +147,26 @@ class Join:
             first, second = a.heap.get(twin), b.heap.get(twin)
             if twin.source is None and (first is None or second is None):
                 places += [Place("content", twin)] if first or second else []
-            elif isinstance(twin, Dict):
-                with self._within(a):
-                    changed = dicts.changed_keys(
-                        self.tracer, twin, first or twin.initial, second or twin.initial
-                    )
-                places += [Place("entry", twin, key) for key in changed]
-            else:
-                if isinstance(twin, List):
-                    lists.check_mergeable(twin, first, second)
+                continue
+            with self._within(a):
+                changed = self._changed_keys(twin, first, second)
+            if changed is None:
                 places.append(Place("content", twin))
+            else:
+                places += [Place("entry", twin, key) for key in changed]
         return places
+
+    def _changed_keys(self, twin: Twin, a: Content | None, b: Content | None) -> list[Any] | None:
+        """For a container, as its model says. None if the contents are merged as wholes."""
+        if not containers.is_container(twin):
+            return None
+        in_graph = [content for content in (a, b) if isinstance(content, Opened)]
+        if len(in_graph) == 1:
+            reason = f"{name_of(twin)} is indexed or filled in a loop"
+            raise Unmergeable(reason, twin, is_indexed=in_graph[0].purpose.is_indexed)
+        contents = a or twin.initial, b or twin.initial
+        model = containers.model_of(twin)
+        return None if in_graph else model.changed_keys(self.tracer, twin, *contents)
 
     @staticmethod
     def collect_garbage(state: State, twins: Iterable[Twin]) -> None:

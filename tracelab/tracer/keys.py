@@ -15,7 +15,7 @@ from tracelab.guards import checks
 from tracelab.guards.sources import Source
 from tracelab.tracer import errors, kinds, numeric, objects
 from tracelab.tracer.contents import Key, TupleKey
-from tracelab.tracer.outside import is_literal
+from tracelab.tracer.outside import Outside, is_literal
 from tracelab.tracer.values import Const, Identity, Range, Sym, Tuple, Twin, Var, is_none
 
 if TYPE_CHECKING:
@@ -86,15 +86,15 @@ def is_constant(key: Any) -> bool:
     return not isinstance(key, Var | Key | TupleKey)
 
 
-def real(tracer: Tracer, key: Any) -> Any:
+def real(outside: Outside, key: Any) -> Any:
     """The object to look up in a container from outside, or FRESH."""
     if type(key) is tuple or type(key) is TupleKey:
-        parts = tuple(real(tracer, part) for part in key)
+        parts = tuple(real(outside, part) for part in key)
         return FRESH if any(part is FRESH for part in parts) else parts
     if isinstance(key, Twin):
         if key.source is None:
             return FRESH
-        tracer.outside.guard(key.source, checks.IS, key.real)
+        outside.guard(key.source, checks.IS, key.real)
         return key.real
     if isinstance(key, Key | Identity):
         what = "looking up a key with its own `__hash__`, or an `id`, in a container from outside"
@@ -112,8 +112,8 @@ def from_outside(tracer: Tracer, listing: Source, found: list[Any]) -> list[Any]
     return [key_of(tracer, item) for item in outside.items(listing, found, list)]
 
 
-def guard_hashes(tracer: Tracer, found: Iterable[Any]) -> None:
+def guard_hashes(outside: Outside, found: Iterable[Any]) -> None:
     """A compiled package may be loaded where strings and classes hash differently."""
     varying = tuple(key for key in found if is_constant(key) and not isinstance(key, int | float))
     if varying:
-        tracer.outside.measure("hash({0})", varying, label="the hash seed", value=hash(varying))
+        outside.measure("hash({0})", varying, label="the hash seed", value=hash(varying))

@@ -35,3 +35,5 @@ LAYOUTS: tuple[Any, ...] = (
     classmethod,
     staticmethod,
 )
+# A deque's field that only its constructor can set.
+MAX_LENGTH = vars(collections.deque)["maxlen"]

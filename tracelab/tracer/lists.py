@@ -3,22 +3,32 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from tracelab.breaks import Unsupported
-from tracelab.tracer import kinds, numeric, opened_lists, real_generators
-from tracelab.tracer.contents import Items, List, Opened
+from tracelab.tracer import (
+    containers,
+    kinds,
+    numeric,
+    objects,
+    opened_lists,
+    real_generators,
+    rebuilt,
+)
+from tracelab.tracer.contents import Items, List, Opened, Purpose
+from tracelab.tracer.layouts import MAX_LENGTH
 from tracelab.tracer.references import name_of
 from tracelab.tracer.signals import Restart, Unmergeable
-from tracelab.tracer.values import Const, Content, Sym, Var
+from tracelab.tracer.state import State
+from tracelab.tracer.values import EMPTY, Const, Content, Sym, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
 
-def is_untouched(tracer: Tracer, twin: List) -> bool:
-    return twin.source is not None and tracer.read(twin) is List.initial
+def is_untouched(state: State, twin: List) -> bool:
+    return twin.source is not None and state.read(twin) is List.initial
 
 
 def items(tracer: Tracer, twin: List) -> list[Var]:
@@ -29,30 +39,30 @@ def items(tracer: Tracer, twin: List) -> list[Var]:
         return list(content.parts)
     assert twin.source is not None
     found = tracer.outside.items(twin.source, twin.real, twin.base)
-    twin.was_read = True
+    tracer.outside.use_of(twin).was_read = True
     return [*found, *content.parts]
 
 
 def _refuse_opened(tracer: Tracer, twin: List) -> NoReturn:
-    if twin.opened_by is not None:
-        tracer.plan.unroll[twin.opened_by] = reason = "the items that it collects are needed"
-        raise Restart(f"a loop is unrolled: {reason}", twin.opened_by)
+    if (loop := containers.purpose_of(tracer.state, twin).filled_by) is not None:
+        tracer.plan.unroll[loop] = reason = "the items that it collects are needed"
+        raise Restart(f"a loop is unrolled: {reason}", loop)
     why = "is long or has grown in a rolled loop, so its items are not known one by one"
     raise Unsupported(kinds.LARGE_CONTAINER, name="list", why=why)
 
 
 def replace(tracer: Tracer, twin: List, new: Iterable[Var]) -> None:
-    if opened_lists.value_of(tracer, twin):
+    if containers.value_of(tracer.state, twin):
         _refuse_opened(tracer, twin)
     if twin.source is not None:
         real_generators.check_drop(twin.real)
-    twin.was_written = True
+    tracer.outside.use_of(twin).was_written = True
     tracer.write(twin, Items(new, False))
 
 
 def length(tracer: Tracer, twin: List) -> Var:
     content = tracer.read(twin)
-    if real := opened_lists.value_of(tracer, twin):
+    if real := containers.value_of(tracer.state, twin):
         return opened_lists.length(tracer, real)
     if not content.detail:
         return Const(len(content.parts))
@@ -62,7 +72,7 @@ def length(tracer: Tracer, twin: List) -> Var:
         f.index in loop.body for f in tracer.state.frames for loop in f.loops.values()
     ):
         # A list that is measured in a loop after a break is likely to grow from trip to trip.
-        tracer.inputs.history.changed.add(size.source.label)
+        tracer.inputs.history.changed.add(size.source.key)
     # A new value, even for no more items: an exit would measure the list again, grown or not.
     return numeric.call(tracer, operator.add, [size, Const(len(content.parts))])
 
@@ -78,8 +88,9 @@ def outside_item(tracer: Tracer, twin: List, index: Var) -> Var | None:
     at = known.source if known else position
     label = f"{twin.source.label} has item {known.source.label if known else position}"
     outside.measure("-{0} <= {1} < {0}", size.source, at, label=label, value=bool(inside))
-    twin.was_read = True
-    twin.read_from_end |= known is not None or position < 0
+    use = outside.use_of(twin)
+    use.was_read = True
+    use.read_from_end |= known is not None or position < 0
     return (
         outside.item(twin.source, twin.real, twin.base, position, known and known.source)
         if inside
@@ -104,24 +115,58 @@ def extend(tracer: Tracer, twin: List, more: list[Var]) -> None:
     if isinstance(content, Opened):
         opened_lists.extend(tracer, twin, more)
     else:
-        twin.was_written = True
+        tracer.outside.use_of(twin).was_written = True
         tracer.write(twin, Items((*content.parts, *more), content.detail))
 
 
-def whole(tracer: Tracer, twin: List) -> Content:
-    """The content, in a form that does not depend on whether the list has been read."""
-    content: Content = tracer.read(twin)
-    return (
-        Items(items(tracer, twin), False)
-        if isinstance(content, Items) and content.detail
-        else content
-    )
+def max_length(tracer: Tracer, twin: List) -> int | None:
+    bound = EMPTY if twin.base is list else objects.get_field(tracer, twin, "maxlen")
+    return None if bound is EMPTY else numeric.concrete(tracer, bound)  # type: ignore[no-any-return]
 
 
-def check_mergeable(twin: List, a: Content | None, b: Content | None) -> None:
-    """No merge can express that one path has appended, or has moved the list into the graph."""
-    a, b = a or List.initial, b or List.initial
-    if type(a) is not type(b):
-        raise Unmergeable(f"{name_of(twin)} is indexed or filled in a loop", twin)
-    if a.detail == b.detail and len(a.parts) != len(b.parts):
-        raise Unmergeable(f"{name_of(twin)} changes its length", twin)
+class _Model(containers.ContainerModel[List], of=List):
+    empty = Items((), False)
+    can_materialise = True
+
+    def length(self, tracer: Tracer, twin: List) -> Var:
+        return length(tracer, twin)
+
+    def content(self, tracer: Tracer, twin: List) -> Content:
+        content: Content = tracer.read(twin)
+        is_partial = isinstance(content, Items) and content.detail
+        return Items(items(tracer, twin), False) if is_partial else content
+
+    def changed_keys(self, tracer: Tracer, twin: List, a: Items, b: Items) -> None:
+        if a.detail == b.detail and len(a.parts) != len(b.parts):
+            raise Unmergeable(f"{name_of(twin)} changes its length", twin)
+
+    def invalidates_iterators(self, twin: List) -> bool:
+        return twin.base is not list
+
+    def allocation(self, tracer: Tracer, writer: containers.ExitWriter, twin: List) -> str:
+        bound = tracer.read(twin.fields).items.get(MAX_LENGTH) if twin.fields else None
+        if bound is None:
+            return super().allocation(tracer, writer, twin)
+        return writer.call(rebuilt.new_deque, *map(writer.expression, (twin.cls, bound)))
+
+    def write_back(
+        self, writer: containers.ExitWriter, twin: List, content: Items, name: str
+    ) -> None:
+        parts = f"({writer.listing(content.parts)})"
+        if twin.source is not None and not content.detail:
+            writer.lines.append(writer.call(twin.base.clear, name))
+        writer.lines.append(writer.call(twin.base.extend, name, parts))
+
+    def display(self, twin: List, content: Items) -> Callable[[tuple[Any, ...]], Any] | None:
+        return list if objects.is_exactly(twin.cls, list) else None
+
+    def materialise(self, tracer: Tracer, twin: List, purpose: Purpose) -> bool:
+        return opened_lists.open_list(tracer, twin, purpose)
+
+    def is_countable(self, tracer: Tracer, twin: List) -> bool:
+        is_indexed, filled_by = containers.purpose_of(tracer.state, twin)
+        # Unrolling the short loop that filled it tells more.
+        return (is_indexed or not filled_by) and opened_lists.is_worth_opening(tracer, twin)
+
+    def begin_counting(self, tracer: Tracer, twin: List) -> bool:
+        return opened_lists.open_to_index(tracer, twin)

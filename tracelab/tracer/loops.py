@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import ForIter, Yield
-from tracelab.tracer import cursors, generators, kinds, opened_lists
-from tracelab.tracer.contents import List
+from tracelab.tracer import containers, cursors, generators, kinds
+from tracelab.tracer.contents import Purpose
 from tracelab.tracer.rolling import MAX_TRIPS, Roll, can_break_before
 from tracelab.tracer.signals import Outlives, Restart, Unmergeable
 from tracelab.tracer.state import Arrival, Frame, Generator, Role, Unrolling
+from tracelab.tracer.transaction import Transaction
 from tracelab.tracer.values import Cursor, Var
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def arrive(tracer: Tracer, frame: Frame) -> bool:
         tracer.exits.graph_break(cause, region=frozenset())
         return True
     if progress is None or progress.trips in progress.retries:
-        progress = _plan(tracer, frame, progress)
+        progress = _decide(tracer, frame, progress)
         if progress is None:
             return True
     if progress.trips and _has_ended(tracer, frame, progress):
@@ -72,7 +73,7 @@ def _yields(frame: Frame) -> bool:
     return frame.is_generator and frame.sink is None and any(isinstance(op, Yield) for op in ops)
 
 
-def _plan(tracer: Tracer, frame: Frame, progress: Unrolling | None) -> Unrolling | None:
+def _decide(tracer: Tracer, frame: Frame, progress: Unrolling | None) -> Unrolling | None:
     """Roll the loop from here on and return None, or else say how it is unrolled."""
     if tracer.state.needs_checkpoint:
         tracer.exits.checkpoint()
@@ -135,9 +136,8 @@ def _try_rolling(
     tracer: Tracer, frame: Frame, cursor: Cursor | None, *, may_peel: bool = False
 ) -> tuple[str | None, bool]:
     """Roll the loop, or say why not, and whether it is worth trying again after one trip."""
-    state, mark = tracer.state, tracer.recorder.mark()
-    start = len(state.block.nodes), state.heap.copy()
-    retry = start[0], state.heap.copy()
+    # Each attempt but the first builds on a container that the one before moved into the graph.
+    attempts = [Transaction(tracer)]
     while True:
         roll = Roll(tracer, frame, cursor)
         problem = Unmergeable("")
@@ -153,21 +153,17 @@ def _try_rolling(
             problem = Unmergeable(restart.reason)
         except Unsupported as refusal:
             problem = Unmergeable(refusal.reason)
-        tracer.switch(state)
-        tracer.recorder.rewind(mark)
-        del state.block.nodes[retry[0] :]
-        state.heap = retry[1]
-        twin = problem.twin
-        if not isinstance(twin, List) or (roll.unrolls_cleanly and not twin.is_indexed):
+        attempts[-1].roll_back()
+        if problem.twin is None or (roll.unrolls_cleanly and not problem.is_indexed):
             break
-        if not opened_lists.open_list(tracer, twin):
+        purpose = Purpose(problem.is_indexed, frame.site if roll.is_worth_unrolling else None)
+        if not containers.materialise(tracer, problem.twin, purpose):
             break
-        twin.opened_by = frame.site if roll.is_worth_unrolling else None
-        if state.needs_checkpoint:
+        if tracer.state.needs_checkpoint:
             tracer.exits.checkpoint()
-        retry = len(state.block.nodes), state.heap.copy()
-    del state.block.nodes[start[0] :]
-    state.heap = start[1]
+        attempts.append(Transaction(tracer))
+    for attempt in reversed(attempts):
+        attempt.roll_back()
     reason = problem.reason
     if frame.strict_since is not None:
         why = f"`while_loop` cannot be captured: {reason}"

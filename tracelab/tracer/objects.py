@@ -13,8 +13,8 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.types import ArrayType
 from tracelab.guards import checks
 from tracelab.guards.wording import class_name
-from tracelab.tracer import dicts, kinds
-from tracelab.tracer.contents import Dict, Entries, Items, List, Members, Set
+from tracelab.tracer import containers, dicts, kinds
+from tracelab.tracer.contents import Dict, Entries, Items, List
 from tracelab.tracer.layouts import C_FIELDS, C_METHODS, INERT, LAYOUTS
 from tracelab.tracer.outside import builtin_base, is_immutable_class, is_literal, make_twin, mro_of
 from tracelab.tracer.values import (
@@ -200,12 +200,8 @@ def allocate(tracer: Tracer, cls: Var, fields: dict[str, Var] | None = None) -> 
         why = "has a `__del__` method, so its instances must be real"
         raise Unsupported(kinds.CLASS, name=name_of(cls), why=why)
     twin = make_twin(cls, layout)
-    if isinstance(twin, List):
-        tracer.write(twin, Items((), False))
-    elif isinstance(twin, Dict):
-        tracer.write(twin, Entries({}))
-    elif isinstance(twin, Set):
-        tracer.write(twin, Members(set(), ()))
+    if containers.is_container(twin):
+        tracer.write(twin, containers.model_of(twin).empty)
     has_dict = isinstance(cls, Class) or bool(cls.value.__dictoffset__)  # type: ignore[attr-defined]
     equip(tracer, twin, has_dict=has_dict, fields=fields)
     return twin

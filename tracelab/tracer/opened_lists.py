@@ -18,8 +18,8 @@ from tracelab.graph.types import ArrayType, ObjectType, Size
 from tracelab.guards import checks
 from tracelab.guards.probes import first_class
 from tracelab.library import WillRaise, grown_list
-from tracelab.tracer import kinds, numeric, objects
-from tracelab.tracer.contents import Items, List, Opened
+from tracelab.tracer import containers, kinds, numeric, objects
+from tracelab.tracer.contents import Items, List, Opened, Purpose
 from tracelab.tracer.displays import operands_for
 from tracelab.tracer.forecasts import UNKNOWN, Forecast, is_own_list
 from tracelab.tracer.outside import MAX_ITEMS
@@ -35,25 +35,10 @@ LONG = 32
 _LIST, _TUPLE, _NOTHING = ObjectType(list), ObjectType(tuple), ObjectType(type(None))
 
 
-def value_of(tracer: Tracer, var: Var) -> Value | None:
-    """The graph's value for a list, if it lives there."""
-    content = tracer.read(var) if isinstance(var, List) else None
-    return content.parts[0].value if isinstance(content, Opened) else None  # type: ignore[attr-defined]
-
-
-def is_borrowed(tracer: Tracer, var: Var) -> bool:
-    """Whether it was read from another list, and so may be the same object as another twin."""
-    return value_of(tracer, var) is not None and bool(tracer.read(var).detail)  # type: ignore[arg-type]
-
-
 def forecast_of(tracer: Tracer, twin: List) -> Forecast:
-    content = tracer.read(twin)
-    forecast = twin.forecast = twin.forecast or Forecast()
-    if twin.source is not None and not twin.is_sampled:
-        twin.is_sampled, added = True, list(forecast.kinds)
-        forecast.sample(tracer, twin.real)
-        for key in added:
-            forecast.kinds[key] = forecast.kinds.pop(key)
+    forecast, content = tracer.profiles.of(twin), tracer.read(twin)
+    if twin.source is not None:
+        tracer.profiles.sample(twin)
     if isinstance(content, Items):
         forecast.learn_all(tracer, content.parts)
     return forecast
@@ -78,9 +63,13 @@ def is_worth_opening(tracer: Tracer, var: Var, *, shortest: int = LONG) -> bool:
 
 def open_for_index(tracer: Tracer, twin: List, index: Var, *, shortest: int = 0) -> None:
     """Move a list into the graph if long loops compute the index."""
-    if twin.source is not None and twin.source.label in tracer.plan.opened_early:
+    if twin.source is not None and twin.source.key in tracer.plan.opened_early:
         open_to_index(tracer, twin)
-    if value_of(tracer, twin) or not isinstance(index, Sym) or tracer.inputs.known(index.value):
+    if (
+        containers.value_of(tracer.state, twin)
+        or not isinstance(index, Sym)
+        or tracer.inputs.known(index.value)
+    ):
         return
     trips = math.prod(math.inf if roll.trips is None else roll.trips for roll in tracer.rolls)
     if trips > LONG and is_worth_opening(tracer, twin, shortest=shortest):
@@ -89,22 +78,22 @@ def open_for_index(tracer: Tracer, twin: List, index: Var, *, shortest: int = 0)
 
 def open_to_index(tracer: Tracer, twin: List) -> bool:
     """Return whether the list is in the graph now."""
-    if twin.read_from_end:
+    if tracer.outside.use_of(twin).read_from_end:
         _open_earlier(tracer, twin)
-    if not value_of(tracer, twin):
-        twin.is_indexed = open_list(tracer, twin)
-    return value_of(tracer, twin) is not None
+    if not containers.value_of(tracer.state, twin):
+        open_list(tracer, twin, Purpose(is_indexed=True))
+    return containers.value_of(tracer.state, twin) is not None
 
 
 def _open_earlier(tracer: Tracer, twin: List) -> None:
     """An exit loads an item that was read from outside again, and must find it still there."""
     assert twin.source is not None
-    if (label := twin.source.label) not in tracer.plan.opened_early:
-        tracer.plan.opened_early.add(label)
-        raise Restart(f"a loop works on {label}, so the graph reads all its items")
+    if twin.source.key not in tracer.plan.opened_early:
+        tracer.plan.opened_early.add(twin.source.key)
+        raise Restart(f"a loop works on {twin.source.label}, so the graph reads all its items")
 
 
-def open_list(tracer: Tracer, twin: List) -> bool:
+def open_list(tracer: Tracer, twin: List, purpose: Purpose) -> bool:
     """Move a list into the graph. Return whether that worked."""
     content = tracer.read(twin)
     if (
@@ -113,13 +102,13 @@ def open_list(tracer: Tracer, twin: List) -> bool:
         or (twin.source is None and twin not in tracer.state.heap)
     ):
         return False
-    forecast = twin.forecast = twin.forecast or Forecast()
+    forecast, use = tracer.profiles.of(twin), tracer.outside.use_of(twin)
     forecast.learn_all(tracer, content.parts)
     if twin.source is None and forecast.is_native:
         for inner in filter(is_own_list, content.parts):
-            open_list(tracer, inner)
+            open_list(tracer, inner, Purpose())
     if not all(
-        isinstance(var, Const | Sym | Tuple | Lazy) or value_of(tracer, var)
+        isinstance(var, Const | Sym | Tuple | Lazy) or containers.value_of(tracer.state, var)
         for var in content.parts
     ):
         return False
@@ -127,44 +116,45 @@ def open_list(tracer: Tracer, twin: List) -> bool:
     if operands is None:
         return False
     real: Any
+    first_length = None
     if twin.source is None:
-        real, twin.first_length = numeric.opaque(tracer, list, (operands,), _LIST), len(operands)
-    elif content.detail and not twin.read_from_end:
+        real, first_length = numeric.opaque(tracer, list, (operands,), _LIST), len(operands)
+    elif content.detail and not use.read_from_end:
         tracer.outside.guard(twin.source, checks.TYPE, list)
-        real = twin.as_input = twin.as_input or tracer.inputs.add(twin.source, twin.real, _LIST)
+        real = use.as_input = use.as_input or tracer.inputs.add(twin.source, twin.real, _LIST)
         if operands:
             tracer.builder.at_checkpoint = True
             numeric.opaque(tracer, list.extend, (real.value, operands), None, effect=True)
             tracer.builder.at_checkpoint = False
     else:
         return False
-    tracer.write(twin, Opened((real,)))
+    tracer.write(twin, Opened(real, purpose, first_length))
     return True
 
 
-def _new(tracer: Tracer, real: Var, forecast: Forecast, *, is_borrowed: bool = False) -> List:
+def _new(tracer: Tracer, content: Opened, forecast: Forecast) -> List:
     twin = objects.new_list(tracer, ())
-    twin.forecast = forecast
-    tracer.write(twin, Opened((real,), is_borrowed or None))
+    tracer.profiles.assign(twin, forecast)
+    tracer.write(twin, content)
     return twin
 
 
 def of_objects(tracer: Tracer, real: Var) -> List:
     """The twin of a list that a library fills."""
-    forecast = Forecast()
-    forecast.note(tracer, UNKNOWN, UNKNOWN)
-    return _new(tracer, real, forecast)
+    forecast = tracer.profiles.new()
+    forecast.note(UNKNOWN, UNKNOWN)
+    return _new(tracer, Opened(real), forecast)
 
 
 def repeated(tracer: Tracer, items: list[Var], count: Var) -> List | None:
     """`items * count`, for numbers and None."""
-    forecast = Forecast()
+    forecast = tracer.profiles.new()
     forecast.learn_all(tracer, items)
     operands = operands_for(tracer, items) if forecast.is_flat else None
     if operands is None:
         return None
     arguments = list(operands), numeric.operand(tracer, count)
-    return _new(tracer, numeric.opaque(tracer, operator.mul, arguments, _LIST), forecast)
+    return _new(tracer, Opened(numeric.opaque(tracer, operator.mul, arguments, _LIST)), forecast)
 
 
 def derived(tracer: Tracer, twin: Var, function: Callable[..., Any], *args: Any) -> List | None:
@@ -173,10 +163,9 @@ def derived(tracer: Tracer, twin: Var, function: Callable[..., Any], *args: Any)
         return None
     if not open_to_index(tracer, twin):
         return None
-    real = numeric.opaque(tracer, function, (value_of(tracer, twin), *args), _LIST)
-    result = _new(tracer, real, _used(tracer, twin))
-    result.opened_by, result.is_indexed = twin.opened_by, twin.is_indexed
-    return result
+    real = numeric.opaque(tracer, function, (containers.value_of(tracer.state, twin), *args), _LIST)
+    content = Opened(real, containers.purpose_of(tracer.state, twin))
+    return _new(tracer, content, _used(tracer, twin))
 
 
 # Reading.
@@ -194,13 +183,14 @@ def _used(tracer: Tracer, twin: List) -> Forecast:
 
 def as_operand(tracer: Tracer, twin: List) -> Value | None:
     """For a library call that takes it for an array."""
-    if twin.opened_by and tracer.rolls and not twin.is_indexed:
+    is_indexed, filled_by = containers.purpose_of(tracer.state, twin)
+    if filled_by and tracer.rolls and not is_indexed:
         return None  # Unrolling the loop that filled it lets the one around be native.
     if twin.source is not None:
         is_long = is_worth_opening(tracer, twin, shortest=MAX_ITEMS)
         if not (is_long and forecast_of(tracer, twin).is_flat and open_to_index(tracer, twin)):
             return None
-    real = value_of(tracer, twin)
+    real = containers.value_of(tracer.state, twin)
     item = real and _used(tracer, twin).example
     return grown_list(real, item) if real and item else None
 
@@ -211,7 +201,7 @@ def length(tracer: Tracer, real: Value) -> Var:
 
 def read(tracer: Tracer, twin: List, index: Var) -> Var | None:
     """An item, unless the list is not in the graph or its items are unknown."""
-    real = value_of(tracer, twin)
+    real = containers.value_of(tracer.state, twin)
     if real is None:
         return None
     forecast = _used(tracer, twin)
@@ -243,7 +233,7 @@ def _item(tracer: Tracer, real: Value, index: Any, forecast: Forecast) -> Var | 
             return None
         tracer.borrowing.has_read = True
         inner = numeric.opaque(tracer, getter, (real, index), _LIST)
-        return _new(tracer, inner, kind, is_borrowed=True)
+        return _new(tracer, Opened(inner, is_row=True), kind)
     if isinstance(kind, ArrayType):
         kind = ArrayType(kind.dtype, tuple(d if isinstance(d, int) else Size() for d in kind.shape))
     return numeric.opaque(tracer, getter, (real, index), kind)
@@ -266,15 +256,16 @@ def _one_of(tracer: Tracer, real: Value, index: Any, forecast: Forecast) -> Var:
 
 def items(tracer: Tracer, twin: List) -> list[Var] | None:
     """All items of a short list that is likely to be as long as it was."""
-    count, has_changed = twin.first_length, forecast_of(tracer, twin).resizes
-    if not twin.is_indexed or has_changed or count is None or count > 2 * LONG:
+    content: Opened = tracer.read(twin)
+    count, has_changed = content.first_length, forecast_of(tracer, twin).resizes
+    if not content.purpose.is_indexed or has_changed or count is None or count > 2 * LONG:
         return None
     return unpacked(tracer, twin, count) if len(forecast_of(tracer, twin).kinds) == 1 else None
 
 
 def unpacked(tracer: Tracer, twin: Var, count: int) -> list[Var] | None:
     """The items of a list that must have so many."""
-    real = value_of(tracer, twin)
+    real = containers.value_of(tracer.state, twin)
     if real is None or not is_worth_opening(tracer, twin):
         return None
     assert isinstance(twin, List)
@@ -296,17 +287,17 @@ def write(tracer: Tracer, twin: List, index: Var, item: Var) -> bool:
     """Return whether the graph can do it."""
     if is_worth_opening(tracer, twin, shortest=MAX_ITEMS):
         open_to_index(tracer, twin)
-    real = value_of(tracer, twin)
+    real = containers.value_of(tracer.state, twin)
     if real is None or not _may_change(tracer, twin):
         return False
     arguments = real, numeric.operand(tracer, index), *_admitted(tracer, twin, [item])
-    tracer.borrowing.has_written |= is_borrowed(tracer, twin)
+    tracer.borrowing.has_written |= containers.is_row(tracer.state, twin)
     numeric.opaque(tracer, list.__setitem__, arguments, None, effect=True)
     return True
 
 
 def pop(tracer: Tracer, twin: List) -> Var | None:
-    can_pop = value_of(tracer, twin) and _may_change(tracer, twin)
+    can_pop = containers.value_of(tracer.state, twin) and _may_change(tracer, twin)
     item = read(tracer, twin, Const(-1)) if can_pop else None
     if item is not None:
         _resize(tracer, twin, list.pop)
@@ -314,16 +305,17 @@ def pop(tracer: Tracer, twin: List) -> Var | None:
 
 
 def _may_change(tracer: Tracer, twin: List) -> bool:
-    if twin.was_read:
+    if was_read := tracer.outside.use_of(twin).was_read:
         _open_earlier(tracer, twin)
-    return not twin.was_read
+    return not was_read
 
 
 def _resize(tracer: Tracer, twin: List, function: Callable[..., Any], *args: Any) -> None:
-    numeric.opaque(tracer, function, (value_of(tracer, twin), *args), None, effect=True)
-    tracer.borrowing.has_resized |= is_borrowed(tracer, twin)
-    if twin.forecast is not None:
-        twin.forecast.resizes += 1
+    numeric.opaque(
+        tracer, function, (containers.value_of(tracer.state, twin), *args), None, effect=True
+    )
+    tracer.borrowing.has_resized |= containers.is_row(tracer.state, twin)
+    tracer.profiles.of(twin).resizes += 1
 
 
 def _admitted(tracer: Tracer, twin: List, items: list[Var]) -> tuple[Any, ...]:
@@ -333,6 +325,5 @@ def _admitted(tracer: Tracer, twin: List, items: list[Var]) -> tuple[Any, ...]:
     if operands is None:
         why = "changes in a rolled loop, where it cannot take objects that have other names"
         raise Unsupported(kinds.LARGE_CONTAINER, name="list", why=why)
-    if twin.forecast is not None:
-        twin.forecast.learn_all(tracer, items)
+    tracer.profiles.of(twin).learn_all(tracer, items)
     return operands

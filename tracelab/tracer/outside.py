@@ -7,6 +7,7 @@ import enum
 import gc
 import re
 import types
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,6 +36,7 @@ from tracelab.tracer.values import (
     Proxy,
     Range,
     Slice,
+    Sym,
     Tuple,
     Twin,
     Var,
@@ -111,6 +113,16 @@ def _behind(proxy: Any) -> Any:
     return gc.get_referents(proxy)[0]
 
 
+@dataclass
+class ContainerUse:
+    """What the trace has done with a container from outside. Like a guard, it is never undone."""
+
+    was_read: bool = False  # An item has a source, from which an exit loads it again.
+    read_from_end: bool = False  # Then the exit must not find the container longer either.
+    was_written: bool = False  # By a change that waits for an exit.
+    as_input: Sym | None = None  # It has been moved into the graph.
+
+
 class Outside:
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
@@ -120,6 +132,7 @@ class Outside:
         self._reals: dict[Source | None, Any] = {}
         self._twins: dict[tuple[int, str], Twin] = {}
         self._identified: list[Var] = []
+        self._uses: dict[Twin, ContainerUse] = collections.defaultdict(ContainerUse)
         # Twins that the trace changed or told apart by identity.
         self.sensitive: set[Twin] = set()
 
@@ -379,6 +392,9 @@ class Outside:
         if twin.prefix is None:
             twin.prefix = prefix
         return twin
+
+    def use_of(self, twin: Twin) -> ContainerUse:
+        return ContainerUse() if twin.source is None else self._uses[twin]
 
     def lists(self) -> list[List]:
         return [twin for twin in self._twins.values() if isinstance(twin, List)]

@@ -13,8 +13,8 @@ import numpy as np
 from tracelab.cpython.resume import FrameState, revive, traceback_entry
 from tracelab.graph.ir import Value
 from tracelab.guards.script import Loader
-from tracelab.tracer import cursors, dicts, generators, keys, rebuilt, sets
-from tracelab.tracer.contents import Dict, List, Members, Opened, Set, Whole, var_of
+from tracelab.tracer import containers, cursors, generators, rebuilt
+from tracelab.tracer.contents import Dict, Opened
 from tracelab.tracer.state import Frame, Generator, State, Suspended
 from tracelab.tracer.values import (
     EMPTY,
@@ -52,17 +52,15 @@ _CONSTRUCTED: dict[type, tuple[str, ...]] = {
 
 
 class Rebuilder:
-    """`lines` run after the loads of `loader`, with `values` bound to their names in the graph."""
+    """An `ExitWriter`. Its lines run after the loads of `loader`, with `values` as named in the graph."""
 
     def __init__(self, tracer: Tracer) -> None:
         self.tracer = tracer
         self.state: State = tracer.state
         self.loader = Loader(tracer.exits.constants)
         self.lines: list[str] = []
-        # These run the user's `__hash__`, so they wait until the keys have all their attributes.
-        self._hashing: list[str] = []
-        # The changes to sets from outside, which wait until others have been made from those.
-        self._last: list[str] = []
+        self.hashing: list[str] = []
+        self.last: list[str] = []
         self._replayed: set[Twin] = set()
         self.cursors: list[Cursor] = []  # Those that have been built.
         self.values: dict[Value, None] = {}
@@ -72,7 +70,7 @@ class Rebuilder:
         self._conditional = 0
 
     def all_lines(self) -> list[str]:
-        return [*self.lines, *self._hashing, *self._last]
+        return [*self.lines, *self.hashing, *self.last]
 
     def constant(self, value: Any) -> str:
         return self.loader.name(value)
@@ -80,10 +78,10 @@ class Rebuilder:
     def call(self, function: Callable[..., Any], *arguments: str) -> str:
         return f"{self.constant(function)}({', '.join(arguments)})"
 
-    def _listing(self, items: Iterable[Var]) -> str:
+    def listing(self, items: Iterable[Var]) -> str:
         return "".join(f"{self.expression(item)}, " for item in items)
 
-    def _bind(self, var: Var, text: str) -> str:
+    def bind(self, var: Var, text: str) -> str:
         # Building its parts may have built it already, by way of a cycle.
         if id(var) not in self.built:
             name = f"o{len(self.built)}"
@@ -112,7 +110,7 @@ class Rebuilder:
         if isinstance(var, Composite):
             text = self._composite(var)
             # The parts of an option that was not chosen are blanks.
-            return text if self._conditional else self._bind(var, text)
+            return text if self._conditional else self.bind(var, text)
         assert isinstance(var, Twin)
         return self._twin(var)
 
@@ -161,7 +159,7 @@ class Rebuilder:
         if isinstance(content, Opened):
             return self.expression(content.parts[0])
         if isinstance(twin, Cursor):
-            return self._bind(twin, self._cursor(twin, packed=False))
+            return self.bind(twin, self._cursor(twin, packed=False))
         if isinstance(twin, Generator):
             return self._generator(twin)
         if isinstance(twin, Cell):
@@ -171,7 +169,7 @@ class Rebuilder:
             text = self._allocation(twin)
         if id(twin) in self.built:
             return self.built[id(twin)][1]
-        name = self._bind(twin, text)
+        name = self.bind(twin, text)
         if isinstance(twin, Object):
             self._fill_object(twin, name)
         self.replay(twin, name)
@@ -191,17 +189,15 @@ class Rebuilder:
         if isinstance(twin, Function):
             # Since 3.13 a function gets its cells one instruction after it is made.
             blanks = f"{self.call(types.CellType)}, " * len(twin.code.co_freevars)
-            closure = f"({self._listing(twin.closure) or blanks})"
+            closure = f"({self.listing(twin.closure) or blanks})"
             parts = self.constant(twin.code), self.expression(twin.globals), "None", "None", closure
             return self.call(types.FunctionType, *parts)
         if isinstance(twin, Class):
             names = map(self.constant, (twin.name, twin.qualname))
-            return self.call(rebuilt.new_class, *names, f"({self._listing(twin.bases)})")
+            return self.call(rebuilt.new_class, *names, f"({self.listing(twin.bases)})")
+        if containers.is_container(twin):
+            return containers.model_of(twin).allocation(self.tracer, self, twin)
         cls, base = self.expression(twin.cls), twin.base
-        if isinstance(twin, Set):
-            empty, members = self.call(set.__new__, cls), self.tracer.read(twin)
-            is_late = _is_filled_late(members)
-            return empty if is_late else self.call(rebuilt.replay, empty, self._steps(members))
         if isinstance(twin, Error):
             args = self.expression(self._fields(twin)[vars(BaseException)["args"]])
             return self.call(rebuilt.new_error, cls, self.constant(base), args)
@@ -210,8 +206,6 @@ class Rebuilder:
         if base is functools.partial:
             function, args, keywords = (self._field(twin, n) for n in ("func", "args", "keywords"))
             return self.call(rebuilt.new_partial, cls, function, args, keywords)
-        if isinstance(twin, List) and twin.max_length is not None:
-            return self.call(rebuilt.new_deque, cls, self.constant(twin.max_length))
         return self.call(base.__new__, cls)
 
     def _fill_object(self, twin: Object, name: str) -> None:
@@ -222,21 +216,15 @@ class Rebuilder:
         elif twin.attributes and self.tracer.read(twin.attributes).items:
             self.expression(twin.attributes)
 
-    def _steps(self, members: Members) -> str:
-        return sets.spell_steps(members, self.constant, self._member)
-
-    def _member(self, key: Any) -> str:
-        return self.expression(key.twin if type(key) is Whole else var_of(key))
-
     def _cursor(self, cursor: Cursor, *, packed: bool) -> str:
         self.cursors.append(cursor)
         at = self.tracer.read(cursor)
         subject, origin, step, trip, skip = map(self.expression, at.parts)
-        if container := cursors.fragile_container(self.tracer, cursor):
+        if container := cursors.fragile_container(self.tracer.state, cursor):
             # Its iterator would object if it were filled afterwards.
             self.replay(container, self.expression(container))
-            self.lines += self._hashing
-            self._hashing.clear()
+            self.lines += self.hashing
+            self.hashing.clear()
         inner = "".join(
             f"{self._cursor(c, packed=True) if packed else self.expression(c)}, "
             for c in cursor.inner
@@ -251,13 +239,13 @@ class Rebuilder:
         content: Suspended = self.tracer.read(generator)
         names = [self.constant(generator.name), self.constant(generator.qualname)]
         if content.frame is None:
-            return self._bind(generator, self.call(rebuilt.spent_generator, *names))
+            return self.bind(generator, self.call(rebuilt.spent_generator, *names))
         if any(other is generator for other in self.generators[:-1]):
             raise generators.must_be_real(self.tracer, generator, "it refers to itself")
         frame = content.frame
         handled = "None" if frame.handled is EMPTY else self.expression(frame.handled)
         options = f"started={content.detail == 'suspended'}", f"handled={handled}"
-        return self._bind(generator, self.call(revive, self.frame(frame), *names, *options))
+        return self.bind(generator, self.call(revive, self.frame(frame), *names, *options))
 
     # Effects.
 
@@ -267,43 +255,14 @@ class Rebuilder:
         if content is None or isinstance(content, Opened) or twin in self._replayed:
             return
         self._replayed.add(twin)
-        if isinstance(twin, Dict):
-            self._replay_dict(twin, name)
-            return
-        if isinstance(twin, Cell):
+        if containers.is_container(twin):
+            containers.model_of(twin).write_back(self, twin, content, name)
+        elif isinstance(twin, Cell):
             text = self.expression(content.parts[0])
-            lines = [self._unless_kept(twin, "", text) + self.call(rebuilt.set_cell, name, text)]
-        elif isinstance(twin, List):
-            items = f"({self._listing(content.parts)})"
-            lines = (
-                [] if content.detail or twin.source is None else [self.call(twin.base.clear, name)]
-            )
-            lines.append(self.call(twin.base.extend, name, items))
-        else:
-            lines = []
-            if twin.source and isinstance(content, Members):
-                steps = self._bind(content, self._steps(content))
-                self._last.append(self.call(rebuilt.replay, name, steps))
-            elif isinstance(content, Members) and _is_filled_late(content):
-                self._hashing.append(self.call(rebuilt.replay, name, self._steps(content)))
-        self.lines += lines
+            test = self.unless_kept(twin, "", text)
+            self.lines.append(test + self.call(rebuilt.set_cell, name, text))
 
-    def _replay_dict(self, twin: Dict, name: str) -> None:
-        entries = self.tracer.read(twin)
-        setter: Any = {"class": rebuilt.set_class_attribute, "fields": rebuilt.set_field}.get(
-            twin.storage
-        )
-        prefix = [name] if setter else [self.constant(twin.base), name]
-        lines = self._hashing if any(map(keys.runs_code, entries.items)) else self.lines
-        for key, var in entries.items.items():
-            arguments = [*prefix, self.expression(var_of(key))]
-            for value in (EMPTY, var) if key in entries.moved else (var,):
-                text = self.expression(value)
-                is_new = key in entries.moved or not (variable := dicts.name_of(twin, key))
-                test = "" if is_new else self._unless_kept(twin, variable, text)
-                lines.append(test + self.call(setter or rebuilt.set_item, *arguments, text))
-
-    def _unless_kept(self, owner: Twin, name: str, text: str) -> str:
+    def unless_kept(self, owner: Twin, name: str, text: str) -> str:
         """Writing back what a loop read would undo what another thread has written since."""
         source = self.tracer.shared.variables.get((owner, name))
         if source is None:
@@ -326,7 +285,7 @@ class Rebuilder:
             for frame in frames
         ]
         for frame, stack in zip(frames, loose, strict=True):
-            self._listing([*stack, *frame.slots.values()])
+            self.listing([*stack, *frame.slots.values()])
         self.generators += [frame.generator for frame in frames if frame.generator]
         return f"[{', '.join(self.frame(frame, packs=True) for frame in frames)}]"
 
@@ -337,7 +296,7 @@ class Rebuilder:
             else self.expression(var)
             for var in frame.stack
         ]
-        slots = self._listing(frame.slots.get(name, EMPTY) for name in frame.program.slots)
+        slots = self.listing(frame.slots.get(name, EMPTY) for name in frame.program.slots)
         parts = self.constant(frame.code), self.expression(frame.globals), str(frame.index)
         return self.call(FrameState, "None", *parts, f"[{', '.join(stack)}]", f"[{slots}]")
 
@@ -348,9 +307,3 @@ class Rebuilder:
             or self.tracer.read(member).detail == "spent"
             for member in cursors.tree(var)
         )
-
-
-def _is_filled_late(members: Members) -> bool:
-    """A set that a call gives has its members from the start."""
-    is_given = bool(members.detail) and members.detail[0][0] == rebuilt.BECOME
-    return not is_given and any(map(keys.runs_code, members.keys()))

@@ -196,7 +196,7 @@ def spent_generator(name: str, qualname: str) -> Iterator[Any]:
     return generator  # type: ignore[no-any-return]
 
 
-def new_deque(cls: Any, max_length: int) -> Any:
+def new_deque(cls: Any, max_length: int | None) -> Any:
     queue: Any = collections.deque.__new__(cls)
     collections.deque.__init__(queue, (), max_length)
     return queue

@@ -82,7 +82,7 @@ def _are_alike(a: Twin, b: Twin) -> bool:
     if type(a) is not type(b) or type(a) not in (Object, List, Dict) or a.source or b.source:
         return False
     assert isinstance(a, Object) and isinstance(b, Object)
-    traits = ("storage", "is_namespace", "max_length")
+    traits = ("storage", "is_namespace")
     return (
         same(a.cls, b.cls)
         and all(getattr(a, trait, None) == getattr(b, trait, None) for trait in traits)

@@ -11,8 +11,7 @@ from tracelab.graph import ops
 from tracelab.graph.builder import BOOL, INT
 from tracelab.graph.ir import UNDEFINED, Block, Node, Op, Value, values_in, values_of
 from tracelab.graph.types import ArrayType, Type
-from tracelab.tracer import branches, cursors, kinds, renaming
-from tracelab.tracer.contents import List
+from tracelab.tracer import branches, containers, cursors, kinds, renaming
 from tracelab.tracer.joins import Join, Place
 from tracelab.tracer.references import name_of, reachable
 from tracelab.tracer.signals import Outlives, Restart, Unmergeable
@@ -93,7 +92,9 @@ class Roll:
     def may_solve(self, problem: Unmergeable) -> bool:
         """Whether trying this loop in another way could avoid a break at a branch inside it."""
         twin = problem.twin
-        return isinstance(twin, List) and (twin.source is not None or twin in self.entry.heap)
+        if twin is None or not containers.can_materialise(twin):
+            return False
+        return twin.source is not None or twin in self.entry.heap
 
     def is_at_header(self, frame: Frame) -> bool:
         return frame.born == self.frame.born and frame.index == self.loop.header
@@ -119,18 +120,18 @@ class Roll:
         is_start = tracer.is_resumed and not tracer.has_stepped
         tracer.shared.begin_loop()
         if self.cursor is not None:
-            self._lengths = cursors.open_lists(tracer, self.cursor)
+            self._lengths = cursors.begin_counting(tracer, self.cursor)
         node = tracer.builder.node(Op.WHILE if self.cursor is None else Op.FOR, ())
         moment = tracer.builder.now
         join = self._first_guess(moment)
         mark = tracer.recorder.mark()
         for _ in range(_MAX_PASSES):
-            steps, revisions = tracer.steps_left, tracer.revisions
+            steps, revisions = tracer.steps_left, tracer.profiles.revisions
             body, head = self._trace_body(join)
             if not self.continues:
                 raise Unmergeable("no path through its body reaches the next trip")
             self._weight = sum(1 for each in body.walk() if each.op not in ops.BOOKKEEPING)
-            if self._widen(join, head) or tracer.revisions > revisions:
+            if self._widen(join, head) or tracer.profiles.revisions > revisions:
                 self._leaders = None
             else:
                 assumed, rows = self._leaders or [], [join.operands(s) for _, s in self.continues]
@@ -274,15 +275,18 @@ class Roll:
                     ):
                         base.slots[name] = EMPTY
         history = self.tracer.inputs.history
-        varying = join.generaliser.varying - history.changed - self.tracer.plan.static
+        settled = history.changed | self.tracer.plan.static
+        varying = {
+            each.key: each.label for each in join.generaliser.varying if each.key not in settled
+        }
         if (
             varying
             and self.tracer.options.dynamic is None
             and any(p.kind != "slot" for p in join.templates)
         ):
             # A counter in a cell or attribute starts from another number in the next call.
-            history.changed |= varying
-            raise Restart(f"{', '.join(sorted(varying))} will differ in the next call")
+            history.changed.update(varying)
+            raise Restart(f"{', '.join(sorted(varying.values()))} will differ in the next call")
         return changed
 
     def _close(self, node: Node, join: Join, moment: int) -> None:

@@ -12,6 +12,7 @@ from tracelab.graph.ir import CallInfo, Op
 from tracelab.graph.types import ArrayType, ScalarType
 from tracelab.tracer import (
     calls,
+    containers,
     errors,
     folding,
     iteration,
@@ -106,16 +107,10 @@ def _for_real(tracer: Tracer, function: Callable[..., Any], *args: Any) -> Any:
         raise errors.from_real(tracer, error) from None
 
 
-def _max_length(tracer: Tracer, twin: List) -> int | None:
-    if twin.base is list or twin.source is None:
-        return twin.max_length
-    return numeric.concrete(tracer, objects.get_field(tracer, twin, "maxlen"))  # type: ignore[no-any-return]
-
-
 def _edit(tracer: Tracer, twin: List, name: str, *args: Any) -> Any:
     items: Any = lists.items(tracer, twin)
     if twin.base is deque:
-        items = deque(items, _max_length(tracer, twin))
+        items = deque(items, lists.max_length(tracer, twin))
     result = _for_real(tracer, getattr(items, name), *args)
     lists.replace(tracer, twin, items)
     return result
@@ -134,7 +129,7 @@ def _from_table(tracer: Tracer, sequence: Var, key: Var) -> Var | None:
     """Index numbers of one kind by a computed int. The graph keeps them in an array."""
     if not (isinstance(key, Sym) and numeric.is_number(key)) or tracer.inputs.known(key.value):
         return None
-    if not isinstance(sequence, Tuple | List) or opened_lists.value_of(tracer, sequence):
+    if not isinstance(sequence, Tuple | List) or containers.value_of(tracer.state, sequence):
         return None
     items = _items(tracer, sequence)
     return pick(tracer, items, key) if 0 < len(items) <= LONGEST_TABLE else None
@@ -176,7 +171,7 @@ def _get_item(tracer: Tracer, sequence: Var, key: Var, /) -> Var:
         key = _position(tracer, sequence, key)
         opened_lists.open_for_index(tracer, sequence, key)
         found = opened_lists.read(tracer, sequence, key) or lists.appended(tracer, sequence, key)
-        if found is None and lists.is_untouched(tracer, sequence):
+        if found is None and lists.is_untouched(tracer.state, sequence):
             found = lists.outside_item(tracer, sequence, key)
         if found is not None:
             return found
@@ -247,9 +242,10 @@ def _init_deque(
 ) -> Var | None:
     if twin.source is not None:
         return None
-    twin.max_length = numeric.concrete(tracer, maxlen)
+    bound = numeric.concrete(tracer, maxlen)
+    objects.set_field(tracer, twin, "maxlen", Const(bound))
     items = [] if iterable is None else iteration.items_now(tracer, iterable)
-    lists.replace(tracer, twin, _for_real(tracer, deque, items, twin.max_length))
+    lists.replace(tracer, twin, _for_real(tracer, deque, items, bound))
     return NONE
 
 
@@ -273,7 +269,7 @@ def _extend_left(tracer: Tracer, twin: List, iterable: Var, /) -> Var:
 
 @rule(deque.copy, on=List)
 def _copy_deque(tracer: Tracer, twin: List, /) -> Result:
-    return calls.call(tracer, twin.cls, [twin, Const(_max_length(tracer, twin))])
+    return calls.call(tracer, twin.cls, [twin, Const(lists.max_length(tracer, twin))])
 
 
 def _with_integers(name: str, tracer: Tracer, twin: List, /, *numbers: Var) -> Var:

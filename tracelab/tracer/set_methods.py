@@ -101,7 +101,7 @@ def _contains(tracer: Tracer, twin: Set, item: Var, /) -> Var | None:
     is_empty = twin.source is not None and not keys.is_constant(key) and not set.__len__(twin.real)
     if twin.source is None or tracer.read(twin).detail or isinstance(key, Key) or is_empty:
         return boolean(key in sets.members(tracer, twin))
-    real = keys.real(tracer, key)
+    real = keys.real(tracer.outside, key)
     found = real is not keys.FRESH and set.__contains__(twin.real, real)
     if real is not keys.FRESH:
         label = f"{tracer.recorder.described(item).text} in {twin.source.label}"
@@ -138,7 +138,7 @@ def _pop(tracer: Tracer, twin: Set, /) -> Var | None:
         return None
     argument = sets.as_argument(tracer, twin)
     real = sets.of_keys(tracer, argument)
-    if len(real) > 1 and not sets.has_known_order(tracer, argument):
+    if len(real) > 1 and not sets.has_known_order(tracer.outside, argument):
         return None
     if not real:
         raise errors.raised(tracer, KeyError, "pop from an empty set")

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.graph.types import is_number
-from tracelab.tracer import keys, kinds, rebuilt
+from tracelab.tracer import containers, keys, kinds, rebuilt
 from tracelab.tracer.contents import Made, Members, Set, Whole, leaves_of, var_of
-from tracelab.tracer.outside import check_size
+from tracelab.tracer.outside import Outside, check_size
 from tracelab.tracer.values import Const, Twin, Var
 
 if TYPE_CHECKING:
@@ -36,19 +36,19 @@ def _evaluate(argument: Any, leaf: Callable[[Any], Any]) -> Any:
     return list(map(leaf, argument)) if type(argument) is list else leaf(argument)
 
 
-def spell(argument: Any, name: Callable[[Any], str], leaf: Callable[[Any], str]) -> str:
+def _spell(argument: Any, name: Callable[[Any], str], leaf: Callable[[Any], str]) -> str:
     """An expression that makes the real thing. `name` spells constants, and `leaf` the rest."""
     if type(argument) is Members:
-        return f"{name(rebuilt.replay)}({name(set)}(), {spell_steps(argument, name, leaf)})"
+        return f"{name(rebuilt.replay)}({name(set)}(), {_spell_steps(argument, name, leaf)})"
     if type(argument) is Made:
-        parts = [spell(each, name, leaf) for each in argument.args]
+        parts = [_spell(each, name, leaf) for each in argument.args]
         return f"{name(argument.function)}({', '.join(parts)})"
     return f"[{', '.join(map(leaf, argument))}]" if type(argument) is list else leaf(argument)
 
 
-def spell_steps(members: Members, name: Callable[[Any], str], leaf: Callable[[Any], str]) -> str:
+def _spell_steps(members: Members, name: Callable[[Any], str], leaf: Callable[[Any], str]) -> str:
     steps = [
-        f"({name(method)}, ({''.join(f'{spell(each, name, leaf)}, ' for each in arguments)}))"
+        f"({name(method)}, ({''.join(f'{_spell(each, name, leaf)}, ' for each in arguments)}))"
         for method, arguments in members.detail
     ]
     return f"[{', '.join(steps)}]"
@@ -106,13 +106,13 @@ def _is_nan(part: Any) -> bool:
     return is_number(part) and bool(part != part)
 
 
-def has_known_order(tracer: Tracer, argument: Any) -> bool:
+def has_known_order(outside: Outside, argument: Any) -> bool:
     """Whether keys give the order that the real members would. A NaN hashes by its address."""
     leaves = list(leaves_of(argument))
     parts = [part for leaf in leaves for part in _parts(leaf)]
     if any(isinstance(part, Var | Whole) or _is_nan(part) for part in parts):
         return False
-    keys.guard_hashes(tracer, leaves)
+    keys.guard_hashes(outside, leaves)
     return True
 
 
@@ -138,7 +138,7 @@ def _make_real(tracer: Tracer, argument: Any) -> tuple[Any, list[Any]]:
         held = _outside_keys(tracer, each.twin) if type(each) is Whole else [each]
         if not all(map(_exists, held)):
             raise Unsupported(kinds.OPERATION, what="the order of a set, which addresses decide")
-    text, found = spell(argument, name, leaf), _evaluate(argument, real)
+    text, found = _spell(argument, name, leaf), _evaluate(argument, real)
     template = f"list({'set.__iter__' if isinstance(found, set) else 'iter'}({text}))"
     listing = tracer.outside.sources.get(template, *parts, label="a set's order", fixed=False)
     order = list(set.__iter__(found) if isinstance(found, set) else found)
@@ -159,7 +159,7 @@ def of_constants(tracer: Tracer, argument: Any) -> Any:
     found = of_keys(tracer, argument)
     if not all(map(keys.is_constant, found)):
         return None
-    is_exact = has_known_order(tracer, argument)
+    is_exact = has_known_order(tracer.outside, argument)
     return found if is_exact else _make_real(tracer, argument)[0]
 
 
@@ -169,7 +169,7 @@ def items(tracer: Tracer, twin: Set) -> list[Var]:
         order = _outside_keys(tracer, twin)
     elif len(order := list(members(tracer, twin))) > 1:
         argument = as_argument(tracer, twin)
-        is_exact = has_known_order(tracer, argument)
+        is_exact = has_known_order(tracer.outside, argument)
         order = list(of_keys(tracer, argument)) if is_exact else _make_real(tracer, argument)[1]
     return list(map(var_of, order))
 
@@ -188,3 +188,39 @@ def change(tracer: Tracer, twin: Set, name: str, *args: Any) -> None:
 
 def made_by(tracer: Tracer, function: Callable[..., Any], *args: Any) -> Set:
     return new(tracer, [(rebuilt.BECOME, (Made(function, args),))])
+
+
+class _Model(containers.ContainerModel[Set], of=Set):
+    empty = Members(set(), ())
+
+    def length(self, tracer: Tracer, twin: Set) -> Var:
+        return Const(length(tracer, twin))
+
+    def allocation(self, tracer: Tracer, writer: containers.ExitWriter, twin: Set) -> str:
+        empty, content = super().allocation(tracer, writer, twin), tracer.read(twin)
+        if _is_filled_late(content):
+            return empty
+        return writer.call(rebuilt.replay, empty, _steps_for(writer, content))
+
+    def write_back(
+        self, writer: containers.ExitWriter, twin: Set, content: Members, name: str
+    ) -> None:
+        if twin.source is not None:
+            # Other sets may have yet to be made from it as it was.
+            steps = writer.bind(content, _steps_for(writer, content))
+            writer.last.append(writer.call(rebuilt.replay, name, steps))
+        elif _is_filled_late(content):
+            writer.hashing.append(writer.call(rebuilt.replay, name, _steps_for(writer, content)))
+
+
+def _steps_for(writer: containers.ExitWriter, content: Members) -> str:
+    def member(key: Any) -> str:
+        return writer.expression(key.twin if type(key) is Whole else var_of(key))
+
+    return _spell_steps(content, writer.constant, member)
+
+
+def _is_filled_late(members: Members) -> bool:
+    """A set that a call gives has its members from the start."""
+    is_given = bool(members.detail) and members.detail[0][0] == rebuilt.BECOME
+    return not is_given and any(map(keys.runs_code, members.keys()))

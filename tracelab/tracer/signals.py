@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from tracelab.breaks import Unsupported
+    from tracelab.guards.sources import SourceKey
     from tracelab.tracer.state import Site
     from tracelab.tracer.values import Choice, Error, Sym, Twin
 
@@ -41,9 +42,10 @@ class NeedsCheckpoint(Exception):
 class Unmergeable(Exception):
     """Two paths left things in states that no one state describes."""
 
-    def __init__(self, reason: str, twin: Twin | None = None) -> None:
+    def __init__(self, reason: str, twin: Twin | None = None, *, is_indexed: bool = False) -> None:
         self.reason = reason
         self.twin = twin
+        self.is_indexed = is_indexed  # One path has moved it into the graph to index it.
 
 
 class Outlives(Unmergeable):
@@ -80,10 +82,10 @@ class Plan:
     break_before: dict[Site, Unsupported] = field(default_factory=dict)
     # Generator expressions that must yield their items one by one.
     undrained: set[CodeType] = field(default_factory=set)
-    # Labels of the inputs whose numbers or sizes must be constants.
-    static: set[str] = field(default_factory=set)
+    # The inputs whose numbers or sizes must be constants.
+    static: set[SourceKey] = field(default_factory=set)
     specialisations: int = 0  # How often that has grown.
-    # Labels of the lists from outside that move into the graph as soon as an item is read.
-    opened_early: set[str] = field(default_factory=set)
+    # The lists from outside that move into the graph as soon as an item is read.
+    opened_early: set[SourceKey] = field(default_factory=set)
     # Whether the graph may take lists out of lists from outside.
     may_borrow: bool = True

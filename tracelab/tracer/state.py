@@ -6,7 +6,7 @@ import enum
 import inspect
 from collections.abc import Hashable, Iterable
 from types import CodeType, GeneratorType
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tracelab.cpython.decode import decode
 from tracelab.tracer.contents import Dict
@@ -111,11 +111,11 @@ class Frame:
         return self.program.is_guarded(self.index)
 
     def copy(self) -> Frame:
-        twin = Frame.__new__(Frame)
-        twin.__dict__.update(self.__dict__)
-        twin.slots = self.slots.copy()
-        twin.stack = self.stack.copy()
-        return twin
+        other = Frame.__new__(Frame)
+        other.__dict__.update(self.__dict__)
+        other.slots = self.slots.copy()
+        other.stack = self.stack.copy()
+        return other
 
     def goto(self, target: int) -> None:
         loop = self.loops.get(target)
@@ -182,6 +182,8 @@ class State:
         self.block = block
         self.frames: list[Frame] = []
         self.heap: dict[Twin, Content] = {}
+        # What the open transaction must put back: each object written, with its former content.
+        self.journal: list[tuple[Twin, Content | None]] = []
         # What the branches taken have shown about the truth of values.
         self.facts: dict[Value, bool] = {}
         # The open `np.errstate` blocks, outermost first.
@@ -193,13 +195,28 @@ class State:
         self.last_question: Value | None = None  # What that branch asked.
 
     def copy(self, block: Block) -> State:
-        twin = State.__new__(State)
-        twin.__dict__.update(self.__dict__)
-        twin.block = block
-        twin.frames = [frame.copy() for frame in self.frames]
-        twin.heap = self.heap.copy()
-        twin.facts = self.facts.copy()
-        return twin
+        other = State.__new__(State)
+        other.__dict__.update(self.__dict__)
+        other.block = block
+        other.frames = [frame.copy() for frame in self.frames]
+        other.heap = self.heap.copy()
+        other.facts = self.facts.copy()
+        other.journal = []
+        return other
+
+    def read(self, twin: Twin) -> Any:
+        return self.heap.get(twin) or twin.initial
+
+    def strict_frame(self) -> Frame | None:
+        """The innermost frame of `cond` or `while_loop`."""
+        for frame in reversed(self.frames):
+            if frame.strict_since is not None:
+                return frame
+        return None
+
+    def draining(self) -> Frame | None:
+        """The frame of a generator expression that runs as a plain call."""
+        return next((frame for frame in self.frames if frame.sink is not None), None)
 
     def options_of(self, choice: Choice) -> list[int]:
         """The options that are still possible on this path."""

@@ -29,6 +29,7 @@ from tracelab.tracer.values import (
 )
 
 if TYPE_CHECKING:
+    from tracelab.guards.sources import Source
     from tracelab.tracer.tracer import Tracer
 
 # An extent on which the paths disagree.
@@ -138,8 +139,8 @@ class Generaliser:
     def __init__(self, tracer: Tracer, moment: int) -> None:
         self.tracer = tracer
         self.moment = moment
-        # The labels of input ints that were constants, and turned out to vary.
-        self.varying: set[str] = set()
+        # The input ints that were constants, and turned out to vary.
+        self.varying: set[Source] = set()
 
     def _is_newer(self, value: Value) -> bool:
         return self.tracer.builder.is_newer(value, self.moment)
@@ -207,7 +208,7 @@ class Generaliser:
                 return self._unite_parts(Parts(old, tuple(map(Same, old.parts))), var)
             joined = _join_types(graph_type(old), graph_type(var))
             if joined == INT and old.source is not None and isinstance(old, Const):
-                self.varying.add(old.source.label)
+                self.varying.add(old.source)
             return None if joined is None else Hole(joined)
         var = self._inspect(var)
         if isinstance(template, Parts):

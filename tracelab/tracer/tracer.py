@@ -25,12 +25,14 @@ from tracelab.tracer.building import TracingBuilder
 from tracelab.tracer.delivery import After, deliver, finish
 from tracelab.tracer.exits import Exits
 from tracelab.tracer.finalisation import Finaliser
+from tracelab.tracer.forecasts import ElementProfiles
 from tracelab.tracer.inputs import History, Inputs
 from tracelab.tracer.outside import Outside
 from tracelab.tracer.rules import HANDLERS, LEFT, Result
 from tracelab.tracer.safepoints import SharedReads
 from tracelab.tracer.signals import Fork, GiveUp, LoopEntries, NeedsCheckpoint, Plan, Raised
 from tracelab.tracer.state import Frame, Role, State
+from tracelab.tracer.transaction import Transaction
 from tracelab.tracer.values import EMPTY, TRUE, Choice, Composite, Content, Lazy, Twin, Var
 
 if TYPE_CHECKING:
@@ -80,10 +82,9 @@ class Tracer:
         self.loop_entries: LoopEntries = {}
         self.has_stepped = False
         self.borrowing = Borrowing()
-        self.revisions = 0  # Of forecasts that had been relied on.
+        self.profiles = ElementProfiles(plan)
         self.outer_exception: BaseException | None = None
         self.home = ""  # The package of the compiled function, whose code is always inlined.
-        self._journal: list[tuple[Twin, Content | None]] = []
 
     @property
     def frame(self) -> Frame:
@@ -129,26 +130,15 @@ class Tracer:
         return self.state.heap.get(twin) or twin.initial
 
     def write(self, twin: Twin, content: Content) -> None:
-        strict = self.strict_frame()
+        strict = self.state.strict_frame()
         if strict is not None and not twin.is_newer_than(strict.born):
             raise self.side_effect_error(strict, "a variable or object from outside it")
         heap = self.state.heap
-        self._journal.append((twin, heap.get(twin)))
+        self.state.journal.append((twin, heap.get(twin)))
         heap[twin] = content
         self.recorder.is_stale = True
         if twin.source is not None:
             self.outside.sensitive.add(twin)
-
-    def strict_frame(self) -> Frame | None:
-        """The innermost frame of `cond` or `while_loop`."""
-        for frame in reversed(self.state.frames):
-            if frame.strict_since is not None:
-                return frame
-        return None
-
-    def draining(self) -> Frame | None:
-        """The frame of a generator expression that runs as a plain call."""
-        return next((frame for frame in self.state.frames if frame.sink is not None), None)
 
     @staticmethod
     def side_effect_error(strict: Frame, what: str) -> Unsupported:
@@ -242,9 +232,7 @@ class Tracer:
             return
         if state.needs_checkpoint:
             self.exits.checkpoint()
-        stack, depth, nodes = frame.stack.copy(), len(state.frames), len(state.block.nodes)
-        errstates, self.has_stepped = state.errstates, True
-        self._journal.clear()
+        transaction, self.has_stepped = Transaction(self, keeps_steps=True), True
         self.instruction_start = len(self.builder.births)
         finaliser, index = self.finaliser, frame.index
         may_drop = not finaliser.is_active or finaliser.may_drop(frame)
@@ -257,15 +245,7 @@ class Tracer:
             if finaliser.is_active and may_drop and not self.ended:
                 finaliser.after_instruction((*frame.site[:-1], index), held)
             return
-        for twin, content in reversed(self._journal):
-            if content is None:
-                del state.heap[twin]
-            else:
-                state.heap[twin] = content
-        del state.frames[depth - 1 :], state.block.nodes[nodes:]
-        state.frames.append(frame)
-        frame.stack, state.errstates, state.needs_checkpoint = stack, errstates, False
-        self.recorder.is_stale = True
+        transaction.roll_back()
         self._recover(signal)
 
     def _recover(self, signal: Exception) -> None:

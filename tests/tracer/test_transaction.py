@@ -1,0 +1,49 @@
+"""A rollback leaves the path as it was, whatever was tried on it."""
+
+import numpy as np
+
+import tracelab
+from tracelab.tracer import hooks, lists, objects, opened_lists
+from tracelab.tracer.contents import Purpose
+from tracelab.tracer.transaction import Transaction
+from tracelab.tracer.values import ONE
+
+
+def snapshot(tracer):
+    state = tracer.state
+    frames = [(frame, [*frame.stack]) for frame in state.frames]
+    nodes = [*state.block.nodes]
+    return state, dict(state.heap), frames, nodes, state.needs_checkpoint, tracer.ended
+
+
+def test_nested_transactions_undo_heap_stack_frames_and_nodes(monkeypatch):
+    checked = []
+
+    def meddle(tracer, frame, instruction):
+        items = frame.slots.get("items")
+        if items is None:
+            return
+        journal, start, outer = tracer.state.journal, snapshot(tracer), Transaction(tracer)
+        lists.extend(tracer, items, [ONE])
+        middle, inner = snapshot(tracer), Transaction(tracer)
+        assert opened_lists.open_list(tracer, items, Purpose(is_indexed=True))
+        lists.extend(tracer, items, [ONE])
+        frame.stack.append(objects.new_list(tracer, ()))
+        tracer.enter(frame.copy())
+        tracer.switch(tracer.state.copy(tracer.state.block))
+        inner.roll_back()
+        checked.append(snapshot(tracer) == middle)
+        outer.roll_back()
+        checked.append(snapshot(tracer) == start)
+        tracer.state.journal = journal
+
+    @tracelab.jit(backend="eager", fullgraph=True)
+    def collect(x):
+        items = [2]
+        items.append(x.sum())
+        return items
+
+    monkeypatch.setattr(hooks, "before_instruction", [meddle])
+    assert collect(np.ones(3)) == [2, 3.0]
+    assert len(checked) > 10
+    assert all(checked)
