@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 import tracelab
-from tracelab.tracer import hooks
+from tracelab.tracer.state import hooks
 
 NASTY = '</script><img src=x onerror="window.injected=1">"]; a -> b [label=\\N &amp; 温度'
 

@@ -13,7 +13,7 @@ import numpy as np
 import tracelab
 from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import decode
-from tracelab.tracer import hooks, kinds
+from tracelab.tracer.state import break_kinds, hooks
 
 FILE = "<generated>"
 _FLOAT = re.compile(r"\d+\.\d+(e[-+]\d+)?")
@@ -125,7 +125,7 @@ def instructions_at(code, fractions):
 def breaking_at(chosen):
     def force(_tracer, _frame, instruction):
         if id(instruction) in identities:
-            raise Unsupported(kinds.EXPLICIT)
+            raise Unsupported(break_kinds.EXPLICIT)
 
     identities = set(map(id, chosen))
     hooks.before_instruction.append(force)

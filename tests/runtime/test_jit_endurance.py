@@ -17,7 +17,7 @@ import tracelab
 from tracelab.runtime import cache, trampoline
 from tracelab.runtime.compiled import unit_of
 from tracelab.runtime.tracebacks import is_our_code
-from tracelab.tracer import hooks
+from tracelab.tracer.state import hooks
 
 eager = functools.partial(tracelab.jit, backend="eager")
 X = np.arange(4.0)

@@ -13,7 +13,7 @@ import pytest
 
 import tracelab
 from tracelab import GraphBreakError, InternalError, RecompileLimitError, TracelabError
-from tracelab.tracer import hooks
+from tracelab.tracer.state import hooks
 
 eager = functools.partial(tracelab.jit, backend="eager")
 X = np.arange(4.0)

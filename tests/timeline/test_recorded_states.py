@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 import tracelab
-from tracelab.tracer import cells, hooks
-from tracelab.tracer.descriptions import describe, resolved
-from tracelab.tracer.state import Role
-from tracelab.tracer.values import EMPTY, Cell, Lazy
+from tracelab.tracer.heap import cells
+from tracelab.tracer.record.descriptions import describe, resolved
+from tracelab.tracer.state import hooks
+from tracelab.tracer.state.path import Role
+from tracelab.tracer.state.values import EMPTY, Cell, Lazy
 
 
 def closures(x, table):

@@ -8,7 +8,7 @@ import pytest
 
 import tracelab
 from tracelab.timeline.advice import ADVICE
-from tracelab.tracer import hooks
+from tracelab.tracer.state import hooks
 
 Result = namedtuple("Result", "signal spectrum")
 

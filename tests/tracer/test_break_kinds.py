@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tracelab
+from docs.generate import graph_breaks
 from tracelab.breaks import REGISTRY
-from tracelab.tracer import catalog
 
 
 def function_in(source):
@@ -36,4 +36,4 @@ def test_rewrite_is_whole(code):
 
 
 def test_page_is_current():
-    assert catalog.PAGE.read_text(encoding="utf-8") == catalog.page()
+    assert graph_breaks.PAGE.read_text(encoding="utf-8") == graph_breaks.page()

@@ -3,10 +3,11 @@
 import numpy as np
 
 import tracelab
-from tracelab.tracer import hooks, lists, objects, opened_lists
-from tracelab.tracer.contents import Purpose
-from tracelab.tracer.transaction import Transaction
-from tracelab.tracer.values import ONE
+from tracelab.tracer.heap import lists, objects, runtime_lists
+from tracelab.tracer.state import hooks
+from tracelab.tracer.state.contents import Purpose
+from tracelab.tracer.state.transaction import Transaction
+from tracelab.tracer.state.values import ONE
 
 
 def snapshot(tracer):
@@ -26,7 +27,7 @@ def test_nested_transactions_undo_heap_stack_frames_and_nodes(monkeypatch):
         journal, start, outer = tracer.state.journal, snapshot(tracer), Transaction(tracer)
         lists.extend(tracer, items, [ONE])
         middle, inner = snapshot(tracer), Transaction(tracer)
-        assert opened_lists.open_list(tracer, items, Purpose(is_indexed=True))
+        assert runtime_lists.open_list(tracer, items, Purpose(is_indexed=True))
         lists.extend(tracer, items, [ONE])
         frame.stack.append(objects.new_list(tracer, ()))
         tracer.enter(frame.copy())

@@ -28,12 +28,12 @@ from tracelab.timeline import Session
 from tracelab.timeline.activity import compiling
 from tracelab.timeline.records import BreakRecord, NodeRecord, RecompileRecord
 from tracelab.timeline.trace import Trace
-from tracelab.tracer import kinds
 from tracelab.tracer.capture import Capture, GaveUp, Request, capture
-from tracelab.tracer.inputs import History
-from tracelab.tracer.rebuilt import Suspension
-from tracelab.tracer.recording import break_at_start
-from tracelab.tracer.signals import LoopEntries
+from tracelab.tracer.inputs.graph_inputs import History
+from tracelab.tracer.record.recorder import break_at_start
+from tracelab.tracer.state import break_kinds
+from tracelab.tracer.state.signals import LoopEntries
+from tracelab.tracer.support.exit_helpers import Suspension
 
 # A function's entries, over all the places where it resumes, in multiples of `recompile_limit`.
 _OVERALL_LIMIT = 64
@@ -201,7 +201,9 @@ class Cache:
             self._explain_misses(trace, function, arguments)
             limit = config.recompile_limit
             if self.is_in_loop and self.unit.seconds_in_loops > _PATIENCE:
-                cause = Unsupported(kinds.BUDGET, what=f"{_PATIENCE} s at the breaks in its loops")
+                cause = Unsupported(
+                    break_kinds.BUDGET, what=f"{_PATIENCE} s at the breaks in its loops"
+                )
                 raise GaveUp(break_at_start(cause, trace))
             if len(self.entries) < limit and self.unit.count_entries() < limit * _OVERALL_LIMIT:
                 with compiling(f"tracing {self.unit.name}"):
@@ -211,7 +213,7 @@ class Cache:
         except GaveUp as stop:
             problem = self.give_up(trace, stop.record)
         except RecursionError:
-            cause = Unsupported(kinds.BUDGET, what="Python's recursion limit was reached")
+            cause = Unsupported(break_kinds.BUDGET, what="Python's recursion limit was reached")
             problem = self.give_up(trace, break_at_start(cause, trace))
         except TracelabError as error:
             problem = error

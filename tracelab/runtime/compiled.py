@@ -23,13 +23,14 @@ from tracelab.runtime.recursion import SHALLOW, with_double_room, with_room
 from tracelab.runtime.tracebacks import tidy
 from tracelab.settings import Options
 from tracelab.timeline import Session
-from tracelab.tracer import kinds, polyfills
-from tracelab.tracer.calls import package_of
+from tracelab.tracer.builtins.standard_library import call_wrapped
 from tracelab.tracer.markers import Wrapper
-from tracelab.tracer.recording import break_at_start
-from tracelab.tracer.rules import rule
-from tracelab.tracer.standard_library import call_wrapped
-from tracelab.tracer.values import Object
+from tracelab.tracer.protocols.calls import package_of
+from tracelab.tracer.record.recorder import break_at_start
+from tracelab.tracer.state import break_kinds
+from tracelab.tracer.state.registry import rule
+from tracelab.tracer.state.values import Object
+from tracelab.tracer.support import polyfills
 
 _SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # These come back with the wrapped function, and may hold what cannot be pickled.
@@ -184,7 +185,7 @@ def refuses_generator(callee: Callee) -> bool:
         return False
     trace = callee.cache.new_trace()
     why = "its caller is not compiled, and needs a real one"
-    cause = Unsupported(kinds.GENERATOR, name=trace.function, why=why)
+    cause = Unsupported(break_kinds.GENERATOR, name=trace.function, why=why)
     error = callee.cache.give_up(trace, break_at_start(cause, trace))
     trace.finish(seconds=0.0, guard_source="", entry=False)
     callee.unit.publish(trace)

@@ -21,9 +21,9 @@ from tracelab.runtime.polling import Poller
 from tracelab.settings import Options
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.capture import Capture
-from tracelab.tracer.exits import Exit
-from tracelab.tracer.rebuilt import Suspension
-from tracelab.tracer.safepoints import CHANGED
+from tracelab.tracer.exits.exits import Exit
+from tracelab.tracer.inputs.safepoints import CHANGED
+from tracelab.tracer.support.exit_helpers import Suspension
 
 if TYPE_CHECKING:
     from tracelab.runtime.cache import Cache

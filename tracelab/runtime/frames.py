@@ -8,8 +8,8 @@ from typing import Any
 from tracelab.cpython.decode import decode
 from tracelab.cpython.resume import PAUSED, FrameState, reraise, run
 from tracelab.runtime.tracebacks import is_our_code, tidy
-from tracelab.tracer.delivery import After, deliver, exhaust
-from tracelab.tracer.rebuilt import PackedCursor, Suspension
+from tracelab.tracer.state.delivery import After, deliver, exhaust
+from tracelab.tracer.support.exit_helpers import PackedCursor, Suspension
 
 Region = frozenset[int] | None
 

@@ -33,7 +33,7 @@ from tracelab.settings import Options
 from tracelab.timeline.files import StrPath, write_atomically
 from tracelab.timeline.records import GuardRecord
 from tracelab.tracer.capture import Capture
-from tracelab.tracer.inputs import History
+from tracelab.tracer.inputs.graph_inputs import History
 
 # After it come a checksum of the rest, one line of JSON, and a pickle.
 _MAGIC = b"tracelab package\n"

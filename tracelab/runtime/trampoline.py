@@ -14,7 +14,7 @@ from tracelab.runtime.cache import Unit
 from tracelab.runtime.entries import MISS, Door, Stop
 from tracelab.runtime.frames import advance, enclosing_loops, interrupt
 from tracelab.timeline.trace import Trace
-from tracelab.tracer.rebuilt import Suspension
+from tracelab.tracer.support.exit_helpers import Suspension
 
 # A loop goes on as plain Python once its breaks have cost this many microseconds more than its
 # graphs saved, provided that the clock agrees: the loss must be this share of the time that passed.

@@ -19,15 +19,17 @@ from tracelab.guards.sources import Source
 from tracelab.settings import Options
 from tracelab.timeline.records import BreakRecord, FailureRecord
 from tracelab.timeline.trace import Trace
-from tracelab.tracer import calls, cursors, kinds
-from tracelab.tracer.exits import Exit
-from tracelab.tracer.inputs import History
-from tracelab.tracer.rebuilt import PackedCursor, Suspension
-from tracelab.tracer.recording import Recorder
-from tracelab.tracer.signals import GiveUp, LoopEntries, Plan, Restart
-from tracelab.tracer.state import Arrival, Frame, Role
+from tracelab.tracer.exits.exits import Exit
+from tracelab.tracer.heap import iterators
+from tracelab.tracer.inputs.graph_inputs import History
+from tracelab.tracer.protocols import calls
+from tracelab.tracer.record.recorder import Recorder
+from tracelab.tracer.state import break_kinds
+from tracelab.tracer.state.path import Arrival, Frame, Role
+from tracelab.tracer.state.signals import GiveUp, LoopEntries, Plan, Restart
+from tracelab.tracer.state.values import Cell, Function
+from tracelab.tracer.support.exit_helpers import PackedCursor, Suspension
 from tracelab.tracer.tracer import MAX_STEPS, Tracer
-from tracelab.tracer.values import Cell, Function
 
 MAX_RESTARTS = 100
 
@@ -79,7 +81,7 @@ def capture(request: Request, trace: Trace) -> Capture:
         tracer.endless, tracer.loop_entries = request.endless, request.loop_entries
         try:
             if attempt == MAX_RESTARTS:
-                raise GiveUp(Unsupported(kinds.BUDGET, what=f"{MAX_RESTARTS} restarts"))
+                raise GiveUp(Unsupported(break_kinds.BUDGET, what=f"{MAX_RESTARTS} restarts"))
             (_resume if resumed else _enter)(tracer, request)
             tracer.run()
             return _finish(tracer, trace)
@@ -172,7 +174,7 @@ def _resume(tracer: Tracer, request: Request) -> None:
                 outside.sources.get("{0}[{1}]", stack, index, label=label), value, optional=True
             )
             frame.stack.append(
-                cursors.unpack(tracer, item) if type(value) is PackedCursor else item
+                iterators.unpack(tracer, item) if type(value) is PackedCursor else item
             )
     tracer.finaliser.adopt(tracer.state.frames)
     _push(tracer, tracer.state.frames.pop())

@@ -8,37 +8,30 @@ from typing import TYPE_CHECKING, Any
 from tracelab.breaks import Unsupported
 from tracelab.graph.ir import Block
 from tracelab.library import WillRaise
-from tracelab.tracer import (  # noqa: F401 - fills tables
-    branches,
-    calls,
-    errors,
-    hooks,
-    kinds,
-    loops,
-    models,
-    operators,
-    polyfills,
-    unwinding,
-)
-from tracelab.tracer.borrowing import Borrowing
-from tracelab.tracer.building import TracingBuilder
-from tracelab.tracer.delivery import After, deliver, finish
-from tracelab.tracer.exits import Exits
-from tracelab.tracer.finalisation import Finaliser
-from tracelab.tracer.forecasts import ElementProfiles
-from tracelab.tracer.inputs import History, Inputs
-from tracelab.tracer.outside import Outside
-from tracelab.tracer.rules import HANDLERS, LEFT, Result
-from tracelab.tracer.safepoints import SharedReads
-from tracelab.tracer.signals import Fork, GiveUp, LoopEntries, NeedsCheckpoint, Plan, Raised
-from tracelab.tracer.state import Frame, Role, State
-from tracelab.tracer.transaction import Transaction
-from tracelab.tracer.values import EMPTY, TRUE, Choice, Composite, Content, Lazy, Twin, Var
+from tracelab.tracer import all_rules  # noqa: F401 - fills tables
+from tracelab.tracer.builder import TracingBuilder
+from tracelab.tracer.control import branches, loop_policy
+from tracelab.tracer.exits.exits import Exits
+from tracelab.tracer.heap.element_profiles import ElementProfiles
+from tracelab.tracer.heap.row_aliasing import Borrowing
+from tracelab.tracer.inputs.graph_inputs import History, Inputs
+from tracelab.tracer.inputs.guarded_values import Outside
+from tracelab.tracer.inputs.safepoints import SharedReads
+from tracelab.tracer.protocols import calls, operators, unwinding
+from tracelab.tracer.protocols.finalisation import Finaliser
+from tracelab.tracer.state import break_kinds, hooks
+from tracelab.tracer.state.delivery import After, deliver, finish
+from tracelab.tracer.state.path import Frame, Role, State
+from tracelab.tracer.state.registry import HANDLERS, LEFT, Result
+from tracelab.tracer.state.signals import Fork, GiveUp, LoopEntries, NeedsCheckpoint, Plan, Raised
+from tracelab.tracer.state.transaction import Transaction
+from tracelab.tracer.state.values import EMPTY, TRUE, Choice, Composite, Content, Lazy, Twin, Var
+from tracelab.tracer.support import polyfills
 
 if TYPE_CHECKING:
     from tracelab.settings import Options
-    from tracelab.tracer.recording import Recorder
-    from tracelab.tracer.rolling import Roll
+    from tracelab.tracer.control.loop_fixpoint import Roll
+    from tracelab.tracer.record.recorder import Recorder
 
 MAX_STEPS = 200_000
 MAX_DEPTH = 100
@@ -113,7 +106,7 @@ class Tracer:
             if len(possible) > 1:
                 if self.builder.is_newer(var.flags[0], self.instruction_start):
                     # Running the instruction again would make another choice.
-                    raise Unsupported(kinds.BRANCH, why="it lies inside an implicit call")
+                    raise Unsupported(break_kinds.BRANCH, why="it lies inside an implicit call")
                 raise Fork(var)
             var = var.options[possible[0]]
         return var
@@ -143,14 +136,14 @@ class Tracer:
     @staticmethod
     def side_effect_error(strict: Frame, what: str) -> Unsupported:
         why = f"a function passed to `{strict.code.co_name}` has a side effect: it changes {what}"
-        return Unsupported(kinds.CONTROL_FLOW, why=why)
+        return Unsupported(break_kinds.CONTROL_FLOW, why=why)
 
     # Frames.
 
     def enter(self, frame: Frame) -> None:
         frames = self.state.frames
         if len(frames) >= MAX_DEPTH:
-            raise GiveUp(Unsupported(kinds.BUDGET, what=f"{MAX_DEPTH} nested calls"))
+            raise GiveUp(Unsupported(break_kinds.BUDGET, what=f"{MAX_DEPTH} nested calls"))
         frames.append(frame)
         self.recorder.is_stale = True
 
@@ -189,7 +182,7 @@ class Tracer:
                 self._execute(frames[-1], record=True)
         except Fork:
             why = "it lies inside an implicit call"
-            raise Unsupported(kinds.BRANCH, why=why) from None
+            raise Unsupported(break_kinds.BRANCH, why=why) from None
         finally:
             self.nesting -= 1
         return frames[-1].stack.pop()
@@ -228,7 +221,7 @@ class Tracer:
         if self.rolls and self.rolls[-1].has_been_left():
             self.rolls[-1].leave()
             return
-        if frame.arrival is not None and loops.arrive(self, frame):
+        if frame.arrival is not None and loop_policy.arrive(self, frame):
             return
         if state.needs_checkpoint:
             self.exits.checkpoint()
@@ -267,7 +260,7 @@ class Tracer:
         instruction = frame.program.instructions[frame.index]
         self.steps_left -= 1
         if self.steps_left < 0:
-            raise GiveUp(Unsupported(kinds.BUDGET, what=f"{MAX_STEPS:,} steps"))
+            raise GiveUp(Unsupported(break_kinds.BUDGET, what=f"{MAX_STEPS:,} steps"))
         if record and frame.role is not _HELPER:
             self.recorder.step(frame, instruction)
             for hook in hooks.before_instruction:

@@ -1,1 +1,4 @@
-"""One handler for each neutral instruction."""
+"""One handler for each neutral instruction.
+
+A handler moves values on the stack, and leaves what an operation means to the layers below.
+"""

@@ -6,26 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.cpython import instructions as ops
-from tracelab.tracer import (
+from tracelab.tracer.handlers.data import mapping_items, then
+from tracelab.tracer.heap import exceptions, iterators, keys, numeric, objects
+from tracelab.tracer.protocols import (
     calls,
     classes,
-    cursors,
-    errors,
     generators,
     identity,
     iteration,
-    keys,
-    kinds,
-    numeric,
-    objects,
     operators,
     unwinding,
 )
-from tracelab.tracer.delivery import After, exhaust
-from tracelab.tracer.handlers.data import mapping_items, then
-from tracelab.tracer.rules import LEFT, Left, Result, handles
-from tracelab.tracer.state import Frame, Generator
-from tracelab.tracer.values import NONE, Cell, Cursor, Function, Var, is_none
+from tracelab.tracer.state import break_kinds
+from tracelab.tracer.state.delivery import After, exhaust
+from tracelab.tracer.state.path import Frame, Generator
+from tracelab.tracer.state.registry import LEFT, Left, Result, handles
+from tracelab.tracer.state.values import NONE, Cell, Cursor, Function, Var, is_none
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -65,7 +61,7 @@ def for_iter(tracer: Tracer, frame: Frame, op: ops.ForIter) -> Result | int | No
     if isinstance(iterator, Cursor):
         iterator.drives_loop = True
         if frame.has_item is not None:
-            cursors.settle(tracer, iterator, numeric.truth(tracer, frame.has_item))
+            iterators.settle(tracer, iterator, numeric.truth(tracer, frame.has_item))
             frame.has_item = None
     return _iterate(frame, iteration.next_item(tracer, iterator))
 
@@ -76,7 +72,7 @@ def send(tracer: Tracer, frame: Frame, op: ops.Send) -> Result | int | None:
     if isinstance(iterator, Generator):
         return _iterate(frame, generators.resume(tracer, iterator, value))
     if not is_none(tracer.resolve(value)):
-        raise Unsupported(kinds.OPERATION, what="sending a value into an iterator")
+        raise Unsupported(break_kinds.OPERATION, what="sending a value into an iterator")
     return _iterate(frame, iteration.next_item(tracer, iterator))
 
 
@@ -105,13 +101,13 @@ def call_unpacked(tracer: Tracer, frame: Frame, op: ops.CallUnpacked) -> Result:
     first, second, iterable, *mapping = frame.pop(3 + op.has_keywords)
     function, receiver = callee_of(tracer, first, second)
     if objects.special(tracer, iterable, "__iter__") is None:
-        raise errors.unmodelled(tracer, "`*` before something that is not iterable")
+        raise exceptions.unmodelled(tracer, "`*` before something that is not iterable")
     args = iteration.items_now(tracer, iterable)
     kwargs = (
         mapping_items(tracer, mapping[0]) if mapping and not tracer.is_empty(mapping[0]) else {}
     )
     if not all(type(name) is str for name in kwargs):
-        raise errors.unmodelled(tracer, "a keyword that is not a string")
+        raise exceptions.unmodelled(tracer, "a keyword that is not a string")
     return calls.call(tracer, function, receiver + args, kwargs)
 
 
@@ -128,7 +124,7 @@ def make_function(tracer: Tracer, frame: Frame, op: ops.MakeFunction) -> Var:
 def set_function_part(tracer: Tracer, frame: Frame, op: ops.SetFunctionPart) -> Var:
     part, function = frame.pop(2)
     if not isinstance(function, Function) or function.source is not None:
-        raise Unsupported(kinds.OPERATION, what="a function that is half made")
+        raise Unsupported(break_kinds.OPERATION, what="a function that is half made")
     _set_part(tracer, function, op.part, part)
     return function
 
@@ -166,4 +162,4 @@ def return_value(tracer: Tracer, frame: Frame, op: ops.Return) -> Left:
 
 @handles(ops.Untraced)
 def untraced(tracer: Tracer, frame: Frame, op: ops.Untraced) -> None:
-    raise Unsupported(kinds.FEATURE, feature=op.feature)
+    raise Unsupported(break_kinds.FEATURE, feature=op.feature)

@@ -6,29 +6,25 @@ import operator
 from typing import TYPE_CHECKING, Any
 
 from tracelab.cpython import instructions as ops
-from tracelab.tracer import (
-    attributes,
-    calls,
-    conversions,
-    cursors,
-    dict_methods,
+from tracelab.tracer.builtins import dict_methods
+from tracelab.tracer.heap import (
     dicts,
-    errors,
-    iteration,
+    exceptions,
+    iterators,
     keys,
     numeric,
     objects,
-    opened_lists,
-    operators,
-    polyfills,
+    runtime_lists,
     sets,
 )
-from tracelab.tracer.contents import Dict
-from tracelab.tracer.delivery import After
-from tracelab.tracer.outside import flags_of
-from tracelab.tracer.rules import Result, handles
-from tracelab.tracer.state import Frame
-from tracelab.tracer.values import EMPTY, NONE, Const, Cursor, Sym, Tuple, Var, boolean
+from tracelab.tracer.inputs.guarded_values import flags_of
+from tracelab.tracer.protocols import attributes, calls, conversions, iteration, operators
+from tracelab.tracer.state.contents import Dict
+from tracelab.tracer.state.delivery import After
+from tracelab.tracer.state.path import Frame
+from tracelab.tracer.state.registry import Result, handles
+from tracelab.tracer.state.values import EMPTY, NONE, Const, Cursor, Sym, Tuple, Var, boolean
+from tracelab.tracer.support import polyfills
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -139,11 +135,11 @@ def accumulate(tracer: Tracer, frame: Frame, op: ops.Accumulate) -> Frame | None
     if isinstance(target, Dict) and op.how != "setitem":
         more = mapping_items(tracer, args[0])
         if op.how == "merge" and any(dicts.get(tracer, target, key) for key in more):
-            raise errors.unmodelled(tracer, "a keyword that is given twice")
+            raise exceptions.unmodelled(tracer, "a keyword that is given twice")
         dicts.put_all(tracer, target, more)
         return None
     if op.how == "extend" and objects.special(tracer, args[0], "__iter__") is None:
-        raise errors.unmodelled(tracer, "`*` before something that is not iterable")
+        raise exceptions.unmodelled(tracer, "`*` before something that is not iterable")
     method = getattr(target.base, "__setitem__" if op.how == "setitem" else op.how)
     return then(After.DROP, calls.call(tracer, Const(method), [target, *args]))
 
@@ -153,7 +149,7 @@ def mapping_items(tracer: Tracer, mapping: Var) -> dict[Any, Var]:
     mapping = tracer.resolve(mapping)
     if not (isinstance(mapping, Dict) and dict_methods.is_plain_mapping(tracer, mapping)):
         if objects.special(tracer, mapping, "keys") is None:
-            raise errors.unmodelled(tracer, "`**` before something that is not a mapping")
+            raise exceptions.unmodelled(tracer, "`**` before something that is not a mapping")
         source, mapping = mapping, objects.new_dict(tracer, {})
         dict_methods.update(tracer, mapping, source)
     return dicts.items(tracer, mapping)
@@ -162,7 +158,7 @@ def mapping_items(tracer: Tracer, mapping: Var) -> dict[Any, Var]:
 @handles(ops.Unpack)
 def unpack(tracer: Tracer, frame: Frame, op: ops.Unpack) -> Frame | None:
     iterable = tracer.resolve(frame.stack.pop())
-    if isinstance(iterable, Sym) and op.after is None and cursors.is_array(iterable):
+    if isinstance(iterable, Sym) and op.after is None and iterators.is_array(iterable):
         size = numeric.call(tracer, len, [iterable])
         if isinstance(size, Sym) and tracer.inputs.known(size.value) is None:
             # Any other length is an error, so the graph can simply check it.
@@ -172,7 +168,7 @@ def unpack(tracer: Tracer, frame: Frame, op: ops.Unpack) -> Frame | None:
                 for n in range(op.before)
             ][::-1]
             return None
-    if op.after is None and (found := opened_lists.unpacked(tracer, iterable, op.before)):
+    if op.after is None and (found := runtime_lists.unpacked(tracer, iterable, op.before)):
         frame.stack += found[::-1]
         return None
     lazy = op.after is None and isinstance(iterable, Cursor)
@@ -184,18 +180,18 @@ def unpack(tracer: Tracer, frame: Frame, op: ops.Unpack) -> Frame | None:
             and objects.special(tracer, iterable, "__getitem__") is None
         ):
             what = f"unpacking a `{objects.type_name(tracer, iterable)}`"
-            raise errors.by_example(tracer, what, _unpack_pair, iterable)
+            raise exceptions.by_example(tracer, what, _unpack_pair, iterable)
         return then(After.RETRY, calls.helper(tracer, polyfills.collect_up_to, iterable, limit))
     needed = op.before + (op.after or 0)
     if len(items) < needed:
         expected = f"{'at least ' * (op.after is not None)}{needed}"
-        raise errors.raised(
+        raise exceptions.raised(
             tracer,
             ValueError,
             f"not enough values to unpack (expected {expected}, got {len(items)})",
         )
     if op.after is None and len(items) > needed:
-        raise errors.unmodelled(tracer, "too many values to unpack")
+        raise exceptions.unmodelled(tracer, "too many values to unpack")
     if op.after is not None:
         rest = slice(op.before, len(items) - op.after)
         items[rest] = [objects.new_list(tracer, items[rest])]
@@ -228,7 +224,7 @@ def match_keys(tracer: Tracer, frame: Frame, op: ops.MatchKeys) -> Frame:
     subject, wanted = frame.stack[-2:]
     names = [keys.key_of(tracer, key) for key in iteration.items_now(tracer, wanted)]
     if len(set(names)) < len(names):
-        raise errors.unmodelled(tracer, "a mapping pattern that repeats a key")
+        raise exceptions.unmodelled(tracer, "a mapping pattern that repeats a key")
     return calls.helper(tracer, polyfills.match_keys, subject, wanted)
 
 
@@ -237,7 +233,7 @@ def match_class(tracer: Tracer, frame: Frame, op: ops.MatchClass) -> Result:
     subject, cls, keywords = frame.pop(3)
     cls = tracer.resolve(cls)
     if not objects.is_class(cls):
-        raise errors.unmodelled(tracer, "a class pattern without a class")
+        raise exceptions.unmodelled(tracer, "a class pattern without a class")
     if not operators.truth_now(
         tracer, tracer.now(calls.call(tracer, Const(isinstance), [subject, cls]))
     ):
@@ -260,7 +256,7 @@ def match_class(tracer: Tracer, frame: Frame, op: ops.MatchClass) -> Result:
         or len(set(names)) < len(names)
         or not all(type(n) is str for n in names)
     ):
-        raise errors.unmodelled(tracer, "a class pattern that does not fit its class")
+        raise exceptions.unmodelled(tracer, "a class pattern that does not fit its class")
     return calls.helper(
         tracer, polyfills.match_attributes, subject, Tuple(map(Const, names)), Tuple(itself)
     )

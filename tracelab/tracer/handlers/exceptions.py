@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tracelab.cpython import instructions as ops
-from tracelab.tracer import attributes, calls, errors, objects, polyfills
-from tracelab.tracer.delivery import After
 from tracelab.tracer.handlers.control import callee_of
 from tracelab.tracer.handlers.data import then
-from tracelab.tracer.rules import Result, handles
-from tracelab.tracer.signals import Raised
-from tracelab.tracer.state import Frame
-from tracelab.tracer.values import EMPTY, TRUE, Error, Tuple, Var, boolean, is_none
+from tracelab.tracer.heap import exceptions, objects
+from tracelab.tracer.protocols import attributes, calls
+from tracelab.tracer.state.delivery import After
+from tracelab.tracer.state.path import Frame
+from tracelab.tracer.state.registry import Result, handles
+from tracelab.tracer.state.signals import Raised
+from tracelab.tracer.state.values import EMPTY, TRUE, Error, Tuple, Var, boolean, is_none
+from tracelab.tracer.support import polyfills
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -27,16 +29,16 @@ def _instance(tracer: Tracer, var: Var) -> Error:
     if _is_exception_class(tracer, var):
         var = tracer.resolve(tracer.now(calls.call(tracer, var, [])))
     if not isinstance(var, Error):
-        raise errors.unmodelled(tracer, "raising something that is not an exception")
+        raise exceptions.unmodelled(tracer, "raising something that is not an exception")
     return var
 
 
 @handles(ops.Raise)
 def raise_(tracer: Tracer, frame: Frame, op: ops.Raise) -> None:
     if op.count == 0:
-        current = tracer.resolve(errors.handled(tracer))
+        current = tracer.resolve(exceptions.handled(tracer))
         if not isinstance(current, Error):
-            raise errors.raised(tracer, RuntimeError, "No active exception to reraise")
+            raise exceptions.raised(tracer, RuntimeError, "No active exception to reraise")
         raise Raised(current, again=True)
     subject, *causes = frame.pop(op.count)
     error = _instance(tracer, subject)
@@ -45,7 +47,7 @@ def raise_(tracer: Tracer, frame: Frame, op: ops.Raise) -> None:
             tracer, error, "__cause__", cause if is_none(cause) else _instance(tracer, cause)
         )
         objects.set_field(tracer, error, "__suppress_context__", TRUE)
-    raise errors.raising(tracer, error)
+    raise exceptions.raising(tracer, error)
 
 
 @handles(ops.Reraise)
@@ -56,7 +58,7 @@ def reraise(tracer: Tracer, frame: Frame, op: ops.Reraise) -> None:
 @handles(ops.EnterHandler)
 def enter_handler(tracer: Tracer, frame: Frame, op: ops.EnterHandler) -> Var:
     error = frame.stack.pop()
-    frame.stack.append(errors.CALLERS_EXCEPTION if frame.handled is EMPTY else frame.handled)
+    frame.stack.append(exceptions.CALLERS_EXCEPTION if frame.handled is EMPTY else frame.handled)
     frame.handled = error
     return error
 
@@ -64,7 +66,7 @@ def enter_handler(tracer: Tracer, frame: Frame, op: ops.EnterHandler) -> Var:
 @handles(ops.LeaveHandler)
 def leave_handler(tracer: Tracer, frame: Frame, op: ops.LeaveHandler) -> None:
     previous = frame.stack.pop()
-    frame.handled = EMPTY if previous is errors.CALLERS_EXCEPTION else previous
+    frame.handled = EMPTY if previous is exceptions.CALLERS_EXCEPTION else previous
 
 
 @handles(ops.MatchException)
@@ -74,7 +76,7 @@ def match_exception(tracer: Tracer, frame: Frame, op: ops.MatchException) -> Var
         [tracer.resolve(part) for part in wanted.parts] if isinstance(wanted, Tuple) else [wanted]
     )
     if not all(_is_exception_class(tracer, option) for option in options):
-        raise errors.unmodelled(tracer, "catching something that is not an exception class")
+        raise exceptions.unmodelled(tracer, "catching something that is not an exception class")
     cls = objects.type_of(tracer, frame.stack[-1])
     return boolean(any(objects.is_subclass(tracer, cls, option) for option in options))
 
@@ -88,7 +90,7 @@ def _bound_special(tracer: Tracer, manager: Var, name: str) -> Var:
     manager = tracer.resolve(manager)
     method = objects.special(tracer, manager, name)
     if method is None:
-        raise errors.unmodelled(tracer, f"`with` on an object without `{name}`")
+        raise exceptions.unmodelled(tracer, f"`with` on an object without `{name}`")
     return tracer.now(attributes.bind(tracer, method, manager, objects.type_of(tracer, manager)))
 
 

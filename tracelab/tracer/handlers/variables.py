@@ -10,22 +10,14 @@ from typing import TYPE_CHECKING, Any
 from tracelab.breaks import Unsupported
 from tracelab.cpython import instructions as ops
 from tracelab.guards import checks
-from tracelab.tracer import (
-    attributes,
-    calls,
-    cells,
-    dicts,
-    errors,
-    iteration,
-    kinds,
-    numeric,
-    objects,
-)
-from tracelab.tracer.contents import Dict
-from tracelab.tracer.rules import handles
-from tracelab.tracer.signals import Raised
-from tracelab.tracer.state import Frame
-from tracelab.tracer.values import EMPTY, NONE, Cell, Const, Var, is_none
+from tracelab.tracer.heap import cells, dicts, exceptions, numeric, objects
+from tracelab.tracer.protocols import attributes, calls, iteration
+from tracelab.tracer.state import break_kinds
+from tracelab.tracer.state.contents import Dict
+from tracelab.tracer.state.path import Frame
+from tracelab.tracer.state.registry import handles
+from tracelab.tracer.state.signals import Raised
+from tracelab.tracer.state.values import EMPTY, NONE, Cell, Const, Var, is_none
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -58,9 +50,9 @@ def _unbound(tracer: Tracer, frame: Frame, name: str) -> Raised:
             f"cannot access free variable '{name}' where it is not associated with a value"
             " in enclosing scope"
         )
-        return errors.raised(tracer, NameError, message, name=Const(name))
+        return exceptions.raised(tracer, NameError, message, name=Const(name))
     message = f"cannot access local variable '{name}' where it is not associated with a value"
-    return errors.raised(tracer, UnboundLocalError, message)
+    return exceptions.raised(tracer, UnboundLocalError, message)
 
 
 def _assign(tracer: Tracer, frame: Frame, name: str, value: Var) -> None:
@@ -141,7 +133,7 @@ def _builtins(tracer: Tracer, frame: Frame) -> Dict:
     assert globals.source is not None
     real = calls.builtins_in(globals.real)
     if type(real) is not dict:
-        raise Unsupported(kinds.OPERATION, what="builtins that are not a plain dict")
+        raise Unsupported(break_kinds.OPERATION, what="builtins that are not a plain dict")
     # The same code may run with other globals, unless it is that of the compiled function.
     is_root = any(parent.template == "F" for parent in globals.source.parents)
     if not is_root or real is not vars(builtins):
@@ -162,11 +154,11 @@ def _check_globals(tracer: Tracer, frame: Frame) -> None:
         return
     is_plain = objects.is_exactly(objects.lookup(tracer, cls, "__getitem__"), dict.__getitem__)
     if not is_plain or objects.lookup(tracer, cls, "__missing__") is not None:
-        raise Unsupported(kinds.OPERATION, what="globals with a look-up of their own")
+        raise Unsupported(break_kinds.OPERATION, what="globals with a look-up of their own")
 
 
 def _undefined(tracer: Tracer, name: str) -> Raised:
-    return errors.raised(tracer, NameError, f"name '{name}' is not defined", name=Const(name))
+    return exceptions.raised(tracer, NameError, f"name '{name}' is not defined", name=Const(name))
 
 
 def _read_global(tracer: Tracer, frame: Frame, name: str) -> Var:
@@ -210,7 +202,7 @@ def load_namespace(tracer: Tracer, frame: Frame, op: ops.LoadNamespace) -> Var:
 def load_from_mapping(tracer: Tracer, frame: Frame, op: ops.LoadFromMapping) -> Var:
     mapping = tracer.resolve(frame.stack.pop())
     if not (isinstance(mapping, Dict) and objects.is_exactly(mapping.cls, dict)):
-        raise Unsupported(kinds.OPERATION, what="a class namespace that is not a dict")
+        raise Unsupported(break_kinds.OPERATION, what="a class namespace that is not a dict")
     otherwise = _read_cell if op.otherwise == "cell" else _read_global
     return dicts.get(tracer, mapping, op.name) or otherwise(tracer, frame, op.name)
 
@@ -229,7 +221,7 @@ def _loaded(tracer: Tracer, name: str) -> Var:
         dicts.get(tracer, tracer.outside.twin(source, sys.modules), name) or NONE
     )
     if not isinstance(module, Const) or is_none(module):
-        raise Unsupported(kinds.IMPORT, name=name)
+        raise Unsupported(break_kinds.IMPORT, name=name)
     return module
 
 
@@ -239,13 +231,13 @@ def import_name(tracer: Tracer, frame: Frame, op: ops.ImportName) -> Var:
     name = "." * numeric.concrete(tracer, level) + op.name
     importer = dicts.get(tracer, _builtins(tracer, frame), "__import__") or NONE
     if not objects.is_builtin(tracer.resolve(importer)):
-        raise Unsupported(kinds.IMPORT, name=name)
+        raise Unsupported(break_kinds.IMPORT, name=name)
     if name.startswith("."):
         package = numeric.concrete(tracer, dicts.get(tracer, frame.globals, "__package__") or NONE)
         try:
             name = importlib.util.resolve_name(name, package)
         except ImportError:
-            raise Unsupported(kinds.IMPORT, name=name) from None
+            raise Unsupported(break_kinds.IMPORT, name=name) from None
     module: Any = _loaded(tracer, name)
     if is_none(wanted):
         return _loaded(tracer, name.partition(".")[0])
@@ -253,7 +245,7 @@ def import_name(tracer: Tracer, frame: Frame, op: ops.ImportName) -> Var:
         member = numeric.concrete(tracer, item)
         namespace = objects.attributes_of(tracer, module)
         if namespace is None or dicts.get(tracer, namespace, member) is None:
-            raise Unsupported(kinds.IMPORT, name=f"{name}.{member}")
+            raise Unsupported(break_kinds.IMPORT, name=f"{name}.{member}")
     return module  # type: ignore[no-any-return]
 
 
@@ -262,4 +254,4 @@ def import_from(tracer: Tracer, frame: Frame, op: ops.ImportFrom) -> Var:
     try:
         return tracer.now(attributes.get(tracer, frame.stack[-1], op.name))
     except Raised:
-        raise Unsupported(kinds.IMPORT, name=op.name) from None
+        raise Unsupported(break_kinds.IMPORT, name=op.name) from None

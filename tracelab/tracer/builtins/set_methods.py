@@ -1,0 +1,176 @@
+"""The methods of `set` and `frozenset`."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from tracelab.guards import checks
+from tracelab.tracer.heap import exceptions, keys, objects, sets
+from tracelab.tracer.protocols import iteration
+from tracelab.tracer.state.contents import Dict, Key, Made, Members, Set, var_of
+from tracelab.tracer.state.registry import rule
+from tracelab.tracer.state.values import NONE, NOT_IMPLEMENTED, Const, DictView, Var, boolean
+from tracelab.tracer.support import exit_helpers
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+
+_UPDATES = (
+    "update",
+    "difference_update",
+    "intersection_update",
+    "symmetric_difference_update",
+    "clear",
+)
+
+
+_IN_PLACE = ("__ior__", "__iand__", "__isub__", "__ixor__")
+
+
+_COMBINATIONS = ("union", "difference", "intersection", "symmetric_difference", "copy")
+
+
+_OPERATORS = (
+    "__or__",
+    "__and__",
+    "__sub__",
+    "__xor__",
+    "__ror__",
+    "__rand__",
+    "__rsub__",
+    "__rxor__",
+)
+
+
+_QUESTIONS = ("issubset", "issuperset", "isdisjoint")
+
+
+_COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
+
+
+# For these, only the members of the argument matter, and not their order.
+_SUBTRACTIONS = ("difference", "difference_update", "__sub__", "__isub__")
+
+
+def argument_for(tracer: Tracer, other: Var, *, ordered: bool = True) -> Any:
+    """What a set's method is given. It takes a set, a dict and a view each in a way of its own."""
+    other = tracer.resolve(other)
+    if isinstance(other, Set):
+        return sets.as_argument(tracer, other, ordered=ordered)
+    if isinstance(other, Const) and type(other.value) is frozenset:
+        return other.value
+    found = [keys.key_of(tracer, item) for item in iteration.items_now(tracer, other)]
+    if isinstance(other, Dict) and objects.is_exactly(other.cls, dict):
+        return Made(dict.fromkeys, (found,))
+    if isinstance(other, DictView) and other.detail != "values":
+        return Made(
+            exit_helpers.keys_view if other.detail == "keys" else exit_helpers.items_view, (found,)
+        )
+    return found
+
+
+def _is_set(var: Var) -> bool:
+    return isinstance(var, Set) or (isinstance(var, Const) and type(var.value) is frozenset)
+
+
+@rule(set.__init__, on=Set)
+def _init(tracer: Tracer, twin: Set, /, *iterable: Var) -> Var | None:
+    return None if len(iterable) > 1 or twin.source else _method("update", tracer, twin, *iterable)
+
+
+@rule(frozenset)
+def _frozenset(tracer: Tracer, iterable: Var | None = None, /) -> Var | None:
+    given = () if iterable is None else (argument_for(tracer, iterable),)
+    real = sets.of_constants(tracer, Made(frozenset, given))
+    return None if real is None else Const(real)
+
+
+@rule(frozenset.__contains__, on=Const)
+def _frozenset_contains(tracer: Tracer, constant: Const, item: Var, /) -> Var:
+    return boolean(keys.key_of(tracer, item) in constant.value)
+
+
+@rule(set.__len__, on=Set)
+def _length(tracer: Tracer, twin: Set, /) -> Var:
+    return Const(sets.length(tracer, twin))
+
+
+@rule(set.__contains__, on=Set)
+def _contains(tracer: Tracer, twin: Set, item: Var, /) -> Var | None:
+    if isinstance(item, Set):
+        return None
+    key = keys.key_of(tracer, item)
+    is_empty = twin.source is not None and not keys.is_constant(key) and not set.__len__(twin.real)
+    if twin.source is None or tracer.read(twin).detail or isinstance(key, Key) or is_empty:
+        return boolean(key in sets.members(tracer, twin))
+    real = keys.real(tracer.outside, key)
+    found = real is not keys.FRESH and set.__contains__(twin.real, real)
+    if real is not keys.FRESH:
+        label = f"{tracer.recorder.described(item).text} in {twin.source.label}"
+        outside = tracer.outside
+        asked = outside.sources.get("set.__contains__({0}, {1})", twin.source, real, label=label)
+        outside.guard(asked, checks.MEASURES, found)
+        tracer.shared.note(asked, found)
+    return boolean(found)
+
+
+@rule(set.add, on=Set)
+def add(tracer: Tracer, twin: Set, item: Var, /) -> Var:
+    sets.change(tracer, twin, "add", keys.key_of(tracer, item))
+    return NONE
+
+
+@rule(set.discard, on=Set)
+def _discard(tracer: Tracer, twin: Set, item: Var, /) -> Var:
+    sets.change(tracer, twin, "discard", keys.key_of(tracer, item))
+    return NONE
+
+
+@rule(set.remove, on=Set)
+def _remove(tracer: Tracer, twin: Set, item: Var, /) -> Var | None:
+    found = _contains(tracer, twin, item)
+    if objects.is_exactly(found, False):
+        raise exceptions.raised(tracer, KeyError, item)
+    return found and _discard(tracer, twin, item)
+
+
+@rule(set.pop, on=Set)
+def _pop(tracer: Tracer, twin: Set, /) -> Var | None:
+    if twin.source is not None:
+        return None
+    argument = sets.as_argument(tracer, twin)
+    real = sets.of_keys(tracer, argument)
+    if len(real) > 1 and not sets.has_known_order(tracer.outside, argument):
+        return None
+    if not real:
+        raise exceptions.raised(tracer, KeyError, "pop from an empty set")
+    key = real.pop()
+    known = tracer.read(twin).known - {key}
+    tracer.write(twin, Members(known, (*tracer.read(twin).detail, ("pop", ()))))
+    return var_of(key)
+
+
+def _method(name: str, tracer: Tracer, twin: Set, /, *others: Var) -> Var | None:
+    if name.startswith("__") and not (len(others) == 1 and _is_set(others[0])):
+        return NOT_IMPLEMENTED
+    is_question = name in _QUESTIONS or name in _COMPARISONS
+    ordered = not (is_question or name in _SUBTRACTIONS)
+    args = tuple(argument_for(tracer, other, ordered=ordered) for other in others)
+    try:
+        if is_question:
+            given = [sets.of_keys(tracer, each) for each in args]
+            return boolean(getattr(set, name)(sets.members(tracer, twin), *given))
+        if name in _UPDATES or name in _IN_PLACE:
+            sets.change(tracer, twin, name, *args)
+            return twin if name in _IN_PLACE else NONE
+        if name.startswith("__r") and not isinstance(others[0], Set):
+            return None  # The result is a frozenset.
+        return sets.made_by(tracer, vars(set)[name], sets.as_argument(tracer, twin), *args)
+    except TypeError:
+        return None
+
+
+for _name in (*_UPDATES, *_IN_PLACE, *_COMBINATIONS, *_OPERATORS, *_QUESTIONS, *_COMPARISONS):
+    rule(vars(set)[_name], on=Set)(functools.partial(_method, _name))

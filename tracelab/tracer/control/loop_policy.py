@@ -1,0 +1,182 @@
+"""Decides how each loop is captured: rolled, unrolled, or one trip at a time."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+from tracelab.breaks import Unsupported
+from tracelab.cpython.instructions import ForIter, Yield
+from tracelab.tracer.control.loop_fixpoint import MAX_TRIPS, Roll, can_break_before
+from tracelab.tracer.heap import containers, iterators
+from tracelab.tracer.protocols import generators
+from tracelab.tracer.state import break_kinds
+from tracelab.tracer.state.contents import Purpose
+from tracelab.tracer.state.path import Arrival, Frame, Generator, Role, Unrolling
+from tracelab.tracer.state.signals import Outlives, Restart, Unmergeable
+from tracelab.tracer.state.transaction import Transaction
+from tracelab.tracer.state.values import Cursor, Var
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+# Unrolling also stops once it has made this many nodes: the first after a few trips, the second
+# after any.
+_MANY_NODES, _TOO_MANY_NODES = 1000, 3000
+_FEW_TRIPS = 8
+# Likewise after this many steps: the first for a loop that does no work on arrays.
+_MANY_STEPS, _TOO_MANY_STEPS = 10_000, 30_000
+# A loop over a generator is rolled after its first trip if it looks long, or else once it is.
+_GENERATOR_RETRIES = (1, 17)
+
+
+def arrive(tracer: Tracer, frame: Frame) -> bool:
+    """Control is at a loop's header. Return True if this took the place of a step."""
+    arrival, frame.arrival = frame.arrival, None
+    progress = frame.unrolling.get(frame.index) if arrival is Arrival.BACK_EDGE else None
+    if arrival is Arrival.BACK_EDGE and tracer.rolls and tracer.rolls[-1].is_at_header(frame):
+        tracer.rolls[-1].end_trip()
+        return True
+    if progress is None and (cause := _reason_to_break(tracer, frame)):
+        if isinstance(iterator := _iterator(frame), Cursor):
+            iterator.drives_loop = True
+        tracer.exits.graph_break(cause, region=frozenset())
+        return True
+    if progress is None or progress.trips in progress.retries:
+        progress = _decide(tracer, frame, progress)
+        if progress is None:
+            return True
+    if progress.trips and _has_ended(tracer, frame, progress):
+        return True
+    frame.unrolling = {**frame.unrolling, frame.index: progress._replace(trips=progress.trips + 1)}
+    iterator = _iterator(frame)
+    if isinstance(iterator, Cursor) and (_yields(frame) or progress.retries):
+        frame.has_item = iterators.has_item(tracer, iterator)
+    return False
+
+
+def _reason_to_break(tracer: Tracer, frame: Frame) -> Unsupported | None:
+    """Why the graph ends before this loop, if it does."""
+    cause = tracer.plan.break_before.get(frame.site)
+    is_start = tracer.is_resumed and not tracer.has_stepped
+    if (frame.code, frame.index) in tracer.loop_entries and not is_start:
+        cause = Unsupported(break_kinds.LOOP_ENTRY)
+    return cause if cause and can_break_before(tracer) else None
+
+
+def _iterator(frame: Frame) -> Var | None:
+    is_for = any(isinstance(op, ForIter) for op in frame.instruction.ops)
+    return frame.stack[-1] if is_for else None
+
+
+def _yields(frame: Frame) -> bool:
+    instructions, body = frame.program.instructions, frame.loops[frame.index].body
+    ops = (op for index in body for op in instructions[index].ops)
+    return frame.is_generator and frame.sink is None and any(isinstance(op, Yield) for op in ops)
+
+
+def _decide(tracer: Tracer, frame: Frame, progress: Unrolling | None) -> Unrolling | None:
+    """Roll the loop from here on and return None, or else say how it is unrolled."""
+    if tracer.state.needs_checkpoint:
+        tracer.exits.checkpoint()
+    site, plan, iterator = frame.site, tracer.plan, _iterator(frame)
+    reason: str | None = plan.stepwise.get(site) or plan.unroll.get(site)
+    retries: tuple[int, ...] = ()
+    if reason is None and _yields(frame):
+        reason = "it yields"
+    elif reason is None and isinstance(iterator, Generator):
+        is_due = progress and (progress.trips > 1 or generators.looks_long(tracer, iterator))
+        reason = _try_rolling(tracer, frame, None)[0] if is_due else ""
+        retries = () if is_due else _GENERATOR_RETRIES
+    elif reason is None and _is_meant_to_roll(tracer, frame, iterator):
+        assert iterator is None or isinstance(iterator, Cursor)
+        reason, peels = _try_rolling(tracer, frame, iterator, may_peel=progress is None)
+        retries = (1,) if peels else ()
+    elif reason is None:
+        reason = ""
+        is_long = isinstance(iterator, Cursor) and iterators.is_long_list(
+            tracer, iterator, MAX_TRIPS
+        )
+        if is_long and frame.role is Role.USER and not tracer.options.fullgraph:
+            plan.stepwise[site] = reason = "it is not over a range or an array"
+    if reason is None:
+        return None
+
+    limit = 1 if site in plan.stepwise else sys.maxsize if tracer.options.fullgraph else MAX_TRIPS
+    if reason and frame.role is Role.USER and not retries and not _yields(frame):
+        how = "runs one trip at a time" if limit == 1 else "is unrolled"
+        tracer.recorder.note("loop", f"this loop {how}: {reason}", frame)
+    progress = progress or Unrolling(0, limit, tracer.builder.node_count, tracer.steps_left, reason)
+    return progress._replace(limit=limit, reason=reason, retries=retries)
+
+
+def _is_meant_to_roll(tracer: Tracer, frame: Frame, iterator: Var | None) -> bool:
+    if iterator is None:
+        return frame.role is Role.USER or frame.strict_since is not None
+    return isinstance(iterator, Cursor) and iterators.can_roll(tracer, iterator)
+
+
+def _has_ended(tracer: Tracer, frame: Frame, progress: Unrolling) -> bool:
+    """Break the graph if the loop has been unrolled as far as it may be."""
+    nodes = tracer.builder.node_count - progress.first_node
+    most = _MANY_NODES if progress.trips > _FEW_TRIPS else _TOO_MANY_NODES
+    works = tracer.builder.last_array_node > progress.first_node
+    steps = progress.steps_left - tracer.steps_left
+    is_costly = nodes > most or steps > (_TOO_MANY_STEPS if works else _MANY_STEPS)
+    too_big = is_costly and progress.trips > 1 and progress.limit == MAX_TRIPS
+    if progress.trips < progress.limit and not too_big:
+        return False
+    reason = progress.reason or "it is not over a range or an array"
+    cause = Unsupported(break_kinds.LOOP, why=reason)
+    if frame.role is Role.USER and progress.limit > 1:
+        tracer.plan.stepwise[frame.site] = reason
+        raise Restart(f"a loop is too long to unroll, and {reason}")
+    # Compiling the body pays only if it works on arrays.
+    tracer.exits.graph_break(cause, region=frozenset() if works else frame.loops[frame.index].body)
+    return True
+
+
+def _try_rolling(
+    tracer: Tracer, frame: Frame, cursor: Cursor | None, *, may_peel: bool = False
+) -> tuple[str | None, bool]:
+    """Roll the loop, or say why not, and whether it is worth trying again after one trip."""
+    # Each attempt but the first builds on a container that the one before moved into the graph.
+    attempts = [Transaction(tracer)]
+    while True:
+        roll = Roll(tracer, frame, cursor)
+        problem = Unmergeable("")
+        try:
+            if not (roll.is_static and roll.trips is not None and roll.trips < 2):
+                roll.run()
+                return None, False
+        except Unmergeable as unmergeable:
+            problem = unmergeable.with_traceback(None)
+        except Restart as restart:
+            if restart.loop != frame.site:
+                raise
+            problem = Unmergeable(restart.reason)
+        except Unsupported as refusal:
+            problem = Unmergeable(refusal.reason)
+        attempts[-1].roll_back()
+        if problem.twin is None or (roll.unrolls_cleanly and not problem.is_indexed):
+            break
+        purpose = Purpose(problem.is_indexed, frame.site if roll.is_worth_unrolling else None)
+        if not containers.materialise(tracer, problem.twin, purpose):
+            break
+        if tracer.state.needs_checkpoint:
+            tracer.exits.checkpoint()
+        attempts.append(Transaction(tracer))
+    for attempt in reversed(attempts):
+        attempt.roll_back()
+    reason = problem.reason
+    if frame.strict_since is not None:
+        why = f"`while_loop` cannot be captured: {reason}"
+        tracer.exits.graph_break(Unsupported(break_kinds.CONTROL_FLOW, why=why))
+        return None, False
+    if may_peel and isinstance(problem, Outlives) and not roll.is_short:
+        return reason, True
+    if not roll.may_unroll and not tracer.options.fullgraph:
+        tracer.plan.stepwise[frame.site] = reason
+    elif reason:
+        tracer.plan.unroll[frame.site] = reason
+    return reason, False

@@ -1,0 +1,41 @@
+"""Keeps apart the two ways to know a row of a list from outside: by a twin, and in the graph."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tracelab.guards.probes import holds_any
+from tracelab.tracer.state.signals import Plan, Restart
+
+if TYPE_CHECKING:
+    from tracelab.tracer.heap.element_profiles import ElementProfiles
+    from tracelab.tracer.inputs.guarded_values import ContainerUse, Outside
+
+
+@dataclass
+class Borrowing:
+    """What the graph does to the lists that it takes out of other lists."""
+
+    has_read: bool = False
+    has_written: bool = False
+    has_resized: bool = False
+
+    def _clashes_with(self, use: ContainerUse) -> bool:
+        """Whether the twin would miss the graph's changes, or the graph the twin's."""
+        return use.was_written or self.has_resized or (use.was_read and self.has_written)
+
+    def guard(self, outside: Outside, profiles: ElementProfiles, plan: Plan) -> None:
+        twins = outside.lists() if self.has_read else []
+        others = [twin for twin in twins if self._clashes_with(outside.use_of(twin))]
+        for outer in twins if others else ():
+            if not (outside.use_of(outer).as_input and list in profiles.of(outer).kinds):
+                continue
+            assert outer.source is not None
+            label = f"{outer.source.label} holds a list that is used by another name"
+            if holds_any(outer.real, *[twin.real for twin in others]):
+                plan.may_borrow = False
+                raise Restart(label)
+            template = f"{{0}}({', '.join(f'{{{n + 1}}}' for n in range(len(others) + 1))})"
+            sources = [twin.source for twin in (outer, *others)]
+            outside.measure(template, holds_any, *sources, label=label, value=False)

@@ -1,0 +1,79 @@
+"""Passes an exception from frame to frame, until one has a handler for it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tracelab.timeline.records import FailureRecord
+from tracelab.tracer.heap import exceptions, objects
+from tracelab.tracer.state.delivery import After, exhaust
+from tracelab.tracer.state.path import DONE, Frame, Role
+from tracelab.tracer.state.signals import Raised
+from tracelab.tracer.state.values import TRUE, Const, Error, Traceback
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+
+def close_frame(tracer: Tracer, frame: Frame) -> None:
+    if frame.generator is not None:
+        tracer.write(frame.generator, DONE)
+
+
+def unwind(tracer: Tracer, signal: Raised) -> None:
+    """Pass control to the nearest handler. Without one, CPython takes over and raises for real."""
+    error, again = signal.error, signal.again
+    if error.step < 0:
+        error.step = max(tracer.recorder.origin.step, 0)
+    while True:
+        frame = tracer.frame
+        if not again and frame.role is not Role.HELPER:
+            previous = objects.get_field(tracer, error, "__traceback__")
+            entry = Traceback((frame.globals, previous), (frame.code, frame.index))
+            objects.set_field(tracer, error, "__traceback__", entry)
+        again = False
+        if _enter_handler(frame, error):
+            return
+        if len(tracer.state.frames) == 1:
+            tracer.exits.fail(_failure(tracer, error))
+            return
+        tracer.finaliser.unwinding(frame)
+        close_frame(tracer, frame)
+        tracer.leave()
+        if exceptions.is_a(tracer, error, StopIteration):
+            if frame.generator is not None or frame.sink is not None:
+                error = _escaped_stop(tracer, error)
+            elif frame.after is After.ITERATE:
+                caller = tracer.frame
+                caller.goto(
+                    exhaust(caller.stack, caller.instruction, exceptions.stop_value(tracer, error))
+                )
+                return
+        if frame.after is After.NOW:
+            raise Raised(error)
+
+
+def _enter_handler(frame: Frame, error: Error) -> bool:
+    handler = frame.instruction.handler
+    if handler is None:
+        return False
+    del frame.stack[handler.depth :]
+    if handler.push_lasti:
+        frame.stack.append(Const(0))
+    frame.stack.append(error)
+    frame.goto(handler.target)
+    return True
+
+
+def _escaped_stop(tracer: Tracer, stop: Error) -> Error:
+    message = Const("generator raised StopIteration")
+    links = {"__cause__": stop, "__suppress_context__": TRUE, "__context__": stop}
+    return exceptions.new(tracer, Const(RuntimeError), [message], **links)
+
+
+def _failure(tracer: Tracer, error: Error) -> FailureRecord:
+    name = objects.name_of(error.cls)
+    message = (
+        tracer.recorder.described(error).text.removeprefix(name).removeprefix("(").removesuffix(")")
+    )
+    return FailureRecord(name, message, error.step, internal=False, details=error.details)

@@ -1,0 +1,287 @@
+"""Describes symbolic values in the user's words, without installing a guard."""
+
+from __future__ import annotations
+
+import itertools
+import types
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tracelab.graph.types import ArrayType, ScalarType, is_number
+from tracelab.guards.wording import SHOWN_ITEMS, brief, class_name, listing, type_text
+from tracelab.timeline.records import ValueRecord
+from tracelab.tracer.heap import cells, exceptions
+from tracelab.tracer.state.contents import Dict, List, Opened, Set, var_of
+from tracelab.tracer.state.path import Frame, Generator
+from tracelab.tracer.state.values import (
+    EMPTY,
+    Cell,
+    Choice,
+    Class,
+    Composite,
+    Const,
+    Content,
+    Cursor,
+    DictView,
+    Error,
+    Function,
+    Lazy,
+    Method,
+    Object,
+    Slice,
+    Sym,
+    Traceback,
+    Tuple,
+    Twin,
+    Var,
+    is_none,
+    same,
+)
+from tracelab.tracer.support.exit_helpers import PackedCursor
+
+if TYPE_CHECKING:
+    from tracelab.tracer.tracer import Tracer
+
+_SHOWN_KEYS = 50
+_NULL = ValueRecord("null", "NULL")
+_KINDS: dict[type, str] = {
+    Tuple: "container",
+    List: "container",
+    Dict: "container",
+    Set: "container",
+    DictView: "container",
+    Function: "function",
+    Method: "function",
+    Cell: "cell",
+    Cursor: "iterator",
+    Generator: "iterator",
+    Error: "exception",
+    Choice: "choice",
+    Const: "constant",
+}
+_SYMBOLIC_KINDS: dict[type, str] = {ArrayType: "array", ScalarType: "number"}
+
+
+def describe(tracer: Tracer, var: Var) -> ValueRecord:
+    return Description(tracer, var).record
+
+
+def of_graph_value(tracer: Tracer, var: Sym) -> ValueRecord:
+    value = var.value
+    kind = _SYMBOLIC_KINDS.get(type(value.type), "object")
+    example = tracer.inputs.examples.get(value) if kind == "number" else None
+    text = "" if example is None else brief(example)
+    node = -1 if value.node is None else value.node.id
+    return ValueRecord(kind, str(value.type), text, _label(var), node, value.name)
+
+
+def _label(var: Var) -> str:
+    return "" if var.source is None or var.source.fixed else var.source.label
+
+
+class Description:
+    """A value's record, and the mutable state that went into it."""
+
+    def __init__(self, tracer: Tracer, var: Var) -> None:
+        self._tracer = tracer
+        self._contents: list[tuple[Twin, Content | None]] = []
+        self._unread: list[Lazy] = []
+        self.record = self._describe(resolved(var))
+
+    @property
+    def is_final(self) -> bool:
+        return not (self._contents or self._unread)
+
+    def still_holds(self) -> bool:
+        heap = self._tracer.state.heap
+        for twin, content in self._contents:
+            if heap.get(twin) is not content:
+                return False
+        return not self._unread or all(lazy.resolved is None for lazy in self._unread)
+
+    def _read(self, twin: Twin) -> Any:
+        self._contents.append((twin, self._tracer.state.heap.get(twin)))
+        return self._tracer.read(twin)
+
+    def _describe(self, var: Var) -> ValueRecord:
+        if var is EMPTY:
+            return _NULL
+        if var is exceptions.CALLERS_EXCEPTION:
+            return ValueRecord("exception", "the caller's exception")
+        if isinstance(var, Sym):
+            return of_graph_value(self._tracer, var)
+        source = _label(var)
+        kind = _kind_of(var.value) if isinstance(var, Lazy) else _KINDS.get(type(var), "object")
+        return ValueRecord(kind, type_name(var), "" if kind == "array" else self.text(var), source)
+
+    def text(self, var: Var, depth: int = 2) -> str:
+        var = resolved(var)
+        if isinstance(var, Lazy) and type(var.value) in (list, dict, set, tuple):
+            self._unread.append(var)
+        if isinstance(var, Const | Lazy):
+            return "<iterator>" if type(var.value) is PackedCursor else brief(var.value, depth)
+        if isinstance(var, Sym):
+            example = self._tracer.inputs.examples.get(var.value)
+            return brief(example) if is_number(example) else type_name(var)
+        if isinstance(var, Choice):
+            return " or ".join(self.text(option, depth) for option in var.options)
+        if isinstance(var, Composite):
+            return self._composite(var, depth)
+        if isinstance(var, Function):
+            return var.code.co_qualname
+        if isinstance(var, Class):
+            return var.qualname
+        if isinstance(var, Generator):
+            return f"<{type_name(var)} {var.qualname}>"
+        return self._mutable(var, depth)
+
+    def _texts(self, items: Iterable[Var], depth: int) -> list[str]:
+        shown = itertools.islice(items, SHOWN_ITEMS if depth > 0 else 0)
+        return [self.text(item, depth - 1) for item in shown]
+
+    def _composite(self, var: Composite, depth: int) -> str:
+        if isinstance(var, Method):
+            name = var.detail if isinstance(var.detail, str) else None
+            return name or self.text(var.parts[0], 0)
+        if isinstance(var, DictView | Traceback):
+            return f"<{type_name(var)}>"
+        if isinstance(var, Slice):
+            ends = ["" if is_none(part) else self.text(part, 0) for part in var.parts]
+            return ":".join(ends if ends[2] else ends[:2])
+        parts = listing(self._texts(var.parts, depth), len(var.parts), "()")
+        is_plain_tuple = isinstance(var, Tuple) and var.detail is None
+        return parts if is_plain_tuple else type_name(var) + parts.replace(",)", ")")
+
+    def _mutable(self, var: Var, depth: int) -> str:
+        if isinstance(var, Cell):
+            self._read(var)
+            held = self.text(cells.peek(self._tracer, var), 0) if depth else "…"
+            return f"<cell {var.name}: {held}>"
+        if isinstance(var, Error):
+            # An exception from outside gets its fields when they are first asked for.
+            args = var.fields and self._read(var.fields).items.get(vars(BaseException)["args"])
+            return type_name(var) + (self.text(args, depth).replace(",)", ")") if args else "")
+        if isinstance(var, Dict):
+            pairs = self.entries(var, SHOWN_ITEMS + 1)
+            names = self._texts(map(var_of, pairs), depth)
+            values = self._texts(pairs.values(), depth)
+            items = [f"{name}: {value}" for name, value in zip(names, values, strict=True)]
+            return listing(items, len(pairs), "{}")
+        if isinstance(var, List):
+            return self._list(var, depth)
+        if isinstance(var, Set):
+            members = self._read(var).known
+            if members is None:
+                return brief(var.real, depth)
+            texts = self._texts(map(var_of, members), depth)
+            return listing(texts, len(members), "{}") if members else "set()"
+        return f"<{type_name(var)}>"
+
+    def _list(self, twin: List, depth: int) -> str:
+        content = self._read(twin)
+        if isinstance(content, Opened):
+            return "[…]"
+        base: Any = twin.base
+        old = map(Const, base.__iter__(twin.real)) if content.detail else ()
+        length = len(content.parts) + (base.__len__(twin.real) if content.detail else 0)
+        return listing(self._texts(itertools.chain(old, content.parts), depth), length, "[]")
+
+    def entries(self, twin: Dict, count: int) -> dict[Any, Var]:
+        """A dict's first entries."""
+        written = self._read(twin).items
+        found: dict[Any, Var] = {}
+        if twin.source is not None and twin.storage == "dict":
+            for key, value in dict.items(twin.real):
+                # Any other key may run the user's code when it is hashed.
+                is_plain = type(key) is str or is_number(key)
+                var = written.get(key, Const(value)) if is_plain else Const(value)
+                if var is not EMPTY:
+                    found[key if is_plain else Const(key)] = var
+                if len(found) == count:
+                    return found
+        added = ((key, var) for key, var in written.items() if var is not EMPTY)
+        found.update(itertools.islice(added, count))
+        return dict(itertools.islice(found.items(), count))
+
+
+def resolved(var: Var) -> Var:
+    return (var.resolved or var) if type(var) is Lazy else var
+
+
+def _kind_of(real: object) -> str:
+    """The kind of a value from outside that the tracer has not looked at."""
+    if type(real) is np.ndarray:
+        return "array"
+    if type(real) is types.FunctionType:
+        return "function"
+    return "number" if is_number(real) else "unread"
+
+
+def type_name(var: Var) -> str:
+    if isinstance(var, Sym):
+        return str(var.value.type)
+    if isinstance(var, Const | Lazy):
+        return "iterator" if type(var.value) is PackedCursor else type_text(var.value)
+    if isinstance(var, Choice):
+        return " or ".join("unbound" if o is EMPTY else type_name(o) for o in var.options)
+    if isinstance(var, Object):
+        return (
+            var.cls.name if isinstance(var.cls, Class) else brief(getattr(var.cls, "value", None))
+        )
+    if isinstance(var, Cursor):
+        return "iterator" if var.cls is object else class_name(var.cls)
+    if isinstance(var, DictView):
+        return f"dict_{var.detail}"
+    if isinstance(var, Composite):
+        return class_name(var.detail if isinstance(var, Tuple) and var.detail else var.python_type)
+    return "cell"
+
+
+def key_listing(tracer: Tracer, twin: Dict) -> str:
+    description = Description(tracer, twin)
+    found = list(description.entries(twin, _SHOWN_KEYS + 1))
+    shown = [description.text(var_of(key), 1) for key in found[:_SHOWN_KEYS]]
+    return ", ".join(shown + ["…"] * (len(found) > _SHOWN_KEYS)) or "none"
+
+
+def origin_of(tracer: Tracer, twin: Dict) -> str:
+    """Where the running frame got a dict: the captured variable and its scope, or its source."""
+    frame = tracer.frame
+    for name in frame.program.free:
+        cell = resolved(frame.slots[name])
+        if isinstance(cell, Cell) and same(cells.peek(tracer, cell), twin):
+            return f"{name} (closure of {scope_of(cell, name, frame)})"
+    local = next((name for name, var in frame.slots.items() if same(var, twin)), "")
+    return twin.source.label if twin.source else local or f"made in {frame.code.co_qualname}"
+
+
+def scope_of(cell: Cell, name: str, frame: Frame) -> str:
+    """The function that made a cell, which the frame knows by `name`.
+
+    A cell from outside does not say. It need not be the function directly around the closure, so
+    the code of the outermost one is searched where the globals still hold it.
+    """
+    code = frame.code
+    if cell.source is None or name in code.co_cellvars:
+        return cell.scope
+    holder: Any = frame.globals.real
+    for part in code.co_qualname.partition(".<locals>.")[0].split("."):
+        namespace = vars(holder) if type(holder) is type else holder
+        holder = namespace.get(part) if type(namespace) in (dict, types.MappingProxyType) else None
+    if type(holder).__module__.startswith("tracelab."):
+        holder = getattr(holder, "__wrapped__", None)
+    around = _enclosing(holder.__code__, code) if type(holder) is types.FunctionType else []
+    return next((outer.co_qualname for outer in around if name in outer.co_cellvars), cell.scope)
+
+
+def _enclosing(outer: types.CodeType, code: types.CodeType) -> list[types.CodeType]:
+    """The code objects around `code`, from the innermost to `outer`; none if it is elsewhere."""
+    for inner in outer.co_consts:
+        if type(inner) is types.CodeType:
+            if inner is code:
+                return [outer]
+            if around := _enclosing(inner, code):
+                return [*around, outer]
+    return []
