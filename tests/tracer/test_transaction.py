@@ -27,7 +27,7 @@ def test_nested_transactions_undo_heap_stack_frames_and_nodes(monkeypatch):
         journal, start, outer = tracer.state.journal, snapshot(tracer), Transaction(tracer)
         lists.extend(tracer, items, [ONE])
         middle, inner = snapshot(tracer), Transaction(tracer)
-        assert runtime_lists.open_list(tracer, items, Purpose(is_indexed=True))
+        assert runtime_lists.materialise(tracer, items, Purpose(is_indexed=True))
         lists.extend(tracer, items, [ONE])
         frame.stack.append(objects.new_list(tracer, ()))
         tracer.enter(frame.copy())

@@ -29,7 +29,7 @@ from tracelab.timeline.activity import compiling
 from tracelab.timeline.records import BreakRecord, NodeRecord, RecompileRecord
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.capture import Capture, GaveUp, Request, capture
-from tracelab.tracer.inputs.graph_inputs import History
+from tracelab.tracer.inputs.graph_inputs import ValueProfile
 from tracelab.tracer.record.recorder import break_at_start
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.signals import LoopEntries
@@ -140,7 +140,7 @@ class Cache:
     def clear(self) -> None:
         self.entries: tuple[Entry, ...] = ()
         self.runs: tuple[Callable[[Any, Any], Any], ...] = ()
-        self.history = History()
+        self.value_profile = ValueProfile()
         self.is_closed = False
         self._limit_reached: int | None = None
         self._wakes_at = 0.0
@@ -267,7 +267,7 @@ class Cache:
         unit = self.unit
         many = len(self.entries) >= _MANY_ENTRIES
         lessons = unit.endless, unit.loop_entries
-        context = unit.options, self.history, unit.home, handled, many, *lessons
+        context = unit.options, self.value_profile, unit.home, handled, many, *lessons
         backend.expect_graph(function.__code__, unit.options)
         with collector.paused():
             found = capture(Request(function, arguments, *context), trace)

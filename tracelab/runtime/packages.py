@@ -33,7 +33,7 @@ from tracelab.settings import Options
 from tracelab.timeline.files import StrPath, write_atomically
 from tracelab.timeline.records import GuardRecord
 from tracelab.tracer.capture import Capture
-from tracelab.tracer.inputs.graph_inputs import History
+from tracelab.tracer.inputs.graph_inputs import ValueProfile
 
 # After it come a checksum of the rest, one line of JSON, and a pickle.
 _MAGIC = b"tracelab package\n"
@@ -52,7 +52,7 @@ class _SavedEntry(NamedTuple):
 class _SavedCache(NamedTuple):
     codes: tuple[CodeType, ...]
     place: Hashable
-    history: History
+    value_profile: ValueProfile
     is_closed: bool
     entries: list[_SavedEntry]
 
@@ -127,7 +127,7 @@ def _saved(cache: Cache) -> _SavedCache:
         )
         for entry in reversed(cache.entries)
     ]
-    return _SavedCache(cache.codes, cache.place, cache.history, cache.is_closed, entries)
+    return _SavedCache(cache.codes, cache.place, cache.value_profile, cache.is_closed, entries)
 
 
 def _blame(freezer: Freezer, entries: list[_SavedEntry]) -> str | None:
@@ -239,7 +239,7 @@ def _load(fn: Callable[..., Any], data: bytes) -> Compiled:
         unit.clear()
         for saved, built in zip(caches, entries, strict=True):
             cache = unit.cache_for(saved.codes, saved.place) if saved.codes else unit.start
-            cache.history, cache.is_closed = saved.history, saved.is_closed
+            cache.value_profile, cache.is_closed = saved.value_profile, saved.is_closed
             for entry in built:
                 cache.add(entry)
                 unit.session.add(entry.trace)

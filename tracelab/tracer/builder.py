@@ -71,7 +71,7 @@ class TracingBuilder(Builder):
             # Nothing that a checkpoint knows of is written, and undoing the instruction drops it.
             return
         if (drained := tracer.state.draining()) is not None:
-            tracer.plan.undrained.add(drained.code)
+            tracer.hints.undrained.add(drained.code)
             raise Restart("a generator expression has an effect, so its loop cannot be rolled")
         if tracer.nesting:
             raise Unsupported(

@@ -21,12 +21,12 @@ from tracelab.timeline.records import BreakRecord, FailureRecord
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.exits.exits import Exit
 from tracelab.tracer.heap import iterators
-from tracelab.tracer.inputs.graph_inputs import History
+from tracelab.tracer.inputs.graph_inputs import ValueProfile
 from tracelab.tracer.protocols import calls
 from tracelab.tracer.record.recorder import Recorder
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.path import Arrival, Frame, Role
-from tracelab.tracer.state.signals import GiveUp, LoopEntries, Plan, Restart
+from tracelab.tracer.state.signals import GiveUp, LoopEntries, Restart, RetraceHints
 from tracelab.tracer.state.values import Cell, Function
 from tracelab.tracer.support.exit_helpers import PackedCursor, Suspension
 from tracelab.tracer.tracer import MAX_STEPS, Tracer
@@ -41,7 +41,7 @@ class Request:
     function: types.FunctionType
     arguments: tuple[Any, ...] | Suspension
     options: Options
-    history: History
+    value_profile: ValueProfile
     home: str  # The package whose code is the user's own.
     handled: BaseException | None
     has_many_entries: bool
@@ -69,12 +69,12 @@ class GaveUp(Exception):  # noqa: N818 - control flow
 
 def capture(request: Request, trace: Trace) -> Capture:
     """Raise `GaveUp` if the call cannot be traced at all."""
-    plan, start, steps_left = Plan(), trace.mark(), MAX_STEPS
+    hints, start, steps_left = RetraceHints(), trace.mark(), MAX_STEPS
     for attempt in range(MAX_RESTARTS + 1):
         recorder = Recorder(trace)
         resumed = isinstance(request.arguments, Suspension)
         tracer = recorder.tracer = Tracer(
-            request.options, plan, request.history, recorder, resumed=resumed
+            request.options, hints, request.value_profile, recorder, resumed=resumed
         )
         tracer.home, tracer.outer_exception = request.home, request.handled
         tracer.has_many_entries, tracer.steps_left = request.has_many_entries, steps_left
@@ -108,7 +108,7 @@ def _enter(tracer: Tracer, request: Request) -> None:
     outside, real = tracer.outside, request.function
     root = outside.sources.get("F", label=real.__name__, fixed=False)
     everything = outside.sources.get("S", label="arguments", fixed=False)
-    function: Function = outside.twin(root, real)
+    function: Function = outside.obj(root, real)
     assert isinstance(request.arguments, tuple)
     parameters = [
         outside.read("{0}[{1}]", everything, index, label=name, value=value)
@@ -155,7 +155,7 @@ def _resume(tracer: Tracer, request: Request) -> None:
             if any(type(value) is cls for cls in mixed.get(slot, ())):
                 frame.slots[slot] = tracer.inputs.one_of(source, value, mixed[slot])
             if slot in changing and type(value) is int:
-                request.history.changed.add(source.key)
+                request.value_profile.changed.add(source.key)
             if type(value) is types.CellType and (
                 slot in real.code.co_cellvars or slot in frame.program.free
             ):
@@ -181,7 +181,7 @@ def _resume(tracer: Tracer, request: Request) -> None:
 
 
 def _finish(tracer: Tracer, trace: Trace) -> Capture:
-    tracer.borrowing.guard(tracer.outside, tracer.profiles, tracer.plan)
+    tracer.row_aliasing.guard(tracer.outside, tracer.profiles, tracer.hints)
     body = tracer.body
     last = body.nodes[-1]
     final = None
@@ -193,7 +193,7 @@ def _finish(tracer: Tracer, trace: Trace) -> Capture:
     kept = [node.attrs["exit"] for node in nodes if node.op in ops.EXITS]
     exits = {index: tracer.exits.table[index] for index in (*kept, final) if index is not None}
     if blockers := [blocker for exit in exits.values() for blocker in exit.blockers]:
-        tracer.plan.break_at.update(blockers)
+        tracer.hints.break_at.update(blockers)
         raise Restart(blockers[0][1].reason)
     used = {value for node in nodes for value in values_of(node)}
     body.params = tuple(value for value in body.params if value in used)

@@ -13,8 +13,8 @@ from tracelab.tracer.builder import TracingBuilder
 from tracelab.tracer.control import branches, loop_policy
 from tracelab.tracer.exits.exits import Exits
 from tracelab.tracer.heap.element_profiles import ElementProfiles
-from tracelab.tracer.heap.row_aliasing import Borrowing
-from tracelab.tracer.inputs.graph_inputs import History, Inputs
+from tracelab.tracer.heap.row_aliasing import RowAliasing
+from tracelab.tracer.inputs.graph_inputs import Inputs, ValueProfile
 from tracelab.tracer.inputs.guarded_values import Outside
 from tracelab.tracer.inputs.safepoints import SharedReads
 from tracelab.tracer.protocols import calls, operators, unwinding
@@ -23,9 +23,25 @@ from tracelab.tracer.state import break_kinds, hooks
 from tracelab.tracer.state.delivery import After, deliver, finish
 from tracelab.tracer.state.path import Frame, Role, State
 from tracelab.tracer.state.registry import HANDLERS, LEFT, Result
-from tracelab.tracer.state.signals import Fork, GiveUp, LoopEntries, NeedsCheckpoint, Plan, Raised
+from tracelab.tracer.state.signals import (
+    Fork,
+    GiveUp,
+    LoopEntries,
+    NeedsCheckpoint,
+    Raised,
+    RetraceHints,
+)
 from tracelab.tracer.state.transaction import Transaction
-from tracelab.tracer.state.values import EMPTY, TRUE, Choice, Composite, Content, Lazy, Twin, Var
+from tracelab.tracer.state.values import (
+    EMPTY,
+    TRUE,
+    Choice,
+    Composite,
+    Content,
+    HeapObject,
+    Lazy,
+    Var,
+)
 from tracelab.tracer.support import polyfills
 
 if TYPE_CHECKING:
@@ -43,16 +59,22 @@ class Tracer:
     """One attempt at tracing from a function's entry, or from frames that a break suspended."""
 
     def __init__(
-        self, options: Options, plan: Plan, history: History, recorder: Recorder, *, resumed: bool
+        self,
+        options: Options,
+        hints: RetraceHints,
+        value_profile: ValueProfile,
+        recorder: Recorder,
+        *,
+        resumed: bool,
     ) -> None:
         self.options = options
-        self.plan = plan
+        self.hints = hints
         self.recorder = recorder
         self.is_resumed = resumed
         self.body = Block()
         self.state = State(self.body)
         self.outside = Outside(self)
-        self.inputs = Inputs(self, history)
+        self.inputs = Inputs(self, value_profile)
         self.builder = TracingBuilder(self)
         self.exits = Exits(self)
         self.finaliser = Finaliser(self)
@@ -74,8 +96,8 @@ class Tracer:
         # The large loops with a break inside, which are graphs of their own.
         self.loop_entries: LoopEntries = {}
         self.has_stepped = False
-        self.borrowing = Borrowing()
-        self.profiles = ElementProfiles(plan)
+        self.row_aliasing = RowAliasing()
+        self.profiles = ElementProfiles(hints)
         self.outer_exception: BaseException | None = None
         self.home = ""  # The package of the compiled function, whose code is always inlined.
 
@@ -119,19 +141,19 @@ class Tracer:
             return self.outside.is_object(var, EMPTY.value)
         return var is EMPTY
 
-    def read(self, twin: Twin) -> Any:
-        return self.state.heap.get(twin) or twin.initial
+    def read(self, obj: HeapObject) -> Any:
+        return self.state.heap.get(obj) or obj.initial
 
-    def write(self, twin: Twin, content: Content) -> None:
+    def write(self, obj: HeapObject, content: Content) -> None:
         strict = self.state.strict_frame()
-        if strict is not None and not twin.is_newer_than(strict.born):
+        if strict is not None and not obj.is_newer_than(strict.born):
             raise self.side_effect_error(strict, "a variable or object from outside it")
         heap = self.state.heap
-        self.state.journal.append((twin, heap.get(twin)))
-        heap[twin] = content
+        self.state.journal.append((obj, heap.get(obj)))
+        heap[obj] = content
         self.recorder.is_stale = True
-        if twin.source is not None:
-            self.outside.sensitive.add(twin)
+        if obj.source is not None:
+            self.outside.sensitive.add(obj)
 
     @staticmethod
     def side_effect_error(strict: Frame, what: str) -> Unsupported:
@@ -265,7 +287,7 @@ class Tracer:
             self.recorder.step(frame, instruction)
             for hook in hooks.before_instruction:
                 hook(self, frame, instruction)
-        if self.plan.break_at and (cause := self.plan.break_at.get(frame.site)):
+        if self.hints.break_at and (cause := self.hints.break_at.get(frame.site)):
             raise cause
         outcome = None
         try:

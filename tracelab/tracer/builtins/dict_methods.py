@@ -40,23 +40,23 @@ _DICTS = (dict, OrderedDict)
 _VIEWS = tuple(type(getattr({}, name)()) for name in ("keys", "values", "items"))
 
 
-def _missing(tracer: Tracer, twin: Dict, key: Var) -> Raised:
+def _missing(tracer: Tracer, obj: Dict, key: Var) -> Raised:
     signal = exceptions.raised(tracer, KeyError, key)
     signal.error.details = {
         "key": tracer.recorder.described(key).text,
-        "keys": descriptions.key_listing(tracer, twin),
-        "source": descriptions.origin_of(tracer, twin),
+        "keys": descriptions.key_listing(tracer, obj),
+        "source": descriptions.origin_of(tracer, obj),
     }
     return signal
 
 
-def _from_table(tracer: Tracer, twin: Dict, key: Var) -> Var | None:
+def _from_table(tracer: Tracer, obj: Dict, key: Var) -> Var | None:
     """Look up an integer that depends on data, among a few int keys with numbers of one kind."""
     if not (isinstance(key, Sym) and numeric.is_integer(key) and tracer.inputs.is_data(key.value)):
         return None
-    if not objects.is_exactly(twin.cls, dict) or dicts.length(tracer, twin) > LONGEST_TABLE:
+    if not objects.is_exactly(obj.cls, dict) or dicts.length(tracer, obj) > LONGEST_TABLE:
         return None
-    entries = dicts.items(tracer, twin)
+    entries = dicts.items(tracer, obj)
     if not entries or any(type(each) is not int for each in entries):
         return None
     # Counted from 1, so that a missing key gives 0.
@@ -71,94 +71,94 @@ def _from_table(tracer: Tracer, twin: Dict, key: Var) -> Var | None:
 
 
 @rule(dict.__getitem__, on=Dict)
-def _get_item(tracer: Tracer, twin: Dict, key: Var, /) -> Result:
-    if (picked := _from_table(tracer, twin, key)) is not None:
+def _get_item(tracer: Tracer, obj: Dict, key: Var, /) -> Result:
+    if (picked := _from_table(tracer, obj, key)) is not None:
         return picked
-    found = dicts.get(tracer, twin, keys.key_of(tracer, key))
+    found = dicts.get(tracer, obj, keys.key_of(tracer, key))
     if found is not None:
         return found
-    hook = objects.special(tracer, twin, "__missing__")
+    hook = objects.special(tracer, obj, "__missing__")
     if hook is None:
-        raise _missing(tracer, twin, key)
-    return calls.call_special(tracer, hook, twin, key)
+        raise _missing(tracer, obj, key)
+    return calls.call_special(tracer, hook, obj, key)
 
 
 @rule(*methods(_DICTS, "__setitem__"), on=Dict, resolve=2)
-def set_item(tracer: Tracer, twin: Dict, key: Var, value: Var, /) -> Var:
-    dicts.put(tracer, twin, keys.key_of(tracer, key), value)
+def set_item(tracer: Tracer, obj: Dict, key: Var, value: Var, /) -> Var:
+    dicts.put(tracer, obj, keys.key_of(tracer, key), value)
     return NONE
 
 
 @rule(*methods(_DICTS, "pop"), on=Dict, resolve=2)
-def _pop(tracer: Tracer, twin: Dict, key: Var, default: Var | None = None, /) -> Var:
+def _pop(tracer: Tracer, obj: Dict, key: Var, default: Var | None = None, /) -> Var:
     real = keys.key_of(tracer, key)
-    found = dicts.get(tracer, twin, real)
+    found = dicts.get(tracer, obj, real)
     if found is not None:
-        dicts.delete(tracer, twin, real)
+        dicts.delete(tracer, obj, real)
     elif default is None:
-        raise _missing(tracer, twin, key)
+        raise _missing(tracer, obj, key)
     return found or default or NONE
 
 
 @rule(*methods(_DICTS, "__delitem__"), on=Dict)
-def _delete_item(tracer: Tracer, twin: Dict, key: Var, /) -> Var:
-    _pop(tracer, twin, key)
+def _delete_item(tracer: Tracer, obj: Dict, key: Var, /) -> Var:
+    _pop(tracer, obj, key)
     return NONE
 
 
 @rule(dict.get, on=Dict, resolve=2)
-def _get(tracer: Tracer, twin: Dict, key: Var, default: Var = NONE, /) -> Var:
-    return dicts.get(tracer, twin, keys.key_of(tracer, key)) or default
+def _get(tracer: Tracer, obj: Dict, key: Var, default: Var = NONE, /) -> Var:
+    return dicts.get(tracer, obj, keys.key_of(tracer, key)) or default
 
 
 @rule(*methods(_DICTS, "setdefault"), on=Dict, resolve=2)
-def _set_default(tracer: Tracer, twin: Dict, key: Var, default: Var = NONE, /) -> Var:
+def _set_default(tracer: Tracer, obj: Dict, key: Var, default: Var = NONE, /) -> Var:
     real = keys.key_of(tracer, key)
-    found = dicts.get(tracer, twin, real)
+    found = dicts.get(tracer, obj, real)
     if found is None:
-        dicts.put(tracer, twin, real, default)
+        dicts.put(tracer, obj, real, default)
     return found or default
 
 
 @rule(dict.__contains__, on=Dict)
-def _contains(tracer: Tracer, twin: Dict, key: Var, /) -> Var:
-    return boolean(dicts.get(tracer, twin, keys.key_of(tracer, key)))
+def _contains(tracer: Tracer, obj: Dict, key: Var, /) -> Var:
+    return boolean(dicts.get(tracer, obj, keys.key_of(tracer, key)))
 
 
 @rule(dict.__len__, on=Dict)
-def _length(tracer: Tracer, twin: Dict, /) -> Var:
-    return Const(dicts.length(tracer, twin))
+def _length(tracer: Tracer, obj: Dict, /) -> Var:
+    return Const(dicts.length(tracer, obj))
 
 
 @rule(*methods(_DICTS, "popitem"), on=Dict)
-def _pop_item(tracer: Tracer, twin: Dict, /, last: Var = TRUE) -> Var | None:
-    order = dicts.key_vars(tracer, twin)
-    if last is not TRUE and twin.base is not OrderedDict:
+def _pop_item(tracer: Tracer, obj: Dict, /, last: Var = TRUE) -> Var | None:
+    order = dicts.key_vars(tracer, obj)
+    if last is not TRUE and obj.base is not OrderedDict:
         return None
     if not order:
         try:
-            twin.base().popitem()
+            obj.base().popitem()
         except KeyError as error:
             raise exceptions.from_real(tracer, error) from None
     key = order[-1 if operators.truth_now(tracer, last) else 0]
-    return Tuple((key, _pop(tracer, twin, key)))
+    return Tuple((key, _pop(tracer, obj, key)))
 
 
 @rule(OrderedDict.move_to_end, on=Dict)
-def _move_to_end(tracer: Tracer, twin: Dict, /, key: Var, last: Var = TRUE) -> Var:
+def _move_to_end(tracer: Tracer, obj: Dict, /, key: Var, last: Var = TRUE) -> Var:
     moved = keys.key_of(tracer, key)
-    set_item(tracer, twin, key, _pop(tracer, twin, key))
+    set_item(tracer, obj, key, _pop(tracer, obj, key))
     if not operators.truth_now(tracer, last):
-        for other in dicts.all_keys(tracer, twin):
+        for other in dicts.all_keys(tracer, obj):
             if other != moved:
-                _move_to_end(tracer, twin, var_of(other))
+                _move_to_end(tracer, obj, var_of(other))
     return NONE
 
 
 @rule(*methods(_DICTS, "clear"), on=Dict)
-def _clear(tracer: Tracer, twin: Dict, /) -> Var:
-    for key in dicts.all_keys(tracer, twin):
-        dicts.delete(tracer, twin, key)
+def _clear(tracer: Tracer, obj: Dict, /) -> Var:
+    for key in dicts.all_keys(tracer, obj):
+        dicts.delete(tracer, obj, key)
     return NONE
 
 
@@ -167,50 +167,46 @@ def is_plain_mapping(tracer: Tracer, var: Var) -> bool:
 
 
 @rule(*methods(_DICTS, "update", "__init__"), on=Dict)
-def update(tracer: Tracer, twin: Dict, source: Var | None = None, /, **named: Var) -> Var | None:
-    if twin.base is OrderedDict and not objects.is_builtin(
-        objects.special(tracer, twin, "__setitem__")
+def update(tracer: Tracer, obj: Dict, source: Var | None = None, /, **named: Var) -> Var | None:
+    if obj.base is OrderedDict and not objects.is_builtin(
+        objects.special(tracer, obj, "__setitem__")
     ):
         return None
     if isinstance(source, Dict) and is_plain_mapping(tracer, source):
         named = dicts.items(tracer, source) | named
     elif source is not None:
-        tracer.now(
-            calls.helper(tracer, polyfills.update, twin, source, Const(twin.base.__setitem__))
-        )
-    dicts.put_all(tracer, twin, named)
+        tracer.now(calls.helper(tracer, polyfills.update, obj, source, Const(obj.base.__setitem__)))
+    dicts.put_all(tracer, obj, named)
     return NONE
 
 
 @rule(vars(defaultdict)["__init__"], on=Dict)
 def _init_default(
-    tracer: Tracer, twin: Dict, factory: Var = NONE, /, *args: Var, **named: Var
+    tracer: Tracer, obj: Dict, factory: Var = NONE, /, *args: Var, **named: Var
 ) -> Var | None:
     if not is_none(factory) and objects.special(tracer, factory, "__call__") is None:
         return None
-    objects.set_field(tracer, twin, "default_factory", factory)
-    return update(tracer, twin, *args, **named)
+    objects.set_field(tracer, obj, "default_factory", factory)
+    return update(tracer, obj, *args, **named)
 
 
 @rule(defaultdict.__missing__, on=Dict)
-def _default(tracer: Tracer, twin: Dict, key: Var, /) -> Result:
-    factory = tracer.resolve(objects.get_field(tracer, twin, "default_factory"))
+def _default(tracer: Tracer, obj: Dict, key: Var, /) -> Result:
+    factory = tracer.resolve(objects.get_field(tracer, obj, "default_factory"))
     if is_none(factory):
-        raise _missing(tracer, twin, key)
-    return calls.helper(tracer, polyfills.fill_missing, twin, key, factory)
+        raise _missing(tracer, obj, key)
+    return calls.helper(tracer, polyfills.fill_missing, obj, key, factory)
 
 
 @rule(dict.copy, on=Dict)
-def _copy(tracer: Tracer, twin: Dict, /) -> Var:
-    return objects.new_dict(tracer, dicts.items(tracer, twin))
+def _copy(tracer: Tracer, obj: Dict, /) -> Var:
+    return objects.new_dict(tracer, dicts.items(tracer, obj))
 
 
 @rule(OrderedDict.copy, defaultdict.copy, on=Dict)
-def _copy_with_class(tracer: Tracer, twin: Dict, /) -> Result:
-    factory = (
-        [objects.get_field(tracer, twin, "default_factory")] if twin.base is defaultdict else []
-    )
-    return calls.call(tracer, twin.cls, [*factory, twin])
+def _copy_with_class(tracer: Tracer, obj: Dict, /) -> Result:
+    factory = [objects.get_field(tracer, obj, "default_factory")] if obj.base is defaultdict else []
+    return calls.call(tracer, obj.cls, [*factory, obj])
 
 
 @rule(dict.__or__, on=Dict)
@@ -223,18 +219,18 @@ def _union(tracer: Tracer, a: Dict, b: Var, /) -> Var:
 
 
 @rule(dict.__ior__, on=Dict)
-def _union_in_place(tracer: Tracer, twin: Dict, other: Var, /) -> Var | None:
-    return update(tracer, twin, other) and twin
+def _union_in_place(tracer: Tracer, obj: Dict, other: Var, /) -> Var | None:
+    return update(tracer, obj, other) and obj
 
 
 @rule(*methods(_DICTS, "fromkeys"), resolve=2)
 def _from_keys(tracer: Tracer, cls: Var, iterable: Var, value: Var = NONE, /) -> Var | None:
     if not any(objects.is_exactly(cls, plain) for plain in _DICTS):
         return None
-    twin: Any = objects.allocate(tracer, cls)
+    obj: Any = objects.allocate(tracer, cls)
     found = iteration.items_now(tracer, iterable)
-    dicts.put_all(tracer, twin, {keys.key_of(tracer, key): value for key in found})
-    return twin  # type: ignore[no-any-return]
+    dicts.put_all(tracer, obj, {keys.key_of(tracer, key): value for key in found})
+    return obj  # type: ignore[no-any-return]
 
 
 def _compare(equal: bool, tracer: Tracer, a: Dict, b: Var, /) -> Result:
@@ -252,7 +248,7 @@ rule(*methods(_DICTS, "__eq__"), on=Dict)(functools.partial(_compare, True))
 rule(*methods(_DICTS, "__ne__"), on=Dict)(functools.partial(_compare, False))
 for _name in ("keys", "values", "items"):
     rule(*methods(_DICTS, _name), on=Dict)(
-        functools.partial(lambda name, tracer, twin, /: DictView((twin,), name), _name)
+        functools.partial(lambda name, tracer, obj, /: DictView((obj,), name), _name)
     )
 
 
@@ -263,9 +259,9 @@ def _view_length(tracer: Tracer, view: DictView, /) -> Var:
 
 @rule(*methods(_VIEWS, "__contains__"), on=DictView)
 def _view_contains(tracer: Tracer, view: DictView, item: Var, /) -> Result:
-    twin: Any = view.parts[0]
+    obj: Any = view.parts[0]
     return (
-        _contains(tracer, twin, item)
+        _contains(tracer, obj, item)
         if view.detail == "keys"
         else calls.helper(tracer, polyfills.search, view, item)
     )
@@ -316,8 +312,8 @@ def _count_elements(tracer: Tracer, mapping: Var, iterable: Var, /) -> Result:
 
 
 @rule(types.MappingProxyType, on=Dict)
-def _proxy(tracer: Tracer, twin: Dict, /) -> Var | None:
-    return Proxy((twin,)) if objects.is_exactly(twin.cls, dict) else None
+def _proxy(tracer: Tracer, obj: Dict, /) -> Var | None:
+    return Proxy((obj,)) if objects.is_exactly(obj.cls, dict) else None
 
 
 def _through_proxy(name: str, tracer: Tracer, proxy: Proxy, /, *args: Var) -> Result:

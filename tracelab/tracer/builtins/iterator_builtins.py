@@ -189,7 +189,7 @@ def _is_python_number(var: Var) -> bool:
 
 def _rolls(tracer: Tracer, iterable: Var) -> bool:
     if isinstance(iterable, List) and not containers.value_of(tracer.state, iterable):
-        return runtime_lists.is_worth_opening(tracer, iterable, shortest=MAX_ITEMS)
+        return runtime_lists.is_worth_materialising(tracer, iterable, shortest=MAX_ITEMS)
     return isinstance(iterable, Range | Cursor) or iterators.is_countable(tracer, iterable)
 
 

@@ -97,12 +97,12 @@ def _for_real(tracer: Tracer, function: Callable[..., Any], *args: Any) -> Any:
         raise exceptions.from_real(tracer, error) from None
 
 
-def _edit(tracer: Tracer, twin: List, name: str, *args: Any) -> Any:
-    items: Any = lists.items(tracer, twin)
-    if twin.base is deque:
-        items = deque(items, lists.max_length(tracer, twin))
+def _edit(tracer: Tracer, obj: List, name: str, *args: Any) -> Any:
+    items: Any = lists.items(tracer, obj)
+    if obj.base is deque:
+        items = deque(items, lists.max_length(tracer, obj))
     result = _for_real(tracer, getattr(items, name), *args)
-    lists.replace(tracer, twin, items)
+    lists.replace(tracer, obj, items)
     return result
 
 
@@ -146,20 +146,20 @@ def _get_item(tracer: Tracer, sequence: Var, key: Var, /) -> Var:
     if isinstance(sequence, List):
         # A table is faster, but would keep the loop from writing to a list from outside.
         shortest = LONGEST_TABLE if sequence.source is None else 0
-        runtime_lists.open_for_index(tracer, sequence, key, shortest=shortest)
+        runtime_lists.materialise_for_index(tracer, sequence, key, shortest=shortest)
     if (looked_up := _from_table(tracer, sequence, key)) is not None:
         return looked_up
     if isinstance(sequence, List) and isinstance(key, Slice):
         bounds = _bounds(tracer, key)
         for bound in bounds:
-            runtime_lists.open_for_index(tracer, sequence, bound)
+            runtime_lists.materialise_for_index(tracer, sequence, bound)
         span = numeric.operand(tracer, Slice(bounds))
         if part := runtime_lists.derived(tracer, sequence, list.__getitem__, span):
             return part
         key = Slice(bounds)
     if isinstance(sequence, List) and not isinstance(key, Slice):
         key = _position(tracer, sequence, key)
-        runtime_lists.open_for_index(tracer, sequence, key)
+        runtime_lists.materialise_for_index(tracer, sequence, key)
         found = runtime_lists.read(tracer, sequence, key) or lists.appended(tracer, sequence, key)
         if found is None and lists.is_untouched(tracer.state, sequence):
             found = lists.outside_item(tracer, sequence, key)
@@ -171,16 +171,16 @@ def _get_item(tracer: Tracer, sequence: Var, key: Var, /) -> Var:
 
 
 @rule(*methods(_MUTABLE, "__setitem__"), on=List, resolve=2)
-def _set_item(tracer: Tracer, twin: List, key: Var, value: Var, /) -> Var:
+def _set_item(tracer: Tracer, obj: List, key: Var, value: Var, /) -> Var:
     if not isinstance(key, Slice):
-        key = _position(tracer, twin, key)
-        runtime_lists.open_for_index(tracer, twin, key)
-        if runtime_lists.write(tracer, twin, key, value):
+        key = _position(tracer, obj, key)
+        runtime_lists.materialise_for_index(tracer, obj, key)
+        if runtime_lists.write(tracer, obj, key, value):
             return NONE
-    index = _subscript(tracer, twin, key)
+    index = _subscript(tracer, obj, key)
     _edit(
         tracer,
-        twin,
+        obj,
         "__setitem__",
         index,
         iteration.items_now(tracer, value) if isinstance(index, slice) else value,
@@ -189,87 +189,87 @@ def _set_item(tracer: Tracer, twin: List, key: Var, value: Var, /) -> Var:
 
 
 @rule(*methods(_MUTABLE, "__delitem__"), on=List)
-def _delete_item(tracer: Tracer, twin: List, key: Var, /) -> Var:
-    _edit(tracer, twin, "__delitem__", _subscript(tracer, twin, key))
+def _delete_item(tracer: Tracer, obj: List, key: Var, /) -> Var:
+    _edit(tracer, obj, "__delitem__", _subscript(tracer, obj, key))
     return NONE
 
 
 @rule(*methods(_MUTABLE, "append"), on=List, resolve=1)
-def append(tracer: Tracer, twin: List, item: Var, /) -> Var:
-    if twin.base is deque:
-        _edit(tracer, twin, "append", item)
+def append(tracer: Tracer, obj: List, item: Var, /) -> Var:
+    if obj.base is deque:
+        _edit(tracer, obj, "append", item)
     else:
-        lists.extend(tracer, twin, [item])
+        lists.extend(tracer, obj, [item])
     return NONE
 
 
 @rule(*methods(_MUTABLE, "extend"), on=List)
-def extend(tracer: Tracer, twin: List, iterable: Var, /) -> Result:
-    if twin.base is deque:
-        _edit(tracer, twin, "extend", iteration.items_now(tracer, iterable))
+def extend(tracer: Tracer, obj: List, iterable: Var, /) -> Result:
+    if obj.base is deque:
+        _edit(tracer, obj, "extend", iteration.items_now(tracer, iterable))
     elif (items := iteration.native_items(tracer, iterable)) is None:
-        return calls.helper(tracer, polyfills.extend, twin, iterable)
+        return calls.helper(tracer, polyfills.extend, obj, iterable)
     else:
-        lists.extend(tracer, twin, items)
+        lists.extend(tracer, obj, items)
     return NONE
 
 
 @rule(*methods(_MUTABLE, "__iadd__"), on=List)
-def _add_in_place(tracer: Tracer, twin: List, iterable: Var, /) -> Var:
-    tracer.now(extend(tracer, twin, iterable))
-    return twin
+def _add_in_place(tracer: Tracer, obj: List, iterable: Var, /) -> Var:
+    tracer.now(extend(tracer, obj, iterable))
+    return obj
 
 
 @rule(list.__init__, on=List)
-def _init_list(tracer: Tracer, twin: List, iterable: Var | None = None, /) -> Var:
-    lists.replace(tracer, twin, [] if iterable is None else iteration.items_now(tracer, iterable))
+def _init_list(tracer: Tracer, obj: List, iterable: Var | None = None, /) -> Var:
+    lists.replace(tracer, obj, [] if iterable is None else iteration.items_now(tracer, iterable))
     return NONE
 
 
 @rule(vars(deque)["__init__"], on=List)
 def _init_deque(
-    tracer: Tracer, twin: List, /, iterable: Var | None = None, maxlen: Var = NONE
+    tracer: Tracer, obj: List, /, iterable: Var | None = None, maxlen: Var = NONE
 ) -> Var | None:
-    if twin.source is not None:
+    if obj.source is not None:
         return None
     bound = numeric.concrete(tracer, maxlen)
-    objects.set_field(tracer, twin, "maxlen", Const(bound))
+    objects.set_field(tracer, obj, "maxlen", Const(bound))
     items = [] if iterable is None else iteration.items_now(tracer, iterable)
-    lists.replace(tracer, twin, _for_real(tracer, deque, items, bound))
+    lists.replace(tracer, obj, _for_real(tracer, deque, items, bound))
     return NONE
 
 
 @rule(*methods(_MUTABLE, "insert"), on=List, resolve=2)
-def _insert(tracer: Tracer, twin: List, index: Var, item: Var, /) -> Var:
-    _edit(tracer, twin, "insert", _integer(tracer, index), item)
+def _insert(tracer: Tracer, obj: List, index: Var, item: Var, /) -> Var:
+    _edit(tracer, obj, "insert", _integer(tracer, index), item)
     return NONE
 
 
 @rule(deque.appendleft, on=List, resolve=1)
-def _append_left(tracer: Tracer, twin: List, item: Var, /) -> Var:
-    _edit(tracer, twin, "appendleft", item)
+def _append_left(tracer: Tracer, obj: List, item: Var, /) -> Var:
+    _edit(tracer, obj, "appendleft", item)
     return NONE
 
 
 @rule(deque.extendleft, on=List)
-def _extend_left(tracer: Tracer, twin: List, iterable: Var, /) -> Var:
-    _edit(tracer, twin, "extendleft", iteration.items_now(tracer, iterable))
+def _extend_left(tracer: Tracer, obj: List, iterable: Var, /) -> Var:
+    _edit(tracer, obj, "extendleft", iteration.items_now(tracer, iterable))
     return NONE
 
 
 @rule(deque.copy, on=List)
-def _copy_deque(tracer: Tracer, twin: List, /) -> Result:
-    return calls.call(tracer, twin.cls, [twin, Const(lists.max_length(tracer, twin))])
+def _copy_deque(tracer: Tracer, obj: List, /) -> Result:
+    return calls.call(tracer, obj.cls, [obj, Const(lists.max_length(tracer, obj))])
 
 
-def _with_integers(name: str, tracer: Tracer, twin: List, /, *numbers: Var) -> Var:
+def _with_integers(name: str, tracer: Tracer, obj: List, /, *numbers: Var) -> Var:
     given = [_integer(tracer, number) for number in numbers]
-    if name == "pop" and given in ([], [-1]) and (item := runtime_lists.pop(tracer, twin)):
+    if name == "pop" and given in ([], [-1]) and (item := runtime_lists.pop(tracer, obj)):
         return item
     if name == "__imul__":
-        check_size(len(lists.items(tracer, twin)) * sum(given), twin.base)
-    result = _edit(tracer, twin, name, *given)
-    return twin if name == "__imul__" else result or NONE
+        check_size(len(lists.items(tracer, obj)) * sum(given), obj.base)
+    result = _edit(tracer, obj, name, *given)
+    return obj if name == "__imul__" else result or NONE
 
 
 for _name in ("pop", "popleft", "reverse", "rotate", "clear", "__imul__"):
@@ -277,9 +277,9 @@ for _name in ("pop", "popleft", "reverse", "rotate", "clear", "__imul__"):
 
 
 @rule(list.copy, on=List)
-def _copy(tracer: Tracer, twin: List, /) -> Var:
-    copied = runtime_lists.derived(tracer, twin, list)
-    return copied or objects.new_list(tracer, lists.items(tracer, twin))
+def _copy(tracer: Tracer, obj: List, /) -> Var:
+    copied = runtime_lists.derived(tracer, obj, list)
+    return copied or objects.new_list(tracer, lists.items(tracer, obj))
 
 
 @rule(list.__add__, tuple.__add__)
@@ -296,8 +296,8 @@ def _repeat(tracer: Tracer, sequence: Var, times: Var, /) -> Var:
     items, times = _items(tracer, sequence), operators.index(tracer, times)
     known: Any = tracer.inputs.known(times.value) if isinstance(times, Sym) else times
     is_long = known is None or len(items) * known.value > MAX_ITEMS
-    opens = is_long and isinstance(sequence, List)
-    if opens and (repeated := runtime_lists.repeated(tracer, items, times)):
+    materialises = is_long and isinstance(sequence, List)
+    if materialises and (repeated := runtime_lists.repeated(tracer, items, times)):
         return repeated
     count = _integer(tracer, times)
     check_size(len(items) * count, _layout(sequence))
@@ -346,23 +346,23 @@ def _index(tracer: Tracer, sequence: Var, item: Var, /) -> Var | None:
 
 
 @rule(*methods(_MUTABLE, "remove"), on=List)
-def _remove(tracer: Tracer, twin: List, item: Var, /) -> Var:
-    found = _index(tracer, twin, item)
+def _remove(tracer: Tracer, obj: List, item: Var, /) -> Var:
+    found = _index(tracer, obj, item)
     if found is None:
         raise exceptions.unmodelled(tracer, "removing an item that is not there")
-    return _delete_item(tracer, twin, found)
+    return _delete_item(tracer, obj, found)
 
 
 @rule(list.sort, on=List)
-def _sort(tracer: Tracer, twin: List, /, *, key: Var = NONE, reverse: Var = FALSE) -> Result:
-    items = lists.items(tracer, twin)
+def _sort(tracer: Tracer, obj: List, /, *, key: Var = NONE, reverse: Var = FALSE) -> Result:
+    items = lists.items(tracer, obj)
     if not is_none(tracer.resolve(key)):
-        return calls.helper(tracer, polyfills.sort_by, twin, Tuple(items), key, reverse)
+        return calls.helper(tracer, polyfills.sort_by, obj, Tuple(items), key, reverse)
     if (ordered := _sorted_numbers(tracer, items, reverse)) is not None:
-        lists.replace(tracer, twin, ordered)
+        lists.replace(tracer, obj, ordered)
         return NONE
     return _sort_pairs(
-        tracer, twin, objects.new_list(tracer, [Tuple((item, item)) for item in items]), reverse
+        tracer, obj, objects.new_list(tracer, [Tuple((item, item)) for item in items]), reverse
     )
 
 
@@ -381,7 +381,7 @@ def _sorted_numbers(tracer: Tracer, items: list[Var], reverse: Var) -> list[Var]
 
 
 @rule(polyfills.sort_pairs, on=List)
-def _sort_pairs(tracer: Tracer, twin: List, pairs: List, reverse: Var, /) -> Var:
+def _sort_pairs(tracer: Tracer, obj: List, pairs: List, reverse: Var, /) -> Var:
     def compare(a: Any, b: Any) -> int:
         less = tracer.now(operators.binary(tracer, operator.lt, a.parts[0], b.parts[0]))
         return -1 if operators.truth_now(tracer, less) else 0
@@ -390,7 +390,7 @@ def _sort_pairs(tracer: Tracer, twin: List, pairs: List, reverse: Var, /) -> Var
     ordered: Any = sorted(
         lists.items(tracer, pairs), key=functools.cmp_to_key(compare), reverse=backwards
     )
-    lists.replace(tracer, twin, [pair.parts[1] for pair in ordered])
+    lists.replace(tracer, obj, [pair.parts[1] for pair in ordered])
     return NONE
 
 

@@ -76,8 +76,8 @@ def _is_set(var: Var) -> bool:
 
 
 @rule(set.__init__, on=Set)
-def _init(tracer: Tracer, twin: Set, /, *iterable: Var) -> Var | None:
-    return None if len(iterable) > 1 or twin.source else _method("update", tracer, twin, *iterable)
+def _init(tracer: Tracer, obj: Set, /, *iterable: Var) -> Var | None:
+    return None if len(iterable) > 1 or obj.source else _method("update", tracer, obj, *iterable)
 
 
 @rule(frozenset)
@@ -93,66 +93,66 @@ def _frozenset_contains(tracer: Tracer, constant: Const, item: Var, /) -> Var:
 
 
 @rule(set.__len__, on=Set)
-def _length(tracer: Tracer, twin: Set, /) -> Var:
-    return Const(sets.length(tracer, twin))
+def _length(tracer: Tracer, obj: Set, /) -> Var:
+    return Const(sets.length(tracer, obj))
 
 
 @rule(set.__contains__, on=Set)
-def _contains(tracer: Tracer, twin: Set, item: Var, /) -> Var | None:
+def _contains(tracer: Tracer, obj: Set, item: Var, /) -> Var | None:
     if isinstance(item, Set):
         return None
     key = keys.key_of(tracer, item)
-    is_empty = twin.source is not None and not keys.is_constant(key) and not set.__len__(twin.real)
-    if twin.source is None or tracer.read(twin).detail or isinstance(key, Key) or is_empty:
-        return boolean(key in sets.members(tracer, twin))
+    is_empty = obj.source is not None and not keys.is_constant(key) and not set.__len__(obj.real)
+    if obj.source is None or tracer.read(obj).detail or isinstance(key, Key) or is_empty:
+        return boolean(key in sets.members(tracer, obj))
     real = keys.real(tracer.outside, key)
-    found = real is not keys.FRESH and set.__contains__(twin.real, real)
+    found = real is not keys.FRESH and set.__contains__(obj.real, real)
     if real is not keys.FRESH:
-        label = f"{tracer.recorder.described(item).text} in {twin.source.label}"
+        label = f"{tracer.recorder.described(item).text} in {obj.source.label}"
         outside = tracer.outside
-        asked = outside.sources.get("set.__contains__({0}, {1})", twin.source, real, label=label)
+        asked = outside.sources.get("set.__contains__({0}, {1})", obj.source, real, label=label)
         outside.guard(asked, checks.MEASURES, found)
         tracer.shared.note(asked, found)
     return boolean(found)
 
 
 @rule(set.add, on=Set)
-def add(tracer: Tracer, twin: Set, item: Var, /) -> Var:
-    sets.change(tracer, twin, "add", keys.key_of(tracer, item))
+def add(tracer: Tracer, obj: Set, item: Var, /) -> Var:
+    sets.change(tracer, obj, "add", keys.key_of(tracer, item))
     return NONE
 
 
 @rule(set.discard, on=Set)
-def _discard(tracer: Tracer, twin: Set, item: Var, /) -> Var:
-    sets.change(tracer, twin, "discard", keys.key_of(tracer, item))
+def _discard(tracer: Tracer, obj: Set, item: Var, /) -> Var:
+    sets.change(tracer, obj, "discard", keys.key_of(tracer, item))
     return NONE
 
 
 @rule(set.remove, on=Set)
-def _remove(tracer: Tracer, twin: Set, item: Var, /) -> Var | None:
-    found = _contains(tracer, twin, item)
+def _remove(tracer: Tracer, obj: Set, item: Var, /) -> Var | None:
+    found = _contains(tracer, obj, item)
     if objects.is_exactly(found, False):
         raise exceptions.raised(tracer, KeyError, item)
-    return found and _discard(tracer, twin, item)
+    return found and _discard(tracer, obj, item)
 
 
 @rule(set.pop, on=Set)
-def _pop(tracer: Tracer, twin: Set, /) -> Var | None:
-    if twin.source is not None:
+def _pop(tracer: Tracer, obj: Set, /) -> Var | None:
+    if obj.source is not None:
         return None
-    argument = sets.as_argument(tracer, twin)
+    argument = sets.as_argument(tracer, obj)
     real = sets.of_keys(tracer, argument)
     if len(real) > 1 and not sets.has_known_order(tracer.outside, argument):
         return None
     if not real:
         raise exceptions.raised(tracer, KeyError, "pop from an empty set")
     key = real.pop()
-    known = tracer.read(twin).known - {key}
-    tracer.write(twin, Members(known, (*tracer.read(twin).detail, ("pop", ()))))
+    known = tracer.read(obj).known - {key}
+    tracer.write(obj, Members(known, (*tracer.read(obj).detail, ("pop", ()))))
     return var_of(key)
 
 
-def _method(name: str, tracer: Tracer, twin: Set, /, *others: Var) -> Var | None:
+def _method(name: str, tracer: Tracer, obj: Set, /, *others: Var) -> Var | None:
     if name.startswith("__") and not (len(others) == 1 and _is_set(others[0])):
         return NOT_IMPLEMENTED
     is_question = name in _QUESTIONS or name in _COMPARISONS
@@ -161,13 +161,13 @@ def _method(name: str, tracer: Tracer, twin: Set, /, *others: Var) -> Var | None
     try:
         if is_question:
             given = [sets.of_keys(tracer, each) for each in args]
-            return boolean(getattr(set, name)(sets.members(tracer, twin), *given))
+            return boolean(getattr(set, name)(sets.members(tracer, obj), *given))
         if name in _UPDATES or name in _IN_PLACE:
-            sets.change(tracer, twin, name, *args)
-            return twin if name in _IN_PLACE else NONE
+            sets.change(tracer, obj, name, *args)
+            return obj if name in _IN_PLACE else NONE
         if name.startswith("__r") and not isinstance(others[0], Set):
             return None  # The result is a frozenset.
-        return sets.made_by(tracer, vars(set)[name], sets.as_argument(tracer, twin), *args)
+        return sets.made_by(tracer, vars(set)[name], sets.as_argument(tracer, obj), *args)
     except TypeError:
         return None
 

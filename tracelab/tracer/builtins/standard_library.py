@@ -264,7 +264,7 @@ def _needs_frame(name: str, tracer: Tracer, /, *args: Var) -> Var:
     site = frames[-1 - depth].called_from
     if site is None:
         raise GiveUp(cause)
-    tracer.plan.break_at[site] = cause
+    tracer.hints.break_at[site] = cause
     raise Restart(cause.reason)
 
 

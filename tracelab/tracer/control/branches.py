@@ -18,7 +18,7 @@ from tracelab.tracer.control.joins import Join
 from tracelab.tracer.control.widening import is_uniform, leaders
 from tracelab.tracer.heap import containers, numeric
 from tracelab.tracer.state import break_kinds
-from tracelab.tracer.state.contents import Opened
+from tracelab.tracer.state.contents import Materialised
 from tracelab.tracer.state.path import State
 from tracelab.tracer.state.signals import Unmergeable
 from tracelab.tracer.state.transaction import Transaction
@@ -137,9 +137,9 @@ def branch(tracer: Tracer, before: State, condition: Value, arms: Sequence[Arm])
 def _materialise_alike(tracer: Tracer, path: State, other: State) -> None:
     """Move into the graph the containers that a rolled loop of the other arm has moved there."""
     tracer.state = path
-    for twin, content in other.heap.items():
-        if isinstance(content, Opened):
-            containers.model_of(twin).materialise(tracer, twin, content.purpose)
+    for obj, content in other.heap.items():
+        if isinstance(content, Materialised):
+            containers.model_of(obj).materialise(tracer, obj, content.purpose)
 
 
 def _advance(tracer: Tracer, blocks: Sequence[Block], arms: Sequence[Arm]) -> list[State]:

@@ -20,7 +20,7 @@ from tracelab.tracer.control.widening import (
 )
 from tracelab.tracer.heap import cells, containers, dicts
 from tracelab.tracer.protocols import generators
-from tracelab.tracer.state.contents import Entries, Opened
+from tracelab.tracer.state.contents import Entries, Materialised
 from tracelab.tracer.state.path import Frame, Generator, State
 from tracelab.tracer.state.references import name_of, reachable
 from tracelab.tracer.state.signals import Unmergeable
@@ -29,10 +29,10 @@ from tracelab.tracer.state.values import (
     Cell,
     Content,
     Cursor,
+    HeapObject,
     Method,
     Position,
     Range,
-    Twin,
     Var,
     same,
 )
@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 class Place(NamedTuple):
     """A "slot", "stack" item or "handled" exception of the frame at a depth; or an "entry" of a
-    dict, or the whole "content" of a twin."""
+    dict, or the whole "content" of a heap object."""
 
     kind: str
     owner: Any
@@ -139,44 +139,46 @@ class Join:
         return places + self._heap_differences(a, b)
 
     def _heap_differences(self, a: State, b: State) -> list[Place]:
-        twins = [twin for twin in a.heap | b.heap if a.heap.get(twin) is not b.heap.get(twin)]
-        if any(twin.source is None for twin in twins):
-            self.collect_garbage(a, twins)
-            self.collect_garbage(b, twins)
+        objs = [obj for obj in a.heap | b.heap if a.heap.get(obj) is not b.heap.get(obj)]
+        if any(obj.source is None for obj in objs):
+            self.collect_garbage(a, objs)
+            self.collect_garbage(b, objs)
         places = []
-        for twin in twins:
-            first, second = a.heap.get(twin), b.heap.get(twin)
-            if twin.source is None and (first is None or second is None):
-                places += [Place("content", twin)] if first or second else []
+        for obj in objs:
+            first, second = a.heap.get(obj), b.heap.get(obj)
+            if obj.source is None and (first is None or second is None):
+                places += [Place("content", obj)] if first or second else []
                 continue
             with self._within(a):
-                changed = self._changed_keys(twin, first, second)
+                changed = self._changed_keys(obj, first, second)
             if changed is None:
-                places.append(Place("content", twin))
+                places.append(Place("content", obj))
             else:
-                places += [Place("entry", twin, key) for key in changed]
+                places += [Place("entry", obj, key) for key in changed]
         return places
 
-    def _changed_keys(self, twin: Twin, a: Content | None, b: Content | None) -> list[Any] | None:
+    def _changed_keys(
+        self, obj: HeapObject, a: Content | None, b: Content | None
+    ) -> list[Any] | None:
         """For a container, as its model says. None if the contents are merged as wholes."""
-        if not containers.is_container(twin):
+        if not containers.is_container(obj):
             return None
-        in_graph = [content for content in (a, b) if isinstance(content, Opened)]
+        in_graph = [content for content in (a, b) if isinstance(content, Materialised)]
         if len(in_graph) == 1:
-            reason = f"{name_of(twin)} is indexed or filled in a loop"
-            raise Unmergeable(reason, twin, is_indexed=in_graph[0].purpose.is_indexed)
-        contents = a or twin.initial, b or twin.initial
-        model = containers.model_of(twin)
-        return None if in_graph else model.changed_keys(self.tracer, twin, *contents)
+            reason = f"{name_of(obj)} is indexed or filled in a loop"
+            raise Unmergeable(reason, obj, is_indexed=in_graph[0].purpose.is_indexed)
+        contents = a or obj.initial, b or obj.initial
+        model = containers.model_of(obj)
+        return None if in_graph else model.changed_keys(self.tracer, obj, *contents)
 
     @staticmethod
-    def collect_garbage(state: State, twins: Iterable[Twin]) -> None:
+    def collect_garbage(state: State, objs: Iterable[HeapObject]) -> None:
         alive = reachable(state)
-        for twin in twins:
-            if twin not in alive and twin in state.heap:
-                if isinstance(twin, Generator) and generators.needs_closing(state.heap[twin]):
-                    raise Unmergeable(f"`{twin.name}` is dropped inside a `try` or `with`")
-                del state.heap[twin]
+        for obj in objs:
+            if obj not in alive and obj in state.heap:
+                if isinstance(obj, Generator) and generators.needs_closing(state.heap[obj]):
+                    raise Unmergeable(f"`{obj.name}` is dropped inside a `try` or `with`")
+                del state.heap[obj]
 
     def types(self) -> list[Type]:
         return [found for template in self.templates.values() for found in hole_types(template)]
@@ -195,7 +197,7 @@ class Join:
         """The joined state, with these values in its holes."""
         state = self.base.copy(block)
         holes = iter(values)
-        entries: dict[Twin, dict[Any, Var]] = {}
+        entries: dict[HeapObject, dict[Any, Var]] = {}
         for (kind, owner, key), template in self.templates.items():
             var: Any = fill(template, holes)
             if kind == "entry":
@@ -207,9 +209,9 @@ class Join:
             else:
                 frame = state.frames[owner]
                 (frame.slots if kind == "slot" else frame.stack)[key] = var
-        for twin, changes in entries.items():
-            old: Any = state.heap.get(twin) or twin.initial
-            state.heap[twin] = Entries(old.items | changes, old.moved)
+        for obj, changes in entries.items():
+            old: Any = state.heap.get(obj) or obj.initial
+            state.heap[obj] = Entries(old.items | changes, old.moved)
         is_newer, moment = self.tracer.builder.is_newer, self.generaliser.moment
         state.facts = {v: fact for v, fact in state.facts.items() if not is_newer(v, moment)}
         return state
@@ -225,11 +227,9 @@ class Join:
                 if var is not before.get(name) and name not in frame.live():
                     frame.slots[name] = EMPTY
             places += [place for place, _ in _frame_places(depth, frame)]
-        twins = [
-            twin for twin, content in state.heap.items() if content is not entry.heap.get(twin)
-        ]
-        join.collect_garbage(state, twins)
-        places += [Place("content", twin) for twin in twins if twin in state.heap]
+        objs = [obj for obj, content in state.heap.items() if content is not entry.heap.get(obj)]
+        join.collect_garbage(state, objs)
+        places += [Place("content", obj) for obj in objs if obj in state.heap]
         with join._within(state):
             for place in places:
                 # A dict or list from outside is exported as it stands, without reading it.

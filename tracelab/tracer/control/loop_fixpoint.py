@@ -19,7 +19,7 @@ from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.path import Frame, Generator, Role, State
 from tracelab.tracer.state.references import name_of, reachable
 from tracelab.tracer.state.signals import Outlives, Restart, Unmergeable
-from tracelab.tracer.state.values import EMPTY, Cursor, Lazy, Sym, Twin, graph_type
+from tracelab.tracer.state.values import EMPTY, Cursor, HeapObject, Lazy, Sym, graph_type
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -93,10 +93,10 @@ class Roll:
 
     def may_solve(self, problem: Unmergeable) -> bool:
         """Whether trying this loop in another way could avoid a break at a branch inside it."""
-        twin = problem.twin
-        if twin is None or not containers.can_materialise(twin):
+        obj = problem.obj
+        if obj is None or not containers.can_materialise(obj):
             return False
-        return twin.source is not None or twin in self.entry.heap
+        return obj.source is not None or obj in self.entry.heap
 
     def is_at_header(self, frame: Frame) -> bool:
         return frame.born == self.frame.born and frame.index == self.loop.header
@@ -175,7 +175,7 @@ class Roll:
         if name := tracer.shared.pending_flag:
             why = "which is set before it and must be there for other threads to change"
             cause = Unsupported(break_kinds.SHARED_STATE, name=name, why=why)
-            tracer.plan.break_before[frame.site] = cause
+            tracer.hints.break_before[frame.site] = cause
             raise Restart(cause.reason)
 
     def _mixed_classes(self, join: Join) -> dict[str, tuple[type, ...]]:
@@ -190,7 +190,7 @@ class Roll:
 
     def _shows_progress(self, join: Join) -> bool:
         """Whether the program could tell, after an interrupt, how far the loop had come."""
-        owners = [place.owner for place in join.templates if isinstance(place.owner, Twin)]
+        owners = [place.owner for place in join.templates if isinstance(place.owner, HeapObject)]
         handles = any(frame.has_handler for frame in self.entry.frames)
         return handles or any(owner.source is not None for owner in owners)
 
@@ -260,12 +260,12 @@ class Roll:
             reference = head.copy(head.block)
             renaming.align(state, reference)
             for place in join.differences(reference, state):
-                twin = place.owner
-                if place.kind == "content" and twin.source is None:
-                    if twin not in head.heap:
-                        raise Outlives(f"each trip makes {name_of(twin)} that outlives it")
-                    if twin not in state.heap:
-                        raise Outlives(f"its body replaces {name_of(twin)}")
+                obj = place.owner
+                if place.kind == "content" and obj.source is None:
+                    if obj not in head.heap:
+                        raise Outlives(f"each trip makes {name_of(obj)} that outlives it")
+                    if obj not in state.heap:
+                        raise Outlives(f"its body replaces {name_of(obj)}")
                 changed |= join.cover(place, state)
             # What is dead and changes must not be seen, stale, by a later trip or an exit.
             for frame, base in zip(reference.frames, join.base.frames, strict=True):
@@ -276,8 +276,8 @@ class Roll:
                         and name not in frame.live()
                     ):
                         base.slots[name] = EMPTY
-        history = self.tracer.inputs.history
-        settled = history.changed | self.tracer.plan.static
+        value_profile = self.tracer.inputs.value_profile
+        settled = value_profile.changed | self.tracer.hints.static
         varying = {
             each.key: each.label for each in join.generaliser.varying if each.key not in settled
         }
@@ -287,7 +287,7 @@ class Roll:
             and any(p.kind != "slot" for p in join.templates)
         ):
             # A counter in a cell or attribute starts from another number in the next call.
-            history.changed.update(varying)
+            value_profile.changed.update(varying)
             raise Restart(f"{', '.join(sorted(varying.values()))} will differ in the next call")
         return changed
 
@@ -415,7 +415,7 @@ def can_break_before(tracer: Tracer) -> bool:
         return False
     if any(frame.role is not Role.USER or frame.is_generator for frame in tracer.state.frames):
         return False
-    return not any(isinstance(twin, Generator) for twin in reachable(tracer.state))
+    return not any(isinstance(obj, Generator) for obj in reachable(tracer.state))
 
 
 _SCALAR_OPS = ops.BOOKKEEPING | {Op.PYTHON, Op.FOR, Op.IF}

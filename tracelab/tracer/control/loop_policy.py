@@ -57,7 +57,7 @@ def arrive(tracer: Tracer, frame: Frame) -> bool:
 
 def _reason_to_break(tracer: Tracer, frame: Frame) -> Unsupported | None:
     """Why the graph ends before this loop, if it does."""
-    cause = tracer.plan.break_before.get(frame.site)
+    cause = tracer.hints.break_before.get(frame.site)
     is_start = tracer.is_resumed and not tracer.has_stepped
     if (frame.code, frame.index) in tracer.loop_entries and not is_start:
         cause = Unsupported(break_kinds.LOOP_ENTRY)
@@ -79,8 +79,8 @@ def _decide(tracer: Tracer, frame: Frame, progress: Unrolling | None) -> Unrolli
     """Roll the loop from here on and return None, or else say how it is unrolled."""
     if tracer.state.needs_checkpoint:
         tracer.exits.checkpoint()
-    site, plan, iterator = frame.site, tracer.plan, _iterator(frame)
-    reason: str | None = plan.stepwise.get(site) or plan.unroll.get(site)
+    site, hints, iterator = frame.site, tracer.hints, _iterator(frame)
+    reason: str | None = hints.stepwise.get(site) or hints.unroll.get(site)
     retries: tuple[int, ...] = ()
     if reason is None and _yields(frame):
         reason = "it yields"
@@ -98,11 +98,11 @@ def _decide(tracer: Tracer, frame: Frame, progress: Unrolling | None) -> Unrolli
             tracer, iterator, MAX_TRIPS
         )
         if is_long and frame.role is Role.USER and not tracer.options.fullgraph:
-            plan.stepwise[site] = reason = "it is not over a range or an array"
+            hints.stepwise[site] = reason = "it is not over a range or an array"
     if reason is None:
         return None
 
-    limit = 1 if site in plan.stepwise else sys.maxsize if tracer.options.fullgraph else MAX_TRIPS
+    limit = 1 if site in hints.stepwise else sys.maxsize if tracer.options.fullgraph else MAX_TRIPS
     if reason and frame.role is Role.USER and not retries and not _yields(frame):
         how = "runs one trip at a time" if limit == 1 else "is unrolled"
         tracer.recorder.note("loop", f"this loop {how}: {reason}", frame)
@@ -129,7 +129,7 @@ def _has_ended(tracer: Tracer, frame: Frame, progress: Unrolling) -> bool:
     reason = progress.reason or "it is not over a range or an array"
     cause = Unsupported(break_kinds.LOOP, why=reason)
     if frame.role is Role.USER and progress.limit > 1:
-        tracer.plan.stepwise[frame.site] = reason
+        tracer.hints.stepwise[frame.site] = reason
         raise Restart(f"a loop is too long to unroll, and {reason}")
     # Compiling the body pays only if it works on arrays.
     tracer.exits.graph_break(cause, region=frozenset() if works else frame.loops[frame.index].body)
@@ -158,10 +158,10 @@ def _try_rolling(
         except Unsupported as refusal:
             problem = Unmergeable(refusal.reason)
         attempts[-1].roll_back()
-        if problem.twin is None or (roll.unrolls_cleanly and not problem.is_indexed):
+        if problem.obj is None or (roll.unrolls_cleanly and not problem.is_indexed):
             break
         purpose = Purpose(problem.is_indexed, frame.site if roll.is_worth_unrolling else None)
-        if not containers.materialise(tracer, problem.twin, purpose):
+        if not containers.materialise(tracer, problem.obj, purpose):
             break
         if tracer.state.needs_checkpoint:
             tracer.exits.checkpoint()
@@ -176,7 +176,7 @@ def _try_rolling(
     if may_peel and isinstance(problem, Outlives) and not roll.is_short:
         return reason, True
     if not roll.may_unroll and not tracer.options.fullgraph:
-        tracer.plan.stepwise[frame.site] = reason
+        tracer.hints.stepwise[frame.site] = reason
     elif reason:
-        tracer.plan.unroll[frame.site] = reason
+        tracer.hints.unroll[frame.site] = reason
     return reason, False

@@ -74,11 +74,11 @@ class Exits:
                 exit.blockers.append(refusal(generator, "a graph ends while it is running"))
             elif exact and generator.cls is not GENERATOR_CLASS:
                 exit.blockers.append(refusal(generator, "it outlives the graph"))
-        for twin, content in heap.items():
-            if not isinstance(twin, Generator) or twin in rebuilder.generators:
+        for obj, content in heap.items():
+            if not isinstance(obj, Generator) or obj in rebuilder.generators:
                 continue
             if generators.needs_closing(content):
-                exit.blockers.append(refusal(twin, "it is dropped inside a `try` or `with`"))
+                exit.blockers.append(refusal(obj, "it is dropped inside a `try` or `with`"))
         for cursor in rebuilder.cursors:
             if cursor.made_at and (cause := iterators.obstacle(self.tracer.state, cursor)):
                 exit.blockers.append((cursor.made_at, cause))
@@ -155,12 +155,12 @@ class Exits:
             if each.is_generator and each.called_from is not None:
                 why = f"inside it, {cause.reason}"
                 refusal = Unsupported(break_kinds.GENERATOR, name=each.code.co_qualname, why=why)
-                tracer.plan.break_at[each.called_from] = (
+                tracer.hints.break_at[each.called_from] = (
                     refusal if each.role is Role.USER else cause
                 )
                 raise Restart(refusal.reason)
         if frame.role is not Role.USER and frame.called_from is not None:
-            tracer.plan.break_at[frame.called_from] = cause
+            tracer.hints.break_at[frame.called_from] = cause
             raise Restart(cause.reason)
 
     def fail(self, record: FailureRecord) -> None:

@@ -15,7 +15,7 @@ from tracelab.graph.ir import Value
 from tracelab.guards.script import Loader
 from tracelab.tracer.heap import containers, iterators
 from tracelab.tracer.protocols import generators
-from tracelab.tracer.state.contents import Dict, Opened
+from tracelab.tracer.state.contents import Dict, Materialised
 from tracelab.tracer.state.path import Frame, Generator, State, Suspended
 from tracelab.tracer.state.values import (
     EMPTY,
@@ -30,6 +30,7 @@ from tracelab.tracer.state.values import (
     Errstate,
     Function,
     Getter,
+    HeapObject,
     Identity,
     Method,
     Object,
@@ -37,7 +38,6 @@ from tracelab.tracer.state.values import (
     Sym,
     Traceback,
     Tuple,
-    Twin,
     Var,
 )
 from tracelab.tracer.support import exit_helpers
@@ -63,7 +63,7 @@ class Rebuilder:
         self.lines: list[str] = []
         self.hashing: list[str] = []
         self.last: list[str] = []
-        self._replayed: set[Twin] = set()
+        self._replayed: set[HeapObject] = set()
         self.cursors: list[Cursor] = []  # Those that have been built.
         self.values: dict[Value, None] = {}
         self.built: dict[int, tuple[Var, str]] = {}
@@ -113,8 +113,8 @@ class Rebuilder:
             text = self._composite(var)
             # The parts of an option that was not chosen are blanks.
             return text if self._conditional else self.bind(var, text)
-        assert isinstance(var, Twin)
-        return self._twin(var)
+        assert isinstance(var, HeapObject)
+        return self._heap_object(var)
 
     def _choice(self, choice: Choice) -> str:
         *others, last = self.state.options_of(choice)
@@ -156,67 +156,67 @@ class Rebuilder:
 
     # Objects made by the trace. Each is allocated before its contents, which may refer to it.
 
-    def _twin(self, twin: Twin) -> str:
-        content = self.state.heap.get(twin)
-        if isinstance(content, Opened):
+    def _heap_object(self, obj: HeapObject) -> str:
+        content = self.state.heap.get(obj)
+        if isinstance(content, Materialised):
             return self.expression(content.parts[0])
-        if isinstance(twin, Cursor):
-            return self.bind(twin, self._cursor(twin, packed=False))
-        if isinstance(twin, Generator):
-            return self._generator(twin)
-        if isinstance(twin, Cell):
+        if isinstance(obj, Cursor):
+            return self.bind(obj, self._cursor(obj, packed=False))
+        if isinstance(obj, Generator):
+            return self._generator(obj)
+        if isinstance(obj, Cell):
             text = self.call(types.CellType)
         else:
-            assert isinstance(twin, Object)
-            text = self._allocation(twin)
-        if id(twin) in self.built:
-            return self.built[id(twin)][1]
-        name = self.bind(twin, text)
-        if isinstance(twin, Object):
-            self._fill_object(twin, name)
-        self.replay(twin, name)
+            assert isinstance(obj, Object)
+            text = self._allocation(obj)
+        if id(obj) in self.built:
+            return self.built[id(obj)][1]
+        name = self.bind(obj, text)
+        if isinstance(obj, Object):
+            self._fill_object(obj, name)
+        self.replay(obj, name)
         return name
 
-    def _fields(self, twin: Object) -> dict[Any, Var]:
-        return {} if twin.fields is None else self.tracer.read(twin.fields).items
+    def _fields(self, obj: Object) -> dict[Any, Var]:
+        return {} if obj.fields is None else self.tracer.read(obj.fields).items
 
-    def _field(self, twin: Object, name: str) -> str:
-        return self.expression(self._fields(twin)[vars(twin.base)[name]])
+    def _field(self, obj: Object, name: str) -> str:
+        return self.expression(self._fields(obj)[vars(obj.base)[name]])
 
-    def _allocation(self, twin: Object) -> str:
-        if isinstance(twin, Dict) and twin.owner is not None:
-            return self.call(object.__getattribute__, self.expression(twin.owner), "'__dict__'")
-        if isinstance(twin, Errstate):
-            return f"{self.constant(np.errstate)}(**{self.constant(twin.settings)})"
-        if isinstance(twin, Function):
+    def _allocation(self, obj: Object) -> str:
+        if isinstance(obj, Dict) and obj.owner is not None:
+            return self.call(object.__getattribute__, self.expression(obj.owner), "'__dict__'")
+        if isinstance(obj, Errstate):
+            return f"{self.constant(np.errstate)}(**{self.constant(obj.settings)})"
+        if isinstance(obj, Function):
             # Since 3.13 a function gets its cells one instruction after it is made.
-            blanks = f"{self.call(types.CellType)}, " * len(twin.code.co_freevars)
-            closure = f"({self.listing(twin.closure) or blanks})"
-            parts = self.constant(twin.code), self.expression(twin.globals), "None", "None", closure
+            blanks = f"{self.call(types.CellType)}, " * len(obj.code.co_freevars)
+            closure = f"({self.listing(obj.closure) or blanks})"
+            parts = self.constant(obj.code), self.expression(obj.globals), "None", "None", closure
             return self.call(types.FunctionType, *parts)
-        if isinstance(twin, Class):
-            names = map(self.constant, (twin.name, twin.qualname))
-            return self.call(exit_helpers.new_class, *names, f"({self.listing(twin.bases)})")
-        if containers.is_container(twin):
-            return containers.model_of(twin).allocation(self.tracer, self, twin)
-        cls, base = self.expression(twin.cls), twin.base
-        if isinstance(twin, Error):
-            args = self.expression(self._fields(twin)[vars(BaseException)["args"]])
+        if isinstance(obj, Class):
+            names = map(self.constant, (obj.name, obj.qualname))
+            return self.call(exit_helpers.new_class, *names, f"({self.listing(obj.bases)})")
+        if containers.is_container(obj):
+            return containers.model_of(obj).allocation(self.tracer, self, obj)
+        cls, base = self.expression(obj.cls), obj.base
+        if isinstance(obj, Error):
+            args = self.expression(self._fields(obj)[vars(BaseException)["args"]])
             return self.call(exit_helpers.new_error, cls, self.constant(base), args)
         if base in _CONSTRUCTED:
-            return f"{cls}({', '.join(self._field(twin, name) for name in _CONSTRUCTED[base])})"
+            return f"{cls}({', '.join(self._field(obj, name) for name in _CONSTRUCTED[base])})"
         if base is functools.partial:
-            function, args, keywords = (self._field(twin, n) for n in ("func", "args", "keywords"))
+            function, args, keywords = (self._field(obj, n) for n in ("func", "args", "keywords"))
             return self.call(exit_helpers.new_partial, cls, function, args, keywords)
         return self.call(base.__new__, cls)
 
-    def _fill_object(self, twin: Object, name: str) -> None:
-        if twin.base not in _CONSTRUCTED and twin.base is not functools.partial and twin.fields:
-            self.replay(twin.fields, name)
-        if isinstance(twin, Class) and twin.attributes:
-            self.replay(twin.attributes, name)
-        elif twin.attributes and self.tracer.read(twin.attributes).items:
-            self.expression(twin.attributes)
+    def _fill_object(self, obj: Object, name: str) -> None:
+        if obj.base not in _CONSTRUCTED and obj.base is not functools.partial and obj.fields:
+            self.replay(obj.fields, name)
+        if isinstance(obj, Class) and obj.attributes:
+            self.replay(obj.attributes, name)
+        elif obj.attributes and self.tracer.read(obj.attributes).items:
+            self.expression(obj.attributes)
 
     def _cursor(self, cursor: Cursor, *, packed: bool) -> str:
         self.cursors.append(cursor)
@@ -251,20 +251,20 @@ class Rebuilder:
 
     # Effects.
 
-    def replay(self, twin: Twin, name: str) -> None:
-        """Give the real object called `name` the twin's contents."""
-        content = self.state.heap.get(twin)
-        if content is None or isinstance(content, Opened) or twin in self._replayed:
+    def replay(self, obj: HeapObject, name: str) -> None:
+        """Give the real object called `name` the heap object's contents."""
+        content = self.state.heap.get(obj)
+        if content is None or isinstance(content, Materialised) or obj in self._replayed:
             return
-        self._replayed.add(twin)
-        if containers.is_container(twin):
-            containers.model_of(twin).write_back(self, twin, content, name)
-        elif isinstance(twin, Cell):
+        self._replayed.add(obj)
+        if containers.is_container(obj):
+            containers.model_of(obj).write_back(self, obj, content, name)
+        elif isinstance(obj, Cell):
             text = self.expression(content.parts[0])
-            test = self.unless_kept(twin, "", text)
+            test = self.unless_kept(obj, "", text)
             self.lines.append(test + self.call(exit_helpers.set_cell, name, text))
 
-    def unless_kept(self, owner: Twin, name: str, text: str) -> str:
+    def unless_kept(self, owner: HeapObject, name: str, text: str) -> str:
         """Writing back what a loop read would undo what another thread has written since."""
         source = self.tracer.shared.variables.get((owner, name))
         if source is None:
@@ -272,9 +272,9 @@ class Rebuilder:
         return f"if {self.call(operator.is_not, text, self.loader.name(source))}: "
 
     def effects(self) -> None:
-        for twin in list(self.state.heap):
-            if twin.source is not None:
-                self.replay(twin, self.loader.name(twin.source))
+        for obj in list(self.state.heap):
+            if obj.source is not None:
+                self.replay(obj, self.loader.name(obj.source))
         for errstate in self.state.errstates:
             self.lines.append(self.call(np.errstate.__enter__, self.expression(errstate)))
 

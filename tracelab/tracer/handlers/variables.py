@@ -218,7 +218,7 @@ def _loaded(tracer: Tracer, name: str) -> Var:
     """A module that has been imported before. The guard is on this key of `sys.modules` alone."""
     source = tracer.outside.sources.get("{0}.modules", sys, label="sys.modules", fixed=False)
     module = tracer.resolve(
-        dicts.get(tracer, tracer.outside.twin(source, sys.modules), name) or NONE
+        dicts.get(tracer, tracer.outside.obj(source, sys.modules), name) or NONE
     )
     if not isinstance(module, Const) or is_none(module):
         raise Unsupported(break_kinds.IMPORT, name=name)

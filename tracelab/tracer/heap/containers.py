@@ -12,8 +12,8 @@ import abc
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Protocol, TypeVar
 
-from tracelab.tracer.state.contents import Opened, Purpose
-from tracelab.tracer.state.values import Content, Object, Sym, Twin, Var
+from tracelab.tracer.state.contents import Materialised, Purpose
+from tracelab.tracer.state.values import Content, HeapObject, Object, Sym, Var
 
 if TYPE_CHECKING:
     from tracelab.graph.ir import Value
@@ -36,7 +36,7 @@ class ExitWriter(Protocol):
     def listing(self, items: Iterable[Var]) -> str: ...
     def call(self, function: Callable[..., Any], *arguments: str) -> str: ...
     def bind(self, var: Var, text: str) -> str: ...
-    def unless_kept(self, owner: Twin, name: str, text: str) -> str: ...
+    def unless_kept(self, owner: HeapObject, name: str, text: str) -> str: ...
 
 
 class ContainerModel(abc.ABC, Generic[_Container]):
@@ -50,15 +50,15 @@ class ContainerModel(abc.ABC, Generic[_Container]):
         _MODELS[of] = cls()
 
     @abc.abstractmethod
-    def length(self, tracer: Tracer, twin: _Container) -> Var: ...
+    def length(self, tracer: Tracer, obj: _Container) -> Var: ...
 
     # Merging paths.
 
-    def content(self, tracer: Tracer, twin: _Container) -> Content:
+    def content(self, tracer: Tracer, obj: _Container) -> Content:
         """The content of one from outside, in a form that other paths' can be compared with."""
-        return tracer.read(twin)  # type: ignore[no-any-return]
+        return tracer.read(obj)  # type: ignore[no-any-return]
 
-    def changed_keys(self, tracer: Tracer, twin: _Container, a: Any, b: Any) -> list[Any] | None:
+    def changed_keys(self, tracer: Tracer, obj: _Container, a: Any, b: Any) -> list[Any] | None:
         """The entries in which two virtual contents differ, or None to merge them as wholes.
 
         Raises `Unmergeable` if no merge can express the difference.
@@ -67,7 +67,7 @@ class ContainerModel(abc.ABC, Generic[_Container]):
 
     # Iterating.
 
-    def invalidates_iterators(self, twin: _Container) -> bool:
+    def invalidates_iterators(self, obj: _Container) -> bool:
         """Whether its real iterators notice changes to it."""
         return True
 
@@ -77,28 +77,28 @@ class ContainerModel(abc.ABC, Generic[_Container]):
 
     # Becoming real at an exit.
 
-    def allocation(self, tracer: Tracer, writer: ExitWriter, twin: _Container) -> str:
-        return writer.call(twin.base.__new__, writer.expression(twin.cls))
+    def allocation(self, tracer: Tracer, writer: ExitWriter, obj: _Container) -> str:
+        return writer.call(obj.base.__new__, writer.expression(obj.cls))
 
     @abc.abstractmethod
-    def write_back(self, writer: ExitWriter, twin: _Container, content: Any, name: str) -> None:
+    def write_back(self, writer: ExitWriter, obj: _Container, content: Any, name: str) -> None:
         """Give the real object called `name` this virtual content."""
 
     # Becoming real in the graph.
 
-    def display(self, twin: _Container, content: Any) -> Callable[[tuple[Any, ...]], Any] | None:
+    def display(self, obj: _Container, content: Any) -> Callable[[tuple[Any, ...]], Any] | None:
         """What makes an operand for a new one out of operands for the parts of its content."""
         return None
 
-    def materialise(self, tracer: Tracer, twin: _Container, purpose: Purpose) -> bool:
+    def materialise(self, tracer: Tracer, obj: _Container, purpose: Purpose) -> bool:
         """Move it into the graph. Return whether that worked."""
         return False
 
-    def is_countable(self, tracer: Tracer, twin: _Container) -> bool:
+    def is_countable(self, tracer: Tracer, obj: _Container) -> bool:
         """Whether a rolled loop can, and should, take its items by a symbolic index."""
         return False
 
-    def begin_counting(self, tracer: Tracer, twin: _Container) -> bool:
+    def begin_counting(self, tracer: Tracer, obj: _Container) -> bool:
         """Make it ready for such a loop. Return whether that worked."""
         return False
 
@@ -115,14 +115,14 @@ def can_materialise(var: Var) -> bool:
     return is_container(var) and model_of(var).can_materialise
 
 
-def materialise(tracer: Tracer, twin: Twin, purpose: Purpose) -> bool:
-    return is_container(twin) and model_of(twin).materialise(tracer, twin, purpose)
+def materialise(tracer: Tracer, obj: HeapObject, purpose: Purpose) -> bool:
+    return is_container(obj) and model_of(obj).materialise(tracer, obj, purpose)
 
 
-def materialised(state: State, var: Var) -> Opened | None:
+def materialised(state: State, var: Var) -> Materialised | None:
     """The content of a container that lives in the graph."""
-    content = state.heap.get(var) if isinstance(var, Twin) else None
-    return content if isinstance(content, Opened) else None
+    content = state.heap.get(var) if isinstance(var, HeapObject) else None
+    return content if isinstance(content, Materialised) else None
 
 
 def value_of(state: State, var: Var) -> Value | None:
@@ -132,7 +132,7 @@ def value_of(state: State, var: Var) -> Value | None:
 
 
 def is_row(state: State, var: Var) -> bool:
-    """Whether it was read from another container, and so may be one that has a twin already."""
+    """Whether it was read from another container, and so may be one that the heap knows already."""
     return (content := materialised(state, var)) is not None and content.is_row
 
 

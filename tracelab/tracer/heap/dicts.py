@@ -36,194 +36,194 @@ _SETTERS: dict[str, Callable[..., None]] = {
 }
 
 
-def _real_lookup(twin: Dict, key: Any) -> tuple[bool, Any]:
-    if twin.storage == "fields":
-        found = is_set(key, twin.real)
-        return found, key.__get__(twin.real) if found else None
-    if twin.storage == "class":
-        mapping = type.__dict__["__dict__"].__get__(twin.real)
+def _real_lookup(obj: Dict, key: Any) -> tuple[bool, Any]:
+    if obj.storage == "fields":
+        found = is_set(key, obj.real)
+        return found, key.__get__(obj.real) if found else None
+    if obj.storage == "class":
+        mapping = type.__dict__["__dict__"].__get__(obj.real)
         return key in mapping, mapping.get(key)
-    return dict.__contains__(twin.real, key), dict.get(twin.real, key)
+    return dict.__contains__(obj.real, key), dict.get(obj.real, key)
 
 
-def _outside_value(tracer: Tracer, twin: Dict, key: Any) -> Var:
-    source = twin.source
+def _outside_value(tracer: Tracer, obj: Dict, key: Any) -> Var:
+    source = obj.source
     if source is None:
         return EMPTY
     if type(key) is Key:
-        return _value_by_position(tracer, twin, key)
+        return _value_by_position(tracer, obj, key)
     key = keys.real(tracer.outside, key)
     if key is keys.FRESH:
         return EMPTY
-    exact = twin.storage != "dict" or type(twin.real) is dict
-    read, contains = _ACCESS[twin.storage if exact else "subclass"]
-    name = name_of(twin, key)
-    named = twin.prefix is not None and name
-    label = f"{twin.prefix}{name}" if named else f"{source.label}[{brief(key)}]"
-    found, value = _real_lookup(twin, key)
+    exact = obj.storage != "dict" or type(obj.real) is dict
+    read, contains = _ACCESS[obj.storage if exact else "subclass"]
+    name = name_of(obj, key)
+    named = obj.prefix is not None and name
+    label = f"{obj.prefix}{name}" if named else f"{source.label}[{brief(key)}]"
+    found, value = _real_lookup(obj, key)
     if not found:
         asked = tracer.outside.sources.get(contains, source, key, label=label)
         tracer.outside.guard(asked, checks.ABSENT)
-        if twin.storage != "class" and twin.prefix != "":  # Builtins are absent from the globals.
-            tracer.shared.note_absence(asked, is_flag=not twin.is_namespace)
+        if obj.storage != "class" and obj.prefix != "":  # Builtins are absent from the globals.
+            tracer.shared.note_absence(asked, is_flag=not obj.is_namespace)
         return EMPTY
     lazy = tracer.outside.read(read, source, key, label=label, value=value)
     tracer.outside.guard(lazy.source, checks.EXISTS)
-    tracer.shared.note(lazy.source, value, (twin, name) if name else None)
+    tracer.shared.note(lazy.source, value, (obj, name) if name else None)
     return lazy
 
 
-def _value_by_position(tracer: Tracer, twin: Dict, key: Key) -> Var:
+def _value_by_position(tracer: Tracer, obj: Dict, key: Key) -> Var:
     """Guards run no user code, so such a key is found among all the keys, by inlining."""
-    assert twin.source is not None
-    for index, other in enumerate(_outside_keys(tracer, twin)):
+    assert obj.source is not None
+    for index, other in enumerate(_outside_keys(tracer, obj)):
         if other is key or (hash(other) == hash(key) and key == other):
-            values = list(twin.base.values(twin.real))
+            values = list(obj.base.values(obj.real))
             listing = tracer.outside.sources.get(
                 "list({1}.values({0}))",
-                twin.source,
-                twin.base,
-                label=f"{twin.source.label}.values()",
+                obj.source,
+                obj.base,
+                label=f"{obj.source.label}.values()",
             )
             return tracer.outside.item(listing, values, list, index)
     return EMPTY
 
 
-def name_of(twin: Dict, key: Any) -> str:
+def name_of(obj: Dict, key: Any) -> str:
     """Of the variable or attribute that a key stands for, if it does."""
-    name = key.__name__ if twin.storage == "fields" else key
+    name = key.__name__ if obj.storage == "fields" else key
     return name if type(name) is str else ""
 
 
-def peek(tracer: Tracer, twin: Dict, key: Any) -> Var:
+def peek(tracer: Tracer, obj: Dict, key: Any) -> Var:
     """The value, or EMPTY, or a choice that may be either."""
-    found: Var | None = tracer.read(twin).items.get(key)
-    return _outside_value(tracer, twin, key) if found is None else found
+    found: Var | None = tracer.read(obj).items.get(key)
+    return _outside_value(tracer, obj, key) if found is None else found
 
 
-def get(tracer: Tracer, twin: Dict, key: Any) -> Var | None:
-    found = peek(tracer, twin, key)
-    if tracer.rolls and (name := name_of(twin, key)):
-        tracer.shared.note_variable(twin, key, f"{twin.prefix or ''}{name}")
+def get(tracer: Tracer, obj: Dict, key: Any) -> Var | None:
+    found = peek(tracer, obj, key)
+    if tracer.rolls and (name := name_of(obj, key)):
+        tracer.shared.note_variable(obj, key, f"{obj.prefix or ''}{name}")
     return None if tracer.is_empty(found) else found
 
 
-def _check_drop(twin: Dict, entries: Entries, key: Any) -> None:
-    if twin.source is not None and keys.is_constant(key) and key not in entries.items:
-        real_generators.check_drop(_real_lookup(twin, key)[1])
+def _check_drop(obj: Dict, entries: Entries, key: Any) -> None:
+    if obj.source is not None and keys.is_constant(key) and key not in entries.items:
+        real_generators.check_drop(_real_lookup(obj, key)[1])
 
 
-def put(tracer: Tracer, twin: Dict, key: Any, value: Var) -> None:
-    put_all(tracer, twin, {key: value})
+def put(tracer: Tracer, obj: Dict, key: Any, value: Var) -> None:
+    put_all(tracer, obj, {key: value})
 
 
-def put_all(tracer: Tracer, twin: Dict, changes: dict[Any, Var]) -> None:
+def put_all(tracer: Tracer, obj: Dict, changes: dict[Any, Var]) -> None:
     if not changes:
         return
-    entries: Entries = tracer.read(twin)
+    entries: Entries = tracer.read(obj)
     items, moved = entries.items.copy(), entries.moved
     for key, value in changes.items():
-        _check_drop(twin, entries, key)
+        _check_drop(obj, entries, key)
         if items.get(key) is EMPTY:
             del items[key]
             moved |= {key}
         items[key] = value
-    tracer.write(twin, Entries(items, moved))
+    tracer.write(obj, Entries(items, moved))
 
 
-def delete(tracer: Tracer, twin: Dict, key: Any) -> None:
-    entries: Entries = tracer.read(twin)
+def delete(tracer: Tracer, obj: Dict, key: Any) -> None:
+    entries: Entries = tracer.read(obj)
     items = entries.items.copy()
-    if twin.source is None:
+    if obj.source is None:
         del items[key]
     else:
-        _check_drop(twin, entries, key)
+        _check_drop(obj, entries, key)
         items[key] = EMPTY
-    tracer.write(twin, Entries(items, entries.moved))
+    tracer.write(obj, Entries(items, entries.moved))
 
 
-def _outside_keys(tracer: Tracer, twin: Dict) -> list[Any]:
-    if twin.source is None:
+def _outside_keys(tracer: Tracer, obj: Dict) -> list[Any]:
+    if obj.source is None:
         return []
-    base: Any = twin.base
-    label = f"list({twin.source.label})"
-    if twin.storage == "class":
-        names = tracer.outside.sources.get("list({0}.__dict__)", twin.source, label=label)
-        return keys.from_outside(tracer, names, list(vars(twin.real)))
-    check_size(dict.__len__(twin.real), base)
+    base: Any = obj.base
+    label = f"list({obj.source.label})"
+    if obj.storage == "class":
+        names = tracer.outside.sources.get("list({0}.__dict__)", obj.source, label=label)
+        return keys.from_outside(tracer, names, list(vars(obj.real)))
+    check_size(dict.__len__(obj.real), base)
     listing: Source = tracer.outside.sources.get(
-        "list({1}.keys({0}))", twin.source, base, label=label
+        "list({1}.keys({0}))", obj.source, base, label=label
     )
-    return keys.from_outside(tracer, listing, list(base.keys(twin.real)))
+    return keys.from_outside(tracer, listing, list(base.keys(obj.real)))
 
 
-def all_keys(tracer: Tracer, twin: Dict) -> list[Any]:
+def all_keys(tracer: Tracer, obj: Dict) -> list[Any]:
     """The keys in order. For a dict from outside, only this guards the order."""
-    entries: Entries = tracer.read(twin)
-    order = dict.fromkeys(key for key in _outside_keys(tracer, twin) if key not in entries.moved)
+    entries: Entries = tracer.read(obj)
+    order = dict.fromkeys(key for key in _outside_keys(tracer, obj) if key not in entries.moved)
     order.update(dict.fromkeys(entries.items))
     return [
         key for key in order if key not in entries.items or not tracer.is_empty(entries.items[key])
     ]
 
 
-def items(tracer: Tracer, twin: Dict) -> dict[Any, Var]:
-    return {key: peek(tracer, twin, key) for key in all_keys(tracer, twin)}
+def items(tracer: Tracer, obj: Dict) -> dict[Any, Var]:
+    return {key: peek(tracer, obj, key) for key in all_keys(tracer, obj)}
 
 
-def length(tracer: Tracer, twin: Any) -> int:
-    if twin.storage == "class":
-        return len(all_keys(tracer, twin))
+def length(tracer: Tracer, obj: Any) -> int:
+    if obj.storage == "class":
+        return len(all_keys(tracer, obj))
     total = 0
-    if twin.source is not None:
-        size = tracer.outside.length(twin.source, twin.real, dict)
+    if obj.source is not None:
+        size = tracer.outside.length(obj.source, obj.real, dict)
         tracer.outside.guard(size.source, checks.MEASURES, size.value)
         total = size.value
-    for key, value in tracer.read(twin).items.items():
-        total += (not tracer.is_empty(value)) - (_outside_value(tracer, twin, key) is not EMPTY)
+    for key, value in tracer.read(obj).items.items():
+        total += (not tracer.is_empty(value)) - (_outside_value(tracer, obj, key) is not EMPTY)
     return total
 
 
-def key_vars(tracer: Tracer, twin: Any) -> list[Var]:
-    return [var_of(key) for key in all_keys(tracer, twin)]
+def key_vars(tracer: Tracer, obj: Any) -> list[Var]:
+    return [var_of(key) for key in all_keys(tracer, obj)]
 
 
 def view_item(tracer: Tracer, view: DictView, key: Var) -> Var:
-    twin: Any = view.parts[0]
+    obj: Any = view.parts[0]
     if view.detail == "keys":
         return key
-    value = get(tracer, twin, keys.key_of(tracer, key))
+    value = get(tracer, obj, keys.key_of(tracer, key))
     if value is None:
         raise exceptions.unmodelled(tracer, "a dict whose keys change during iteration")
     return value if view.detail == "values" else Tuple((key, value))
 
 
-def _structure(tracer: Tracer, twin: Dict, entries: Entries) -> list[tuple[Any, bool]]:
+def _structure(tracer: Tracer, obj: Dict, entries: Entries) -> list[tuple[Any, bool]]:
     """The keys that were added or deleted."""
     return [
         (key, value is EMPTY)
         for key, value in entries.items.items()
-        if (value is EMPTY) != (key in entries.moved or _outside_value(tracer, twin, key) is EMPTY)
+        if (value is EMPTY) != (key in entries.moved or _outside_value(tracer, obj, key) is EMPTY)
     ]
 
 
 class _Model(containers.ContainerModel[Dict], of=Dict):
     empty = Entries({})
 
-    def length(self, tracer: Tracer, twin: Dict) -> Var:
-        return Const(length(tracer, twin))
+    def length(self, tracer: Tracer, obj: Dict) -> Var:
+        return Const(length(tracer, obj))
 
-    def changed_keys(self, tracer: Tracer, twin: Dict, a: Entries, b: Entries) -> list[Any]:
+    def changed_keys(self, tracer: Tracer, obj: Dict, a: Entries, b: Entries) -> list[Any]:
         changed = [
             key
             for key in a.items | b.items
             if key not in a.items or key not in b.items or not same(a.items[key], b.items[key])
         ]
         agree = a.moved == b.moved
-        if not twin.is_namespace:
-            agree = agree and _structure(tracer, twin, a) == _structure(tracer, twin, b)
+        if not obj.is_namespace:
+            agree = agree and _structure(tracer, obj, a) == _structure(tracer, obj, b)
         if not agree:
-            raise Unmergeable("a dict gains or loses keys", twin)
+            raise Unmergeable("a dict gains or loses keys", obj)
         return changed
 
     def keeps_iterators(self, now: Entries, before: Entries, keys: Sequence[Var]) -> bool:
@@ -237,23 +237,23 @@ class _Model(containers.ContainerModel[Dict], of=Dict):
         return all((value is not EMPTY) == (key in known) for key, value in now.items.items())
 
     def write_back(
-        self, writer: containers.ExitWriter, twin: Dict, content: Entries, name: str
+        self, writer: containers.ExitWriter, obj: Dict, content: Entries, name: str
     ) -> None:
-        setter = _SETTERS.get(twin.storage)
-        prefix = [name] if setter else [writer.constant(twin.base), name]
+        setter = _SETTERS.get(obj.storage)
+        prefix = [name] if setter else [writer.constant(obj.base), name]
         lines = writer.hashing if any(map(keys.runs_code, content.items)) else writer.lines
         for key, var in content.items.items():
-            if key is MAX_LENGTH and twin.storage == "fields":
+            if key is MAX_LENGTH and obj.storage == "fields":
                 continue
             arguments = [*prefix, writer.expression(var_of(key))]
-            variable = "" if key in content.moved else name_of(twin, key)
+            variable = "" if key in content.moved else name_of(obj, key)
             for value in (EMPTY, var) if key in content.moved else (var,):
                 text = writer.expression(value)
-                test = writer.unless_kept(twin, variable, text) if variable else ""
+                test = writer.unless_kept(obj, variable, text) if variable else ""
                 lines.append(test + writer.call(setter or exit_helpers.set_item, *arguments, text))
 
-    def display(self, twin: Dict, content: Entries) -> Callable[[tuple[Any, ...]], Any] | None:
-        is_plain = isinstance(twin.cls, Const) and twin.cls.value is dict
+    def display(self, obj: Dict, content: Entries) -> Callable[[tuple[Any, ...]], Any] | None:
+        is_plain = isinstance(obj.cls, Const) and obj.cls.value is dict
         if not (is_plain and all(map(keys.is_constant, content.items))):
             return None
         return lambda values: dict(zip(content.items, values, strict=True))

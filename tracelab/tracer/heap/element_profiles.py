@@ -12,8 +12,8 @@ import numpy as np
 from tracelab.graph.types import ScalarType, Type, is_number
 from tracelab.tracer.heap import objects
 from tracelab.tracer.state.contents import Items, List
-from tracelab.tracer.state.signals import Plan
-from tracelab.tracer.state.values import Choice, Lazy, Tuple, Twin, Var, graph_type, is_none
+from tracelab.tracer.state.signals import RetraceHints
+from tracelab.tracer.state.values import Choice, HeapObject, Lazy, Tuple, Var, graph_type, is_none
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -25,41 +25,41 @@ _DEEPEST, _LONGEST_TUPLE, _SAMPLES = 3, 8, 64
 
 
 class ElementProfiles:
-    """The forecast for each container. They hold for all paths, and outlast a rollback, because a
+    """The profile for each container. They hold for all paths, and outlast a rollback, because a
     loop is traced again with what the last pass has learnt."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.revisions = 0  # Of forecasts that had been relied on.
-        self._forecasts: dict[Twin, Forecast] = {}
-        self._sampled: set[Twin] = set()
+    def __init__(self, hints: RetraceHints) -> None:
+        self.hints = hints
+        self.revisions = 0  # Of profiles that had been relied on.
+        self._profiles: dict[HeapObject, ElementProfile] = {}
+        self._sampled: set[HeapObject] = set()
 
-    def new(self) -> Forecast:
-        return Forecast(self)
+    def new(self) -> ElementProfile:
+        return ElementProfile(self)
 
-    def of(self, twin: Twin) -> Forecast:
-        if twin not in self._forecasts:
-            self._forecasts[twin] = self.new()
-        return self._forecasts[twin]
+    def of(self, obj: HeapObject) -> ElementProfile:
+        if obj not in self._profiles:
+            self._profiles[obj] = self.new()
+        return self._profiles[obj]
 
-    def assign(self, twin: Twin, forecast: Forecast) -> None:
-        self._forecasts[twin] = forecast
+    def assign(self, obj: HeapObject, profile: ElementProfile) -> None:
+        self._profiles[obj] = profile
 
-    def sample(self, twin: Twin) -> None:
+    def sample(self, obj: HeapObject) -> None:
         """Learn what one from outside holds. What the trace has added to it stays the latest."""
-        if twin not in self._sampled:
-            self._sampled.add(twin)
-            forecast = self.of(twin)
-            added = list(forecast.kinds)
-            forecast.sample(twin.real)
+        if obj not in self._sampled:
+            self._sampled.add(obj)
+            profile = self.of(obj)
+            added = list(profile.kinds)
+            profile.sample(obj.real)
             for key in added:
-                forecast.kinds[key] = forecast.kinds.pop(key)
+                profile.kinds[key] = profile.kinds.pop(key)
 
 
-class Forecast:
+class ElementProfile:
     """`kinds` has an entry for each class of item, with the latest one last.
 
-    It is a graph type, None, a forecast for each part of a tuple, that of a list, or UNKNOWN.
+    It is a graph type, None, a profile for each part of a tuple, that of a list, or UNKNOWN.
     """
 
     def __init__(self, table: ElementProfiles) -> None:
@@ -79,7 +79,7 @@ class Forecast:
         kind = self.latest
         if self.is_flat and len(self.kinds) > 1 and None not in self.kinds.values():
             return ScalarType(np.result_type(*self.kinds).type)
-        if type(kind) is not tuple and type(kind) is not Forecast:
+        if type(kind) is not tuple and type(kind) is not ElementProfile:
             return None if kind is UNKNOWN else kind
         parts = tuple(part.example for part in (kind if type(kind) is tuple else (kind,)))
         return None if None in parts else parts if type(kind) is tuple else list(parts)
@@ -95,7 +95,7 @@ class Forecast:
         if self.is_flat or len(self.kinds) > 1:
             return self.is_flat
         parts = self.latest if type(self.latest) is tuple else (self.latest,)
-        return all(type(part) is Forecast and part.is_native for part in parts)
+        return all(type(part) is ElementProfile and part.is_native for part in parts)
 
     def note(self, key: Any, kind: Any) -> None:
         if self.is_used and key not in self.kinds:
@@ -103,7 +103,7 @@ class Forecast:
         self.kinds.pop(key, None)
         self.kinds[key] = kind
 
-    def parts(self, length: int) -> tuple[Forecast, ...]:
+    def parts(self, length: int) -> tuple[ElementProfile, ...]:
         known = self.kinds.get((tuple, length)) or tuple(self._table.new() for _ in range(length))
         self.note((tuple, length), known)
         return known
@@ -129,8 +129,8 @@ class Forecast:
         else:
             self.note(UNKNOWN, UNKNOWN)
 
-    def _of_rows(self) -> Forecast:
-        """All lists in one list have one forecast, since a read may give any of them."""
+    def _of_rows(self) -> ElementProfile:
+        """All lists in one list have one profile, since a read may give any of them."""
         shared = self.kinds.get(list) or self._table.new()
         self.note(list, shared)
         return shared
@@ -161,7 +161,7 @@ class Forecast:
                 columns = zip(*itertools.islice(alike, _SAMPLES), strict=True)
                 for part, column in zip(self.parts(len(item)), columns, strict=True):
                     part.sample(list(column), depth + 1)
-            elif type(item) is list and not depth and self._table.plan.may_borrow:
+            elif type(item) is list and not depth and self._table.hints.may_read_rows:
                 rows = itertools.islice((each for each in real if type(each) is list), _SAMPLES)
                 self._of_rows().sample([*itertools.chain(*rows)], _DEEPEST - 1)
             else:

@@ -51,17 +51,17 @@ class _Displays:
             return self._record(exit_helpers.new_instance, cls.value, self._display(var.attributes))
         return _IMPOSSIBLE
 
-    def _take(self, twin: Object) -> bool:
+    def _take(self, obj: Object) -> bool:
         """Whether this is the only reference to it that matters."""
         if self._taken is None:
             self._taken = set(reachable(self._tracer.state, if_live=True))
-        is_free = twin.source is None and twin not in self._taken
-        self._taken.add(twin)
+        is_free = obj.source is None and obj not in self._taken
+        self._taken.add(obj)
         return is_free
 
-    def _display(self, twin: Object) -> Any:
-        content = self._tracer.read(twin)
-        make = containers.model_of(twin).display(twin, content)
+    def _display(self, obj: Object) -> Any:
+        content = self._tracer.read(obj)
+        make = containers.model_of(obj).display(obj, content)
         if make is None or (parts := self.all(content.parts)) is _IMPOSSIBLE:
             return _IMPOSSIBLE
         return make(parts)

@@ -23,13 +23,13 @@ from tracelab.tracer.state.values import (
     Const,
     Cursor,
     DictView,
+    HeapObject,
     Lazy,
     Object,
     Position,
     Range,
     Sym,
     Tuple,
-    Twin,
     Var,
     same,
 )
@@ -89,7 +89,7 @@ def obstacle(state: State, cursor: Cursor) -> Unsupported | None:
 
 def _require_intact(tracer: Tracer, cursor: Cursor) -> None:
     if cursor.made_at and (cause := obstacle(tracer.state, cursor)):
-        tracer.plan.break_at[cursor.made_at] = cause
+        tracer.hints.break_at[cursor.made_at] = cause
         raise Restart(cause.reason)
 
 
@@ -160,7 +160,7 @@ def unpack(tracer: Tracer, packed: Lazy) -> Cursor:
         for name in ("kind", "subject", "position", "step", "inner")
     )
     tracer.resolve(kind)
-    tracer.inputs.history.changed.add(position.source.key)
+    tracer.inputs.value_profile.changed.add(position.source.key)
     members = tracer.resolve(inner)
     assert isinstance(members, Tuple)
     cursors = [unpack(tracer, member) for member in members.parts if isinstance(member, Lazy)]
@@ -403,7 +403,7 @@ def is_countable(tracer: Tracer, var: Var) -> bool:
 class Measured(NamedTuple):
     """A container that a rolled loop goes over, as it was before the loop."""
 
-    twin: Twin
+    obj: HeapObject
     length: Var
     resizes: int
 
@@ -412,21 +412,21 @@ def begin_counting(tracer: Tracer, cursor: Cursor) -> list[Measured]:
     """Move the containers that a rolled loop goes over into the graph."""
     subjects: list[Any] = [tracer.resolve(tracer.read(member).subject) for member in tree(cursor)]
     measured = []
-    for twin in filter(containers.is_container, subjects):
-        if not containers.model_of(twin).begin_counting(tracer, twin):
-            raise Unmergeable(f"the graph cannot hold the items of its {twin.base.__name__}")
-        measured.append(Measured(twin, length(tracer, twin), tracer.profiles.of(twin).resizes))
+    for obj in filter(containers.is_container, subjects):
+        if not containers.model_of(obj).begin_counting(tracer, obj):
+            raise Unmergeable(f"the graph cannot hold the items of its {obj.base.__name__}")
+        measured.append(Measured(obj, length(tracer, obj), tracer.profiles.of(obj).resizes))
     return measured
 
 
 def require_lengths(tracer: Tracer, measured: list[Measured]) -> None:
     """The trips were counted before the loop, so each must leave its lists as long as they were."""
-    for twin, before, resizes in measured:
-        if tracer.profiles.of(twin).resizes > resizes:
+    for obj, before, resizes in measured:
+        if tracer.profiles.of(obj).resizes > resizes:
             raise Unmergeable("its body changes the length of the list that it goes over")
         if tracer.state.needs_checkpoint:
             tracer.exits.checkpoint()
-        numeric.require(tracer, _apply(tracer, operator.eq, length(tracer, twin), before))
+        numeric.require(tracer, _apply(tracer, operator.eq, length(tracer, obj), before))
 
 
 def bounds(tracer: Tracer, cursor: Cursor) -> list[Any]:

@@ -1,7 +1,7 @@
 """The keys of traced dicts and sets: real hashable objects that stand for symbolic values.
 
 A constant is its own key, so `1`, `1.0` and `True` collide as they should. An object that hashes
-by identity has its twin as key.
+by identity has its heap object as key.
 """
 
 from __future__ import annotations
@@ -17,7 +17,16 @@ from tracelab.tracer.heap import exceptions, numeric, objects
 from tracelab.tracer.inputs.guarded_values import Outside, is_literal
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import Key, TupleKey
-from tracelab.tracer.state.values import Const, Identity, Range, Sym, Tuple, Twin, Var, is_none
+from tracelab.tracer.state.values import (
+    Const,
+    HeapObject,
+    Identity,
+    Range,
+    Sym,
+    Tuple,
+    Var,
+    is_none,
+)
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -48,7 +57,7 @@ def key_of(tracer: Tracer, var: Var) -> Any:
         key = TupleKey(parts)
         key.var = var
         return key
-    if isinstance(var, Twin) and objects.is_exactly(method, object.__hash__):
+    if isinstance(var, HeapObject) and objects.is_exactly(method, object.__hash__):
         tracer.outside.sensitive.add(var)
         return var
     if objects.is_builtin(method):
@@ -94,7 +103,7 @@ def real(outside: Outside, key: Any) -> Any:
     if type(key) is tuple or type(key) is TupleKey:
         parts = tuple(real(outside, part) for part in key)
         return FRESH if any(part is FRESH for part in parts) else parts
-    if isinstance(key, Twin):
+    if isinstance(key, HeapObject):
         if key.source is None:
             return FRESH
         outside.guard(key.source, checks.IS, key.real)

@@ -18,7 +18,7 @@ from tracelab.tracer.inputs.guarded_values import (
     builtin_base,
     is_immutable_class,
     is_literal,
-    make_twin,
+    make_object,
     mro_of,
 )
 from tracelab.tracer.state import break_kinds
@@ -170,26 +170,26 @@ def is_builtin(method: Var | None) -> bool:
 
 
 def new_dict(tracer: Tracer, items: dict[Any, Var], storage: str = "dict") -> Dict:
-    twin = Dict(Const(dict), dict, storage)
-    tracer.write(twin, Entries(items))
-    return twin
+    obj = Dict(Const(dict), dict, storage)
+    tracer.write(obj, Entries(items))
+    return obj
 
 
 def new_list(tracer: Tracer, items: Any) -> List:
-    twin = List(Const(list), list)
-    tracer.write(twin, Items(items, False))
-    return twin
+    obj = List(Const(list), list)
+    tracer.write(obj, Items(items, False))
+    return obj
 
 
 def equip(
-    tracer: Tracer, twin: Object, *, has_dict: bool, fields: dict[str, Var] | None = None
+    tracer: Tracer, obj: Object, *, has_dict: bool, fields: dict[str, Var] | None = None
 ) -> None:
     """Give a new object its fields, by their names in its layout, and its `__dict__`."""
-    described = {field(twin.base, name): var for name, var in (fields or {}).items()}
-    twin.fields = new_dict(tracer, described, "fields")
+    described = {field(obj.base, name): var for name, var in (fields or {}).items()}
+    obj.fields = new_dict(tracer, described, "fields")
     if has_dict:
-        twin.attributes = new_dict(tracer, {})
-        twin.attributes.owner, twin.attributes.is_namespace = twin, True
+        obj.attributes = new_dict(tracer, {})
+        obj.attributes.owner, obj.attributes.is_namespace = obj, True
 
 
 @functools.cache
@@ -206,12 +206,12 @@ def allocate(tracer: Tracer, cls: Var, fields: dict[str, Var] | None = None) -> 
     if not is_builtin(lookup(tracer, cls, "__del__") or Const(len)):
         why = "has a `__del__` method, so its instances must be real"
         raise Unsupported(break_kinds.CLASS, name=name_of(cls), why=why)
-    twin = make_twin(cls, layout)
-    if containers.is_container(twin):
-        tracer.write(twin, containers.model_of(twin).empty)
+    obj = make_object(cls, layout)
+    if containers.is_container(obj):
+        tracer.write(obj, containers.model_of(obj).empty)
     has_dict = isinstance(cls, Class) or bool(cls.value.__dictoffset__)  # type: ignore[attr-defined]
-    equip(tracer, twin, has_dict=has_dict, fields=fields)
-    return twin
+    equip(tracer, obj, has_dict=has_dict, fields=fields)
+    return obj
 
 
 def attributes_of(tracer: Tracer, var: Var) -> Dict | None:
@@ -234,29 +234,29 @@ def attributes_of(tracer: Tracer, var: Var) -> Dict | None:
     direct = isinstance(type(real).__getattribute__, types.WrapperDescriptorType)
     template = "{0}.__dict__" if direct else "{1}.__get__({0})"
     found = tracer.outside.sources.get(template, source, descriptor, label=f"vars({source.label})")
-    twin = tracer.outside.namespace(found, descriptor.__get__(real), f"{source.label}.")
+    obj = tracer.outside.namespace(found, descriptor.__get__(real), f"{source.label}.")
     if isinstance(var, Object):
-        var.attributes = twin
-    return twin
+        var.attributes = obj
+    return obj
 
 
-def fields_of(tracer: Tracer, twin: Object) -> Dict:
-    if twin.fields is None:
-        if twin.source is None:
-            raise Unsupported(break_kinds.OPERATION, what=f"the fields of a `{name_of(twin.cls)}`")
-        twin.fields = tracer.outside.namespace(
-            twin.source, twin.real, f"{twin.source.label}.", "fields"
+def fields_of(tracer: Tracer, obj: Object) -> Dict:
+    if obj.fields is None:
+        if obj.source is None:
+            raise Unsupported(break_kinds.OPERATION, what=f"the fields of a `{name_of(obj.cls)}`")
+        obj.fields = tracer.outside.namespace(
+            obj.source, obj.real, f"{obj.source.label}.", "fields"
         )
-    return twin.fields
+    return obj.fields
 
 
-def get_field(tracer: Tracer, twin: Object, name: str) -> Var:
+def get_field(tracer: Tracer, obj: Object, name: str) -> Var:
     """Read a field of the object's layout, unresolved."""
-    return dicts.get(tracer, fields_of(tracer, twin), field(twin.base, name)) or EMPTY
+    return dicts.get(tracer, fields_of(tracer, obj), field(obj.base, name)) or EMPTY
 
 
-def set_field(tracer: Tracer, twin: Object, name: str, value: Var) -> None:
-    dicts.put(tracer, fields_of(tracer, twin), field(twin.base, name), value)
+def set_field(tracer: Tracer, obj: Object, name: str, value: Var) -> None:
+    dicts.put(tracer, fields_of(tracer, obj), field(obj.base, name), value)
 
 
 class NotPlain(Exception):  # noqa: N818 - control flow

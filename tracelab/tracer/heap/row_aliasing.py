@@ -1,4 +1,4 @@
-"""Keeps apart the two ways to know a row of a list from outside: by a twin, and in the graph."""
+"""Keeps apart the two ways to know a row of a list from outside: in the heap, and in the graph."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tracelab.guards.probes import holds_any
-from tracelab.tracer.state.signals import Plan, Restart
+from tracelab.tracer.state.signals import Restart, RetraceHints
 
 if TYPE_CHECKING:
     from tracelab.tracer.heap.element_profiles import ElementProfiles
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Borrowing:
+class RowAliasing:
     """What the graph does to the lists that it takes out of other lists."""
 
     has_read: bool = False
@@ -22,20 +22,20 @@ class Borrowing:
     has_resized: bool = False
 
     def _clashes_with(self, use: ContainerUse) -> bool:
-        """Whether the twin would miss the graph's changes, or the graph the twin's."""
+        """Whether the heap would miss the graph's changes, or the graph the heap's."""
         return use.was_written or self.has_resized or (use.was_read and self.has_written)
 
-    def guard(self, outside: Outside, profiles: ElementProfiles, plan: Plan) -> None:
-        twins = outside.lists() if self.has_read else []
-        others = [twin for twin in twins if self._clashes_with(outside.use_of(twin))]
-        for outer in twins if others else ():
+    def guard(self, outside: Outside, profiles: ElementProfiles, hints: RetraceHints) -> None:
+        objs = outside.lists() if self.has_read else []
+        others = [obj for obj in objs if self._clashes_with(outside.use_of(obj))]
+        for outer in objs if others else ():
             if not (outside.use_of(outer).as_input and list in profiles.of(outer).kinds):
                 continue
             assert outer.source is not None
             label = f"{outer.source.label} holds a list that is used by another name"
-            if holds_any(outer.real, *[twin.real for twin in others]):
-                plan.may_borrow = False
+            if holds_any(outer.real, *[obj.real for obj in others]):
+                hints.may_read_rows = False
                 raise Restart(label)
             template = f"{{0}}({', '.join(f'{{{n + 1}}}' for n in range(len(others) + 1))})"
-            sources = [twin.source for twin in (outer, *others)]
+            sources = [obj.source for obj in (outer, *others)]
             outside.measure(template, holds_any, *sources, label=label, value=False)

@@ -16,7 +16,7 @@ from tracelab.tracer.heap import containers, keys
 from tracelab.tracer.inputs.guarded_values import Outside, check_size
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import Made, Members, Set, Whole, leaves_of, var_of
-from tracelab.tracer.state.values import Const, Twin, Var
+from tracelab.tracer.state.values import Const, HeapObject, Var
 from tracelab.tracer.support import exit_helpers
 
 if TYPE_CHECKING:
@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 Step = tuple[str, tuple[Any, ...]]
 
 
-def _run(start: set[Any], history: Iterable[Step], leaf: Callable[[Any], Any]) -> set[Any]:
-    steps = [(name, tuple([_evaluate(each, leaf) for each in args])) for name, args in history]
+def _run(start: set[Any], log: Iterable[Step], leaf: Callable[[Any], Any]) -> set[Any]:
+    steps = [(name, tuple([_evaluate(each, leaf) for each in args])) for name, args in log]
     return exit_helpers.replay(start, steps)
 
 
@@ -57,7 +57,7 @@ def _spell_steps(members: Members, name: Callable[[Any], str], leaf: Callable[[A
 
 
 def _as_keys(tracer: Tracer) -> Callable[[Any], Any]:
-    return lambda leaf: set(_outside_keys(tracer, leaf.twin)) if type(leaf) is Whole else leaf
+    return lambda leaf: set(_outside_keys(tracer, leaf.obj)) if type(leaf) is Whole else leaf
 
 
 def of_keys(tracer: Tracer, argument: Any) -> Any:
@@ -65,41 +65,41 @@ def of_keys(tracer: Tracer, argument: Any) -> Any:
     return _evaluate(argument, _as_keys(tracer))
 
 
-def new(tracer: Tracer, history: Iterable[Step]) -> Set:
-    twin = Set(Const(set), set)
-    steps = tuple(history)
-    tracer.write(twin, Members(_run(set(), steps, _as_keys(tracer)), steps))
-    return twin
+def new(tracer: Tracer, log: Iterable[Step]) -> Set:
+    obj = Set(Const(set), set)
+    steps = tuple(log)
+    tracer.write(obj, Members(_run(set(), steps, _as_keys(tracer)), steps))
+    return obj
 
 
-def _outside_keys(tracer: Tracer, twin: Set) -> list[Any]:
-    if twin.source is None:
+def _outside_keys(tracer: Tracer, obj: Set) -> list[Any]:
+    if obj.source is None:
         return []
-    check_size(set.__len__(twin.real), set)
+    check_size(set.__len__(obj.real), set)
     listing = tracer.outside.sources.get(
-        "list(set.__iter__({0}))", twin.source, label=f"list({twin.source.label})"
+        "list(set.__iter__({0}))", obj.source, label=f"list({obj.source.label})"
     )
-    return keys.from_outside(tracer, listing, list(set.__iter__(twin.real)))
+    return keys.from_outside(tracer, listing, list(set.__iter__(obj.real)))
 
 
-def as_argument(tracer: Tracer, twin: Set, *, ordered: bool = True) -> Members | Whole:
+def as_argument(tracer: Tracer, obj: Set, *, ordered: bool = True) -> Members | Whole:
     """The set as it is now. Unless it must be `ordered`, any with the same members will do."""
-    history = tracer.read(twin).detail
-    if twin.source is None:
-        return Members(None, history)
+    log = tracer.read(obj).detail
+    if obj.source is None:
+        return Members(None, log)
     if not ordered:
-        return Members(None, (("update", (_outside_keys(tracer, twin),)), *history))
-    if history:
+        return Members(None, (("update", (_outside_keys(tracer, obj),)), *log))
+    if log:
         raise Unsupported(
             break_kinds.OPERATION, what="the order of a set from outside that has changed"
         )
-    return Whole(twin)
+    return Whole(obj)
 
 
-def members(tracer: Tracer, twin: Set) -> set[Any]:
+def members(tracer: Tracer, obj: Set) -> set[Any]:
     """Its keys, in no particular order."""
-    known: set[Any] | None = tracer.read(twin).known
-    return of_keys(tracer, as_argument(tracer, twin, ordered=False)) if known is None else known
+    known: set[Any] | None = tracer.read(obj).known
+    return of_keys(tracer, as_argument(tracer, obj, ordered=False)) if known is None else known
 
 
 def _parts(key: Any) -> list[Any]:
@@ -131,15 +131,17 @@ def _make_real(tracer: Tracer, argument: Any) -> tuple[Any, list[Any]]:
     def leaf(key: Any) -> str:
         if type(key) is tuple:
             return f"({''.join(f'{leaf(part)}, ' for part in key)})"
-        return name(key.twin.source if type(key) is Whole else getattr(key, "source", key))
+        return name(key.obj.source if type(key) is Whole else getattr(key, "source", key))
 
     def real(key: Any) -> Any:
         if type(key) is tuple:
             return tuple(map(real, key))
-        return key.twin.real if type(key) is Whole else key.real if isinstance(key, Twin) else key
+        return (
+            key.obj.real if type(key) is Whole else key.real if isinstance(key, HeapObject) else key
+        )
 
     for each in leaves_of(argument):
-        held = _outside_keys(tracer, each.twin) if type(each) is Whole else [each]
+        held = _outside_keys(tracer, each.obj) if type(each) is Whole else [each]
         if not all(map(_exists, held)):
             raise Unsupported(
                 break_kinds.OPERATION, what="the order of a set, which addresses decide"
@@ -155,7 +157,7 @@ def _exists(key: Any) -> bool:
     """Whether a guard can get at the very object, and hash it without running user code."""
     if type(key) is tuple:
         return all(map(_exists, key))
-    if isinstance(key, Twin):
+    if isinstance(key, HeapObject):
         return key.source is not None
     return keys.is_constant(key) and not _is_nan(key)
 
@@ -169,27 +171,27 @@ def of_constants(tracer: Tracer, argument: Any) -> Any:
     return found if is_exact else _make_real(tracer, argument)[0]
 
 
-def items(tracer: Tracer, twin: Set) -> list[Var]:
+def items(tracer: Tracer, obj: Set) -> list[Var]:
     """Its members, in the order that the program's set has."""
-    if twin.source is not None and not tracer.read(twin).detail:
-        order = _outside_keys(tracer, twin)
-    elif len(order := list(members(tracer, twin))) > 1:
-        argument = as_argument(tracer, twin)
+    if obj.source is not None and not tracer.read(obj).detail:
+        order = _outside_keys(tracer, obj)
+    elif len(order := list(members(tracer, obj))) > 1:
+        argument = as_argument(tracer, obj)
         is_exact = has_known_order(tracer.outside, argument)
         order = list(of_keys(tracer, argument)) if is_exact else _make_real(tracer, argument)[1]
     return list(map(var_of, order))
 
 
-def length(tracer: Tracer, twin: Any) -> int:
-    return len(members(tracer, twin))
+def length(tracer: Tracer, obj: Any) -> int:
+    return len(members(tracer, obj))
 
 
-def change(tracer: Tracer, twin: Set, name: str, *args: Any) -> None:
-    content: Members = tracer.read(twin)
+def change(tracer: Tracer, obj: Set, name: str, *args: Any) -> None:
+    content: Members = tracer.read(obj)
     step, known = (name, args), content.known
     if known is not None:
         known = _run(known.copy(), [step], _as_keys(tracer))
-    tracer.write(twin, Members(known, (*content.detail, step)))
+    tracer.write(obj, Members(known, (*content.detail, step)))
 
 
 def made_by(tracer: Tracer, function: Callable[..., Any], *args: Any) -> Set:
@@ -199,19 +201,19 @@ def made_by(tracer: Tracer, function: Callable[..., Any], *args: Any) -> Set:
 class _Model(containers.ContainerModel[Set], of=Set):
     empty = Members(set(), ())
 
-    def length(self, tracer: Tracer, twin: Set) -> Var:
-        return Const(length(tracer, twin))
+    def length(self, tracer: Tracer, obj: Set) -> Var:
+        return Const(length(tracer, obj))
 
-    def allocation(self, tracer: Tracer, writer: containers.ExitWriter, twin: Set) -> str:
-        empty, content = super().allocation(tracer, writer, twin), tracer.read(twin)
+    def allocation(self, tracer: Tracer, writer: containers.ExitWriter, obj: Set) -> str:
+        empty, content = super().allocation(tracer, writer, obj), tracer.read(obj)
         if _is_filled_late(content):
             return empty
         return writer.call(exit_helpers.replay, empty, _steps_for(writer, content))
 
     def write_back(
-        self, writer: containers.ExitWriter, twin: Set, content: Members, name: str
+        self, writer: containers.ExitWriter, obj: Set, content: Members, name: str
     ) -> None:
-        if twin.source is not None:
+        if obj.source is not None:
             # Other sets may have yet to be made from it as it was.
             steps = writer.bind(content, _steps_for(writer, content))
             writer.last.append(writer.call(exit_helpers.replay, name, steps))
@@ -223,7 +225,7 @@ class _Model(containers.ContainerModel[Set], of=Set):
 
 def _steps_for(writer: containers.ExitWriter, content: Members) -> str:
     def member(key: Any) -> str:
-        return writer.expression(key.twin if type(key) is Whole else var_of(key))
+        return writer.expression(key.obj if type(key) is Whole else var_of(key))
 
     return _spell_steps(content, writer.constant, member)
 

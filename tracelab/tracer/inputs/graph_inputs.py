@@ -43,7 +43,7 @@ _COMPARISONS = {operator.lt, operator.le, operator.gt, operator.ge, operator.eq,
 
 
 @dataclass
-class History:
+class ValueProfile:
     """The ints and sizes that earlier traces from the same point saw."""
 
     seen: dict[SourceKey, int] = field(default_factory=dict)
@@ -65,9 +65,9 @@ class Known(NamedTuple):
 
 
 class Inputs:
-    def __init__(self, tracer: Tracer, history: History) -> None:
+    def __init__(self, tracer: Tracer, value_profile: ValueProfile) -> None:
         self.tracer = tracer
-        self.history = history
+        self.value_profile = value_profile
         self.sources: dict[Value, Source] = {}
         self.examples: dict[Value, Any] = {}
         self._identified: dict[Value, None] = {}
@@ -83,7 +83,7 @@ class Inputs:
         if isinstance(found, ArrayType):
             found = self._array(source, value)
         elif isinstance(found, ScalarType):
-            if source.fixed or source.key in self.tracer.plan.static:
+            if source.fixed or source.key in self.tracer.hints.static:
                 return None
             if found.cls is int and not self._is_dynamic(source, value):
                 return None
@@ -122,7 +122,7 @@ class Inputs:
 
     def _is_dynamic(self, source: Source, value: int) -> bool:
         dynamic = self.tracer.options.dynamic
-        changed = self.history.has_changed(source, value)
+        changed = self.value_profile.has_changed(source, value)
         # After a break, a counter would otherwise use up the entries of the loop around it.
         return changed if dynamic is None else dynamic or (changed and self.tracer.is_resumed)
 
@@ -138,7 +138,7 @@ class Inputs:
         dynamic = [
             self._is_dynamic(extent, length)
             and length > 1
-            and extent.key not in self.tracer.plan.static
+            and extent.key not in self.tracer.hints.static
             for extent, length in zip(extents, array.shape, strict=True)
         ]
         if not any(dynamic):
@@ -253,15 +253,15 @@ class Inputs:
         if causes is None:
             return
         loops, sources = causes
-        plan = self.tracer.plan
+        hints = self.tracer.hints
         reason = "Python needs the value of a variable that changes from trip to trip"
         if loops:
-            plan.unroll.update(dict.fromkeys(loops, reason))
+            hints.unroll.update(dict.fromkeys(loops, reason))
             raise Restart(reason, loops[0] if len(loops) == 1 else None)
         keys, labels = {each.key for each in sources}, {each.label for each in sources}
-        if not keys <= plan.static and plan.specialisations < _MOST_SPECIALISATIONS:
-            plan.static |= keys
-            plan.specialisations += 1
+        if not keys <= hints.static and hints.specialisations < _MOST_SPECIALISATIONS:
+            hints.static |= keys
+            hints.specialisations += 1
             raise Restart(f"Python needs the value of {', '.join(sorted(labels))}")
 
     def is_data(self, value: Value) -> bool:

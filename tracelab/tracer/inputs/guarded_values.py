@@ -30,6 +30,7 @@ from tracelab.tracer.state.values import (
     Const,
     Error,
     Function,
+    HeapObject,
     Lazy,
     Method,
     Object,
@@ -38,7 +39,6 @@ from tracelab.tracer.state.values import (
     Slice,
     Sym,
     Tuple,
-    Twin,
     Var,
 )
 
@@ -94,7 +94,7 @@ def builtin_base(cls: type) -> type:
     return object
 
 
-def make_twin(cls: Var, base: type) -> Object:
+def make_object(cls: Var, base: type) -> Object:
     """An object of the right kind for a layout."""
     if issubclass(base, BaseException):
         return Error(cls, base)
@@ -130,11 +130,11 @@ class Outside:
         self.guards: dict[tuple[Source, int, Any], Guard] = {}
         self._lazies: dict[Source, Lazy] = {}
         self._reals: dict[Source | None, Any] = {}
-        self._twins: dict[tuple[int, str], Twin] = {}
+        self._objects: dict[tuple[int, str], HeapObject] = {}
         self._identified: list[Var] = []
-        self._uses: dict[Twin, ContainerUse] = collections.defaultdict(ContainerUse)
-        # Twins that the trace changed or told apart by identity.
-        self.sensitive: set[Twin] = set()
+        self._uses: dict[HeapObject, ContainerUse] = collections.defaultdict(ContainerUse)
+        # Heap objects that the trace changed or told apart by identity.
+        self.sensitive: set[HeapObject] = set()
 
     def guard(self, source: Source, check: Check, expected: Any = None, **more: Any) -> None:
         key: tuple[Source, int, Any]
@@ -187,9 +187,9 @@ class Outside:
         return Const(value)
 
     def function(self, value: Any) -> Function:
-        """The twin of a Python function that is trusted never to change."""
-        twin: Function = self.twin(self.pinned(value, fixed=True), value)
-        return twin
+        """The heap object of a Python function that is trusted never to change."""
+        obj: Function = self.obj(self.pinned(value, fixed=True), value)
+        return obj
 
     def resolve(self, lazy: Lazy) -> Var:
         if lazy.resolved is None:
@@ -200,7 +200,7 @@ class Outside:
         """The object behind a constant, or behind a value that has a source."""
         if isinstance(var, Const | Lazy):
             return var.value
-        return var.real if isinstance(var, Twin) else self._reals[var.source]
+        return var.real if isinstance(var, HeapObject) else self._reals[var.source]
 
     def first_of_identical(self, var: Var) -> Var:
         """The first immutable value whose `id` was asked for and that is the same object."""
@@ -251,8 +251,8 @@ class Outside:
         if composite is not None:
             composite.source = source
             return composite
-        twin: Twin = self.twin(source, value)
-        return twin
+        obj: HeapObject = self.obj(source, value)
+        return obj
 
     @staticmethod
     def _is_known(value: Any) -> bool:
@@ -343,9 +343,9 @@ class Outside:
         self.guard(length.source, checks.MEASURES, length.value)
         return [self.item(source, value, base, index) for index in range(length.value)]
 
-    def twin(self, source: Source, value: Any, storage: str = "dict") -> Any:
-        """The one twin of a mutable object, whose type the caller knows or has guarded."""
-        known = self._twins.get((id(value), storage))
+    def obj(self, source: Source, value: Any, storage: str = "dict") -> Any:
+        """The one heap object of a mutable object, whose type the caller knows or has guarded."""
+        known = self._objects.get((id(value), storage))
         if known is not None:
             assert known.source is not None
             if known.source is not source:
@@ -353,18 +353,20 @@ class Outside:
                 subject, other = (known.source, source) if source.fixed else (source, known.source)
                 self.guard(subject, checks.IS, other)
             return known
-        twin = (
-            self._new_twin(source, value) if storage == "dict" else Dict(Const(dict), dict, storage)
+        obj = (
+            self._new_object(source, value)
+            if storage == "dict"
+            else Dict(Const(dict), dict, storage)
         )
-        twin.source, twin.real = source, value
-        self._twins[id(value), storage] = twin
-        return twin
+        obj.source, obj.real = source, value
+        self._objects[id(value), storage] = obj
+        return obj
 
-    def _new_twin(self, source: Source, value: Any) -> Twin:
+    def _new_object(self, source: Source, value: Any) -> HeapObject:
         if type(value) is types.CellType:
             return Cell(source.label, "")
         if type(value) is not types.FunctionType:
-            return make_twin(Const(type(value)), builtin_base(type(value)))
+            return make_object(Const(type(value)), builtin_base(type(value)))
         code = value.__code__
         self.guard(self.attribute(source, "__code__", code).source, checks.IS, code)
         function = Function(
@@ -375,7 +377,7 @@ class Outside:
         for index, (name, real) in enumerate(
             zip(code.co_freevars, value.__closure__ or (), strict=True)
         ):
-            cell = self.twin(
+            cell = self.obj(
                 self.sources.get("{0}.__closure__[{1}]", source, index, label=name), real
             )
             cell.scope = cell.scope or scope
@@ -389,35 +391,35 @@ class Outside:
         return self.namespace(lazy.source, lazy.value, "")
 
     def namespace(self, source: Source, value: Any, prefix: str, storage: str = "dict") -> Dict:
-        twin: Dict = self.twin(source, value, storage)
-        twin.is_namespace = True
-        if twin.prefix is None:
-            twin.prefix = prefix
-        return twin
+        obj: Dict = self.obj(source, value, storage)
+        obj.is_namespace = True
+        if obj.prefix is None:
+            obj.prefix = prefix
+        return obj
 
-    def use_of(self, twin: Twin) -> ContainerUse:
-        return ContainerUse() if twin.source is None else self._uses[twin]
+    def use_of(self, obj: HeapObject) -> ContainerUse:
+        return ContainerUse() if obj.source is None else self._uses[obj]
 
     def lists(self) -> list[List]:
-        return [twin for twin in self._twins.values() if isinstance(twin, List)]
+        return [obj for obj in self._objects.values() if isinstance(obj, List)]
 
     def forget(self) -> None:
         """Let go of the real objects."""
         for lazy in self._lazies.values():
             lazy.value = None
-        for twin in self._twins.values():
-            twin.real = None
+        for obj in self._objects.values():
+            obj.real = None
         self._reals.clear()
 
     def guard_aliasing(self) -> None:
         """Objects that were different must stay so, if a write or a test could tell."""
-        groups: dict[tuple[type, str], list[Twin]] = collections.defaultdict(list)
-        for (_, storage), twin in self._twins.items():
-            groups[type(twin.real), storage].append(twin)
-        for (kind, storage), twins in groups.items():
-            if len(twins) > 1 and storage != "class" and not self.sensitive.isdisjoint(twins):
-                template = f"all_distinct({', '.join(f'{{{n}}}' for n in range(len(twins)))})"
-                parts = [twin.source for twin in twins]
+        groups: dict[tuple[type, str], list[HeapObject]] = collections.defaultdict(list)
+        for (_, storage), obj in self._objects.items():
+            groups[type(obj.real), storage].append(obj)
+        for (kind, storage), objs in groups.items():
+            if len(objs) > 1 and storage != "class" and not self.sensitive.isdisjoint(objs):
+                template = f"all_distinct({', '.join(f'{{{n}}}' for n in range(len(objs)))})"
+                parts = [obj.source for obj in objs]
                 names = ", ".join(part.label for part in parts if part)
                 label = f"different {class_name(kind)} objects: {names}"
                 self.measure(template, *parts, label=label, value=True)

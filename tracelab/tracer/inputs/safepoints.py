@@ -13,7 +13,7 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.ir import LOOPS, Node, Op
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import Entries
-from tracelab.tracer.state.values import Const, Twin
+from tracelab.tracer.state.values import Const, HeapObject
 
 if TYPE_CHECKING:
     from tracelab.guards.sources import Source
@@ -29,7 +29,7 @@ class SharedReads:
         self._tracer = tracer
         self._reads: dict[Source, bool] = {}  # Whether each looks like a flag.
         # The source of each variable or attribute that any loop has read, by owner and name.
-        self.variables: dict[tuple[Twin, str], Source] = {}
+        self.variables: dict[tuple[HeapObject, str], Source] = {}
         # The name of a flag that the open loops read, and that was set before them.
         self.pending_flag = ""
 
@@ -37,7 +37,9 @@ class SharedReads:
         if not self._tracer.rolls:
             self._reads, self.pending_flag = {}, ""
 
-    def note(self, source: Source, value: Any, variable: tuple[Twin, str] | None = None) -> None:
+    def note(
+        self, source: Source, value: Any, variable: tuple[HeapObject, str] | None = None
+    ) -> None:
         if not self._tracer.rolls or source.fixed:
             return
         if callable(value) or issubclass(type(value), ModuleType):
@@ -50,7 +52,7 @@ class SharedReads:
         if self._tracer.rolls and not source.fixed:
             self._reads[source] = is_flag
 
-    def note_variable(self, owner: Twin, key: Any, name: str) -> None:
+    def note_variable(self, owner: HeapObject, key: Any, name: str) -> None:
         """The program reads it, and may find a write that the real object has yet to get."""
         rolls = self._tracer.rolls
         before = rolls[0].entry.heap.get(owner) if rolls and owner.source else None

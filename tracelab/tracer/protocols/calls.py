@@ -123,8 +123,8 @@ def call_special(
 
 def helper(tracer: Tracer, function: Callable[..., Any], /, *args: Var, **kwargs: Var) -> Frame:
     """Inline one of the tracer's own Python functions."""
-    twin = tracer.outside.function(function)
-    return inline(tracer, twin, args, kwargs)
+    obj = tracer.outside.function(function)
+    return inline(tracer, obj, args, kwargs)
 
 
 def replace(function: Any, stand_in: Callable[..., Any]) -> None:

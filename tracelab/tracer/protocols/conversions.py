@@ -116,7 +116,7 @@ def join(tracer: Tracer, separator: Var, iterable: Var, /) -> Var | None:
 @rule(hash)
 def _hash(tracer: Tracer, subject: Var, /) -> Var | None:
     key = keys.key_of(tracer, subject)
-    # The hash of a twin has nothing to do with that of the object that it will become.
+    # The hash of a heap object has nothing to do with that of the object that it will become.
     by_value = all(not isinstance(leaf, Var) for leaf in leaves(key))
     if not by_value:
         return None

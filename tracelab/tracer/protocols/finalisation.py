@@ -19,7 +19,7 @@ from tracelab.tracer.state.contents import Dict
 from tracelab.tracer.state.path import Frame, Generator, Role, Site
 from tracelab.tracer.state.references import referents, roots, walk
 from tracelab.tracer.state.signals import Raised, Restart
-from tracelab.tracer.state.values import Lazy, Twin, Var
+from tracelab.tracer.state.values import HeapObject, Lazy, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -66,7 +66,7 @@ class Finaliser:
 
     def after_instruction(self, site: Site, held_before: set[Lazy]) -> None:
         for lazy in held_before - self.real_held():
-            self._tracer.plan.break_at[site] = cause = self._real[lazy]
+            self._tracer.hints.break_at[site] = cause = self._real[lazy]
             raise Restart(cause.reason)
         self.close_dropped()
 
@@ -122,5 +122,5 @@ class Finaliser:
 
 
 def _is_owner(var: Var, referent: Var) -> bool:
-    """A `__dict__` does not refer to its object, though its twin does."""
-    return isinstance(var, Dict) and isinstance(referent, Twin) and referent is var.owner
+    """A `__dict__` does not refer to its object, though its heap object does."""
+    return isinstance(var, Dict) and isinstance(referent, HeapObject) and referent is var.owner

@@ -69,7 +69,7 @@ class Plain:
     def __init__(self, tracer: Tracer, *, specialise: bool) -> None:
         self.tracer = tracer
         self.specialise = specialise
-        # What each copy stands for, so that one that a builtin returns maps back to its twin.
+        # What each copy stands for, so that one that a builtin returns maps back to it.
         self.memo: dict[int, tuple[Any, Var]] = {}
         self._copies: dict[Var, Any] = {}
 
@@ -103,23 +103,23 @@ class Plain:
             return self._container(var)
         raise NotPlain
 
-    def _container(self, twin: Object) -> Any:
-        if twin not in self._copies:
-            self._copies[twin] = copy = twin.base()
-            self.memo[id(copy)] = copy, twin
-            if isinstance(twin, List):
-                if containers.value_of(self.tracer.state, twin):
+    def _container(self, obj: Object) -> Any:
+        if obj not in self._copies:
+            self._copies[obj] = copy = obj.base()
+            self.memo[id(copy)] = copy, obj
+            if isinstance(obj, List):
+                if containers.value_of(self.tracer.state, obj):
                     raise NotPlain
-                copy.extend(map(self, lists.items(self.tracer, twin)))
-            elif isinstance(twin, Dict):
-                for key, value in dicts.items(self.tracer, twin).items():
+                copy.extend(map(self, lists.items(self.tracer, obj)))
+            elif isinstance(obj, Dict):
+                for key, value in dicts.items(self.tracer, obj).items():
                     copy[self(var_of(key))] = self(value)
-            elif isinstance(twin, Set):
-                copy = sets.of_constants(self.tracer, sets.as_argument(self.tracer, twin))
+            elif isinstance(obj, Set):
+                copy = sets.of_constants(self.tracer, sets.as_argument(self.tracer, obj))
                 if copy is None:
                     raise NotPlain
-                self._copies[twin] = copy
-        return self._copies[twin]
+                self._copies[obj] = copy
+        return self._copies[obj]
 
 
 def fold(

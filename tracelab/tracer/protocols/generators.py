@@ -122,7 +122,7 @@ def can_drain(tracer: Tracer, iterable: Var) -> bool:
     if not isinstance(iterable, Generator) or iterable.code.co_name != "<genexpr>":
         return False
     content: Suspended = tracer.read(iterable)
-    if content.detail != "new" or content.frame is None or iterable.code in tracer.plan.undrained:
+    if content.detail != "new" or content.frame is None or iterable.code in tracer.hints.undrained:
         return False
     source = content.frame.slots[".0"]
     if isinstance(source, Cursor):
@@ -177,9 +177,9 @@ def refusal(generator: Generator, why: str) -> tuple[Site, Unsupported]:
 
 
 def must_be_real(tracer: Tracer, generator: Generator, why: str) -> Restart:
-    """Plan a break where the generator is made."""
+    """Ask the next attempt for a break where the generator is made."""
     site, cause = refusal(generator, why)
-    tracer.plan.break_at[site] = cause
+    tracer.hints.break_at[site] = cause
     return Restart(cause.reason)
 
 

@@ -18,12 +18,12 @@ from tracelab.tracer.state.values import (
     Choice,
     Composite,
     Const,
+    HeapObject,
     Identity,
     Lazy,
     Method,
     Sym,
     Tuple,
-    Twin,
     Var,
     boolean,
     same,
@@ -107,7 +107,7 @@ def _not_identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
 def _id(tracer: Tracer, subject: Var, /) -> Var | None:
     if containers.is_row(tracer.state, subject):
         return None
-    if isinstance(subject, Twin):
+    if isinstance(subject, HeapObject):
         tracer.outside.sensitive.add(subject)
         return Identity((subject,), subject)
     if isinstance(subject, Sym) and not isinstance(subject.value.type, ScalarType):

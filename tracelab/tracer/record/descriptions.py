@@ -13,7 +13,7 @@ from tracelab.graph.types import ArrayType, ScalarType, is_number
 from tracelab.guards.wording import SHOWN_ITEMS, brief, class_name, listing, type_text
 from tracelab.timeline.records import ValueRecord
 from tracelab.tracer.heap import cells, exceptions
-from tracelab.tracer.state.contents import Dict, List, Opened, Set, var_of
+from tracelab.tracer.state.contents import Dict, List, Materialised, Set, var_of
 from tracelab.tracer.state.path import Frame, Generator
 from tracelab.tracer.state.values import (
     EMPTY,
@@ -27,6 +27,7 @@ from tracelab.tracer.state.values import (
     DictView,
     Error,
     Function,
+    HeapObject,
     Lazy,
     Method,
     Object,
@@ -34,7 +35,6 @@ from tracelab.tracer.state.values import (
     Sym,
     Traceback,
     Tuple,
-    Twin,
     Var,
     is_none,
     same,
@@ -86,7 +86,7 @@ class Description:
 
     def __init__(self, tracer: Tracer, var: Var) -> None:
         self._tracer = tracer
-        self._contents: list[tuple[Twin, Content | None]] = []
+        self._contents: list[tuple[HeapObject, Content | None]] = []
         self._unread: list[Lazy] = []
         self.record = self._describe(resolved(var))
 
@@ -96,14 +96,14 @@ class Description:
 
     def still_holds(self) -> bool:
         heap = self._tracer.state.heap
-        for twin, content in self._contents:
-            if heap.get(twin) is not content:
+        for obj, content in self._contents:
+            if heap.get(obj) is not content:
                 return False
         return not self._unread or all(lazy.resolved is None for lazy in self._unread)
 
-    def _read(self, twin: Twin) -> Any:
-        self._contents.append((twin, self._tracer.state.heap.get(twin)))
-        return self._tracer.read(twin)
+    def _read(self, obj: HeapObject) -> Any:
+        self._contents.append((obj, self._tracer.state.heap.get(obj)))
+        return self._tracer.read(obj)
 
     def _describe(self, var: Var) -> ValueRecord:
         if var is EMPTY:
@@ -179,21 +179,21 @@ class Description:
             return listing(texts, len(members), "{}") if members else "set()"
         return f"<{type_name(var)}>"
 
-    def _list(self, twin: List, depth: int) -> str:
-        content = self._read(twin)
-        if isinstance(content, Opened):
+    def _list(self, obj: List, depth: int) -> str:
+        content = self._read(obj)
+        if isinstance(content, Materialised):
             return "[…]"
-        base: Any = twin.base
-        old = map(Const, base.__iter__(twin.real)) if content.detail else ()
-        length = len(content.parts) + (base.__len__(twin.real) if content.detail else 0)
+        base: Any = obj.base
+        old = map(Const, base.__iter__(obj.real)) if content.detail else ()
+        length = len(content.parts) + (base.__len__(obj.real) if content.detail else 0)
         return listing(self._texts(itertools.chain(old, content.parts), depth), length, "[]")
 
-    def entries(self, twin: Dict, count: int) -> dict[Any, Var]:
+    def entries(self, obj: Dict, count: int) -> dict[Any, Var]:
         """A dict's first entries."""
-        written = self._read(twin).items
+        written = self._read(obj).items
         found: dict[Any, Var] = {}
-        if twin.source is not None and twin.storage == "dict":
-            for key, value in dict.items(twin.real):
+        if obj.source is not None and obj.storage == "dict":
+            for key, value in dict.items(obj.real):
                 # Any other key may run the user's code when it is hashed.
                 is_plain = type(key) is str or is_number(key)
                 var = written.get(key, Const(value)) if is_plain else Const(value)
@@ -239,22 +239,22 @@ def type_name(var: Var) -> str:
     return "cell"
 
 
-def key_listing(tracer: Tracer, twin: Dict) -> str:
-    description = Description(tracer, twin)
-    found = list(description.entries(twin, _SHOWN_KEYS + 1))
+def key_listing(tracer: Tracer, obj: Dict) -> str:
+    description = Description(tracer, obj)
+    found = list(description.entries(obj, _SHOWN_KEYS + 1))
     shown = [description.text(var_of(key), 1) for key in found[:_SHOWN_KEYS]]
     return ", ".join(shown + ["…"] * (len(found) > _SHOWN_KEYS)) or "none"
 
 
-def origin_of(tracer: Tracer, twin: Dict) -> str:
+def origin_of(tracer: Tracer, obj: Dict) -> str:
     """Where the running frame got a dict: the captured variable and its scope, or its source."""
     frame = tracer.frame
     for name in frame.program.free:
         cell = resolved(frame.slots[name])
-        if isinstance(cell, Cell) and same(cells.peek(tracer, cell), twin):
+        if isinstance(cell, Cell) and same(cells.peek(tracer, cell), obj):
             return f"{name} (closure of {scope_of(cell, name, frame)})"
-    local = next((name for name, var in frame.slots.items() if same(var, twin)), "")
-    return twin.source.label if twin.source else local or f"made in {frame.code.co_qualname}"
+    local = next((name for name, var in frame.slots.items() if same(var, obj)), "")
+    return obj.source.label if obj.source else local or f"made in {frame.code.co_qualname}"
 
 
 def scope_of(cell: Cell, name: str, frame: Frame) -> str:

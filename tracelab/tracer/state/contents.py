@@ -20,7 +20,7 @@ class Purpose(NamedTuple):
     filled_by: tuple[int, ...] | None = None  # The loop to unroll if its items are needed.
 
 
-class Opened(Content):
+class Materialised(Content):
     """A container that lives in the graph, as the real object. The part is its `Sym`.
 
     Paths that differ only in `purpose` and `first_length` merge, since those only steer choices.
@@ -98,8 +98,8 @@ class Members(Content):
     `known` is None while a set from outside has not been read as a whole.
     """
 
-    def __init__(self, known: set[Any] | None, history: tuple[tuple[str, Any], ...]) -> None:
-        super().__init__((), history)
+    def __init__(self, known: set[Any] | None, log: tuple[tuple[str, Any], ...]) -> None:
+        super().__init__((), log)
         self.known = known
 
     def keys(self) -> Iterable[Any]:
@@ -120,21 +120,21 @@ class Set(Object):
 
 @dataclass(frozen=True, eq=False)
 class Whole:
-    """As an argument in a set's history: a set from outside, before any change to it."""
+    """As an argument in a set's log: a set from outside, before any change to it."""
 
-    twin: Set
+    obj: Set
 
 
 @dataclass(frozen=True, eq=False)
 class Made:
-    """As an argument in a set's history: `function(*args)`."""
+    """As an argument in a set's log: `function(*args)`."""
 
     function: Callable[..., Any]
     args: tuple[Any, ...]
 
 
 def leaves_of(argument: Any) -> Iterator[Any]:
-    """The keys and the sets from outside that an argument in a set's history is made of."""
+    """The keys and the sets from outside that an argument in a set's log is made of."""
     pending = [argument]
     seen: set[int] = set()
     while pending:

@@ -19,9 +19,9 @@ from tracelab.tracer.state.values import (
     Error,
     Errstate,
     Function,
+    HeapObject,
     Object,
     Sym,
-    Twin,
     Var,
     clock,
 )
@@ -181,9 +181,9 @@ class State:
     def __init__(self, block: Block) -> None:
         self.block = block
         self.frames: list[Frame] = []
-        self.heap: dict[Twin, Content] = {}
+        self.heap: dict[HeapObject, Content] = {}
         # What the open transaction must put back: each object written, with its former content.
-        self.journal: list[tuple[Twin, Content | None]] = []
+        self.journal: list[tuple[HeapObject, Content | None]] = []
         # What the branches taken have shown about the truth of values.
         self.facts: dict[Value, bool] = {}
         # The open `np.errstate` blocks, outermost first.
@@ -204,8 +204,8 @@ class State:
         other.journal = []
         return other
 
-    def read(self, twin: Twin) -> Any:
-        return self.heap.get(twin) or twin.initial
+    def read(self, obj: HeapObject) -> Any:
+        return self.heap.get(obj) or obj.initial
 
     def strict_frame(self) -> Frame | None:
         """The innermost frame of `cond` or `while_loop`."""

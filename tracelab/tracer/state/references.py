@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from tracelab.tracer.state.contents import Dict, var_of
 from tracelab.tracer.state.path import Generator, State
-from tracelab.tracer.state.values import Choice, Composite, Content, Twin, Var
+from tracelab.tracer.state.values import Choice, Composite, Content, HeapObject, Var
 
 
 def roots(state: State, *, if_live: bool = False, written: bool = True) -> list[Var]:
@@ -17,12 +17,12 @@ def roots(state: State, *, if_live: bool = False, written: bool = True) -> list[
         names = frame.slots.keys() & frame.live() if if_live else frame.slots
         found += (*frame.stack, *map(frame.slots.get, names), frame.handled)
         found += (frame.generator, frame.namespace, frame.sink)
-    found += [twin for twin in state.heap if written and twin.source is not None]
+    found += [obj for obj in state.heap if written and obj.source is not None]
     return list(filter(None, found))
 
 
 def referents(state: State, var: Var) -> Iterable[Var]:
-    if isinstance(var, Twin):
+    if isinstance(var, HeapObject):
         content = state.heap.get(var)
         return [*var.children(), *([content] if content else [])]
     if isinstance(var, Content):
@@ -44,13 +44,15 @@ def walk(state: State, start: Iterable[Var]) -> Iterator[Var]:
             pending += referents(state, var)
 
 
-def reachable(state: State, *, if_live: bool = False) -> set[Twin]:
-    """The twins that the program can still get at, or with `if_live`, that it may yet use."""
-    return {var for var in walk(state, roots(state, if_live=if_live)) if isinstance(var, Twin)}
+def reachable(state: State, *, if_live: bool = False) -> set[HeapObject]:
+    """The objects that the program can still get at, or with `if_live`, that it may yet use."""
+    return {
+        var for var in walk(state, roots(state, if_live=if_live)) if isinstance(var, HeapObject)
+    }
 
 
-def name_of(twin: Twin) -> str:
-    name = "generator" if isinstance(twin, Generator) else type(twin).__name__.lower()
-    if isinstance(twin, Dict) and twin.is_namespace:
+def name_of(obj: HeapObject) -> str:
+    name = "generator" if isinstance(obj, Generator) else type(obj).__name__.lower()
+    if isinstance(obj, Dict) and obj.is_namespace:
         name = "object"
-    return f"`{twin.source.label}`" if twin.source else f"a{'n' * (name[0] in 'aeio')} {name}"
+    return f"`{obj.source.label}`" if obj.source else f"a{'n' * (name[0] in 'aeio')} {name}"

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tracelab.breaks import Unsupported
     from tracelab.guards.sources import SourceKey
     from tracelab.tracer.state.path import Site
-    from tracelab.tracer.state.values import Choice, Error, Sym, Twin
+    from tracelab.tracer.state.values import Choice, Error, HeapObject, Sym
 
 
 # By the code and index of a loop's header: for each variable whose class depends on the trip, the
@@ -42,9 +42,11 @@ class NeedsCheckpoint(Exception):
 class Unmergeable(Exception):
     """Two paths left things in states that no one state describes."""
 
-    def __init__(self, reason: str, twin: Twin | None = None, *, is_indexed: bool = False) -> None:
+    def __init__(
+        self, reason: str, obj: HeapObject | None = None, *, is_indexed: bool = False
+    ) -> None:
         self.reason = reason
-        self.twin = twin
+        self.obj = obj
         self.is_indexed = is_indexed  # One path has moved it into the graph to index it.
 
 
@@ -53,7 +55,7 @@ class Outlives(Unmergeable):
 
 
 class Restart(Exception):
-    """The plan has changed, and what has been traced does not follow it.
+    """The hints have changed, and what has been traced does not follow them.
 
     If only the loop at `loop` is affected and it is still open, only that is traced again.
     """
@@ -71,7 +73,7 @@ class GiveUp(Exception):
 
 
 @dataclass
-class Plan:
+class RetraceHints:
     """What earlier attempts at one trace have taught."""
 
     break_at: dict[Site, Unsupported] = field(default_factory=dict)
@@ -86,6 +88,6 @@ class Plan:
     static: set[SourceKey] = field(default_factory=set)
     specialisations: int = 0  # How often that has grown.
     # The lists from outside that move into the graph as soon as an item is read.
-    opened_early: set[SourceKey] = field(default_factory=set)
+    materialised_early: set[SourceKey] = field(default_factory=set)
     # Whether the graph may take lists out of lists from outside.
-    may_borrow: bool = True
+    may_read_rows: bool = True

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tracelab.tracer.state.values import Content, Twin
+    from tracelab.tracer.state.values import Content, HeapObject
     from tracelab.tracer.tracer import Tracer
 
 
@@ -26,18 +26,18 @@ class Transaction:
         self._stack = frame.stack.copy()
         self._rest = len(state.block.nodes), state.errstates, state.needs_checkpoint
         self._mark = None if keeps_steps else tracer.recorder.mark()
-        self._journal: list[tuple[Twin, Content | None]] = []
+        self._journal: list[tuple[HeapObject, Content | None]] = []
         state.journal = self._journal
 
     def roll_back(self) -> None:
         """Make the state current again, as it was. The transaction stays open."""
         state = self._state
         while self._journal:
-            twin, content = self._journal.pop()
+            obj, content = self._journal.pop()
             if content is None:
-                del state.heap[twin]
+                del state.heap[obj]
             else:
-                state.heap[twin] = content
+                state.heap[obj] = content
         state.journal = self._journal
         nodes, state.errstates, state.needs_checkpoint = self._rest
         del state.block.nodes[nodes:]

@@ -1,6 +1,6 @@
 """The symbolic values that stand for Python objects while tracing.
 
-All of them are immutable. A mutable object has one `Twin`, found by identity, whose current
+All of them are immutable. A mutable object has one `HeapObject`, found by identity, whose current
 `Content` lives in the heap of the traced state, so that a branch can fork the state cheaply.
 """
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from tracelab.guards.sources import Source
     from tracelab.tracer.state.contents import Dict
 
-# Orders twins and frames by birth, across all traces.
+# Orders heap objects and frames by birth, across all traces.
 clock = itertools.count()
 
 
@@ -156,7 +156,7 @@ class Proxy(Composite):
 class Identity(Composite):
     """`id(part)`. It can be compared and used as a key, though its number is unknown.
 
-    `detail` is the twin or graph value that has this identity.
+    `detail` is the heap object or graph value that has this identity.
     """
 
     python_type = int
@@ -179,14 +179,14 @@ class Traceback(Composite):
 
 
 class Content(Composite):
-    """What a twin holds at one moment."""
+    """What a heap object holds at one moment."""
 
     def keys(self) -> Iterable[Any]:
-        """The keys of a dict or set, which may refer to twins."""
+        """The keys of a dict or set, which may refer to heap objects."""
         return ()
 
 
-class Twin(Var):
+class HeapObject(Var):
     """A mutable object. One from outside has a `source` and `real`; any other was made here."""
 
     initial: Content | None = None  # What it holds as long as the heap has no entry for it.
@@ -196,7 +196,7 @@ class Twin(Var):
         self.born = next(clock)
 
     def children(self) -> Iterable[Var]:
-        """The other twins that are part of it for life."""
+        """The other heap objects that are part of it for life."""
         return ()
 
     def is_newer_than(self, moment: int) -> bool:
@@ -207,14 +207,14 @@ class Held(Content):
     """The one part is what a cell holds, or EMPTY."""
 
 
-class Cell(Twin):
+class Cell(HeapObject):
     def __init__(self, name: str, scope: str) -> None:
         super().__init__()
         self.name = name
         self.scope = scope
 
 
-class Object(Twin):
+class Object(HeapObject):
     """An instance of `cls`. `base` is the builtin class that gives it its layout.
 
     `attributes` is its `__dict__`. `fields` holds what C descriptors such as slots give, keyed by
@@ -290,7 +290,7 @@ class Position(Content):
         return Position(parts, status)
 
 
-class Cursor(Twin):
+class Cursor(HeapObject):
     """A builtin iterator whose items can be found by counting.
 
     The `kind` is "range" (the subject is the stop), "sequence", "reversed", "elements" (of a

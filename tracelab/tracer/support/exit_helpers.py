@@ -87,7 +87,7 @@ def real_iterator(kind: str, subject: Any, position: int, step: int, inner: tupl
     return iterator
 
 
-BECOME = "="  # The step of a set's history whose argument is the new set.
+BECOME = "="  # The step of a set's log whose argument is the new set.
 _HOOK = "__init_subclass__"
 _SEQUENCES = (list, tuple, np.ndarray, str, bytes, collections.deque)
 
@@ -103,9 +103,9 @@ def _skipping(iterator: Iterator[Any], count: int) -> Iterator[Any]:
     return iterator
 
 
-def replay(members: set[Any], history: Iterable[tuple[str, tuple[Any, ...]]]) -> set[Any]:
+def replay(members: set[Any], log: Iterable[tuple[str, tuple[Any, ...]]]) -> set[Any]:
     """Make the same calls on a set as the program did, which gives it the same order."""
-    for method, arguments in history:
+    for method, arguments in log:
         result = arguments[0] if method == BECOME else getattr(set, method)(members, *arguments)
         if type(result) is set:
             members = result
