@@ -24,19 +24,22 @@ def test_nested_transactions_undo_heap_stack_frames_and_nodes(monkeypatch):
         items = frame.slots.get("items")
         if items is None:
             return
-        journal, start, outer = tracer.state.journal, snapshot(tracer), Transaction(tracer)
+        start, outer = snapshot(tracer), Transaction(tracer)
         lists.extend(tracer, items, [ONE])
         middle, inner = snapshot(tracer), Transaction(tracer)
         assert runtime_lists.materialise(tracer, items, Purpose(is_indexed=True))
+        tracer.builder.at_checkpoint = True
         lists.extend(tracer, items, [ONE])
+        tracer.builder.at_checkpoint = False
         frame.stack.append(objects.new_list(tracer, ()))
         tracer.enter(frame.copy())
         tracer.switch(tracer.state.copy(tracer.state.block))
         inner.roll_back()
         checked.append(snapshot(tracer) == middle)
+        Transaction(tracer)  # One that an exception has left behind.
+        lists.extend(tracer, items, [ONE])
         outer.roll_back()
         checked.append(snapshot(tracer) == start)
-        tracer.state.journal = journal
 
     @tracelab.jit(backend="eager", fullgraph=True)
     def collect(x):

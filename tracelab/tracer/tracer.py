@@ -247,6 +247,7 @@ class Tracer:
             return
         if state.needs_checkpoint:
             self.exits.checkpoint()
+        state.journal.clear()
         transaction, self.has_stepped = Transaction(self, keeps_steps=True), True
         self.instruction_start = len(self.builder.births)
         finaliser, index = self.finaliser, frame.index

@@ -182,7 +182,7 @@ class State:
         self.block = block
         self.frames: list[Frame] = []
         self.heap: dict[HeapObject, Content] = {}
-        # What the open transaction must put back: each object written, with its former content.
+        # What a rollback must put back: each object written, with its former content.
         self.journal: list[tuple[HeapObject, Content | None]] = []
         # What the branches taken have shown about the truth of values.
         self.facts: dict[Value, bool] = {}
