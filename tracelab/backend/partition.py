@@ -6,14 +6,16 @@ import dataclasses
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from types import ModuleType
 
 from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.check.comparison import define_empty_arrays
 from tracelab.backend.kernels.kernel import CheckedKernel, Kernel, KernelContext, Runner
 from tracelab.backend.kernels.saved_kernels import SavedKernels
+from tracelab.backend.machine.interrupts import lazily
 from tracelab.backend.routines import stand_in
 from tracelab.backend.select.aliases import Aliases
-from tracelab.backend.select.intrinsics import native_call
+from tracelab.backend.select.intrinsics import Gain, intrinsic_call
 from tracelab.backend.select.legality import (
     has_hidden_effect,
     is_array,
@@ -42,6 +44,14 @@ _TOO_LITTLE = "too little work here for a kernel to gain"
 _IN_BLAS = "NumPy gives a product of large matrices to BLAS"
 
 
+@lazily
+def _declare_intrinsics() -> ModuleType:
+    """They come with their lowerings, which a process that finds all on disk can often spare."""
+    from tracelab.backend import intrinsics
+
+    return intrinsics
+
+
 class Partition:
     def __init__(
         self,
@@ -67,6 +77,8 @@ class Partition:
         self._sharers: dict[int, list[int]] = defaultdict(list)  # Of the nodes of shared kernels.
 
     def compile(self, graph: Graph) -> Runner:
+        if any(node.op is Op.CALL for node in graph.body.walk()):
+            _declare_intrinsics()
         if self._context.options.check:
             define_empty_arrays(graph.body)
         self._refused.update(unflagged(graph.body))
@@ -96,7 +108,7 @@ class Partition:
                 return reason if each is node else f"it holds a step that runs in NumPy: {reason}"
             if self._context.options.check and has_hidden_effect(each):
                 return "`check=True` runs a kernel several times, which this call cannot be"
-        if (call := native_call(node)) and not call.joins_kernel:
+        if (call := intrinsic_call(node)) and call.gain is Gain.NONE:
             return f"`{node.call.function.__name__}` gains nothing outside a native loop"
         if _size(node) > _LARGEST_LOOP:
             return "it holds more than one kernel could be compiled for in good time"
@@ -218,8 +230,8 @@ def _gain(node: Node) -> int:
     """Roughly what a node gains by being native, against the cost of calling a kernel."""
     if node.op in LOOPS:
         return _WORTHWHILE
-    if call := native_call(node):
-        return _WORTHWHILE if call.gains_alone else _WORTHWHILE // 4
+    if call := intrinsic_call(node):
+        return _WORTHWHILE if call.gain is Gain.ALONE else _WORTHWHILE // 4
     if node.op in ops.BOOKKEEPING:
         return 0
     if not any(map(is_array, (*node.args, *node.results))):

@@ -11,7 +11,7 @@ import numpy as np
 
 from tracelab.backend.abi.deopt import Exit, PythonCall
 from tracelab.backend.machine import disk, host
-from tracelab.backend.select.intrinsics import native_call
+from tracelab.backend.select.intrinsics import intrinsic_call
 from tracelab.graph.ir import UNDEFINED, Block, CallInfo, Node, Value
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import constant_key, is_number
@@ -57,9 +57,10 @@ def _spelled(item: Any) -> Any:
     if kind is Block:
         return [(each.name, repr(each.type)) for each in item.params], _spelled(item.nodes)
     if kind is Node:
-        call, results = native_call(item), [(each.name, repr(each.type)) for each in item.results]
+        results = [(each.name, repr(each.type)) for each in item.results]
         parts = _spelled((item.args, item.attrs, item.blocks))
-        return item.id, item.op.value, item.origin.line, call and call[:2], results, parts
+        intrinsic = call.intrinsic.name if (call := intrinsic_call(item)) else None
+        return item.id, item.op.value, item.origin.line, intrinsic, results, parts
     if kind is CallInfo:
         return {"call": _spelled(tuple(item))}
     if kind is dict:

@@ -36,9 +36,6 @@ from tracelab.backend.lower import (  # noqa: F401 - most are only for the rules
     products,
     reductions,
     reshaping,
-    searches,
-    solvers,
-    sorts,
     views,
 )
 from tracelab.backend.lower.arrays import Array

@@ -10,7 +10,7 @@ import numpy as np
 
 from tracelab.backend import elements
 from tracelab.backend.abi.thresholds import thresholds
-from tracelab.backend.select.intrinsics import is_draw, native_call
+from tracelab.backend.select.intrinsics import intrinsic_call, is_draw
 from tracelab.graph import ops
 from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, has_effect, values_of
 from tracelab.graph.items import ACCESSES
@@ -46,19 +46,19 @@ def target_of_write(node: Node) -> Value | None:
     if node.op in ops.WRITES:
         target: Value = node.args[0]
         return target
-    found = native_call(node)
+    found = intrinsic_call(node)
     return found and found.target
 
 
 def has_hidden_effect(node: Node) -> bool:
     """Whether it changes something that is not an array of the graph."""
-    found = native_call(node)
-    return node.op is Op.CALL and has_effect(node) and not (found and found.family == "numpy")
+    found = intrinsic_call(node)
+    return node.op is Op.CALL and has_effect(node) and (not found or found.intrinsic.draws)
 
 
 def is_callout(node: Node) -> bool:
     """Whether it is a call with no native form, which a native loop can have Python make."""
-    return node.op is Op.CALL and not (is_part(node) or native_call(node)) and can_call_out(node)
+    return node.op is Op.CALL and not (is_part(node) or intrinsic_call(node)) and can_call_out(node)
 
 
 def can_call_out(node: Node) -> bool:
@@ -137,7 +137,7 @@ def walk(nodes: list[Node]) -> Iterator[Node]:
 
 def obstacle(node: Node) -> str:
     """Why the node itself, its blocks aside, cannot be in a kernel. Empty if it can."""
-    if node.op in ops.EXITS or native_call(node):
+    if node.op in ops.EXITS or intrinsic_call(node):
         return ""
     if node.op is Op.CALL and not is_part(node):
         return f"`{function_name(node.call.function)}` is a library call"

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend.abi.tuning import RefusedError
-from tracelab.backend.select.intrinsics import native_call
+from tracelab.backend.select.intrinsics import intrinsic_call
 from tracelab.backend.select.legality import element_type, is_array, is_view
 from tracelab.graph import ops
 from tracelab.graph.ir import Block, Node, Op, Value
@@ -32,7 +32,6 @@ _QUIET = frozenset(
 # What is not finite going in is not finite coming out.
 _SPREADING = frozenset((np.add, np.subtract, np.multiply, np.square, np.sqrt))
 _ARITHMETIC = ("sum", "prod", "mean")
-_SIGNALLING_CALLS = ("at", "det", "median")
 # A check may wait until after these, since it would leave through the same checkpoint.
 _PURE = ops.ELEMENTWISE | {Op.REDUCE, Op.LOAD, Op.DIM}
 
@@ -58,8 +57,8 @@ def _kind(operand: Any) -> str:
 
 def _computes(node: Node) -> bool:
     if node.op is Op.CALL:
-        call = native_call(node)
-        return bool(call and call.family == "numpy" and call.name in _SIGNALLING_CALLS)
+        call = intrinsic_call(node)
+        return bool(call and call.intrinsic.signals)
     if node.op is Op.REDUCE:
         return node.attrs["kind"] in _ARITHMETIC and _kind(node.results[0]) in "fc"
     if node.op is Op.MATMUL:

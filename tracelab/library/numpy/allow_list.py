@@ -28,9 +28,9 @@ allow("numpy", "asfortranarray broadcast_arrays rollaxis rot90", fresh=False)
 allow("numpy", "asarray_chkfinite dsplit require", fresh=False)
 allow(
     "numpy",
-    """argwhere bincount compress delete extract histogram_bin_edges insert
-    intersect1d mask_indices poly polydiv polymul setdiff1d setxor1d union1d unique unique_all
-    unique_counts unique_inverse unique_values""",
+    """argwhere bincount compress delete extract flatnonzero histogram_bin_edges insert
+    intersect1d mask_indices nonzero poly polydiv polymul setdiff1d setxor1d union1d unique
+    unique_all unique_counts unique_inverse unique_values""",
     Kind.DATA,
 )
 allow("numpy", "trim_zeros", Kind.DATA, fresh=False)
@@ -42,7 +42,7 @@ allow(
 )
 allow("ndarray", "argpartition argsort choose searchsorted")
 allow("ndarray", "view", fresh=False)
-allow("ndarray", "compress", Kind.DATA)
+allow("ndarray", "compress nonzero", Kind.DATA)
 allow("ndarray", "partition put sort", Kind.EFFECT)
 allow(
     "numpy.linalg",

@@ -15,7 +15,6 @@ from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     INDEX_DTYPE,
     Operand,
-    array_of,
     class_of,
     dtype_of,
     is_integer,
@@ -33,21 +32,18 @@ from tracelab.library.core.shapes import (
     assume_length,
     check,
     minus,
-    static_size,
 )
 from tracelab.library.core.terms import Term, term, unwrapped
-from tracelab.library.numpy.indexing import gather
 from tracelab.library.numpy.joining import neighbours
 from tracelab.library.python.scalars import python
 
-# NumPy finds the true elements of a longer array faster than a loop does.
-_LONGEST_SCAN = 4096
 _REALS = (int, float, np.int64, np.float64)
 
 
 def _table(builder: Builder, operand: Operand) -> Value:
     table = as_numeric_array(builder, operand)
-    require(ndim_of(table) == 1 and dtype_of(table) in (np.int64, np.float64))
+    require(ndim_of(table) == 1 and dtype_of(table).kind in "iuf")
+    require(np.can_cast(dtype_of(table), float))
     return table
 
 
@@ -58,7 +54,7 @@ def _count_up_to(builder: Builder, table: Value, key: Operand) -> Value:
 
 @rule("numpy.interp", native=False)
 def interp(builder: Builder, x: Operand, xp: Operand, fp: Operand) -> Operand:
-    require(class_of(x) in _REALS)
+    require(is_integer(x) or class_of(x) in (*_REALS, np.float32))
     knots, heights = _table(builder, xp), _table(builder, fp)
     assume_length(builder, knots, 0, heights, 0)
     assume(builder, operator.gt, builder.size(knots, 0), 1)
@@ -90,34 +86,16 @@ def digitize(builder: Builder, x: Operand, bins: Operand) -> Operand:
     return _count_up_to(builder, edges, x)
 
 
-@rule("numpy.flatnonzero", kind=Kind.DATA)
-def flatnonzero(builder: Builder, a: Operand) -> Value:
-    a = array_of(a)
-    require(0 < (static_size(shape_of(a)) or 0) <= _LONGEST_SCAN)
-    vector = primitives.flat(builder, as_numeric_array(builder, a))
-    mask = vector if dtype_of(vector).kind == "b" else (term(builder, vector) != 0).operand
-    return gather(builder, primitives.arange(builder, 0, builder.size(mask, 0)), (mask,))
-
-
-@rule("numpy.nonzero", "ndarray.nonzero", kind=Kind.DATA)
-def nonzero(builder: Builder, a: Operand) -> tuple[Value]:
-    require(ndim_of(a) == 1)
-    return (flatnonzero(builder, a),)
-
-
 @rule("numpy.where", kind=Kind.DATA)
-def where(builder: Builder, condition: Operand, /, *choices: Operand) -> Operand:
-    require(len(choices) in (0, 2))
-    return (
-        primitives.where(builder, condition, *choices) if choices else nonzero(builder, condition)
-    )
+def where(builder: Builder, condition: Operand, x: Operand, y: Operand, /) -> Operand:
+    return primitives.where(builder, condition, x, y)
 
 
 @rule("numpy.unravel_index", folds=True)
 def unravel_index(builder: Builder, indices: Operand, shape: Operand) -> Operand:
-    require(class_of(indices) in (int, np.int64) and is_sequence(shape) and shape)
+    require(is_integer(indices) and is_sequence(shape) and shape)
     require(all(map(is_integer, items_of(shape))))
-    rest, found = term(builder, indices), []
+    rest, found = term(builder, primitives.cast(builder, indices, INDEX_DTYPE)), []
     check(builder, (rest >= 0).operand)
     for length in as_lengths(builder, shape)[::-1]:
         assume(builder, operator.gt, length, 0)

@@ -38,7 +38,6 @@ def _sorted(builder: Builder, array: Value, axis: Operand) -> tuple[Value, int]:
     require(dtype_of(array).isnative and ndim_of(array) and 0 not in shape_of(array))
     if axis is None:
         array, axis = primitives.flat(builder, array), 0
-    require(ndim_of(array) <= 2)  # With more, the result would have a memory order to match.
     chosen = one_axis(builder, axis, ndim_of(array))
     assume(builder, operator.gt, builder.size(array, chosen), 0)
     return append_call(builder, np.sort, (array, chosen), {}, (array.type,), fresh=True)[0], chosen

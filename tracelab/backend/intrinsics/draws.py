@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -38,7 +39,7 @@ from tracelab.backend.lower.early_exits import bisect
 from tracelab.backend.lower.operations import calculate, convert, predicate, ufunc
 from tracelab.backend.lower.views import target_of
 from tracelab.backend.routines import streams
-from tracelab.backend.select.intrinsics import NativeCall
+from tracelab.backend.select.intrinsics import REQUIRED, intrinsic, is_generator, is_scalar, ndim_of
 from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Value
 from tracelab.graph.types import ArrayType, ScalarType
@@ -48,22 +49,35 @@ _MODEST = 2**61  # Integers within this can be subtracted.
 _MOST_ITEMS = 32  # Of a list to choose from, or of weights that are scanned and not bisected.
 
 Sampler = Callable[[Sequence[Expr]], Expr]  # From the position in the result.
+R = TypeVar("R", bound=Callable[..., Sampler])
+
+
+GENERATOR, LEGACY = np.random.Generator, np.random.RandomState
+STANDARD = type(streams.STANDARD)
+_NUMPY = (GENERATOR, LEGACY)
 
 
 class _Draw:
-    def __init__(self, lowering: Lowering, call: NativeCall, results: Sequence[Value]) -> None:
-        self.lowering, self.call, self.results = lowering, call, results
+    def __init__(
+        self, lowering: Lowering, family: type, source: Value | None, result: Value | None
+    ) -> None:
+        """`source` is the generator, unless it is a global one."""
+        self.lowering, self.family, self.result = lowering, family, result
         self.shapes: list[Sequence[Expr]] = []
-        if call.family == "random":
+        if family is STANDARD:
             return
-        source = primitive("global_random_state", POINTER, ZERO)
-        if call.source is not None:
-            source = lowering.scalar(call.source)
-        offset = streams.bitgen_offset(getattr(np.random, call.family))
-        self._bitgen = primitive("byte_offset", POINTER, source, const(offset))
+        if source is not None and source not in lowering.inputs:
+            raise RefusedError("its generator depends on the path")
+        state = (
+            primitive("global_random_state", POINTER, ZERO)
+            if source is None
+            else lowering.scalar(source)
+        )
+        offset = streams.bitgen_offset(family)
+        self._bitgen = primitive("byte_offset", POINTER, state, const(offset))
 
     def invoke(self, name: str, type: ScalarType, *args: Expr) -> Expr:
-        if self.call.family == "random":
+        if self.family is STANDARD:
             return self.lowering.invoke(f"routine.streams.{name}", type, *args, needs_gil=True)
         return self.lowering.invoke(name, type, self._bitgen, *args)
 
@@ -83,14 +97,14 @@ class _Draw:
         self.lowering.forbid(negate(condition), self.lowering.broadcast(self.shapes))
 
     def uniform(self) -> Expr:
-        standard = self.call.family == "random"
+        standard = self.family is STANDARD
         return self.invoke("standard_uniform" if standard else "random.standard_uniform", DOUBLE)
 
     def up_to(self, low: Expr, span: Expr) -> Expr:
         """An integer from `low` to `low + span`."""
-        if self.call.family == "random":
+        if self.family is STANDARD:
             return low + self.invoke("standard_below", INT, span + 1)
-        method = "masked" if self.call.family == "RandomState" else "scaled"
+        method = "masked" if self.family is LEGACY else "scaled"
         return self.invoke(f"routine.streams.bounded.{method}", INT, low, span)
 
 
@@ -98,16 +112,69 @@ def _is_sequence(operand: Any) -> bool:
     return type(operand) in (tuple, list)
 
 
-def draw(lowering: Lowering, call: NativeCall, results: Sequence[Value]) -> Array | Expr | None:
-    if call.source is not None and call.source not in lowering.inputs:
-        raise RefusedError("its generator depends on the path")
-    context, operands = _Draw(lowering, call, results), dict(call.operands)
-    if call.name in ("permutation", "shuffle"):
-        return _shuffled(context, operands["x"])
-    size, (result,) = operands.pop("size", None), results
-    rule = _RULES.get((call.family, call.name)) or _RULES["Generator", call.name]
-    sample, type = rule(context, *operands.values()), element_type(result)
-    shape = _shape(lowering, size, context.shapes)
+def _declare(
+    family: type,
+    name: str,
+    parameters: Sequence[inspect.Parameter],
+    rule: Callable[..., Any],
+    suits: Callable[..., bool] = lambda *operands: True,
+    target: str | None = None,
+) -> None:
+    """Make an intrinsic of a method, and another of the same method of the global generator."""
+
+    def lower(lowering: Lowering, result: Any, source: Value | None, *operands: Any) -> Any:
+        return rule(_Draw(lowering, family, source, result or None), *operands)
+
+    def fits(*operands: Any) -> bool:
+        is_known = streams.knows_standard() if family is STANDARD else streams.bitgen_offset(family)
+        return bool(is_known) and not any(map(is_generator, operands)) and suits(*operands)
+
+    def fits_method(source: Any, *operands: Any) -> bool:
+        return is_generator(source) and source.type.cls is family and fits(*operands)
+
+    declare = functools.partial(intrinsic, draws=True, target=target)
+    if family is not STANDARD:
+        own = [inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY), *parameters]
+        declare(vars(family)[name], accepts=fits_method, parameters=own)(lower)
+    if family is not GENERATOR:
+        method = getattr(streams.STANDARD if family is STANDARD else streams.GLOBAL_STATE, name)
+        declare(method, accepts=fits, parameters=parameters)(
+            lambda lowering, result, *operands: lower(lowering, result, None, *operands)
+        )
+
+
+def _parameters(**defaults: Any) -> list[inspect.Parameter]:
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return [inspect.Parameter(name, kind, default=value) for name, value in defaults.items()]
+
+
+def _rule(families: type | tuple[type, ...], *names: str, **defaults: Any) -> Callable[[R], R]:
+    """Declare the sampler of these methods, which have these parameters.
+
+    NumPy's have a `size` as well, which comes last unless it is given. The sampler is not told it.
+    """
+
+    def declare(rule: R) -> R:
+        for family in families if isinstance(families, tuple) else (families,):
+            own = defaults if family is STANDARD else {**defaults, "size": None}
+
+            def sample(draw: _Draw, *operands: Any, own: Any = own) -> Array | Expr:
+                given = dict(zip(own, operands, strict=True))
+                size = given.pop("size", None)
+                return _sampled(draw, rule(draw, *given.values()), size)
+
+            for name in names:
+                _declare(family, name, _parameters(**own), sample)
+        return rule
+
+    return declare
+
+
+def _sampled(draw: _Draw, sample: Sampler, size: Any) -> Array | Expr:
+    lowering, result = draw.lowering, draw.result
+    assert result is not None
+    type = element_type(result)
+    shape = _shape(lowering, size, draw.shapes)
     if not isinstance(result.type, ArrayType):
         lowering.emit(Safepoint(const(_WORK)))
         return lowering.let(convert(sample([]), type), result.name)
@@ -122,17 +189,17 @@ def draw(lowering: Lowering, call: NativeCall, results: Sequence[Value]) -> Arra
     return target
 
 
-def _shuffled(draw: _Draw, x: Any) -> Array | None:
+def _shuffled(draw: _Draw, x: Any) -> Array | tuple[()]:
     """Fisher and Yates's method, from the end."""
     lowering = draw.lowering
-    if not draw.results:
+    if draw.result is None:
         items = target_of(lowering, x)
     elif is_array(x):
-        items = lowering.materialise(lowering.array(x), draw.results[0])
+        items = lowering.materialise(lowering.array(x), draw.result)
     elif element_type(x) == INT:
         lowering.guard(within(length := lowering.integer(x), const(LONGEST)))
-        numbers = convert(arrays.axes([length])[0], element_type(draw.results[0]))
-        items = lowering.materialise(arrays.computed([length], numbers), draw.results[0])
+        numbers = convert(arrays.axes([length])[0], element_type(draw.result))
+        items = lowering.materialise(arrays.computed([length], numbers), draw.result)
     else:
         raise RefusedError("its length is not a Python int")
     lowering.emit(Safepoint(items.shape[0] * _WORK))
@@ -141,7 +208,18 @@ def _shuffled(draw: _Draw, x: Any) -> Array | None:
         places = [items.at([last]), items.at([draw.invoke("random.interval", INT, last)])]
         for place, item in zip(places, [lowering.let(x) for x in places[::-1]], strict=True):
             lowering.emit(Write(place, item))
-    return items if draw.results else None
+    return items if draw.result else ()
+
+
+for _family in _NUMPY:
+    _declare(_family, "shuffle", _parameters(x=REQUIRED), _shuffled, lambda x: ndim_of(x) == 1, "x")
+    _declare(
+        _family,
+        "permutation",
+        _parameters(x=REQUIRED),
+        _shuffled,
+        lambda x: ndim_of(x) == 1 or is_scalar(x),
+    )
 
 
 def _shape(lowering: Lowering, size: Any, shapes: list[Sequence[Expr]]) -> tuple[Expr, ...]:
@@ -177,19 +255,6 @@ def _modest(n: Expr) -> Expr:
     return within(n + _MODEST, const(2 * _MODEST))
 
 
-_RULES: dict[tuple[str, str], Callable[..., Sampler]] = {}
-
-
-def _rule(family: str, *names: str) -> Callable[[Callable[..., Sampler]], Callable[..., Sampler]]:
-    """A RandomState uses the rule for a Generator unless it has its own."""
-
-    def register(rule: Callable[..., Sampler]) -> Callable[..., Sampler]:
-        _RULES.update({(family, name): rule for name in names})
-        return rule
-
-    return register
-
-
 def _exported(
     name: str, type: ScalarType, tests: Sequence[Any], draw: _Draw, *args: Any
 ) -> Sampler:
@@ -197,23 +262,27 @@ def _exported(
     return lambda at: draw.invoke(f"random.{name}", type, *[arrays.place(x, at) for x in values])
 
 
-# NumPy's own functions, with the tests for each parameter.
-for _names, _type, _tests in (
-    ("standard_normal standard_exponential standard_cauchy", DOUBLE, []),
-    ("normal lognormal laplace logistic gumbel", DOUBLE, [(), (_unsigned,)]),
-    ("exponential rayleigh", DOUBLE, [(_unsigned,)]),
-    ("gamma", DOUBLE, [(_unsigned,), (_unsigned,)]),
-    ("beta", DOUBLE, [(_positive,), (_positive,)]),
-    ("chisquare standard_t", DOUBLE, [(_positive,)]),
-    ("poisson", INT, [(_unsigned, _up_to(2e9))]),
-    ("geometric", INT, [(_positive, _up_to(1))]),
-):
+# NumPy's own functions, with their parameters and the tests for each.
+_LOCATED, _SCALED = {"loc": 0.0, "scale": 1.0}, [(), (_unsigned,)]
+_EXPORTED: list[tuple[str, ScalarType, dict[str, Any], Sequence[Any]]] = [
+    ("standard_normal standard_exponential standard_cauchy", DOUBLE, {}, []),
+    ("normal laplace logistic gumbel", DOUBLE, _LOCATED, _SCALED),
+    ("lognormal", DOUBLE, {"mean": 0.0, "sigma": 1.0}, _SCALED),
+    ("exponential rayleigh", DOUBLE, {"scale": 1.0}, [(_unsigned,)]),
+    ("gamma", DOUBLE, {"shape": REQUIRED, "scale": 1.0}, [(_unsigned,), (_unsigned,)]),
+    ("beta", DOUBLE, {"a": REQUIRED, "b": REQUIRED}, [(_positive,), (_positive,)]),
+    ("chisquare standard_t", DOUBLE, {"df": REQUIRED}, [(_positive,)]),
+    ("poisson", INT, {"lam": 1.0}, [(_unsigned, _up_to(2e9))]),
+    ("geometric", INT, {"p": REQUIRED}, [(_positive, _up_to(1))]),
+]
+for _names, _type, _defaults, _tests in _EXPORTED:
     for _name in _names.split():
-        _rule("Generator", _name)(functools.partial(_exported, _name, _type, _tests))
+        _families = _NUMPY if _name == "poisson" else GENERATOR  # RandomState's others are older.
+        _rule(_families, _name, **_defaults)(functools.partial(_exported, _name, _type, _tests))
 
 
-@_rule("Generator", "random", "random_sample")
-@_rule("random", "random")
+@_rule((*_NUMPY, STANDARD), "random")
+@_rule(LEGACY, "random_sample")
 def _random(draw: _Draw) -> Sampler:
     return lambda at: draw.uniform()
 
@@ -224,7 +293,7 @@ def _affine(offset: Expr, scale: Expr, standard: Callable[[], Expr]) -> Sampler:
     )
 
 
-@_rule("Generator", "uniform")
+@_rule(_NUMPY, "uniform", low=0.0, high=1.0)
 def _uniform(draw: _Draw, low: Any, high: Any) -> Sampler:
     start, end = (draw.parameter(bound, DOUBLE) for bound in (low, high))
     width = ufunc(np.subtract, DOUBLE, end, start)
@@ -234,7 +303,7 @@ def _uniform(draw: _Draw, low: Any, high: Any) -> Sampler:
     )
 
 
-@_rule("Generator", "binomial")
+@_rule(GENERATOR, "binomial", n=REQUIRED, p=REQUIRED)
 def _binomial(draw: _Draw, n: Any, p: Any) -> Sampler:
     values = (
         draw.parameter(n, INT, functools.partial(at_most, 0)),
@@ -250,15 +319,16 @@ def _between(draw: _Draw, low: Any, high: Any, closed: bool) -> Sampler:
         raise RefusedError("the bounds of the draw are arrays")
     start, end = (draw.parameter(bound, INT, _modest) for bound in (low, high))
     span = end - start - (not closed)
-    draw.require(within(span, const(2**32 - 1 if draw.call.family == "random" else 2 * _MODEST)))
+    draw.require(within(span, const(2**32 - 1 if draw.family is STANDARD else 2 * _MODEST)))
     return lambda at: draw.up_to(start, span)
 
 
-for _family, _name in (("Generator", "integers"), ("RandomState", "randint")):
-    _rule(_family, _name)(functools.partial(_between, closed=False))
+_rule(GENERATOR, "integers", low=REQUIRED, high=None)(functools.partial(_between, closed=False))
+_rule(LEGACY, "randint", low=REQUIRED, high=None)(functools.partial(_between, closed=False))
 
 
-@_rule("RandomState", "standard_normal", "normal")
+@_rule(LEGACY, "standard_normal")
+@_rule(LEGACY, "normal", **_LOCATED)
 def _legacy_normal(draw: _Draw, *parameters: Any) -> Sampler:
     standard = functools.partial(draw.invoke, "routine.streams.legacy_normal", DOUBLE)
     if not parameters:
@@ -267,7 +337,16 @@ def _legacy_normal(draw: _Draw, *parameters: Any) -> Sampler:
     return _affine(draw.parameter(mean, DOUBLE), draw.parameter(scale, DOUBLE, _unsigned), standard)
 
 
-@_rule("RandomState", "lognormal")
+def _sized_by_arguments(rule: Callable[[_Draw], Sampler], draw: _Draw, size: Any) -> Array | Expr:
+    return _sampled(draw, rule(draw), size or None)
+
+
+for _name, _sampler in (("rand", _random), ("randn", _legacy_normal)):
+    _lengths = [inspect.Parameter("lengths", inspect.Parameter.VAR_POSITIONAL)]
+    _declare(LEGACY, _name, _lengths, functools.partial(_sized_by_arguments, _sampler))
+
+
+@_rule(LEGACY, "lognormal", mean=0.0, sigma=1.0)
 def _legacy_lognormal(draw: _Draw, *parameters: Any) -> Sampler:
     normal = _legacy_normal(draw, *parameters)
     return lambda at: calculate(np.exp, normal(at))
@@ -278,7 +357,8 @@ def _by_inversion(draw: _Draw) -> Expr:
     return calculate(np.negative, calculate(np.log, rest))
 
 
-@_rule("RandomState", "standard_exponential", "exponential")
+@_rule(LEGACY, "standard_exponential")
+@_rule(LEGACY, "exponential", scale=1.0)
 def _legacy_exponential(draw: _Draw, scale: Any = 1.0) -> Sampler:
     factor = draw.parameter(scale, DOUBLE, _unsigned)
     return lambda at: calculate(np.multiply, arrays.place(factor, at), _by_inversion(draw))
@@ -294,7 +374,7 @@ def _population(draw: _Draw, items: Any) -> tuple[Expr, Callable[[Expr], Expr]]:
         return draw.parameter(items, INT, _modest), lambda index: index
     if not 0 < len(items) <= _MOST_ITEMS or any(is_array(x) or _is_sequence(x) for x in items):
         raise RefusedError("it chooses from a long or nested list")
-    choices = [lowering.checked(lowering.scalar(x), element_type(draw.results[0])) for x in items]
+    choices = [lowering.checked(lowering.scalar(x), element_type(draw.result)) for x in items]
 
     def chosen(index: Expr) -> Expr:
         item = choices[0]
@@ -305,8 +385,8 @@ def _population(draw: _Draw, items: Any) -> tuple[Expr, Callable[[Expr], Expr]]:
     return const(len(items)), chosen
 
 
-@_rule("Generator", "choice")
-@_rule("random", "choice")
+@_rule(_NUMPY, "choice", a=REQUIRED, size=None, replace=True, p=None)
+@_rule(STANDARD, "choice", seq=REQUIRED)
 def _choice(draw: _Draw, items: Any, replace: Any = True, p: Any = None) -> Sampler:
     if replace is not True or (is_array(items) and items.type.ndim != 1):
         raise RefusedError("it chooses rows, or without replacement")
@@ -357,7 +437,7 @@ def _python_float(draw: _Draw, operand: Any, *tests: Callable[[Expr], Expr]) -> 
     return draw.parameter(operand, DOUBLE, *tests)
 
 
-@_rule("random", "uniform")
+@_rule(STANDARD, "uniform", a=REQUIRED, b=REQUIRED)
 def _standard_uniform(draw: _Draw, a: Any, b: Any) -> Sampler:
     # The difference of two ints is exact, and so it is as floats if they are small enough.
     start, end = (_python_float(draw, bound) for bound in (a, b))
@@ -367,17 +447,17 @@ def _standard_uniform(draw: _Draw, a: Any, b: Any) -> Sampler:
     return _affine(start, calculate(np.subtract, end, start), draw.uniform)
 
 
-@_rule("random", "gauss")
+@_rule(STANDARD, "gauss", mu=0.0, sigma=1.0)
 def _gauss(draw: _Draw, mu: Any, sigma: Any) -> Sampler:
     standard = functools.partial(draw.invoke, "standard_gauss", DOUBLE)
     return _affine(_python_float(draw, mu), _python_float(draw, sigma), standard)
 
 
-@_rule("random", "expovariate")
+@_rule(STANDARD, "expovariate", lambd=REQUIRED)
 def _expovariate(draw: _Draw, rate: Any) -> Sampler:
     divisor = _python_float(draw, rate, _positive)
     return lambda at: calculate(np.divide, _by_inversion(draw), divisor)
 
 
-_rule("random", "randint")(functools.partial(_between, closed=True))
-_rule("random", "randrange")(functools.partial(_between, closed=False))
+_rule(STANDARD, "randint", a=REQUIRED, b=REQUIRED)(functools.partial(_between, closed=True))
+_rule(STANDARD, "randrange", start=REQUIRED, stop=None)(functools.partial(_between, closed=False))

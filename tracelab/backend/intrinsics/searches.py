@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,14 +14,11 @@ from tracelab.backend.loops.access import is_costly
 from tracelab.backend.loops.bounds import (
     at_most,
     equal,
-    floor_divide,
     guess,
     maximum,
     within,
 )
 from tracelab.backend.loops.expr import (
-    BOOL,
-    DOUBLE,
     INT,
     LONGEST,
     ZERO,
@@ -28,25 +26,23 @@ from tracelab.backend.loops.expr import (
     all_of,
     const,
     dot,
-    negate,
-    primitive,
-    product,
     select,
 )
-from tracelab.backend.loops.statements import If, Let
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.calls import native
 from tracelab.backend.lower.context import Lowering, with_element
 from tracelab.backend.lower.early_exits import bisect
 from tracelab.backend.lower.indexing import picked, positions_of, scatter_into
-from tracelab.backend.lower.operations import calculate, convert, predicate
+from tracelab.backend.lower.operations import convert, predicate
 from tracelab.backend.lower.reductions import reduced
 from tracelab.backend.lower.views import fitted, target_of
-from tracelab.backend.select.intrinsics import LONGEST_ROW
+from tracelab.backend.select.intrinsics import Gain, intrinsic, is_scalar, ndim_of
 from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ScalarType
+
+# NumPy finds the true elements of a longer array faster than a loop does.
+_LONGEST_SCAN = 4096
 
 
 def _count_before(lowering: Lowering, table: Array, key: Expr, precedes: np.ufunc) -> Expr:
@@ -59,8 +55,12 @@ def _count_before(lowering: Lowering, table: Array, key: Expr, precedes: np.ufun
     )
 
 
-@native("searchsorted")
-def _searchsorted(lowering: Lowering, result: Value, a: Any, v: Any, side: Any) -> Expr:
+@intrinsic(
+    np.searchsorted,
+    np.ndarray.searchsorted,
+    accepts=lambda a, v, side: ndim_of(a) == 1 and is_scalar(v),
+)
+def _searchsorted(lowering: Lowering, result: Value, a: Any, v: Any, side: Any = "left") -> Expr:
     dtype = np.promote_types(a.type.dtype, element_type(v).dtype)
     if dtype.kind not in "if" or side not in ("left", "right"):
         raise RefusedError(f"it searches among {dtype}")
@@ -70,40 +70,21 @@ def _searchsorted(lowering: Lowering, result: Value, a: Any, v: Any, side: Any) 
     return lowering.let(convert(count, element_type(result)), result.name)
 
 
-@native("interp")
-def _interp(lowering: Lowering, result: Value, x: Any, xp: Any, fp: Any) -> Expr:
-    table, heights = (lowering.in_memory(each) for each in (xp, fp))
-    length, key = table.shape[0], lowering.checked(lowering.scalar(x), DOUBLE)
-    if guess(length) > LONGEST_ROW:
-        raise RefusedError("its table is long")
-    lowering.guard(all_of([at_most(1, length), equal(length, heights.shape[0])]))
+def _has_axes(a: Any) -> bool:
+    return ndim_of(a) > 0
 
-    def entry(array: Array, index: Expr) -> Expr:
-        return convert(array.at([index]), DOUBLE)
 
-    # What NumPy finds in a table that is not sorted depends on how it searches.
-    (place,) = arrays.axes(pairs := [maximum(length - 1, 0)])
-    ordered = predicate(np.less_equal, entry(table, place), entry(table, place + 1))
-    lowering.forbid(negate(ordered), pairs)
-    count = _count_before(lowering, table, key, np.less_equal)
-    left = maximum(count - 1, 0)
-    start, value = entry(table, left), lowering.variable("value", entry(heights, left))
-    inside = all_of([within(count - 1, length - 1), predicate(np.not_equal, key, start)])
-    lowering.emit(between := If(inside, []))
-    with lowering.into(between.then):
-        rise = calculate(np.subtract, entry(heights, left + 1), value)
-        slope = calculate(np.divide, rise, calculate(np.subtract, entry(table, left + 1), start))
-        change = calculate(np.multiply, slope, calculate(np.subtract, key, start))
-        lowering.emit(Let(value, calculate(np.add, change, value)))
-        lowering.guard(predicate(np.isfinite, value))
-    return lowering.let(value, result.name)
+def _gain_of_scan(a: Any) -> Gain:
+    shape = a.type.shape
+    is_short = all(isinstance(dim, int) for dim in shape) and math.prod(shape) <= _LONGEST_SCAN
+    return Gain.JOINS if is_short else Gain.NONE
 
 
 def _truths(lowering: Lowering, array: Array) -> Array:
     return with_element(array, lowering.cast(array, ScalarType(np.bool_)))
 
 
-@native("nonzero", "where")
+@intrinsic(np.nonzero, np.ndarray.nonzero, np.where, accepts=_has_axes, gain=_gain_of_scan)
 def _nonzero(lowering: Lowering, results: Sequence[Value], a: Any) -> list[Array]:
     found = positions_of(_truths(lowering, lowering.array(a)))
     return [
@@ -112,7 +93,7 @@ def _nonzero(lowering: Lowering, results: Sequence[Value], a: Any) -> list[Array
     ]
 
 
-@native("flatnonzero")
+@intrinsic(np.flatnonzero, accepts=_has_axes, gain=_gain_of_scan)
 def _flatnonzero(lowering: Lowering, result: Value, a: Any) -> Array:
     mask = _truths(lowering, lowering.array(a))
     strides = arrays.dense_strides(mask.shape, range(mask.ndim))
@@ -122,22 +103,13 @@ def _flatnonzero(lowering: Lowering, result: Value, a: Any) -> Array:
     )
 
 
-@native("unravel_index")
-def _unravel(lowering: Lowering, results: Sequence[Value], index: Any, shape: Any) -> list[Expr]:
-    rest, digits = lowering.integer(index), []
-    lengths = [lowering.integer(length) for length in shape]
-    for length in lengths:
-        lowering.guard(within(length - 1, const(LONGEST)))
-    lowering.guard(primitive("is_allocatable", BOOL, *lengths))
-    lowering.guard(within(rest, product(lengths)))
-    for length, value in zip(lengths[::-1], results[::-1], strict=True):
-        ahead = lowering.let(floor_divide(rest, length))
-        digits.append(lowering.let(convert(rest - ahead * length, element_type(value)), value.name))
-        rest = ahead
-    return digits[::-1]
+def _can_scatter(function: Any, a: Any, index: Any, b: Any) -> bool:
+    parts = index if type(index) is tuple else (index,)
+    is_index = all(_has_axes(part) or is_scalar(part) for part in parts)
+    return _has_axes(a) and is_index and (ndim_of(b) >= 0 or is_scalar(b))
 
 
-@native("at")
+@intrinsic(np.ufunc.at, accepts=_can_scatter, gain=Gain.ALONE, target="a", signals=True)
 def _at(lowering: Lowering, _: Any, function: np.ufunc, a: Any, index: Any, b: Any) -> list[Expr]:
     array = target_of(lowering, a)
     type, given = array.element.type, element_type(b).dtype
@@ -157,8 +129,14 @@ def _at(lowering: Lowering, _: Any, function: np.ufunc, a: Any, index: Any, b: A
     return []
 
 
-@native("bincount")
-def _bincount(lowering: Lowering, result: Value, x: Any, weights: Any, least: Any) -> Array:
+def _can_count(x: Any, weights: Any, minlength: Any) -> bool:
+    return ndim_of(x) == 1 and (weights is None or ndim_of(weights) == 1)
+
+
+@intrinsic(np.bincount, accepts=_can_count, gain=Gain.ALONE)
+def _bincount(
+    lowering: Lowering, result: Value, x: Any, weights: Any = None, minlength: Any = 0
+) -> Array:
     bins, type = lowering.array(x), element_type(result)
     if not np.can_cast(bins.element.type.dtype, np.int64):
         raise RefusedError("its bins are not integers")
@@ -168,7 +146,7 @@ def _bincount(lowering: Lowering, result: Value, x: Any, weights: Any, least: An
     # As unsigned numbers, negative bins are far too large.
     unsigned = with_element(bins, convert(bins.element, ScalarType(np.uint64)))
     top = reduced(lowering, unsigned, "max", [0], lambda top: convert(top, INT), None, ()).element
-    top, shortest = lowering.let(top, "top"), lowering.integer(least)
+    top, shortest = lowering.let(top, "top"), lowering.integer(minlength)
     lowering.guard(all_of([within(each, const(LONGEST)) for each in (top, shortest)]))
     lowering.guard(at_most(1, bins.shape[0]))
     length = lowering.let(

@@ -1,4 +1,4 @@
-"""Sorts and medians. Each row is copied, and then sorted by NumPy's own routine."""
+"""Sorts. Each row is copied, and then sorted by NumPy's own routine."""
 
 from __future__ import annotations
 
@@ -7,12 +7,8 @@ from typing import Any
 import numpy as np
 
 from tracelab.backend.abi.thresholds import thresholds
-from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.bounds import (
-    at_most,
     counter,
-    equal,
-    floor_divide,
     guess,
 )
 from tracelab.backend.loops.expr import (
@@ -20,22 +16,19 @@ from tracelab.backend.loops.expr import (
     ONE,
     POINTER,
     ZERO,
-    const,
     primitive,
     product,
-    select,
     substitute,
 )
 from tracelab.backend.loops.statements import Body, For, ParallelFor, Safepoint
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.calls import native
 from tracelab.backend.lower.context import Lowering
-from tracelab.backend.lower.operations import convert, predicate, ufunc
+from tracelab.backend.lower.operations import convert
 from tracelab.backend.lower.reshaping import flattened
 from tracelab.backend.passes.tiles import digits
 from tracelab.backend.routines.sorting import KINDS
-from tracelab.backend.select.intrinsics import LONGEST_ROW
+from tracelab.backend.select.intrinsics import Gain, intrinsic, ndim_of
 from tracelab.backend.select.legality import element_type
 from tracelab.graph.ir import Value
 
@@ -77,16 +70,27 @@ def _sort_rows(lowering: Lowering, name: str, kind: Any, axis: int, *copies: Arr
         lowering.body += [Safepoint(work), For(job, ZERO, job.extent, body)]
 
 
-@native("sort")
-def _sort(lowering: Lowering, result: Value, a: Any, axis: Any, kind: Any) -> Array:
+def _can_sort(a: Any, axis: Any, kind: Any) -> bool:
+    if ndim_of(a) < 1 or a.type.dtype.kind not in "iuf" or kind not in KINDS:
+        return False
+    return axis is None or (type(axis) is int and -a.type.ndim <= axis < a.type.ndim)
+
+
+def _gain(a: Any, axis: Any, kind: Any) -> Gain:
+    """Threads share the rows."""
+    return Gain.ALONE if ndim_of(a) > 1 and axis is not None else Gain.NONE
+
+
+@intrinsic(np.sort, accepts=_can_sort, gain=_gain)
+def _sort(lowering: Lowering, result: Value, a: Any, axis: Any = -1, kind: Any = None) -> Array:
     array, axis = _rows(lowering, a, axis)
     copy = _along(lowering, array, axis, result)
     _sort_rows(lowering, "sort", kind, axis, copy)
     return _delivered(lowering, copy, array, result)
 
 
-@native("argsort")
-def _argsort(lowering: Lowering, result: Value, a: Any, axis: Any, kind: Any) -> Array:
+@intrinsic(np.argsort, np.ndarray.argsort, accepts=_can_sort, gain=_gain)
+def _argsort(lowering: Lowering, result: Value, a: Any, axis: Any = -1, kind: Any = None) -> Array:
     array, axis = _rows(lowering, a, axis)
     places = convert(arrays.axes(array.shape)[axis], element_type(result))
     unsorted = arrays.computed(array.shape, places)
@@ -102,28 +106,3 @@ def _delivered(lowering: Lowering, copy: Array, like: Array, result: Value) -> A
     return lowering.materialise(
         arrays.computed(copy.shape, copy.element, arrays.order_of(like)), result
     )
-
-
-@native("median")
-def _median(lowering: Lowering, result: Value, a: Any, axis: Any) -> Array:
-    array, axis = _rows(lowering, a, axis)
-    length, type = array.shape[axis], element_type(result)
-    if guess(length) > LONGEST_ROW:
-        raise RefusedError("its rows are long")
-    lowering.guard(at_most(1, length))
-    copy = _along(lowering, array, axis)
-    _sort_rows(lowering, "sort", None, axis, copy)
-    shape = [n for other, n in enumerate(array.shape) if other != axis]
-    position = arrays.axes(shape)
-    below_middle, above_middle = floor_divide(length - 1, 2), floor_divide(length, 2)
-    low, high, last = (
-        convert(copy.at([*position[:axis], place, *position[axis:]]), type)
-        for place in (below_middle, above_middle, length - 1)
-    )
-    odd = equal(below_middle, above_middle)
-    total = ufunc(np.add, type, low, select(odd, const(type.cls(0)), high))
-    middle = ufunc(np.multiply, type, total, select(odd, const(type.cls(1)), const(type.cls(0.5))))
-    element = select(predicate(np.isnan, last), last, middle)
-    order = [other - (other > axis) for other in arrays.order_of(array) if other != axis]
-    median = arrays.computed(shape, element, order)
-    return lowering.materialise(median, result) if shape else median

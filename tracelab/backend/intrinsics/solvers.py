@@ -24,12 +24,21 @@ from tracelab.backend.loops.expr import (
 from tracelab.backend.loops.statements import If, Let, Safepoint
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
-from tracelab.backend.lower.calls import native
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.operations import calculate, convert, predicate
+from tracelab.backend.machine import blas
+from tracelab.backend.select.intrinsics import Gain, intrinsic, ndim_of
 from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Value
 from tracelab.graph.types import ScalarType
+
+
+def _is_matrix(a: Any, *others: Any) -> bool:
+    return ndim_of(a) == 2 and blas.has_lapack()
+
+
+def _is_real_matrix(a: Any) -> bool:
+    return _is_matrix(a) and a.type.dtype.kind != "c"
 
 
 def _in_fortran_order(lowering: Lowering, array: Array, result: Value) -> Array:
@@ -67,21 +76,21 @@ def _solved(lowering: Lowering, result: Value, matrix: Array, right: Array) -> A
     return _finished(lowering, result, sides, sides.element)
 
 
-@native("solve")
+@intrinsic(np.linalg.solve, accepts=_is_matrix, gain=Gain.JOINS)
 def _solve(lowering: Lowering, result: Value, a: Any, b: Any) -> Array:
     if not is_array(b) or b.type.ndim not in (1, 2):
         raise RefusedError("its right side is not a vector or a matrix")
     return _solved(lowering, result, _square(lowering, a, result), lowering.array(b))
 
 
-@native("inv")
+@intrinsic(np.linalg.inv, accepts=_is_matrix, gain=Gain.JOINS)
 def _inv(lowering: Lowering, result: Value, a: Any) -> Array:
     matrix = _square(lowering, a, result)
     identity = arrays.computed(matrix.shape, equal(*arrays.axes(matrix.shape)))
     return _solved(lowering, result, matrix, identity)
 
 
-@native("cholesky")
+@intrinsic(np.linalg.cholesky, accepts=_is_matrix, gain=Gain.JOINS)
 def _cholesky(lowering: Lowering, result: Value, a: Any) -> Array:
     matrix = _square(lowering, a, result)
     type = matrix.element.type
@@ -92,7 +101,7 @@ def _cholesky(lowering: Lowering, result: Value, a: Any) -> Array:
     return _finished(lowering, result, matrix, lower)
 
 
-@native("det")
+@intrinsic(np.linalg.det, accepts=_is_real_matrix, gain=Gain.JOINS, signals=True)
 def _det(lowering: Lowering, result: Value, a: Any) -> Expr:
     """As in NumPy, it is a sign times the exponential of a sum of logarithms."""
     matrix = _square(lowering, a, result)
