@@ -45,6 +45,8 @@ def is_one_kernel(compiled):
         ("np.unravel_index(np.argmax(a[i:] % 7), a[i:].shape)", TIES),
         ("np.interp(i * 1.5 - 2, np.arange(12) // 2 * 2, a[i, :12])", TIES),
         ("(np.linalg.det(a[:5, i : i + 5]), np.linalg.det(a[:2, :2] * (i % 2)))", TIES),
+        ("(*np.linalg.slogdet(a[:5, i : i + 5]), *np.linalg.slogdet(a[:2, :2] * (i % 2)))", TIES),
+        ("np.linalg.slogdet(a[:3, i : i + 3].astype('f4') + np.eye(3, dtype='f4'))[1]", TIES),
     ],
 )
 def test_native_forms_agree_with_numpy(native, expression, array):

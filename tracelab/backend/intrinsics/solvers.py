@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -101,9 +102,7 @@ def _cholesky(lowering: Lowering, result: Value, a: Any) -> Array:
     return _finished(lowering, result, matrix, lower)
 
 
-@intrinsic(np.linalg.det, accepts=_is_real_matrix, gain=Gain.JOINS, signals=True)
-def _det(lowering: Lowering, result: Value, a: Any) -> Expr:
-    """As in NumPy, it is a sign times the exponential of a sum of logarithms."""
+def _sign_and_logarithm(lowering: Lowering, result: Value, a: Any) -> tuple[Expr, Expr]:
     matrix = _square(lowering, a, result)
     order, pivots = matrix.shape[0], lowering.allocate(matrix.shape[:1], INT)
     addresses = map(arrays.address, (matrix, pivots))
@@ -120,5 +119,24 @@ def _det(lowering: Lowering, result: Value, a: Any) -> Expr:
         lowering.emit(Let(sign, select(flips, calculate(np.negative, sign), sign)))
         term = calculate(np.log, calculate(np.absolute, entry))
         lowering.emit(Let(logarithm, calculate(np.add, logarithm, term)))
+    return sign, logarithm
+
+
+@intrinsic(np.linalg.det, accepts=_is_real_matrix, gain=Gain.JOINS, signals=True)
+def _det(lowering: Lowering, result: Value, a: Any) -> Expr:
+    """As in NumPy, it is a sign times the exponential of a sum of logarithms."""
+    sign, logarithm = _sign_and_logarithm(lowering, result, a)
     value = calculate(np.multiply, sign, calculate(np.exp, logarithm))
     return lowering.let(convert(value, element_type(result)), result.name)
+
+
+@intrinsic(np.linalg.slogdet, accepts=_is_real_matrix, gain=Gain.JOINS, signals=True)
+def _slogdet(lowering: Lowering, results: Sequence[Value], a: Any) -> list[Expr]:
+    sign, logarithm = _sign_and_logarithm(lowering, results[0], a)
+    logarithm = select(
+        predicate(np.equal, sign, const(np.float64(0))), const(np.float64(-np.inf)), logarithm
+    )
+    return [
+        lowering.let(convert(number, element_type(result)), result.name)
+        for number, result in zip((sign, logarithm), results, strict=True)
+    ]
