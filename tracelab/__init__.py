@@ -16,11 +16,12 @@ from tracelab.errors import (
 )
 from tracelab.graph.graph import Graph
 from tracelab.notebook import front_end as _front_end
-from tracelab.runtime.compiled import jit, reset
-from tracelab.runtime.inspection import capture, explain
-from tracelab.runtime.packages import load_compiled, save_compiled
-from tracelab.runtime.recording import record
-from tracelab.runtime.timing import benchmark
+from tracelab.runtime.aot.packages import load_compiled, save_compiled
+from tracelab.runtime.dispatch.compiled import jit, reset
+from tracelab.runtime.moved import keep_old_names as _keep_old_names
+from tracelab.runtime.support.recording import record
+from tracelab.runtime.tools.benchmark import benchmark
+from tracelab.runtime.tools.inspection import capture, explain
 from tracelab.settings import config
 from tracelab.timeline import Session, diff, load, merge
 from tracelab.tracer.markers import cond, disable, graph_break, step_unsupported, while_loop
@@ -28,6 +29,7 @@ from tracelab.version import VERSION as _VERSION
 
 __version__ = _VERSION
 _front_end.register()
+_keep_old_names()
 
 __all__ = [
     "Graph",

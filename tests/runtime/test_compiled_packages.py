@@ -194,7 +194,7 @@ def test_another_function_or_version_is_refused(package, define, monkeypatch):
         load_compiled(model.helper, package)
     with pytest.raises(PackageError, match="fullgraph"):
         load_compiled(eager(model.simulate, fullgraph=True), package)
-    monkeypatch.setattr(tracelab, "__version__", "99")
+    monkeypatch.setattr("tracelab.runtime.aot.packages.VERSION", "99")
     with pytest.raises(PackageError, match="another version of tracelab"):
         load_compiled(model.simulate, package)
 

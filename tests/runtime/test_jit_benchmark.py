@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import tracelab
-from tracelab.runtime.report import Report
+from tracelab.runtime.tools.report import Report
 from tracelab.timeline.records import BenchmarkPart
 
 MISSING = object()
@@ -14,7 +14,7 @@ MISSING = object()
 
 @pytest.fixture(autouse=True)
 def _few_calls(monkeypatch):
-    monkeypatch.setattr("tracelab.runtime.timing._ROUND_CALLS", 3)
+    monkeypatch.setattr("tracelab.runtime.tools.benchmark._ROUND_CALLS", 3)
 
 
 def test_the_parts_add_up_and_reach_the_session(capsys):

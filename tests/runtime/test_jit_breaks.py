@@ -12,7 +12,7 @@ import pytest
 
 import tracelab
 from tracelab import graph_break
-from tracelab.runtime import cache, trampoline
+from tracelab.runtime.dispatch import cache, trampoline
 
 eager = functools.partial(tracelab.jit, backend="eager")
 X = np.arange(4.0)

@@ -14,9 +14,9 @@ import numpy as np
 import pytest
 
 import tracelab
-from tracelab.runtime import cache, trampoline
-from tracelab.runtime.compiled import unit_of
-from tracelab.runtime.tracebacks import is_our_code
+from tracelab.runtime.dispatch import cache, trampoline
+from tracelab.runtime.dispatch.compiled import unit_of
+from tracelab.runtime.support.tracebacks import is_our_code
 from tracelab.tracer.state import hooks
 
 eager = functools.partial(tracelab.jit, backend="eager")
@@ -293,7 +293,7 @@ def test_tracing_at_the_breaks_in_loops_has_a_budget(monkeypatch, capsys):
             print(x)
         return x
 
-    monkeypatch.setattr("tracelab.runtime.cache._PATIENCE", 0)
+    monkeypatch.setattr("tracelab.runtime.dispatch.cache._PATIENCE", 0)
     compiled = tracelab.jit(count, backend="eager")
     assert compiled(np.zeros(1)) == 3
     assert capsys.readouterr().out == "0\n[1.]\n1\n[2.]\n2\n[3.]\n"

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from tracelab.settings import Options
     from tracelab.timeline.records import KernelRecord
 
-__all__ = ["SavedKernels", "compile_graph", "expect_graph", "start_compiler"]
+__all__ = ["SavedKernels", "compile_graph", "expect_graph", "forget_code", "start_compiler"]
 
 _has_traced = False
 
@@ -50,6 +50,12 @@ def _partition() -> ModuleType:
 def start_compiler() -> None:
     """Start the compiler process, so that it is ready by the time that a kernel is."""
     _process().start()
+
+
+def forget_code() -> None:
+    """Empty the in-process cache of machine code. Without LLVM loaded, there is none."""
+    if code := sys.modules.get("tracelab.backend.machine.code"):
+        code.forget_code()
 
 
 def expect_graph(code: CodeType, options: Options) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 from types import CodeType
 
 from tracelab.guards.script import GENERATED_FILE
 from tracelab.settings import config
 
-_OURS = (os.path.dirname(os.path.dirname(__file__)) + os.sep, GENERATED_FILE)
+_OURS = (str(Path(__file__).parents[2]) + os.sep, GENERATED_FILE)
 # Compiled calls further in have tidied their own part. In a deep recursion, going over all of it
 # again at each level would take seconds.
 _TIDIED = 50

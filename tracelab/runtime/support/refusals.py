@@ -9,7 +9,7 @@ from types import FrameType
 
 from tracelab.breaks import REGISTRY
 from tracelab.errors import GraphBreakError
-from tracelab.runtime.tracebacks import is_our_code
+from tracelab.runtime.support.tracebacks import is_our_code
 from tracelab.timeline.records import BreakRecord
 
 _SHOWN_FRAMES = 12

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from types import FrameType
 
-from tracelab.runtime.cache import Unit
+from tracelab.runtime.dispatch.cache import Unit
 
 _MOST_KEPT = 32
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tracelab.cpython.binding import binder
 from tracelab.cpython.decode import SUPPORTED
-from tracelab.runtime.cache import Unit
+from tracelab.runtime.dispatch.cache import Unit
 from tracelab.tracer.support import polyfills
 
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS

@@ -16,8 +16,8 @@ from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, Node, SideExit
 from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
-from tracelab.runtime import costs
-from tracelab.runtime.polling import Poller
+from tracelab.runtime.support import costs
+from tracelab.runtime.support.polling import Poller
 from tracelab.settings import Options
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.capture import Capture
@@ -26,10 +26,10 @@ from tracelab.tracer.inputs.safepoints import CHANGED
 from tracelab.tracer.support.exit_helpers import Suspension
 
 if TYPE_CHECKING:
-    from tracelab.runtime.cache import Cache
+    from tracelab.runtime.dispatch.cache import Cache
 
 
-class Door:
+class ExitStub:
     """An exit as the trampoline knows it. Without a `number`, it is a checkpoint."""
 
     __slots__ = ("entry", "is_open", "next", "number", "region", "toll")
@@ -48,12 +48,15 @@ class Door:
 class Stop:
     """A call that is not over yet. Without a `suspension`, it has not begun."""
 
-    __slots__ = ("door", "error", "suspension")
+    __slots__ = ("error", "stub", "suspension")
 
     def __init__(
-        self, door: Door | None, suspension: Suspension | None, error: BaseException | None = None
+        self,
+        stub: ExitStub | None,
+        suspension: Suspension | None,
+        error: BaseException | None = None,
     ) -> None:
-        self.door = door
+        self.stub = stub
         self.suspension = suspension
         self.error = error
 
@@ -84,12 +87,14 @@ class Entry:
         self.steps = trace.step_count if steps is None else steps
         self.computes = any(_works_on_numbers(node) for node in capture.graph.body.walk())
         self.gain = costs.gain(capture, self.steps)
-        self.doors = {0: Door(self)} | {n: Door(self, exit) for n, exit in capture.exits.items()}
-        self.raised: set[str] = set()  # The kinds of exception that have left through its doors.
+        self.stubs = {0: ExitStub(self)} | {
+            n: ExitStub(self, exit) for n, exit in capture.exits.items()
+        }
+        self.raised: set[str] = set()  # The kinds of exception that have left through its stubs.
         self._ways_out: dict[int, Callable[..., Any]] = {}
         self._pollers: dict[int, Poller] = {}
         self._changes: dict[int, str] = {}  # What each safepoint last found to have changed.
-        self._detours: dict[int, Door] = {}  # The breaks that safepoints have become.
+        self._detours: dict[int, ExitStub] = {}  # The breaks that safepoints have become.
         self._may_break = not options.fullgraph
         self._is_native = options.backend != "eager"
         self._namespace = {
@@ -99,7 +104,7 @@ class Entry:
             "Stop": Stop,
             "ask": self._has_changed,
             "deferred": safepoints.deferred,
-            "doors": self.doors,
+            "stubs": self.stubs,
             "getframe": sys._getframe,
             "graph": _runner(capture.graph, trace, options, self.kernels),
             "has_changed": safepoints.has_changed,
@@ -149,7 +154,7 @@ class Entry:
     def _gain_lines(self, loader: Loader) -> list[str]:
         """Where breaks are passed, keep `gain` in step with the sizes of each call."""
         sizes = [f"{loader.name(source)}.size" for source in costs.varying_inputs(self.capture)]
-        if not sizes or not (self.trace.resumes or any(door.toll for door in self.doors.values())):
+        if not sizes or not (self.trace.resumes or any(stub.toll for stub in self.stubs.values())):
             return []
         fixed, with_one = (costs.gain(self.capture, self.steps, size) for size in (0, 1))
         largest = sizes[0] if len(sizes) == 1 else f"max({', '.join(sizes)})"
@@ -160,7 +165,7 @@ class Entry:
 
     def _exit_lines(self, index: int, loaded: Collection[str]) -> list[str]:
         exit = self.capture.exits[index]
-        result = f"Stop(doors[{index}], {exit.result})" if exit.suspends else exit.result
+        result = f"Stop(stubs[{index}], {exit.result})" if exit.suspends else exit.result
         body = [*exit.loader.lines(loaded), *exit.lines, f"return {result}"]
         handler = ["except Exception as error:", "    rebuilding_failed(error)"]
         return ["try:", *_indented(body), *handler]
@@ -174,7 +179,7 @@ class Entry:
             self._changes[index] = label
         return bool(label)
 
-    def _detour(self, index: int) -> Door:
+    def _detour(self, index: int) -> ExitStub:
         """The way on from a safepoint at which something had changed."""
         exit = self.capture.exits[index]
         assert exit.on_change is not None
@@ -182,26 +187,26 @@ class Entry:
         if not self._may_break:
             text = f"the graph could not go on, so Python took over: {reason}"
             self.trace.note("fallback", text, exit.on_change.file, exit.on_change.line)
-            return self.doors[index]
+            return self.stubs[index]
         if index not in self._detours:
             record = dataclasses.replace(exit.on_change, reason=reason)
             taken = dataclasses.replace(exit, record=record, region=frozenset())
-            self._detours[index] = Door(self, taken)
+            self._detours[index] = ExitStub(self, taken)
         return self._detours[index]
 
     def _leave(self, function: Any, arguments: Any, way: list[Any], loaded: Any) -> Any:
         index, values, error, cause = way
         way.clear()
-        door = self.doors[index]
+        stub = self.stubs[index]
         if type(error) is safepoints.Invalidated:
-            door, error, cause = self._detour(index), None, ""
+            stub, error, cause = self._detour(index), None, ""
         if safepoints.deferred:
             error = safepoints.take_deferred() or error
         if cause and error is None and not self.capture.failures:
             text = f"the graph could not go on, so Python took over: {cause}"
             self.trace.note("fallback", text, self.trace.file, self.trace.line)
         if index == 0:
-            return Stop(door, None, error)
+            return Stop(stub, None, error)
         if index not in self._ways_out:
             kept = [name for name in self.capture.exits[index].loader.loads if name in loaded]
             lines = [f"{name} = loaded[{name!r}]" for name in kept] + self._exit_lines(index, kept)
@@ -209,7 +214,7 @@ class Entry:
             self._ways_out[index] = self._define("\n".join([header, *_indented(lines)]), "exit")
         outcome = self._ways_out[index](function, arguments, loaded, *values)
         if type(outcome) is Stop:
-            outcome.door, outcome.error = door, error
+            outcome.stub, outcome.error = stub, error
         elif error is not None:
             raise error
         return outcome

@@ -17,7 +17,7 @@ from tracelab.graph.graph import Graph
 from tracelab.guards import checks
 from tracelab.guards.script import Constants
 from tracelab.guards.wording import brief
-from tracelab.runtime.references import Finder, Named, Reference, digest_of
+from tracelab.runtime.aot.references import Finder, Named, Reference, digest_of
 
 _DATA = frozenset(
     (str, bytes, int, float, complex, bool, tuple, list, set, frozenset, slice, range, np.ndarray)

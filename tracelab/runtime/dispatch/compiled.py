@@ -12,15 +12,17 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, MethodType
 from typing import Any, overload
 
+from tracelab.backend import forget_code
 from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import SUPPORTED
 from tracelab.cpython.resume import reraise
-from tracelab.runtime import pickling, refusals, trampoline
-from tracelab.runtime.binding import Callee
-from tracelab.runtime.cache import Unit
-from tracelab.runtime.entries import MISS, PLAIN, Stop
-from tracelab.runtime.recursion import SHALLOW, with_double_room, with_room
-from tracelab.runtime.tracebacks import tidy
+from tracelab.runtime.dispatch import pickling, trampoline
+from tracelab.runtime.dispatch.binding import Callee
+from tracelab.runtime.dispatch.cache import Unit
+from tracelab.runtime.dispatch.entries import MISS, PLAIN, Stop
+from tracelab.runtime.support import refusals
+from tracelab.runtime.support.recursion import SHALLOW, with_double_room, with_room
+from tracelab.runtime.support.tracebacks import tidy
 from tracelab.settings import Options
 from tracelab.timeline import Session
 from tracelab.tracer.builtins.standard_library import call_wrapped
@@ -198,12 +200,12 @@ def _go_on(callee: Callee, stop: Stop, args: Any, kwargs: Any) -> Any:
     if stop.suspension is not None:
         return trampoline.resume(callee.unit, callee.root, stop)
     # The graph failed before it had changed anything.
-    assert stop.door is not None
+    assert stop.stub is not None
     thrown, stop.error = [stop.error] if stop.error is not None else [], None
     try:
         return reraise(thrown.pop()) if thrown else callee.function(*args, **kwargs)
     except Exception as error:
-        trampoline.record_failure(callee.unit, stop.door, error)
+        trampoline.record_failure(callee.unit, stop.stub, error)
         raise
 
 
@@ -280,6 +282,4 @@ def reset() -> None:
     for function in compiled_functions():
         unit_of(function).clear()
     pickling.forget_received()
-    # Without LLVM loaded, there is no machine code to forget.
-    if machine := sys.modules.get("tracelab.backend.machine.code"):
-        machine.forget_code()
+    forget_code()

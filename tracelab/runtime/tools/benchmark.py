@@ -19,12 +19,12 @@ from tracelab.graph.describe import label_of
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.stopwatch import Stopwatch, stopwatch
 from tracelab.graph.types import ArrayType
-from tracelab.runtime import recording
-from tracelab.runtime.compiled import Compiled, jit, switched_off, unit_of
-from tracelab.runtime.inspection import afresh
-from tracelab.runtime.report import Report
-from tracelab.runtime.scratch import Copier
-from tracelab.runtime.tracebacks import tidy
+from tracelab.runtime.dispatch.compiled import Compiled, jit, switched_off, unit_of
+from tracelab.runtime.support import recording
+from tracelab.runtime.support.tracebacks import tidy
+from tracelab.runtime.tools.argument_copies import Copier
+from tracelab.runtime.tools.inspection import afresh
+from tracelab.runtime.tools.report import Report
 from tracelab.timeline.records import BenchmarkPart
 from tracelab.timeline.trace import Trace
 

@@ -17,23 +17,28 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import tracelab
 from tracelab.backend import SavedKernels
 from tracelab.errors import PackageError
 from tracelab.graph.describe import label_of
 from tracelab.graph.ir import Origin
 from tracelab.guards import checks
 from tracelab.guards.sources import Source
-from tracelab.runtime.cache import Cache, Unit, compiler_lock, describe_capture
-from tracelab.runtime.compiled import Compiled, compiled_functions, python_function, unit_of
-from tracelab.runtime.entries import Entry
-from tracelab.runtime.freezing import Freezer, UnstorableError, thaw
-from tracelab.runtime.references import Finder, Reference, Searched, digest_of
+from tracelab.runtime.aot.references import Finder, Reference, Searched, digest_of
+from tracelab.runtime.aot.serialise import Freezer, UnstorableError, thaw
+from tracelab.runtime.dispatch.cache import Cache, Unit, compiler_lock, describe_capture
+from tracelab.runtime.dispatch.compiled import (
+    Compiled,
+    compiled_functions,
+    python_function,
+    unit_of,
+)
+from tracelab.runtime.dispatch.entries import Entry
 from tracelab.settings import Options
 from tracelab.timeline.files import StrPath, write_atomically
 from tracelab.timeline.records import GuardRecord
 from tracelab.tracer.capture import Capture
 from tracelab.tracer.inputs.graph_inputs import ValueProfile
+from tracelab.version import VERSION
 
 # After it come a checksum of the rest, one line of JSON, and a pickle.
 _MAGIC = b"tracelab package\n"
@@ -159,7 +164,7 @@ def _backend_name(options: Options) -> str:
 
 def _versions() -> dict[str, str]:
     return {
-        "tracelab": tracelab.__version__,
+        "tracelab": VERSION,
         "Python": f"{platform.python_implementation()} {platform.python_version()}",
         "NumPy": np.__version__,
         "the build of tracelab": _build(),
@@ -173,7 +178,7 @@ def _version_of(library: str) -> str:
 @functools.cache
 def _build() -> str:
     """Installs from git share a version number. Their classes, which are pickled, may differ."""
-    root = Path(tracelab.__file__).parent
+    root = Path(__file__).parents[2]
     digest = hashlib.sha256()
     for package in ("cpython", "graph", "guards", "library", "runtime", "tracer"):
         for file in sorted((root / package).rglob("*.py")):

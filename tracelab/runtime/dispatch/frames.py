@@ -7,7 +7,7 @@ from typing import Any
 
 from tracelab.cpython.decode import decode
 from tracelab.cpython.resume import PAUSED, FrameState, reraise, run
-from tracelab.runtime.tracebacks import is_our_code, tidy
+from tracelab.runtime.support.tracebacks import is_our_code, tidy
 from tracelab.tracer.state.delivery import After, deliver, exhaust
 from tracelab.tracer.support.exit_helpers import PackedCursor, Suspension
 

@@ -10,9 +10,9 @@ from typing import Any
 from tracelab.cpython.decode import decode
 from tracelab.cpython.instructions import NULL
 from tracelab.cpython.resume import PAUSED, FrameState, reraise, swap_handled
-from tracelab.runtime.cache import Unit
-from tracelab.runtime.entries import MISS, Door, Stop
-from tracelab.runtime.frames import advance, enclosing_loops, interrupt
+from tracelab.runtime.dispatch.cache import Unit
+from tracelab.runtime.dispatch.entries import MISS, ExitStub, Stop
+from tracelab.runtime.dispatch.frames import advance, enclosing_loops, interrupt
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.support.exit_helpers import Suspension
 
@@ -39,18 +39,18 @@ def resume(unit: Unit, function: FunctionType, stop: Stop) -> Any:
 def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
     began = since = perf_counter()
     loss = debt = 0.0
-    plain_loops: dict[Door, int] = {}  # How many of the loops around a break are not stepped.
-    door, suspension = stop.door, stop.suspension
-    assert door is not None and suspension is not None
+    plain_loops: dict[ExitStub, int] = {}  # How many of the loops around a break are not stepped.
+    stub, suspension = stop.stub, stop.suspension
+    assert stub is not None and suspension is not None
     try:
         while True:
             stop.suspension = None
             if suspension.handled is not NULL:
                 swap_handled(suspension.handled)
                 suspension.handled = NULL
-            cost = door.toll - door.entry.gain
+            cost = stub.toll - stub.entry.gain
             loss += cost
-            number = door.number
+            number = stub.number
             if number is None or stop.error is not None:
                 thrown, stop.error = [] if stop.error is None else [stop.error], None
                 return advance(suspension, None, thrown, keep=0)
@@ -60,16 +60,16 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
                 debt, since = 0.0, now
             elif debt > _PATIENCE:
                 if debt > (now - since) * 1e6 * _NOTICEABLE:
-                    _stop_stepping(door, suspension, plain_loops)
+                    _stop_stepping(stub, suspension, plain_loops)
                 debt, since = 0.0, now
-            trace = door.entry.trace
+            trace = stub.entry.trace
             trace.hits[number] += 1
             try:
-                if door in plain_loops:
-                    keep, body = enclosing_loops(suspension)[plain_loops[door] - 1]
+                if stub in plain_loops:
+                    keep, body = enclosing_loops(suspension)[plain_loops[stub] - 1]
                     result = advance(suspension, body, [], keep=keep)
                 else:
-                    result = PAUSED if door.is_open else advance(suspension, door.region, [])
+                    result = PAUSED if stub.is_open else advance(suspension, stub.region, [])
             finally:
                 trace.seconds[number] += perf_counter() - now
             if result is not PAUSED:
@@ -77,25 +77,25 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
 
             frames = suspension.frames
             place = len(frames), frames[-1].index, len(frames[-1].stack)
-            cache = door.next.get(place)
+            cache = stub.next.get(place)
             if cache is None:
-                cache = door.next[place] = unit.cache_at(suspension, door)
+                cache = stub.next[place] = unit.cache_at(suspension, stub)
             for entry in cache.entries:
                 if (outcome := entry.run(function, suspension)) is not MISS:
                     break
             else:
                 outcome = cache.call(function, suspension)
-                entry = door.entry
+                entry = stub.entry
             if type(outcome) is not Stop:
                 _let_go(frames)
                 loss -= entry.gain
                 return outcome
-            stop, door = outcome, outcome.door or door.entry.doors[0]
+            stop, stub = outcome, outcome.stub or stub.entry.stubs[0]
             suspension = stop.suspension or suspension
             if suspension.frames is not frames:
                 _let_go(frames)
     except Exception as error:
-        record_failure(unit, door, error)
+        record_failure(unit, stub, error)
         raise
     except BaseException as error:
         if not suspension.frames:
@@ -115,21 +115,23 @@ def _let_go(frames: list[FrameState]) -> None:
         frame.slots.clear()
 
 
-def _stop_stepping(door: Door, suspension: Suspension, plain_loops: dict[Door, int]) -> None:
-    loops, count = enclosing_loops(suspension), plain_loops.get(door, 0)
+def _stop_stepping(
+    stub: ExitStub, suspension: Suspension, plain_loops: dict[ExitStub, int]
+) -> None:
+    loops, count = enclosing_loops(suspension), plain_loops.get(stub, 0)
     if count < len(loops):
-        plain_loops[door] = count + 1
+        plain_loops[stub] = count + 1
         keep, body = loops[count]
         code = suspension.frames[keep - 1].code
         instructions = decode(code).instructions
         lines = {instructions[index].line for index in body}
         text = "this loop runs as plain Python: its graphs save less than its breaks cost"
-        door.entry.trace.note("plain", text, code.co_filename, min(lines), lines)
+        stub.entry.trace.note("plain", text, code.co_filename, min(lines), lines)
 
 
-def record_failure(unit: Unit, door: Door, error: Exception) -> None:
+def record_failure(unit: Unit, stub: ExitStub, error: Exception) -> None:
     """Let the explorer open where an exception came from, the first time that its kind escapes."""
-    entry, name = door.entry, type(error).__name__
+    entry, name = stub.entry, type(error).__name__
     if name in entry.raised:
         return
     entry.raised.add(name)
@@ -138,8 +140,8 @@ def record_failure(unit: Unit, door: Door, error: Exception) -> None:
         known = [each for each, _ in entry.capture.failures if each.type in (name, "")]
         if known:
             trace.fail(name, known[0].message, known[0].step, False, known[0].details)
-        elif door.number is not None:
-            trace.fail(name, "", trace.breaks[door.number].step, False, {})
+        elif stub.number is not None:
+            trace.fail(name, "", trace.breaks[stub.number].step, False, {})
         elif (step := _step_behind(trace, error)) is not None:
             trace.fail(name, "", step, False, {})
     unit.session.set_error(error)

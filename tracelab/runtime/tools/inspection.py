@@ -11,11 +11,11 @@ from tracelab.cpython.decode import SUPPORTED
 from tracelab.errors import InternalError, TracelabError
 from tracelab.graph.graph import Graph
 from tracelab.guards.failures import failures
-from tracelab.runtime.cache import compiler_lock
-from tracelab.runtime.compiled import Compiled, callee_of, refuses_generator, unit_of
-from tracelab.runtime.entries import Entry
-from tracelab.runtime.recording import record
-from tracelab.runtime.tracebacks import tidy
+from tracelab.runtime.dispatch.cache import compiler_lock
+from tracelab.runtime.dispatch.compiled import Compiled, callee_of, refuses_generator, unit_of
+from tracelab.runtime.dispatch.entries import Entry
+from tracelab.runtime.support.recording import record
+from tracelab.runtime.support.tracebacks import tidy
 from tracelab.settings import Options
 from tracelab.timeline import Session
 

@@ -19,10 +19,10 @@ from tracelab.errors import InternalError, RecompileLimitError, TracelabError
 from tracelab.graph import ops
 from tracelab.graph.describe import describe
 from tracelab.guards.failures import failures
-from tracelab.runtime import recording, refusals
-from tracelab.runtime.entries import MISS, PLAIN, Door, Entry, Stop
-from tracelab.runtime.frames import enclosing_loops
-from tracelab.runtime.tracebacks import tidy
+from tracelab.runtime.dispatch.entries import MISS, PLAIN, Entry, ExitStub, Stop
+from tracelab.runtime.dispatch.frames import enclosing_loops
+from tracelab.runtime.support import recording, refusals
+from tracelab.runtime.support.tracebacks import tidy
 from tracelab.settings import Options, config
 from tracelab.timeline import Session
 from tracelab.timeline.activity import compiling
@@ -100,13 +100,13 @@ class Unit:
         self.warned_of.add(topic)
         return UserWarning(text)
 
-    def cache_at(self, suspension: Suspension, door: Door) -> Cache:
+    def cache_at(self, suspension: Suspension, stub: ExitStub) -> Cache:
         """The cache for the place where these frames stand."""
         frames = suspension.frames
         place = (*[(frame.index, len(frame.stack)) for frame in frames], *suspension.afters)
         cache = self.cache_for(tuple(frame.code for frame in frames), place)
-        if cache.door is None:
-            cache.door, cache.is_in_loop = door, bool(enclosing_loops(suspension))
+        if cache.stub is None:
+            cache.stub, cache.is_in_loop = stub, bool(enclosing_loops(suspension))
         return cache
 
     def cache_for(self, codes: tuple[CodeType, ...], place: Hashable) -> Cache:
@@ -133,7 +133,7 @@ class Cache:
         self.unit = unit
         self.codes = codes  # Of the frames to resume. Keeping them keeps their ids in use.
         self.place = place
-        self.door: Door | None = None  # The first that led here.
+        self.stub: ExitStub | None = None  # The first that led here.
         self.is_in_loop = False
         self.clear()
 
@@ -233,8 +233,8 @@ class Cache:
         return entry
 
     def new_trace(self) -> Trace:
-        unit, door = self.unit, self.door
-        resumes = (door.entry.trace, door.number) if door and door.number is not None else None
+        unit, stub = self.unit, self.stub
+        resumes = (stub.entry.trace, stub.number) if stub and stub.number is not None else None
         options = {f.name: getattr(unit.options, f.name) for f in dataclasses.fields(Options)}
         return Trace(unit.name, unit.file, unit.line, options, resumes)
 

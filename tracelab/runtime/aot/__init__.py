@@ -1,0 +1,1 @@
+"""Compiled packages: a function's entries in a file, for another process."""

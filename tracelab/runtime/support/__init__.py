@@ -1,0 +1,1 @@
+"""What the rest of the runtime shares: sessions being recorded, warnings, tracebacks, prices."""

@@ -1,0 +1,1 @@
+"""Calls made in order to look at them: `explain`, `capture` and `benchmark`."""
