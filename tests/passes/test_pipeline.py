@@ -145,3 +145,16 @@ def test_check_names_the_pass_that_makes_the_difference(monkeypatch, name):
     sabotage(monkeypatch, name, twice)
     with pytest.raises(tracelab.InternalError, match=f"introduced by the pass `{name}`"):
         tracelab.jit(scale, check=True, cache=False)(np.ones(9))
+
+
+def test_the_verifier_lets_a_kernel_write_to_what_the_graph_has_just_made(native):
+    def updated(x, picks):
+        made = 1 - x
+        np.exp(x)  # NumPy runs it, so `made` is an argument of the second kernel.
+        made += 1
+        return made[picks]
+
+    compiled = native(updated)
+    compiled.check(np.ones(9), np.arange(3))
+    assert "IndexError" in compiled.check(np.ones(9), np.arange(3) + 7)
+    assert compiled.source.count("def kernel") == 2

@@ -50,7 +50,7 @@ def write_by_function(writer):
     first, second = array(writer, shape, room), operand(writer, shape, room)
     forms = (
         *("np.add({1}, {2}, out={0})", "np.subtract({0}, {2}, out={0})", "np.copyto({0}, {1})"),
-        *("np.maximum({1}, {2}, out={0})", "np.negative({1}, out={0})", "{0}.fill({3})"),
+        *("np.maximum({1}, {2}, out={0})", "np.absolute({1}, out={0})", "{0}.fill({3})"),
         *("np.clip({1}, -2, 2, out={0})", "np.cumsum({1}, axis=0, out={0})", "{0}.sort()"),
         *("rng.shuffle({0})", "np.fill_diagonal({0}, {3})", "np.copyto({0}, {1}, where={1} > 0)"),
     )

@@ -309,6 +309,8 @@ class Program:
     results: list[Expr] | None
     calls: list[PythonCall]
     aligned: bool  # Otherwise an element may lie at any address.
+    # The pointers of arguments that were made after the checkpoint before the kernel.
+    private: frozenset[Var] = frozenset()
 
     def exits(self) -> list[Exit]:
         """All that it can take, by their numbers. The first is the checkpoint before the kernel."""

@@ -7,7 +7,7 @@ import enum
 from tracelab.backend.abi.deopt import Exit, ExitKind
 from tracelab.backend.loops.checkpoints import InForce, at_entry, in_force
 from tracelab.backend.loops.dependence import may_meet
-from tracelab.backend.loops.effects import Effects, effects_of, own_effects
+from tracelab.backend.loops.effects import Effects, effects_of, own_effects, together
 from tracelab.backend.loops.expr import Kind, Var, walk
 from tracelab.backend.loops.statements import (
     Access,
@@ -21,6 +21,7 @@ from tracelab.backend.loops.statements import (
     Let,
     Map,
     ParallelFor,
+    Program,
     Release,
     Statement,
     While,
@@ -40,9 +41,9 @@ class Form(enum.IntEnum):
     LOOPS = enum.auto()  # No nest or fold is left.
 
 
-def verify(body: Body, given: frozenset[Var], form: Form) -> None:
-    """`given` are the variables that are defined before the body."""
-    _Verifier(form).block(body, set(given), at_entry(body), parallel=False)
+def verify(program: Program, form: Form) -> None:
+    given = together(program.checks).assigns.union(program.arguments)
+    _Verifier(program, form).block(program.body, set(given), at_entry(program.body), parallel=False)
 
 
 def _require(condition: object, rule: str, statement: Statement) -> None:
@@ -50,19 +51,20 @@ def _require(condition: object, rule: str, statement: Statement) -> None:
         raise MalformedError(f"{rule}, in a `{type(statement).__name__}`")
 
 
-def _surely_spoils(effects: Effects, checkpoint: Exit) -> bool:
-    """Buffers with the same roots may yet be different memory, so only a pointer convicts."""
-    pointers = {buffer.pointer for buffer in checkpoint.visible}
-    return any(write.detail.pointer in pointers for write in effects.writes)
-
-
 class _Verifier:
-    def __init__(self, form: Form) -> None:
-        self._form = form
+    def __init__(self, program: Program, form: Form) -> None:
+        self._form, self._private, self._entry = form, program.private, at_entry(program.body).exit
+
+    def _surely_spoils(self, effects: Effects, checkpoint: Exit) -> bool:
+        """Buffers with the same roots may yet be different memory, so only a pointer convicts."""
+        pointers = {buffer.pointer for buffer in checkpoint.visible}
+        if checkpoint is self._entry:
+            pointers -= self._private
+        return any(write.detail.pointer in pointers for write in effects.writes)
 
     def block(self, body: Body, defined: set[Var], start: InForce, parallel: bool) -> None:
         """Adds to `defined` what the block defines on every path."""
-        for statement, state in in_force(body, start, _surely_spoils):
+        for statement, state in in_force(body, start, self._surely_spoils):
             own = own_effects(statement) if statement.blocks() else effects_of(statement)
             # A loop's exit is taken inside a trip, where its safepoint is checked.
             used = own.uses if not isinstance(statement, For | While) else _in_bounds(statement)
@@ -71,7 +73,7 @@ class _Verifier:
             self._definitions(statement, own, defined)
             self._exits(statement, own, state, parallel)
             self._nests(statement, own)
-            inside = state.within(statement, _surely_spoils)
+            inside = state.within(statement, self._surely_spoils)
             if isinstance(statement, If):
                 arms = [(arm, set(defined)) for arm in statement.blocks()]
                 for arm, scope in arms:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 from tracelab.backend.abi.deopt import Exit, ExitKind
@@ -42,8 +42,10 @@ from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.bufferise import Bufferisation
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.exits import exit_with
-from tracelab.backend.select.legality import element_type
-from tracelab.graph.ir import Block, Value
+from tracelab.backend.select.aliases import Aliases
+from tracelab.backend.select.legality import element_type, target_of_write
+from tracelab.graph import ops
+from tracelab.graph.ir import LOOPS, Block, Op, Value
 from tracelab.graph.types import ArrayType, ObjectType
 
 
@@ -84,7 +86,34 @@ def lower(
             break
     lowering.emit(Leave(exit_with(lowering, ExitKind.RETURN, None, last.args)))
     results = _results(lowering, last.args)
-    return Program(arguments, checks, lowering.body, results, lowering.calls, lowering.aligned)
+    young = set(_written_before_failure(body, bufferisation, set()))
+    private = frozenset(each.pointer for each in entry.visible if each.roots & young)
+    return Program(
+        arguments, checks, lowering.body, results, lowering.calls, lowering.aligned, private
+    )
+
+
+def _written_before_failure(
+    block: Block, aliases: Aliases, written: set[Hashable]
+) -> Iterator[Hashable]:
+    """The memory that a node writes before another can fail, with no checkpoint so far.
+
+    The graph would have kept a checkpoint between them, had the one before the kernel seen it.
+    """
+    for node in block.nodes:
+        if node.op is Op.CHECKPOINT:
+            return
+        if node.op not in ops.INFALLIBLE:
+            yield from written
+        before = set(written)
+        for inner in node.blocks:
+            own = set(before)
+            for _ in range(2 if node.op in LOOPS else 1):
+                yield from _written_before_failure(inner, aliases, own)
+            if not any(each.op is Op.CHECKPOINT for each in inner.walk()):
+                written |= own
+        if target := target_of_write(node):
+            written |= aliases.roots[target]
 
 
 def _unpack(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
 
-from tracelab.backend.loops.effects import together
 from tracelab.backend.loops.statements import Body, Program
 from tracelab.backend.loops.verify import Form, MalformedError, verify
 from tracelab.backend.passes.buffers import reuse_buffers
@@ -53,14 +52,13 @@ def optimise(program: Program, skipped: Collection[str]) -> Iterator[tuple[str, 
         raise ValueError(
             f"`{min(unknown)}` is not a pass that can be skipped: {', '.join(optional_passes())}"
         )
-    body, given = program.body, together(program.checks).assigns.union(program.arguments)
     first = Pass(LOWERED, lambda body: True, Form.NESTS)
     for name, run, form, _ in [first, *PASSES]:
         if name not in skipped:
-            changed = run(body)
+            changed = run(program.body)
             yield name, changed
             if config.verify:
                 try:
-                    verify(body, given, form)
+                    verify(program, form)
                 except MalformedError as error:
                     raise MalformedError(f"after `{name}`: {error}") from None
