@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 import tracelab
-from tracelab.backend.machine import disk
+from tracelab import disk
 from tracelab.errors import TracelabError
 from tracelab.notebook.cell import Cell
 from tracelab.notebook.flags import add_jit_flags, jit_options

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import tracelab
-from tracelab.backend.machine import disk
+from tracelab import disk
 from tracelab.cli import main
 
 FIXTURE = str(Path(__file__).parents[1] / "timeline" / "version1.tracelab")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tracelab.backend.machine import disk
+from tracelab import disk
 from tracelab.backend.machine.code import compile_module, export_code, forget_code, import_code
 from tracelab.errors import PackageError
 from tracelab.settings import config
@@ -27,7 +27,8 @@ define ptr @f(ptr %self, ptr %args, i64 %count) {
 """
 PRELUDE = f"""
 import sys
-from tracelab.backend.machine import disk, process
+from tracelab import disk
+from tracelab.backend.machine import process
 from tracelab.backend.machine.code import compile_module, import_code
 SOURCE = {SOURCE!r}
 """

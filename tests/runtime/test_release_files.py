@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 import tracelab
+from tracelab import disk
 from tracelab.backend import forget_code
-from tracelab.backend.machine import disk
 
 FOLDER = Path(__file__).with_name("release_0_1")
 X = np.arange(4.0)

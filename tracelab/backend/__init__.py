@@ -1,6 +1,6 @@
 """The numba back end: a graph becomes native kernels, with NumPy around them.
 
-Importing this does not load LLVM, so that the disk cache can be managed without it.
+Importing this does not load LLVM.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tracelab import disk
 from tracelab.backend.kernels.saved_kernels import SavedKernels
 from tracelab.backend.machine.interrupts import lazily
 from tracelab.version import VERSION
@@ -31,13 +32,6 @@ def _process() -> ModuleType:
     from tracelab.backend.machine import process
 
     return process
-
-
-@lazily
-def _disk() -> ModuleType:
-    from tracelab.backend.machine import disk
-
-    return disk
 
 
 @lazily
@@ -67,7 +61,6 @@ def expect_graph(code: CodeType, options: Options) -> None:
     if _has_traced or options.backend != "numba":
         return
     _has_traced = True
-    disk = _disk()
     numbers = [each for each in code.co_consts if type(each) is float]
     key = f"traced {VERSION, sys.version, np.__version__, code.co_qualname, code.co_code, numbers}"
     if options.cache and disk.touch(key):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tracelab.timeline.records import BreakRecord, RecompileRecord
-from tracelab.timeline.snapshot import Placed, Snapshot, compile_seconds
+from tracelab.timeline.snapshot import TURNED_OFF, Placed, Snapshot, compile_seconds
 from tracelab.timeline.trace import Trace
 
 
@@ -120,6 +120,7 @@ def _notices(snapshot: Snapshot) -> list[str]:
                 notices.append(f"{trace.function} ran as plain Python: {note.text}")
         if trace.failure and trace.failure.internal:
             notices.append(f"tracelab failed with {trace.failure.type} in {trace.function}")
+    notices += [text for key, text in snapshot.environment.items() if key.startswith(TURNED_OFF)]
     if dropped := sum(trace.dropped_steps for trace in snapshot.traces):
         notices.append(
             f"The recording reached its cap, and dropped the oldest {plural(dropped, 'step')}."

@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from tracelab import collector
+from tracelab import assumptions, collector
 from tracelab.errors import SessionFormatError, TracelabError
 from tracelab.settings import config
 from tracelab.timeline import files, front_end, reports
@@ -24,7 +24,7 @@ from tracelab.timeline.exceptions import KeptError, RecordedError
 from tracelab.timeline.files import StrPath
 from tracelab.timeline.records import BenchmarkPart, BenchmarkRecord
 from tracelab.timeline.redact import without_values
-from tracelab.timeline.snapshot import Snapshot
+from tracelab.timeline.snapshot import TURNED_OFF, Snapshot
 from tracelab.timeline.state import State
 from tracelab.timeline.trace import Trace
 from tracelab.version import VERSION
@@ -46,6 +46,7 @@ def _environment() -> dict[str, str]:
         "platform": f"{sys.platform} {platform.machine()}",
         "config.recompile_limit": str(config.recompile_limit),
         "config.suppress_errors": str(config.suppress_errors),
+        **{f"{TURNED_OFF}{name}": reason for name, reason in assumptions.failures().items()},
     }
 
 

@@ -17,6 +17,9 @@ from tracelab.timeline.trace import Trace
 
 _replays: WeakKeyDictionary[Trace, tuple[tuple[int, int], Replay]] = WeakKeyDictionary()
 
+# In an environment, the start of a key whose value says why a feature is off on that machine.
+TURNED_OFF = "off."
+
 
 class Placed(NamedTuple):
     """A trace, with what its own numbers start from in the session."""

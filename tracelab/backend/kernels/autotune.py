@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracelab import disk
 from tracelab.backend.abi.tuning import RefusedError, Tuning, default_tuning
 from tracelab.backend.kernels.variant import Variant
-from tracelab.backend.machine import disk, host, pool
+from tracelab.backend.machine import host, pool
 from tracelab.backend.machine.budget import TimeLimitError
 from tracelab.backend.select.legality import is_array
 from tracelab.graph.copies import scratch_copies

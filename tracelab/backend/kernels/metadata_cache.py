@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracelab import disk
 from tracelab.backend.abi.deopt import Exit, PythonCall
-from tracelab.backend.machine import disk, host
+from tracelab.backend.machine import host
 from tracelab.backend.select.intrinsics import intrinsic_call
 from tracelab.graph.ir import UNDEFINED, Block, CallInfo, Node, Value
 from tracelab.graph.syntax import function_name

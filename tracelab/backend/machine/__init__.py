@@ -1,5 +1,5 @@
 """From LLVM IR to running machine code, and what that code needs from the process.
 
-It knows nothing of graphs or loops. Nothing is imported here, so that the disk cache can be managed
-without loading LLVM.
+It knows nothing of graphs or loops. Nothing is imported here, so that the compiler process can be
+started without loading LLVM.
 """

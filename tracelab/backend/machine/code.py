@@ -18,7 +18,8 @@ from typing import Any, TypeAlias
 import llvmlite.binding as llvm
 from llvmlite import ir
 
-from tracelab.backend.machine import disk, host, process, symbols
+from tracelab import disk
+from tracelab.backend.machine import host, process, symbols
 from tracelab.backend.machine.budget import Budget
 from tracelab.backend.machine.interrupts import uninterrupted
 from tracelab.errors import PackageError

@@ -37,6 +37,10 @@ def directory() -> Path:
     return Path(os.path.expanduser(root), "kernels")
 
 
+def exists() -> bool:
+    return os.path.isdir(directory())
+
+
 def read(key: str) -> bytes | None:
     path = _path(key)
     try:
