@@ -63,6 +63,7 @@ class Options:
     cache: bool = True
     autotune: bool = False
     check: bool = False
+    background: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.backend) and self.backend not in ("numba", "eager"):

@@ -16,6 +16,7 @@ _SWITCHES = {
     "cache": "keep kernels on disk (default: on)",
     "autotune": "time the variants of each kernel and keep the fastest",
     "check": "compare each kernel's results with NumPy's",
+    "background": "start at once, and move to each kernel when it is ready",
 }
 
 

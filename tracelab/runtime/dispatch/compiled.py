@@ -254,6 +254,7 @@ def jit(  # type: ignore[misc]
     cache: bool = True,
     autotune: bool = False,
     check: bool = False,
+    background: bool = False,
 ) -> Any:
     """Compile a function, method or other callable. Use it as `@jit`, `@jit(...)` or `jit(fn)`.
 
@@ -264,8 +265,9 @@ def jit(  # type: ignore[misc]
     cache: keep compiled kernels on disk.
     autotune: time the variants of each kernel, and keep the fastest.
     check: compare each kernel's results with NumPy's.
+    background: never wait for the compiler, and move to each kernel when it is ready.
     """
-    options = Options(backend, fullgraph, dynamic, parallel, cache, autotune, check)
+    options = Options(backend, fullgraph, dynamic, parallel, cache, autotune, check, background)
 
     def decorate(function: Any) -> Any:
         if isinstance(function, classmethod | staticmethod):
