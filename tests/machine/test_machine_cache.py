@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tracelab import disk
+from tracelab.backend import elements  # noqa: F401 - it provides the symbols `vector.*`
 from tracelab.backend.machine.code import compile_module, export_code, forget_code, import_code
 from tracelab.errors import PackageError
 from tracelab.settings import config
@@ -28,6 +29,7 @@ define ptr @f(ptr %self, ptr %args, i64 %count) {
 PRELUDE = f"""
 import sys
 from tracelab import disk
+from tracelab.backend import elements  # It provides the symbols `vector.*`.
 from tracelab.backend.machine import process
 from tracelab.backend.machine.code import compile_module, import_code
 SOURCE = {SOURCE!r}
