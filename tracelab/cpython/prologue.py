@@ -7,6 +7,7 @@ original's locals and one more, which is unbound whenever an instruction of the 
 from __future__ import annotations
 
 import inspect
+import weakref
 from collections.abc import Collection
 from types import CellType, CodeType
 from typing import NamedTuple
@@ -29,6 +30,15 @@ class Resumer(NamedTuple):
     written: tuple[int, ...]  # The slots that a pause hands back, in order.
 
 
+class Provenance(NamedTuple):
+    """The last constant of resume code, by which a traceback leads to the user's instruction."""
+
+    code: weakref.ref[CodeType]
+    # From each of these instructions on, EXTENDED_ARG not counted, it stands for that of the user.
+    starts: tuple[tuple[int, int], ...]
+    is_partial: bool  # Its frame may lack any variable, and not only the dead ones.
+
+
 def position_of(program: Program, index: int) -> Position:
     position = program.raw[index].position
     line = program.instructions[index].line
@@ -42,8 +52,13 @@ class FrameWriter(Assembler):
         super().__init__(position_of(program, index))
         self.code = code
         self.program = program
+        self._starts = [(0, index)]
         # `super()` reads the first argument, so that keeps its place.
         self.scratch = min(code.co_argcount, 1)
+
+    def stand_for(self, index: int) -> None:
+        self.position = self.program.raw[index].position
+        self._starts.append((len(self._emitted), index))
 
     def slot(self, original: int) -> int:
         return original + (original >= self.scratch)
@@ -109,11 +124,14 @@ class FrameWriter(Assembler):
             self.emit("LOAD_FAST", fallback_slot)
         self.place(done)
 
-    def finish(self, written: tuple[int, ...] = (), *, generator: bool = False) -> Resumer:
+    def finish(
+        self, written: tuple[int, ...] = (), *, generator: bool = False, is_partial: bool = False
+    ) -> Resumer:
         code = self.code
         names = list(code.co_varnames)
         names.insert(self.scratch, _SCRATCH_NAME)
         dropped = inspect.CO_VARKEYWORDS | (0 if generator else SUSPENDING)
+        self.constant(Provenance(weakref.ref(code), tuple(self._starts), is_partial))
         resume_code = self.assemble(
             code,
             co_argcount=self.scratch,

@@ -98,7 +98,7 @@ def caller_code(code: CodeType, program: Program, index: int) -> Resumer:
     writer.emit("RESUME")
     write_call(writer, 3)
     writer.emit("RETURN_VALUE")
-    return writer.finish()
+    return writer.finish(is_partial=True)
 
 
 def write_call(writer: FrameWriter, count: int) -> None:
@@ -167,7 +167,7 @@ class _RegionWriter(FrameWriter):
             if index not in self.body:
                 continue
             instruction = self.program.instructions[index]
-            self.position = self.program.raw[index].position
+            self.stand_for(index)
             self.guard_as(index)
             if index in self._loop_heads:
                 # A signal seen by a backward jump is raised from the unit before its target.

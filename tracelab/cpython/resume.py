@@ -118,10 +118,16 @@ def revive(
 
 
 def traceback_entry(
-    code: CodeType, globals: dict[str, Any], index: int, next: TracebackType | None
+    code: CodeType,
+    globals: dict[str, Any],
+    index: int,
+    next: TracebackType | None,
+    names: tuple[str, ...] = (),
+    *values: Any,
 ) -> TracebackType:
-    """An entry that shows `code` at an instruction. Its frame has no locals."""
-    slots = [NULL] * len(decode(code).slots)
+    """An entry that shows `code` at an instruction. Its frame has only the named locals."""
+    kept = dict(zip(names, values, strict=True))
+    slots = [kept.get(name, NULL) for name in decode(code).slots]
     frame = _caller(code, globals, index)(None, slots, _call_items(_calling_frame, [], []))
     return TracebackType(next, frame, frame.f_lasti, frame.f_lineno)
 
