@@ -17,10 +17,13 @@ from tracelab import disk
 from tracelab.errors import TracelabError
 from tracelab.notebook.cell import Cell
 from tracelab.notebook.flags import add_jit_flags, jit_options
-from tracelab.timeline import Session, diff, load
+from tracelab.timeline import diff, load
 from tracelab.timeline.reports import printable
 
-_TABLES = ("steps", "frames", "cells", "graphs", "guards", "breaks", "recompiles", "lines")
+_TABLES = (
+    *("steps", "frames", "cells", "graphs", "guards"),
+    *("breaks", "recompiles", "lines", "values"),
+)
 
 
 def _imports_tracelab(module: ast.Module) -> bool:
@@ -51,14 +54,13 @@ def _execute(source: bytes, file: str, cell: Cell, flags: argparse.Namespace, sc
     exec(compile(module, file, "exec", dont_inherit=True), scope)
 
 
-def _report_failure(error: BaseException, session: Session) -> int:
+def _report_failure(error: BaseException) -> int:
     """Say what Python would say, and return the status that it would."""
     if isinstance(error, SystemExit):
         if error.code is None or isinstance(error.code, int):
             return error.code or 0
         print(error.code, file=sys.stderr)
         return 1
-    session.set_error(error)
     traceback = error.__traceback__
     while traceback and traceback.tb_frame.f_code.co_filename in (__file__, ast.__file__):
         traceback = traceback.tb_next
@@ -88,7 +90,10 @@ def _run(flags: argparse.Namespace) -> int:
             cell.session.follow(recorded)
             _execute(source, file, cell, flags, vars(main_module))
     except BaseException as error:
-        status = _report_failure(error, cell.session)
+        cell.conclude(error)
+        status = _report_failure(error)
+    else:
+        cell.conclude(None)
     if os.getpid() == process:  # A child that the script forked also comes back here.
         cell.session.save(output, values=flags.values)
         print(f"{cell.session}\nSaved to {output}", file=sys.stderr)

@@ -64,6 +64,7 @@ class Options:
     autotune: bool = False
     check: bool = False
     background: bool = False
+    watch: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.backend) and self.backend not in ("numba", "eager"):

@@ -9,7 +9,7 @@ import tracelab
 from tracelab import disk
 from tracelab.cli import main
 
-FIXTURE = str(Path(__file__).parents[1] / "timeline" / "version1.tracelab")
+FIXTURE = str(Path(__file__).parents[1] / "timeline" / "format1" / "predict.tracelab")
 
 DECORATED = """\
 import sys
@@ -94,7 +94,7 @@ def test_reading_commands(arguments, expected, capsys):
 def test_html_is_written_next_to_where_the_command_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["html", FIXTURE]) == 0
-    assert (tmp_path / "version1.html").read_text().lower().startswith("<!doctype html>")
+    assert (tmp_path / "predict.html").read_text().lower().startswith("<!doctype html>")
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,11 @@
 
 import contextlib
 import gzip
+import logging
 import os
+import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -103,3 +107,67 @@ def test_a_name_that_equals_a_variables_value_is_kept(monkeypatch):
     monkeypatch.setenv("T_PROJECT", "amplitude")
     session = tracelab.explain(tracelab.jit(shift, backend="eager"), np.ones(2))
     assert "amplitude" in set(session.steps.argrepr) & set(session.guards.source)
+
+
+def everything_in(session, tmp_path):
+    session.to_chrome_trace(tmp_path / "trace.json")
+    texts = [*strings_in(session.document()), str(session), session.to_markdown()]
+    texts += [repr(session.failure), repr(session.state(-1)), session.values.to_csv()]
+    texts += [session.to_dot(), session.guards.to_csv(), (tmp_path / "trace.json").read_text()]
+    return "\n".join([*texts, *strings_in(pickle.loads(pickle.dumps(session)).document())])
+
+
+@pytest.mark.parametrize("options", [{}, {"watch": True}])
+def test_a_number_is_masked_in_kernels_and_in_watched_values(options, monkeypatch, tmp_path):
+    monkeypatch.setenv("T_SALT", "73914626")
+
+    def salted(x):
+        return np.tanh(x * 2.0 + int(os.environ["T_SALT"])) + np.full(len(x), float(salt))
+
+    salt = int(os.environ["T_SALT"])
+    session = tracelab.explain(tracelab.jit(salted, **options), np.zeros(50_000))
+    assert options or any("from os.environ" in k["source"] for k in kernels_of(session))
+    assert "73914626" not in everything_in(session, tmp_path)
+
+
+def kernels_of(session):
+    return [kernel for trace in session.document()["traces"] for kernel in trace["kernels"]]
+
+
+def test_a_long_secret_is_masked_where_its_text_is_cut_short(monkeypatch, tmp_path, caplog):
+    token = "eyJ" + "".join(f"{n:x}Zq" for n in range(300))
+    monkeypatch.setenv("T_" + "UNNAMED", token)
+    with caplog.at_level(logging.DEBUG, "tracelab.guards"):
+        session = tracelab.explain(lambda x, t: {"k": x * len(t)}["Bearer " + t], np.ones(2), token)
+    assert "os.environ" in caplog.text
+    assert token[3:12] not in everything_in(session, tmp_path) + caplog.text
+
+
+SCRIPT = """\
+import os, urllib.parse
+import numpy as np
+pin = int(os.environ["T_PIN"])
+token = os.environ.pop("T_TOKEN")
+password = urllib.parse.urlsplit(os.environ["T_URL"]).password
+def work(x, pin, token, password):
+    y = x * pin + len(token) + len(password)
+    raise ValueError(f"{pin} is not right for {token} and {password}.")
+work(np.ones(3), pin, token, password)
+"""
+
+
+def test_what_a_script_reads_at_its_top_is_masked(tmp_path):
+    (tmp_path / "job.py").write_text(SCRIPT)
+    secrets = {"T_PIN": "482100", "T_TOKEN": "sk-live-abcdef", "T_URL": "pg://ann:s3cr3tpw@db/x"}
+    command = [sys.executable, "-m", "tracelab", "run", "job.py", "--backend", "eager"]
+    subprocess.run(command, cwd=tmp_path, env=os.environ | secrets, capture_output=True)
+    session = tracelab.load(tmp_path / "job.tracelab")
+    assert session.failure.type == "ValueError"
+    text = everything_in(session, tmp_path)
+    assert [each for each in ("482100", "abcdef", "s3cr3tpw") if each in text] == []
+
+
+def test_a_round_number_that_the_program_does_not_read_is_kept(monkeypatch):
+    monkeypatch.setenv("T_" + "HISTSIZE", "1000")
+    session = tracelab.explain(tracelab.jit(lambda x: x + 1, backend="eager"), np.ones(1000))
+    assert session.state(1).locals["x"].type == "float64[1000]"

@@ -2,6 +2,7 @@
 
 import contextlib
 import dis
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -124,7 +125,8 @@ def held_by(tracer, frame):
 
 def shown_by(frame):
     closed = {name: str(value) for name, value in frame.cells.items()}
-    return frame.function, frame.offset, frame.stack, frame.locals, closed
+    tracked = {name: value for name, value in frame.locals.items() if value.kind != "untracked"}
+    return frame.function, frame.offset, frame.stack, tracked, closed
 
 
 @pytest.mark.parametrize(
@@ -244,3 +246,31 @@ def test_past_the_cap_the_latest_steps_and_every_break_are_kept(monkeypatch, tmp
         assert list(map(shown_by, capped.state(step).frames)) == list(
             map(shown_by, whole.state(step).frames)
         )
+
+
+def test_a_bound_variable_never_just_vanishes():
+    def scan(x):
+        flag, gone = "never", 1
+        del gone
+        for i in range(100):
+            last = x[i]
+            if last > 0.5:
+                flag = "seen"  # noqa: F841
+        return x
+
+    session = tracelab.explain(tracelab.jit(scan, backend="eager"), np.ones(100))
+    listed = [set(session.state(step).locals) - {"gone"} for step in range(session.step_count)]
+    assert all(earlier <= later for earlier, later in itertools.pairwise(listed))
+    untracked = {name for name, v in session.state(-1).locals.items() if str(v) == "not tracked"}
+    assert untracked == {"flag", "i", "last"} and "gone" not in session.state(-1).locals
+
+
+def test_a_new_column_is_named_in_the_recompile():
+    pd = pytest.importorskip("pandas")
+    total = tracelab.jit(lambda table: table["c0"] * 2, backend="eager")
+    wide = pd.DataFrame({f"c{n}": [1.0] for n in range(9)})
+    for table in (wide, wide.assign(extra=2.0), wide.astype({"c7": "int64"})):
+        total(table)
+    changes = total.session.recompiles[["expected", "actual"]].values.tolist()
+    assert changes[0] == ["labels […, 'c6', 'c7', 'c8']", "labels […, 'c6', 'c7', 'c8', 'extra']"]
+    assert changes[1] == ["dtypes of 'c7': '<f8'", "dtypes of 'c7': '<i8'"]

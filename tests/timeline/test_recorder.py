@@ -139,6 +139,7 @@ def test_the_cap_spares_guards_and_the_steps_before_a_failure(monkeypatch, tmp_p
     session = guarded.session()
     session.add(failing.trace)
     session.add(last.trace)
+    session.set_error(KeyError("k"))
     session.save(tmp_path / "s.tracelab")
     loaded = load(tmp_path / "s.tracelab")
     assert states(loaded) == failing.expected[-4:] + last.expected[-6:]

@@ -230,15 +230,14 @@ def test_dot_is_clustered_and_keeps_text_as_text(session):
         session.to_dot(2)
 
 
-def test_a_big_graph_starts_collapsed(session):
+def test_a_big_graph_is_cut_into_groups_and_exported_whole(session):
     trace = session.traces[0]
     chain = [trace.nodes[3]._replace(id=i, inputs=(i - 1,), parent=-1) for i in range(1, 1001)]
     trace.set_graph(chain, "")
     graph = session.document()["views"]["graphs"][0]
-    assert graph["collapsed"]
-    assert graph["dot"].count("box3d") == 10
-    assert sum(len(cluster["nodes"]) for cluster in graph["clusters"]) == 1000
-    assert session.to_dot(0).count("->") == 999
+    assert [len(cluster["nodes"]) for cluster in graph["clusters"]] == [100] * 10
+    assert graph["dot"] == session.to_dot(0)
+    assert graph["dot"].count("->") == 999
 
 
 def test_reproducer(session, tmp_path):

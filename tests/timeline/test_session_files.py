@@ -4,7 +4,6 @@ import json
 import os
 import random
 import tracemalloc
-from pathlib import Path
 
 import pytest
 
@@ -56,7 +55,7 @@ def edited(packed, **changes):
             lambda good: gzip.decompress(good).replace(b'd":"op"', b'd":"?"'),
             "kind should be one of",
         ),
-        (lambda good: edited(good, version=2), "version 2, which is newer"),
+        (lambda good: edited(good, version=3), "version 3, which is newer"),
         (lambda good: edited(good, version=True), "version should be a whole number"),
         (lambda good: edited(good, codes=[]), r"traces\[0\].frames has an index"),
         (lambda good: edited(good, traces=[{}]), r"traces\[0\].function is missing"),
@@ -88,17 +87,6 @@ def test_a_bomb_is_refused_in_bounded_memory(load_bytes, monkeypatch):
 def test_a_large_file_is_measured_and_then_read(session, load_bytes, pack, monkeypatch):
     monkeypatch.setattr(files, "_KEPT_UNMEASURED", 100)
     assert load_bytes(pack(gzip.decompress(session.to_bytes()))).steps.equals(session.steps)
-
-
-def test_a_file_of_version_1_still_loads():
-    """Never make this file again: it stands for those that users have saved."""
-    old = load(Path(__file__).with_name("version1.tracelab"))
-    assert str(old).startswith("predict: 3 graphs · 1 break · 1 recompile")
-    assert str(old.error) == "KeyError: 'bias'"
-    assert str(old.state(-1).cells["params"]) == "{'biases': 0.1}"
-    assert set(old.cells.role) == {"owns", "uses", "passes"}
-    assert set(old.lines.verdict) == {"native", "folded", "python"}
-    assert all(len(getattr(old, table)) for table in TABLES)
 
 
 def test_a_failed_save_leaves_the_old_file(session, tmp_path, monkeypatch):

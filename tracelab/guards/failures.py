@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tracelab.guards.checks import Guard
 from tracelab.guards.script import HELPERS
 from tracelab.guards.sources import Source
-from tracelab.guards.wording import brief
+from tracelab.guards.wording import brief, contrast, is_layout
 
 
 class Failure(NamedTuple):
@@ -70,6 +70,8 @@ def _describe(guard: Guard, value: Any, reader: _Reader) -> list[Failure]:
     changed = [
         Failure(source.label, check, old, new) for source, old, new in subjects if old != new
     ]
+    if is_layout(value) and type(value) is type(guard.expected):
+        return [Failure(guard.source.label, guard.text, *contrast(guard.expected, value))]
     actual = guard.check.observe(value)
     if actual == guard.expected_text:
         actual = f"another {actual}"

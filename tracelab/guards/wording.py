@@ -5,16 +5,15 @@ from __future__ import annotations
 import enum
 import functools
 import itertools
+import operator
 import types
 from typing import Any
 
 import numpy as np
 
 from tracelab.cpython.instructions import NULL
-from tracelab.timeline.environ import secrets
 
 SHOWN_ITEMS = 6
-_SEARCHED_CHARACTERS = 10_000
 _SHOWN_CHARACTERS = 120
 _BRACKETS: dict[type, str] = {list: "[]", tuple: "()", set: "{}", frozenset: "{}", dict: "{}"}
 _PRINTABLE = (bool, complex, type(None), type(...), type(NotImplemented), range, np.ufunc)
@@ -58,9 +57,9 @@ def brief(value: Any, depth: int = 2) -> str:
         return _text(value)
     if kind is int:
         bits = value.bit_length()
-        return secrets.in_number(repr(value)) if bits < 256 else f"<int of {bits} bits>"
+        return repr(value) if bits < 256 else f"<int of {bits} bits>"
     if kind is float:
-        return secrets.in_number(repr(value))
+        return repr(value)
     if value is NULL:
         return "unbound"
     if type(kind) is type and kind in _BRACKETS:
@@ -77,10 +76,38 @@ def brief(value: Any, depth: int = 2) -> str:
         return f"<code of {value.co_qualname}>"
     if kind is types.ModuleType:
         return f"<module {brief(vars(value).get('__name__'), 0)}>"
+    if is_layout(value):
+        pairs = zip(value._fields, value, strict=True)
+        return ", ".join(f"{name} {brief(part, 1)}" for name, part in pairs if not is_layout(part))
     if issubclass(kind, enum.Enum):
         name = object.__getattribute__(value, "__dict__").get("_name_")
         return f"{class_name(kind)}.{name if type(name) is str else '?'}"
     return type_text(value) if kind is np.ndarray else f"<{class_name(kind)}>"
+
+
+def is_layout(value: Any) -> bool:
+    """Whether it is the library's account of an object's structure, such as a frame's columns."""
+    kind = type(value)
+    return type(kind) is type and issubclass(kind, tuple) and kind.__module__.startswith("tracelab")
+
+
+def contrast(old: Any, new: Any) -> tuple[str, str]:
+    """Two layouts of one class, each told by the first part in which they differ."""
+    name, *parts = next(row for row in zip(old._fields, old, new, strict=True) if row[1] != row[2])
+    if all(map(is_layout, parts)):
+        before, after = contrast(*parts)
+    elif all(type(part) is tuple for part in parts):
+        start = sum(itertools.takewhile(bool, map(operator.eq, *parts)))
+        if name != "labels" and hasattr(old, "labels"):  # One item for each column.
+            name, parts = f"{name} of {brief(old.labels[start])}:", [part[start] for part in parts]
+            before, after = map(brief, parts)
+        else:
+            skipped = max(start - SHOWN_ITEMS // 2, 0)
+            before, after = (brief(list(part[skipped:])) for part in parts)
+            before, after = (f"[…, {text[1:]}" if skipped else text for text in (before, after))
+    else:
+        before, after = map(brief, parts)
+    return f"{name} {before}", f"{name} {after}"
 
 
 def _is_builtin_number(kind: type) -> bool:
@@ -100,7 +127,4 @@ def _container(value: Any, depth: int) -> str:
 
 
 def _text(value: str | bytes) -> str:
-    start = value[:_SEARCHED_CHARACTERS]
-    text = secrets.in_string(start if isinstance(start, str) else start.decode("latin-1"))
-    prefix = "b" if isinstance(value, bytes) else ""
-    return prefix + repr(text[:_SHOWN_CHARACTERS]) + ("…" if len(text) > _SHOWN_CHARACTERS else "")
+    return repr(value[:_SHOWN_CHARACTERS]) + ("…" if len(value) > _SHOWN_CHARACTERS else "")

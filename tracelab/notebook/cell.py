@@ -20,10 +20,12 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from types import FunctionType, ModuleType, TracebackType
-from typing import Any
+from typing import Any, TypeGuard
 
 import tracelab
 from tracelab.notebook import statements
+from tracelab.runtime.dispatch.compiled import Compiled, unit_of
+from tracelab.runtime.support.postmortem import record_failure
 from tracelab.timeline import Session
 
 # Rewritten code finds its cell here, which keeps the user's namespace free of our names.
@@ -33,8 +35,8 @@ _PACKAGE = os.path.dirname(tracelab.__file__) + os.sep
 _DECLARATIONS = (ast.Import, ast.ImportFrom, ast.Global, ast.Pass)
 
 
-def is_compiled(function: object) -> bool:
-    return type(function).__module__.startswith("tracelab.") and hasattr(function, "session")
+def is_compiled(function: object) -> TypeGuard[Compiled]:
+    return issubclass(type(function), Compiled)
 
 
 def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
@@ -77,13 +79,23 @@ class Cell:
     def close(self) -> None:
         RUNNING.pop(self._number, None)
 
+    def conclude(self, error: BaseException | None) -> None:
+        """Only what escaped the whole counts as its failure, whatever its calls raised."""
+        if error is None or isinstance(error, SystemExit):
+            self.session.clear_failure()
+        else:
+            record_failure([self.session], error)
+
     # Rewriting.
 
     def rewrite(self, body: list[ast.stmt], *, show_all: bool = False) -> list[ast.stmt]:
         """`show_all` is for a shell that displays every expression, not only the last."""
         compiled = {each.name for each in body if isinstance(each, ast.FunctionDef)}
+        is_watched = bool(self._options.get("watch"))
         for name in sorted(set(statements.names_in(body)) - compiled):
-            if is_compiled(function := self._namespace.get(name)):
+            # To be watched, a function that was compiled without `watch` has to be inlined.
+            function = self._namespace.get(name)
+            if is_compiled(function) and unit_of(function).options.watch >= is_watched:
                 compiled.add(name)
                 # It may have been compiled by an earlier cell, and this one would show nothing.
                 self.compile(function)

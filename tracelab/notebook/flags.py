@@ -17,6 +17,7 @@ _SWITCHES = {
     "autotune": "time the variants of each kernel and keep the fastest",
     "check": "compare each kernel's results with NumPy's",
     "background": "start at once, and move to each kernel when it is ready",
+    "watch": "run in NumPy, and record the real values trip by trip",
 }
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import sys
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -27,6 +29,13 @@ class Notebook:
             show(session)
         else:
             print(session)
+
+    def cell_numbers(self, files: Iterable[str]) -> dict[str, int]:
+        """The number that the prompt showed, for those of the files that are cells."""
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        names = {file: shell.compile.format_code_name(file) for file in files} if shell else {}
+        found = {file: re.search(r"\d+", name[1]) for file, name in names.items() if name}
+        return {file: int(number[0]) for file, number in found.items() if number}
 
     def progress(self, what: str) -> AbstractContextManager[None]:
         if "ipykernel" not in sys.modules:

@@ -141,8 +141,7 @@ class JitMagic(ast.NodeTransformer):
         while len(self._open) > keep:
             cell, flags = self._open.pop()
             cell.close()
-            if error is not None:
-                cell.session.set_error(error)
+            cell.conclude(error)
             total = sum(report.plain_s for report in cell.reports)
             for report in cell.reports:
                 if report.plain_s >= _WORTH_SHOWING * total:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.runtime.dispatch.compiled import Compiled
+
 MODULE = "<module>"
 _TEMPLATE = "tracelab_statements"
 
@@ -78,6 +80,7 @@ def _is_work(node: ast.AST, namespace: Mapping[str, Any], compiled: Collection[s
             return (name in _NUMPY and bool(operands)) or type(namespace.get(name)) is np.ndarray
         case ast.Call(func=ast.Name(id=name)) if name not in compiled:
             function = namespace.get(name)
+            function = function.__wrapped__ if isinstance(function, Compiled) else function
             return type(function) is FunctionType and function.__globals__ is namespace
     return isinstance(node, (*_LOOPS, *_ARITHMETIC))
 

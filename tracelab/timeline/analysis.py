@@ -9,6 +9,7 @@ from typing import NamedTuple
 from tracelab.timeline.records import BreakRecord, RecompileRecord
 from tracelab.timeline.snapshot import TURNED_OFF, Placed, Snapshot, compile_seconds
 from tracelab.timeline.trace import Trace
+from tracelab.timeline.verdicts import is_watched
 
 
 class Summary(NamedTuple):
@@ -140,7 +141,9 @@ def summary(snapshot: Snapshot) -> Summary:
 
     parts = [plural(len(graphs), "graph"), plural(breaks, "break"), plural(again, "recompile")]
     backends = {trace.options.get("backend", "numba") for trace in traces}
-    if ops and "numba" not in backends:
+    if ops and all(map(is_watched, traces)):
+        parts.append("watched in NumPy")
+    elif ops and "numba" not in backends:
         parts.append(f"{', '.join(sorted(backends))} back end")
     elif ops:
         parts.append(f"{100 * native // ops}% of ops native")
@@ -152,8 +155,8 @@ def summary(snapshot: Snapshot) -> Summary:
         parts = ["not compiled", *found] if traces else ["nothing compiled yet"]
     if any(trace.failure and trace.failure.internal for trace in traces):
         parts.append("internal error")
-    if snapshot.error:
-        parts.append(f"raised {snapshot.error.type}")
+    if snapshot.escaped:
+        parts.append(f"raised {snapshot.escaped.type}")
     return Summary(
         title=snapshot.name or (traces[0].function if traces else "session"),
         headline=" · ".join(parts),

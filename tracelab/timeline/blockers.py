@@ -60,8 +60,8 @@ def _breaks(snapshot: Snapshot) -> Iterator[Blocker]:
 def _notes(placed: Placed) -> Iterator[Blocker]:
     told = {record.reason for record in placed.trace.breaks}
     for note in placed.trace.notes:
-        if note.kind == "fallback" and note.count == 1 and placed.trace.failure:
-            continue  # It left the graph to raise the exception, which is shown by itself.
+        if note.kind == "fallback" and note.count <= placed.trace.raised:
+            continue  # It left the graph only to raise an exception.
         if note.kind in ("plain", "fallback") and note.text not in told:
             blocker = _advise(note.kind, note.text, placed, note.file, note.line)
             yield blocker._replace(times=note.count)

@@ -9,22 +9,26 @@ from typing import Any
 
 from tracelab.errors import SessionFormatError
 from tracelab.timeline.encode import EVENT_COLUMNS, FORMAT, VERSION
+from tracelab.timeline.failure import Escaped, Scene, real_frames
 from tracelab.timeline.history import Binding, Cell, Change, Frame
 from tracelab.timeline.records import (
     BenchmarkRecord,
     BreakRecord,
     CodeRecord,
+    ErrorText,
     FailureRecord,
     GuardRecord,
     KernelRecord,
     NodeRecord,
     NoteRecord,
+    ProbeRecord,
     RecompileRecord,
     ValueRecord,
 )
 from tracelab.timeline.schema import Reader, damaged
-from tracelab.timeline.snapshot import ErrorText, Snapshot
+from tracelab.timeline.snapshot import Snapshot
 from tracelab.timeline.trace import Trace
+from tracelab.timeline.watch import Onset, Sample, Watch
 
 _INT32 = 2**31
 # The first files did not say which nodes are light.
@@ -93,6 +97,7 @@ def _read_events(trace: Trace, reader: Reader, sizes: Sequence[int]) -> None:
         Change.PARENT: (frames, anything, range(-1, len(trace.frames))),
         Change.READ: (frames, cells, anything),
         Change.WRITE: (frames, cells, anything),
+        Change.PATH: (anything, anything, anything),
     }
     trace.events = list(zip(*columns, strict=True))
     for _, kind, frame, key, value in trace.events:
@@ -131,6 +136,9 @@ def _read_outcome(trace: Trace, reader: Reader) -> None:
     trace.failure = reader.get("failure", FailureRecord | None)
     trace.reproducer = reader.get("reproducer", str)
     trace.calls = reader.get("calls", int)
+    trace.raised = reader.optional("raised", int, int(trace.failure is not None))
+    trace.probes = reader.optional("probes", tuple[ProbeRecord, ...], ())
+    _require({p.node for p in trace.probes} <= {n.id for n in trace.nodes}, reader, "probes")
     trace.tracing_s = reader.get("seconds", float)
     trace.guard_source = reader.get("guard_source", str)
     trace.entry = reader.get("entry", bool)
@@ -161,6 +169,38 @@ def _trace(reader: Reader, codes: Sequence[CodeRecord]) -> Trace:
     return trace
 
 
+def _escaped(reader: Reader, codes: Sequence[CodeRecord]) -> Escaped:
+    scene = None
+    if reader.raw("scene") is not None:
+        fields = reader.child("scene")
+        frames, blamed = _trace(fields.child("frames"), codes), fields.get("blamed", int)
+        scene = Scene(frames, blamed, fields.get("details", dict[str, str]))
+        depth = len(real_frames(scene))
+        _require(blamed in range(depth) if depth else blamed == -1, fields, "blamed")
+    return Escaped(reader.get("type", str), reader.get("message", str), scene)
+
+
+def _escaped_in_format_1(error: ErrorText | None, traces: Sequence[Trace]) -> Escaped | None:
+    """Format 1 does not say what escaped last, so any exception that it knows of counts."""
+    known = [t.failure for t in traces if t.failure and not t.failure.internal]
+    last = error or (known[-1] if known else None)
+    return Escaped(last.type, last.message) if last else None
+
+
+def _watch(reader: Reader, traces: dict[str, Trace]) -> Watch:
+    own: tuple[str, ...] = reader.get("traces", tuple[str, ...])
+    _require(traces.keys() >= set(own), reader, "traces")
+    samples: list[Sample] = reader.child("samples").rows(Sample)
+    for sample in samples:
+        probes = traces[own[sample.trace]].probes if 0 <= sample.trace < len(own) else ()
+        _require(0 <= sample.probe < len(probes), reader, "samples")
+    onset: Onset | None = reader.get("onset", Onset | None)
+    _require(onset is None or 0 <= onset.sample < len(samples), reader, "onset")
+    names = reader.get("owner", str), reader.get("function", str)
+    is_whole = reader.get("is_whole", bool)
+    return Watch(*names, reader.get("call", int), own, tuple(samples), onset, is_whole)
+
+
 def decode(document: Any) -> Snapshot:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise SessionFormatError(
@@ -177,13 +217,22 @@ def decode(document: Any) -> Snapshot:
         raise damaged("version", "is out of range")
     codes = reader.get("codes", tuple[CodeRecord, ...])
     traces = [_trace(child, codes) for child in reader.children("traces")]
-    if len({trace.id for trace in traces}) < len(traces):
+    by_id = {trace.id: trace for trace in traces}
+    if len(by_id) < len(traces):
         raise damaged("traces", "has two with the same id")
+    error = reader.get("error", ErrorText | None)
+    escaped = _escaped_in_format_1(error, traces) if version == 1 else None
+    if "failure" in reader and reader.raw("failure") is not None:
+        escaped = _escaped(reader.child("failure"), codes)
+    watches = reader.children("watches") if "watches" in reader else []
     return Snapshot(
         name=reader.get("name", str),
         traces=traces,
         environment=reader.get("environment", dict[str, str]),
-        error=reader.get("error", ErrorText | None),
+        error=error,
         benchmark=reader.get("benchmark", BenchmarkRecord | None),
         values=reader.get("values", bool),
+        escaped=escaped,
+        watches=[_watch(child, by_id) for child in watches],
+        cell_numbers=dict(reader.optional("cell_numbers", tuple[tuple[str, int], ...], ())),
     )

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from dataclasses import dataclass, field
 
 import graphviz
 
-from tracelab.timeline.analysis import plural
 from tracelab.timeline.history import shorten
+from tracelab.timeline.names import caption, variables
 from tracelab.timeline.records import NodeRecord
 from tracelab.timeline.snapshot import kernels_by_node
 from tracelab.timeline.trace import Trace
@@ -108,44 +107,28 @@ def clusters(trace: Trace) -> list[Cluster]:
     return found
 
 
-def _draw_node(graph: graphviz.Digraph, node: NodeRecord) -> None:
+def _draw_node(graph: graphviz.Digraph, node: NodeRecord, known: dict[str, str]) -> None:
     # Nodes and edges are written directly: `graph.node` would take a third of a session's export.
     name, style = f'"n{node.id}"', _NODE_STYLES.get(node.kind, "")
-    label = _text(node.label or node.op, node.type).replace('"', '\\"')
+    label = _text(caption(node, known), node.type).replace('"', '\\"')
     graph.body.append(f'\t{name} [label="{label}" id={name}{style}]\n')
 
 
-def _draw_open(graph: graphviz.Digraph, trace: Trace, found: list[Cluster]) -> None:
+def _draw_nodes(graph: graphviz.Digraph, trace: Trace, found: list[Cluster]) -> None:
     drawn = {"": graph}
     for cluster in found:
         style = _CLUSTER_STYLES.get(cluster.kind, "rounded")
         attributes = {"id": cluster.id, "label": _text(cluster.label)}
         drawn[cluster.id] = graphviz.Digraph(cluster.id, graph_attr={**attributes, "style": style})
     homes = {node: cluster.id for cluster in found for node in cluster.nodes}
+    known = variables(trace)
     for node in trace.nodes:
-        _draw_node(drawn[homes.get(node.id, "")], node)
+        _draw_node(drawn[homes.get(node.id, "")], node, known)
     for cluster in reversed(found):  # `subgraph` copies, so a child must be complete first.
         drawn[cluster.parent].subgraph(drawn[cluster.id])
 
 
-def _draw_collapsed(graph: graphviz.Digraph, trace: Trace, found: list[Cluster]) -> dict[int, str]:
-    """Returns the box that stands for each hidden node."""
-    tops: dict[str, str] = {}
-    for cluster in found:
-        tops[cluster.id] = tops.get(cluster.parent, cluster.id)
-    boxes = {node: tops[cluster.id] for cluster in found for node in cluster.nodes}
-    sizes = Counter(boxes.values())
-    for cluster in found:
-        if not cluster.parent:
-            label = _text(cluster.label, plural(sizes[cluster.id], "node"))
-            graph.node(cluster.id, label, id=cluster.id, shape="box3d", style="solid")
-    for node in trace.nodes:
-        if node.id not in boxes:
-            _draw_node(graph, node)
-    return boxes
-
-
-def to_dot(trace: Trace, found: list[Cluster], *, collapsed: bool = False) -> str:
+def to_dot(trace: Trace, found: list[Cluster]) -> str:
     font = {"fontname": "Helvetica", "fontsize": "11"}
     graph = graphviz.Digraph(
         "captured",
@@ -153,12 +136,8 @@ def to_dot(trace: Trace, found: list[Cluster], *, collapsed: bool = False) -> st
         node_attr={**font, "shape": "box", "style": "rounded", "height": "0.3"},
         edge_attr={"arrowsize": "0.6"},
     )
-    boxes: dict[int, str] = {}
-    if collapsed:
-        boxes = _draw_collapsed(graph, trace, found)
-    else:
-        _draw_open(graph, trace, found)
-    names = {node.id: boxes.get(node.id, f"n{node.id}") for node in trace.nodes}
+    _draw_nodes(graph, trace, found)
+    names = {node.id: f"n{node.id}" for node in trace.nodes}
     edges = {
         (names[source], names[node.id]): f"e{source}_{node.id}"
         for node in trace.nodes

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from tracelab.timeline.failure import Escaped
 from tracelab.timeline.history import Binding, Cell, Frame
-from tracelab.timeline.records import CodeRecord, ValueRecord
+from tracelab.timeline.records import CodeRecord, ProbeRecord, ValueRecord
 from tracelab.timeline.snapshot import Placed, Snapshot
+from tracelab.timeline.watch import Sample, Watch
 
 FORMAT = "tracelab-session"
-VERSION = 1
+VERSION = 2
 EVENT_COLUMNS = ("step", "kind", "frame", "key", "value")
 
 Json = dict[str, Any]
@@ -47,6 +49,10 @@ def _history(placed: Placed, codes: dict[CodeRecord, int]) -> Json:
     }
 
 
+def _probe(probe: ProbeRecord) -> Json:
+    return {**probe._asdict(), "loops": [loop._asdict() for loop in probe.loops]}
+
+
 def _trace(snapshot: Snapshot, placed: Placed, codes: dict[CodeRecord, int]) -> Json:
     trace = placed.trace
     resumes = None
@@ -68,6 +74,7 @@ def _trace(snapshot: Snapshot, placed: Placed, codes: dict[CodeRecord, int]) -> 
         "resumes": resumes,
         "entry": trace.entry,
         "calls": trace.calls,
+        "raised": trace.raised,
         "seconds": trace.tracing_s,
         **_history(placed, codes),
         "guards": _objects(trace.guards),
@@ -77,6 +84,7 @@ def _trace(snapshot: Snapshot, placed: Placed, codes: dict[CodeRecord, int]) -> 
         "break_seconds": list(trace.seconds),
         "notes": _objects(trace.notes),
         "nodes": [node._asdict() for node in trace.nodes],
+        "probes": list(map(_probe, trace.probes)),
         "kernels": _objects(trace.kernels),
         "graph_source": trace.graph_source,
         "guard_source": trace.guard_source,
@@ -85,9 +93,32 @@ def _trace(snapshot: Snapshot, placed: Placed, codes: dict[CodeRecord, int]) -> 
     }
 
 
+def _failure(snapshot: Snapshot, escaped: Escaped, codes: dict[CodeRecord, int]) -> Json:
+    scene = escaped.scene
+    return {
+        "type": escaped.type,
+        "message": escaped.message,
+        "scene": scene
+        and {
+            "frames": _trace(snapshot, Placed(0, scene.frames, 0, 0, 0), codes),
+            "blamed": scene.blamed,
+            "details": dict(scene.details),
+        },
+    }
+
+
+def _watch(watch: Watch) -> Json:
+    fields = {**vars(watch), "samples": _columns(Sample._fields, watch.samples)}
+    if onset := watch.onset:
+        operands = [{**o._asdict(), "sample": o.sample._asdict()} for o in onset.operands]
+        fields["onset"] = {**onset._asdict(), "operands": operands}
+    return fields
+
+
 def encode(snapshot: Snapshot) -> Json:
     codes: dict[CodeRecord, int] = {}
     traces = [_trace(snapshot, placed, codes) for placed in snapshot.placed]
+    failure = snapshot.escaped and _failure(snapshot, snapshot.escaped, codes)
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -97,5 +128,8 @@ def encode(snapshot: Snapshot) -> Json:
         "codes": _objects(codes),
         "traces": traces,
         "error": snapshot.error and snapshot.error._asdict(),
+        "failure": failure,
+        "watches": list(map(_watch, snapshot.watches)),
+        "cell_numbers": list(snapshot.cell_numbers.items()),
         "benchmark": snapshot.benchmark and asdict(snapshot.benchmark),
     }

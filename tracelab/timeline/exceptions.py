@@ -11,8 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.timeline.environ import secrets
-from tracelab.timeline.snapshot import ErrorText
+from tracelab.timeline.records import ErrorText
 from tracelab.timeline.trace import message_text
 
 # These cannot lead to an array.
@@ -54,19 +53,15 @@ class KeptError:
 
     def __init__(self, error: BaseException) -> None:
         self.error = detached(error)
-        is_builtin = type(type(self.error).__str__) is types.WrapperDescriptorType
-        # Masked at once where possible, since the environment may change before anyone looks.
-        self._message = message_text(str(self.error)) if is_builtin else None
 
     @functools.cached_property
     def text(self) -> ErrorText:
         if isinstance(self.error, RecordedError):
             return ErrorText(self.error.type_name, self.error.message)
         try:
-            message = str(self.error) if self._message is None else self._message
+            message = str(self.error)
         except Exception:
             message = "<str() failed>"
-        secrets.refresh()
         return ErrorText(type(self.error).__name__, message_text(message))
 
 

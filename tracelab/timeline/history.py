@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tracelab.timeline.environ import secrets
 from tracelab.timeline.records import CodeRecord, ValueRecord
 
 MAX_TEXT = 200
@@ -25,6 +24,7 @@ class Change(enum.IntEnum):
     PARENT = 3
     READ = 4
     WRITE = 5
+    PATH = 6
 
 
 class Frame(NamedTuple):
@@ -83,6 +83,12 @@ def _source_of(code: CodeRecord) -> tuple[str, ...]:
     return tuple(line.rstrip("\r\n") for line in lines[start:end])
 
 
+def with_source(code: CodeRecord) -> CodeRecord:
+    rows = tuple([(at, op, shorten(text), line or 0) for at, op, text, line in code.instructions])
+    code = replace(code, instructions=rows)
+    return replace(code, source=code.source or _source_of(code))
+
+
 class History:
     """The state before a step is every change recorded so far, plus that step's stack."""
 
@@ -124,19 +130,12 @@ class History:
         return self.codes[self.frames[frame].code]
 
     def code(self, record: CodeRecord) -> int:
-        arguments = {row[2] for row in record.instructions}
-        shown = {text: shorten(secrets.in_code(text)) for text in arguments}
-        rows = tuple(
-            [(at, op, shown[text], line or 0) for at, op, text, line in record.instructions]
-        )
-        record = replace(record, instructions=rows)
-        self.codes.append(replace(record, source=record.source or _source_of(record)))
+        self.codes.append(with_source(record))
         return len(self.codes) - 1
 
     def value(self, record: ValueRecord) -> int:
-        if record.source or len(record.text) > MAX_TEXT:
-            source = shorten(secrets.in_code(record.source))
-            record = record._replace(text=shorten(record.text), source=source)
+        if len(record.source) > MAX_TEXT or len(record.text) > MAX_TEXT:
+            record = record._replace(text=shorten(record.text), source=shorten(record.source))
         index = self._value_ids.setdefault(record, len(self.values))
         if index == len(self.values):
             self.values.append(record)
@@ -178,6 +177,11 @@ class History:
     def touch_cell(self, frame: int, cell: int, write: bool) -> None:
         kind = Change.WRITE if write else Change.READ
         self.events.append((self.step_count, kind, frame, cell, -1))
+
+    def change_path(self, previous: int) -> None:
+        """The next step goes on from `previous`, in another arm; with -1, from several paths."""
+        distance = self.step_count - previous if previous >= 0 else 0
+        self.events.append((self.step_count, Change.PATH, -1, -1, distance))
 
     def set_local(self, frame: int, name: str, value: int) -> None:
         key = self._name_ids.setdefault(name, len(self.names))
@@ -240,7 +244,7 @@ class History:
             event = (max(step - count, 0), kind, frame, key, value)
             if step > count or kind in (Change.READ, Change.WRITE):
                 rest.append(event)
-            else:
+            elif kind != Change.PATH:
                 settled[kind, frame, -1 if kind == Change.STACK else key] = event
         # A caller stays where it was, though the step that took it there goes.
         since = {e[2]: e[0] for e in self.events if e[1] == Change.STACK and e[0] <= count}

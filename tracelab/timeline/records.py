@@ -30,7 +30,7 @@ class ValueRecord(NamedTuple):
     """A value as the tracer knew it."""
 
     # constant, array, number, object, container, function, cell, iterator, exception, choice,
-    # unread or null.
+    # unread, untracked or null.
     kind: str
     type: str  # "float64[400,3]", "dict". It holds no user data.
     text: str = ""  # "28.0", "{'a': 1}", "curvature".
@@ -44,6 +44,12 @@ class ValueRecord(NamedTuple):
         if self.kind == "function" and self.text:
             return f"{self.type} {self.text.rpartition('.<locals>.')[2]}"
         return self.text or self.type or self.kind
+
+
+# What stands for a variable that the compiler let go of, since nothing reads it again: in a trace,
+# and in the real frames of a failure.
+NOT_TRACKED = ValueRecord("untracked", "not tracked")
+NOT_KEPT = ValueRecord("untracked", "not kept")
 
 
 @dataclass(frozen=True, slots=True)
@@ -151,6 +157,33 @@ class FailureRecord:
     internal: bool
     details: dict[str, str] = field(default_factory=dict)
     traceback: str = ""
+
+
+class ErrorText(NamedTuple):
+    type: str
+    message: str
+
+
+class LoopRecord(NamedTuple):
+    """A loop of the user's, whether it is rolled, unrolled or stepped."""
+
+    function: str
+    file: str
+    line: int
+    site: tuple[int, ...]  # The instruction of each caller, and its header. It tells calls apart.
+
+
+class ProbeRecord(NamedTuple):
+    """A value of the graph that `watch=True` looks at."""
+
+    node: int
+    value: str  # Its name in the graph.
+    # result: the node gave it. written: an array after the node, a store or a loop, wrote to it.
+    # held: an input, or what a variable holds as a trip begins or paths meet.
+    role: str
+    since: int  # The first step at which the value is this.
+    loops: tuple[LoopRecord, ...]  # Those around it, outermost first.
+    merged: tuple[str, ...] = ()  # The values that it becomes where the arms of branches meet.
 
 
 @dataclass(frozen=True, slots=True)

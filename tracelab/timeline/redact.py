@@ -9,9 +9,11 @@ import copy
 import re
 from dataclasses import replace
 
-from tracelab.timeline.records import BreakRecord, CodeRecord
-from tracelab.timeline.snapshot import ErrorText, Snapshot
+from tracelab.timeline.failure import Escaped, Scene
+from tracelab.timeline.records import BreakRecord, CodeRecord, ErrorText
+from tracelab.timeline.snapshot import Snapshot
 from tracelab.timeline.trace import Trace
+from tracelab.timeline.watch import Sample, with_samples
 
 HIDDEN = "…"
 
@@ -59,6 +61,10 @@ def _break(record: BreakRecord) -> BreakRecord:
     )
 
 
+def _details(details: dict[str, str]) -> dict[str, str]:
+    return {name: mask(text) for name, text in details.items() if name == "source"}
+
+
 def _trace(original: Trace) -> Trace:
     trace = copy.copy(original)
     trace.codes = [_code(code) for code in trace.codes]
@@ -99,9 +105,19 @@ def _trace(original: Trace) -> Trace:
     trace.guard_source = mask(trace.guard_source)
     trace.reproducer = ""
     if failure := trace.failure:
-        details = {name: mask(text) for name, text in failure.details.items() if name == "source"}
+        details = _details(failure.details)
         trace.failure = replace(failure, message="", details=details, traceback="")
     return trace
+
+
+def _escaped(escaped: Escaped) -> Escaped:
+    scene = escaped.scene
+    bare = scene and Scene(_trace(scene.frames), scene.blamed, _details(scene.details))
+    return Escaped(escaped.type, "", bare)
+
+
+def _sample(sample: Sample) -> Sample:
+    return sample._replace(min=None, max=None, text="", grid=(), preview="")
 
 
 def without_values(snapshot: Snapshot) -> Snapshot:
@@ -115,4 +131,6 @@ def without_values(snapshot: Snapshot) -> Snapshot:
         error=snapshot.error and ErrorText(snapshot.error.type, ""),
         benchmark=benchmark,
         values=False,
+        escaped=snapshot.escaped and _escaped(snapshot.escaped),
+        watches=[with_samples(watch, _sample, lambda _: "") for watch in snapshot.watches],
     )

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from tracelab.timeline.analysis import break_groups, duration, plural, recompiles, summary
 from tracelab.timeline.blockers import blockers
 from tracelab.timeline.records import BenchmarkRecord
 from tracelab.timeline.snapshot import Snapshot
+from tracelab.timeline.state import FrameState, chain_text
 from tracelab.timeline.verdicts import source_lines
 
 _MAX_ITEMS = 10
@@ -26,7 +27,9 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def place(file: str, line: int) -> str:
+def place(file: str, line: int, cell_numbers: Mapping[str, int]) -> str:
+    if file in cell_numbers:
+        return f"cell [{cell_numbers[file]}] line {line}"
     return f"cell line {line}" if _CELL.search(file) else f"{os.path.basename(file)}:{line}"
 
 
@@ -43,19 +46,33 @@ def _benchmark_line(report: BenchmarkRecord) -> str:
 
 
 def _failure_lines(snapshot: Snapshot) -> Iterator[str]:
-    failure = snapshot.failure
-    if not failure:
-        if snapshot.error:
-            yield ": ".join(filter(None, snapshot.error))
-        return
-    prefix = "internal error, " if failure.internal else ""
-    yield prefix + ": ".join(filter(None, (failure.type, failure.message)))
-    if failure.step >= 0:
-        state = snapshot.state(failure.step)
-        inner = state.frames[-1]
-        yield f"  at step {failure.step}: {state.chain} ({place(inner.file, inner.line)})"
-    for name, text in sorted(failure.details.items()):
-        yield f"  {name}: {text}"
+    cells = snapshot.cell_numbers
+    if snapshot.fault:
+        placed, fault = snapshot.fault
+        yield "internal error, " + ": ".join(filter(None, (fault.type, fault.message)))
+        if (step := placed.step(fault.step)) >= 0:
+            state = snapshot.state(step)
+            inner = state.frames[-1]
+            yield f"  at step {step}: {state.chain} ({place(inner.file, inner.line, cells)})"
+    elif failure := snapshot.failure:
+        yield ": ".join(filter(None, (failure.type, failure.message)))
+        if failure.frames:
+            where = f"at step {failure.step}:" if failure.step >= 0 else "in"
+            chain = chain_text(failure.frames)
+            yield f"  {where} {chain} ({place(failure.file, failure.line, cells)})"
+        yield from (f"  {name}: {text}" for name, text in sorted(failure.details.items()))
+
+
+def _onset_lines(snapshot: Snapshot) -> Iterator[str]:
+    for watch in snapshot.watches:
+        if watch.onset:
+            sample = watch.samples[watch.onset.sample]
+            trace = snapshot.traces_of(watch)[sample.trace].trace
+            node = next(n for n in trace.nodes if n.id == trace.probes[sample.probe].node)
+            where = place(node.file, node.line, snapshot.cell_numbers)
+            trip = f", trip {', '.join(map(str, sample.trip))}" if sample.trip else ""
+            yield f"first {watch.onset.element}: `{node.label}` at {where}{trip}"
+            return
 
 
 def _recompile_lines(snapshot: Snapshot) -> list[str]:
@@ -72,13 +89,14 @@ def _recompile_lines(snapshot: Snapshot) -> list[str]:
 
 def to_text(snapshot: Snapshot) -> str:
     facts = summary(snapshot)
-    lines = [*facts.notices, *_failure_lines(snapshot)]
+    lines = [*facts.notices, *_failure_lines(snapshot), *_onset_lines(snapshot)]
     if snapshot.benchmark:
         lines.append(_benchmark_line(snapshot.benchmark))
     advice, hints = [], set()
     for each in blockers(snapshot):
         if each.kind != "recompile":
-            where = f"{each.code or each.kind} at {place(each.file, each.line)} in {each.function}"
+            at = place(each.file, each.line, snapshot.cell_numbers)
+            where = f"{each.code or each.kind} at {at} in {each.function}"
             hint = "" if each.hint in hints else f"\n    {each.hint}"
             advice.append(f"{where}: {each.reason}{hint}")
             hints.add(each.hint)
@@ -96,18 +114,25 @@ def _section(title: str, lines: Iterable[str], language: str = "text") -> str:
     return f"## {title}\n\n{fence}{language}\n{body}\n{fence}\n"
 
 
+def _frame_lines(frames: list[FrameState]) -> Iterator[str]:
+    for frame in frames[-_MAX_REPORT_ITEMS:]:
+        yield str(frame)
+        yield from (f"  {name} = {value}" for name, value in frame.locals.items())
+        yield from (f"  cell {name} = {value}" for name, value in frame.cells.items())
+
+
 def _failing_steps(snapshot: Snapshot) -> Iterator[str]:
-    placed, last = snapshot.failed, snapshot.failure.step if snapshot.failure else -1
-    if not placed or last < 0:
+    fault, failure = snapshot.fault, snapshot.failure
+    last = fault[0].step(fault[1].step) if fault else failure.step if failure else -1
+    if last < 0:
         return
-    for step in range(max(placed.first_step, last - _STEPS_BEFORE_FAILURE), last + 1):
+    first = max(p.first_step for p in snapshot.placed if p.first_step <= last)
+    for step in range(max(first, last - _STEPS_BEFORE_FAILURE), last + 1):
         frame = snapshot.state(step).frames[-1]
         stack = ", ".join(map(str, frame.stack))
         yield f"{step:>6} {frame.name}:{frame.line} {frame.opname} [{stack}]"
-    for frame in snapshot.state(last).frames[-_MAX_REPORT_ITEMS:]:
-        yield f"\n{frame}"
-        yield from (f"  {name} = {value}" for name, value in frame.locals.items())
-        yield from (f"  cell {name} = {value}" for name, value in frame.cells.items())
+    if fault or not (failure and failure.real):
+        yield from ("", *_frame_lines(snapshot.state(last).frames))
 
 
 def _break_lines(snapshot: Snapshot) -> list[str]:
@@ -131,14 +156,16 @@ def _source(snapshot: Snapshot) -> list[str]:
 
 def to_markdown(snapshot: Snapshot) -> str:
     facts = summary(snapshot)
-    failure = snapshot.failure
+    failure, fault = snapshot.failure, snapshot.fault
     timing = [_benchmark_line(snapshot.benchmark)] if snapshot.benchmark else []
+    notices = [*facts.notices, *_onset_lines(snapshot)]
     sections = [
         "# tracelab report\n",
-        _section("Summary", [f"{facts.title}: {facts.headline}", *facts.notices, *timing]),
+        _section("Summary", [f"{facts.title}: {facts.headline}", *notices, *timing]),
         _section("Error", _failure_lines(snapshot)),
-        _section("Failing steps", _failing_steps(snapshot)),
-        _section("Traceback", [failure.traceback.rstrip()] if failure else []),
+        _section("Real frames", _frame_lines(failure.frames if failure and failure.real else [])),
+        _section("Failing steps, as traced", _failing_steps(snapshot)),
+        _section("Traceback", [fault[1].traceback.rstrip()] if fault else []),
         _section("Graph breaks", _first(_break_lines(snapshot), _MAX_REPORT_ITEMS)),
         _section("Recompiles", _first(_recompile_lines(snapshot), _MAX_REPORT_ITEMS)),
         _section("Source", _source(snapshot), "python"),

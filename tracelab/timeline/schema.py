@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import sys
 import types
 import typing
 from collections.abc import Callable, Sequence
@@ -13,6 +14,9 @@ from tracelab.errors import SessionFormatError
 
 # Takes a JSON value and its path in the document.
 Converter = Callable[[Any, str], Any]
+
+# A number of the user's, which may be as large as a float can be.
+Real = typing.NewType("Real", float)
 
 _LARGEST = 2**53  # What the browser, which reads the same files, can count to.
 
@@ -33,6 +37,12 @@ def _number(kinds: tuple[type, ...], name: str, value: Any, path: str) -> Any:
     return value
 
 
+def _real(value: Any, path: str) -> float:
+    if not abs(_expect(value, path, (int, float), "a number")) <= sys.float_info.max:
+        raise damaged(path, "is out of range")
+    return float(value)
+
+
 def _string(value: Any, path: str) -> str:
     text: str = _expect(value, path, (str,), "a string")
     # JSON can spell lone surrogates, which neither Arrow nor a terminal takes.
@@ -48,6 +58,7 @@ _SCALARS: dict[Any, Converter] = {
     float: lambda value, path: float(_number((int, float), "a number", value, path)),
     bool: lambda value, path: _expect(value, path, (bool,), "true or false"),
     str: _string,
+    Real: _real,
 }
 
 
@@ -118,6 +129,13 @@ class Reader:
 
     def get(self, name: str, hint: Any) -> Any:
         return converter(hint)(self.raw(name), self.path(name))
+
+    def optional(self, name: str, hint: Any, default: Any) -> Any:
+        """A field that earlier files lack."""
+        return self.get(name, hint) if name in self else default
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._fields
 
     def child(self, name: str) -> Reader:
         return Reader(self.raw(name), self.path(name))

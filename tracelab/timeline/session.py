@@ -21,12 +21,15 @@ from tracelab.timeline import files, front_end, reports
 from tracelab.timeline.decode import decode
 from tracelab.timeline.encode import encode
 from tracelab.timeline.exceptions import KeptError, RecordedError
+from tracelab.timeline.failure import Escaped, Failure, Scene
 from tracelab.timeline.files import StrPath
+from tracelab.timeline.masking import masked, secrets_of, without_secrets
 from tracelab.timeline.records import BenchmarkPart, BenchmarkRecord
 from tracelab.timeline.redact import without_values
 from tracelab.timeline.snapshot import TURNED_OFF, Snapshot
 from tracelab.timeline.state import State
 from tracelab.timeline.trace import Trace
+from tracelab.timeline.watch import Watch
 from tracelab.version import VERSION
 
 if TYPE_CHECKING:
@@ -61,6 +64,11 @@ class Session:
         self._traces: dict[str, Trace] = {}
         self._steps = 0
         self._error: KeptError | None = None
+        self._escaped: tuple[KeptError, Scene | None] | None = None
+        # By function, and whether it is the first call that made a NaN or else the latest call.
+        self._watches: dict[tuple[str, bool], Watch] = {}
+        self._latest_watch: Watch | None = None
+        self._cell_numbers: dict[str, int] = {}
         self._benchmark: BenchmarkRecord | None = None
         self._environment: dict[str, str] | None = None  # That of the file, after `load`.
         self._values = True
@@ -74,9 +82,19 @@ class Session:
         self._take([trace])
 
     def follow(self, other: Session) -> Callable[[], None]:
-        """Take the traces that `other` has and gets, until the returned function is called."""
+        """Take the traces of `other`, and all its news until the returned function is called."""
+        escaped, watch = other._escaped, other._latest_watch
+
+        def catch_up() -> None:
+            nonlocal escaped, watch
+            if other._escaped is not escaped:
+                self._escaped = escaped = other._escaped
+            if other._latest_watch is not watch and (watch := other._latest_watch):
+                self._keep(watch)
+            self._take(other.traces)
+
         self._take(other.traces)
-        return other.subscribe(lambda: self._take(other.traces))
+        return other.subscribe(catch_up)
 
     def _take(self, traces: Iterable[Trace]) -> None:
         with self._lock:
@@ -88,9 +106,26 @@ class Session:
                 self._drop_oldest_steps()
         self.notify()
 
-    def set_error(self, exception: BaseException) -> None:
+    def set_error(self, exception: BaseException, scene: Scene | None = None) -> None:
+        """The exception has escaped, with these frames."""
         self._error = KeptError(exception)
+        self._escaped = self._error, scene
         self.notify()
+
+    def clear_failure(self) -> None:
+        if self._escaped is not None:
+            self._escaped = None
+            self.notify()
+
+    def add_watch(self, watch: Watch, traces: Iterable[Trace]) -> None:
+        with self._lock:
+            self._keep(watch)
+            self._take(traces)
+
+    def _keep(self, watch: Watch) -> None:
+        is_first = watch.onset is not None and (watch.owner, True) not in self._watches
+        self._watches.pop((watch.owner, False), None)
+        self._watches[watch.owner, is_first] = self._latest_watch = watch
 
     def set_benchmark(self, report: Mapping[str, Any]) -> None:
         calls = report["break_even_calls"]
@@ -120,7 +155,7 @@ class Session:
     def _drop_oldest_steps(self) -> None:
         excess = self.step_count - MAX_STEPS
         for trace in self._traces.values():
-            spare = trace.step_count - (STEPS_BEFORE_FAILURE if trace.failure else 0)
+            spare = trace.step_count - STEPS_BEFORE_FAILURE * bool(trace.failure or trace.raised)
             if (count := min(spare, excess)) > 0:
                 trace.drop_steps(count)
                 excess -= count
@@ -141,17 +176,41 @@ class Session:
         """What the recorded code raised, without its traceback."""
         return self._error.error if self._error else None
 
+    @property
+    def failure(self) -> Failure | None:
+        """The exception that escaped the latest call, cell or script, with its real frames."""
+        return self.snapshot().failure if self._escaped else None
+
     def snapshot(self, values: bool = True) -> Snapshot:
-        environment = _environment() if self._environment is None else self._environment
-        error = self._error.text if self._error else None
-        snapshot = Snapshot(
-            self.name, self.traces, environment, error, self._benchmark, self._values
-        )
+        """All that the session gives out comes from here, with secrets masked."""
+        snapshot = without_secrets(self._unmasked())
         return snapshot if values else without_values(snapshot)
+
+    def _unmasked(self) -> Snapshot:
+        traces, escaped = self.traces, None
+        known = list(traces)
+        if failed := self._escaped:
+            error, scene = failed
+            escaped = Escaped(*error.text, scene and scene.settled())
+            known += [scene.frames] if scene else []
+        files = sorted({file for t in known for file in (t.file, *(c.file for c in t.codes))})
+        watches = [w for w in list(self._watches.values()) if self._traces.keys() >= set(w.traces)]
+        return Snapshot(
+            name=self.name,
+            traces=traces,
+            environment=_environment() if self._environment is None else self._environment,
+            error=self._error.text if self._error else None,
+            benchmark=self._benchmark,
+            values=self._values,
+            escaped=escaped,
+            watches=watches,
+            cell_numbers=front_end.current.cell_numbers(files) | self._cell_numbers,
+        )
 
     def state(self, step: int) -> State:
         """The frames, stack, locals and cells before a step. Negative steps count from the end."""
-        return Snapshot(self.name, self.traces).state(operator.index(step))
+        traces = self.traces
+        return masked(Snapshot(self.name, traces).state(operator.index(step)), secrets_of(traces))
 
     def _table(self, name: str) -> pd.DataFrame:
         from tracelab.timeline.tables import table
@@ -197,6 +256,18 @@ class Session:
     def lines(self) -> pd.DataFrame:
         """One row for each source line: native, library, folded or python, and why."""
         return self._table("lines")
+
+    @property
+    def values(self) -> pd.DataFrame:
+        """One row for what each operation gave on each trip that was kept, under `watch=True`."""
+        return self._table("values")
+
+    @property
+    def first_nonfinite(self) -> pd.Series | None:
+        """The row of `values` for the first NaN or infinity that was made of finite operands."""
+        from tracelab.timeline.tables import first_nonfinite
+
+        return first_nonfinite(self.snapshot())
 
     # Export.
 
@@ -246,7 +317,7 @@ class Session:
 
     def reproducer(self, path: StrPath | None = None) -> str:
         """A standalone script that shows the last failure of a kernel; also written to `path`."""
-        scripts = [trace.reproducer for trace in self.traces if trace.reproducer]
+        scripts = [trace.reproducer for trace in self.snapshot().traces if trace.reproducer]
         if not scripts:
             raise TracelabError(
                 "there is nothing to reproduce: no kernel failed to compile, or differed from"
@@ -280,6 +351,12 @@ def _restore(snapshot: Snapshot) -> Session:
     session._benchmark = snapshot.benchmark
     session._values = snapshot.values
     session._error = KeptError(RecordedError(*snapshot.error)) if snapshot.error else None
+    if snapshot.escaped:
+        name, message, scene = snapshot.escaped
+        session._escaped = KeptError(RecordedError(name, message)), scene
+    for watch in snapshot.watches:
+        session._keep(watch)
+    session._cell_numbers = snapshot.cell_numbers
     return session
 
 
@@ -309,7 +386,7 @@ def merge(sessions: Iterable[Session]) -> Session:
     parts = [_checked(session) for session in sessions]
     if not parts:
         return Session()
-    snapshots = [part.snapshot() for part in parts]
+    snapshots = [part._unmasked() for part in parts]
     traces: dict[str, Trace] = {}
     for snapshot in snapshots:
         for trace in snapshot.traces:
@@ -323,10 +400,13 @@ def merge(sessions: Iterable[Session]) -> Session:
             traces=list(traces.values()),
             benchmark=next((each.benchmark for each in snapshots if each.benchmark), None),
             values=any(each.values for each in snapshots),
+            watches=[watch for each in snapshots for watch in each.watches],
+            cell_numbers={f: n for each in snapshots for f, n in each.cell_numbers.items()},
         )
     )
     for part in parts:
         merged._error = part._error or merged._error
+        merged._escaped = part._escaped or merged._escaped
     return merged
 
 

@@ -5,15 +5,17 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary, proxy
 
+from tracelab.timeline.failure import Escaped, Failure, likeness, real_frames, steps_at
 from tracelab.timeline.history import Binding, Change
-from tracelab.timeline.records import BenchmarkRecord, FailureRecord, KernelRecord
-from tracelab.timeline.state import Replay, State
+from tracelab.timeline.records import BenchmarkRecord, ErrorText, FailureRecord, KernelRecord
+from tracelab.timeline.state import FrameState, Replay, State
 from tracelab.timeline.trace import Trace
+from tracelab.timeline.watch import Watch
 
 _replays: WeakKeyDictionary[Trace, tuple[tuple[int, int], Replay]] = WeakKeyDictionary()
 
@@ -79,11 +81,6 @@ def compile_seconds(trace: Trace) -> float:
     return trace.tracing_s + sum(kernel.compile_s for kernel in trace.kernels)
 
 
-class ErrorText(NamedTuple):
-    type: str
-    message: str
-
-
 @dataclass(frozen=True)
 class Snapshot:
     """Everything that tables, reports and files are made from."""
@@ -94,6 +91,9 @@ class Snapshot:
     error: ErrorText | None = None
     benchmark: BenchmarkRecord | None = None
     values: bool = True
+    escaped: Escaped | None = None
+    watches: Sequence[Watch] = ()
+    cell_numbers: dict[str, int] = field(default_factory=dict)  # By the file of a notebook's cell.
 
     @cached_property
     def placed(self) -> list[Placed]:
@@ -125,21 +125,46 @@ class Snapshot:
         return graphs
 
     @cached_property
-    def failed(self) -> Placed | None:
-        """The trace at which to open: the last one that failed as the call did."""
-        failures = [(p, p.trace.failure) for p in self.placed if p.trace.failure]
-        if self.error:
-            failures = [(p, f) for p, f in failures if f.type == self.error.type or f.internal]
-        return failures[-1][0] if failures else None
+    def failure(self) -> Failure | None:
+        if self.escaped is None:
+            return None
+        name, message, scene = self.escaped
+        if scene is None:
+            return self._traced_failure(name, message)
+        frames = real_frames(scene)
+        if not frames:
+            return Failure(name, message, details=scene.details)
+        at = frames[scene.blamed]
+        step = self._step_of(frames[: scene.blamed + 1])
+        return Failure(name, message, at.file, at.line, at.function, step, frames, scene.details)
+
+    def _step_of(self, frames: list[FrameState]) -> int:
+        """The traced step of the same instruction, under the same callers if there is one."""
+        fits = [
+            (likeness(placed.replay().frames(step, 0), frames), placed.step(step))
+            for placed in self.placed
+            for step in steps_at(placed.trace, frames)
+        ]
+        return max(fits)[1] if fits else -1
+
+    def _traced_failure(self, name: str, message: str) -> Failure:
+        for placed in reversed(self.placed):
+            record = placed.trace.failure
+            if record and record.type == name and not record.internal:
+                step = placed.step(record.step)
+                frames = self.state(step).frames if step >= 0 else []
+                at = frames[-1] if frames else placed.trace
+                place = at.file, at.line, at.function
+                return Failure(name, message, *place, step, frames, record.details, real=False)
+        return Failure(name, message, real=False)
 
     @cached_property
-    def failure(self) -> FailureRecord | None:
-        """That of `failed`, at a session step. The tracer can only guess at a message."""
-        placed = self.failed
-        if not (placed and (failure := placed.trace.failure)):
+    def fault(self) -> tuple[Placed, FailureRecord] | None:
+        """The latest internal error, unless an exception of the user's own matters more."""
+        if self.escaped and self.escaped.type != "InternalError":
             return None
-        message = self.error.message if self.error and not failure.internal else failure.message
-        return replace(failure, step=placed.step(failure.step), message=message)
+        faults = [(p, p.trace.failure) for p in self.placed if p.trace.failure]
+        return next((pair for pair in reversed(faults) if pair[1].internal), None)
 
     @cached_property
     def _numbers(self) -> dict[str, int]:
@@ -147,6 +172,9 @@ class Snapshot:
         older = (record.entry.id for trace in self.traces for record in trace.recompiles)
         absent = [key for key in dict.fromkeys(older) if key not in numbers]
         return numbers | {key: -1 - position for position, key in enumerate(absent)}
+
+    def traces_of(self, watch: Watch) -> list[Placed]:
+        return [self.placed[self._numbers[key]] for key in watch.traces]
 
     def number_of(self, trace: Trace) -> int:
         """Its index, or a negative number if it was recorded before this session began."""

@@ -40,6 +40,13 @@ class FrameState:
         return f"{self.function} ({self.file}:{self.line})"
 
 
+def chain_text(frames: list[FrameState]) -> str:
+    names = [frame.name for frame in frames]
+    if len(names) > 2 * _CHAIN_ENDS + 1:
+        names[_CHAIN_ENDS:-_CHAIN_ENDS] = [f"… {len(names) - 2 * _CHAIN_ENDS} more"]
+    return " > ".join(names)
+
+
 @dataclass(frozen=True)
 class State:
     """The state before a step. `stack`, `locals` and `cells` are those of the innermost frame."""
@@ -61,10 +68,7 @@ class State:
 
     @property
     def chain(self) -> str:
-        names = [frame.name for frame in self.frames]
-        if len(names) > 2 * _CHAIN_ENDS + 1:
-            names[_CHAIN_ENDS:-_CHAIN_ENDS] = [f"… {len(names) - 2 * _CHAIN_ENDS} more"]
-        return " > ".join(names)
+        return chain_text(self.frames)
 
     def __repr__(self) -> str:
         inner = self.frames[-1]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -10,14 +11,17 @@ import pandas as pd
 
 from tracelab.timeline import verdicts
 from tracelab.timeline.analysis import break_groups, plural
+from tracelab.timeline.names import probe_names
 from tracelab.timeline.snapshot import Placed, Snapshot
+from tracelab.timeline.watch import Watch
 
 Row = tuple[Any, ...]
 
 _NUMERIC = {
     "int64": "step frame depth line offset parent first_step last_step cell reads writes graph ops"
-    " native_ops entry hits",
-    "float64": "compile_s seconds",
+    " native_ops entry hits nans infs call",
+    "float64": "compile_s seconds min max",
+    "object": "trip shape",
     "bool": "cached",
 }
 _DTYPES = {column: dtype for dtype, columns in _NUMERIC.items() for column in columns.split()}
@@ -91,6 +95,32 @@ def _lines(snapshot: Snapshot) -> Iterator[Row]:
         yield row.file, row.line, row.verdict, row.reason, row.function, row.text
 
 
+def _samples(snapshot: Snapshot, watch: Watch) -> Iterator[tuple[int, Row]]:
+    """What operations gave or wrote, each with its index among the watch's samples."""
+    traces = [
+        (placed, probe_names(placed.trace), {node.id: node for node in placed.trace.nodes})
+        for placed in snapshot.traces_of(watch)
+    ]
+    for index, sample in enumerate(watch.samples):
+        placed, names, nodes = traces[sample.trace]
+        trace, probe = placed.trace, placed.trace.probes[sample.probe]
+        if probe.role == "held":
+            continue
+        node = nodes[probe.node]
+        is_known = 0 <= node.frame < len(trace.frames)
+        function = trace.code_of(node.frame).qualname if is_known else trace.function
+        place = placed.step(node.step), sample.trip, function, node.file, node.line
+        low, high = (math.nan if end is None else end for end in (sample.min, sample.max))
+        if sample.text in ("inf", "-inf"):
+            low = high = float(sample.text)
+        facts = sample.dtype, sample.shape, low, high, sample.nans, sample.infs
+        yield index, (*place, names[sample.probe], *facts, watch.call)
+
+
+def _values(snapshot: Snapshot) -> Iterator[Row]:
+    return (row for watch in snapshot.watches for _, row in _samples(snapshot, watch))
+
+
 def _of_each(rows: Callable[[Placed], Iterator[Row]]) -> Callable[[Snapshot], Iterator[Row]]:
     return lambda snapshot: (row for placed in snapshot.placed for row in rows(placed))
 
@@ -107,6 +137,7 @@ _TABLES: dict[str, tuple[str, Callable[[Snapshot], Iterator[Row]]]] = {
     ),
     "recompiles": ("function entry source expected actual check", _recompiles),
     "lines": ("file line verdict reason function text", _lines),
+    "values": ("step trip function file line name dtype shape min max nans infs call", _values),
 }
 
 
@@ -120,6 +151,16 @@ def _frame_of(columns: str, rows: Iterable[Row]) -> pd.DataFrame:
 def table(snapshot: Snapshot, name: str) -> pd.DataFrame:
     columns, rows = _TABLES[name]
     return _frame_of(columns, rows(snapshot))
+
+
+def first_nonfinite(snapshot: Snapshot) -> pd.Series | None:
+    for watch in snapshot.watches:
+        for index, row in _samples(snapshot, watch) if watch.onset else ():
+            if watch.onset and index == watch.onset.sample:
+                found = _frame_of(_TABLES["values"][0], [row]).iloc[0]
+                # Otherwise `.name` would be a row number, and unlike `["name"]`.
+                return found.rename(found["name"])
+    return None
 
 
 def _findings(snapshot: Snapshot) -> dict[Row, int]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from tracelab.timeline.environ import MASK, secrets
+from tracelab.timeline.environ import Environment
 from tracelab.timeline.history import History, Mark, shorten
 from tracelab.timeline.records import (
     BreakRecord,
@@ -16,6 +16,7 @@ from tracelab.timeline.records import (
     KernelRecord,
     NodeRecord,
     NoteRecord,
+    ProbeRecord,
     RecompileRecord,
 )
 
@@ -33,7 +34,7 @@ def _option_text(value: object) -> str:
 
 
 def message_text(text: str) -> str:
-    return shorten(secrets.in_message(text), MAX_MESSAGE)
+    return shorten(text, MAX_MESSAGE)
 
 
 def _shifted(record: _AtStep, count: int) -> _AtStep:
@@ -72,6 +73,9 @@ class Trace(History):
         self.tracing_s = 0.0
         self.entry = False
         self.calls = 0
+        self.raised = 0  # How many of its calls ended in an exception.
+        self.probes: Sequence[ProbeRecord] = ()
+        self.environ: Environment = frozenset()  # As it was then. It never leaves the process.
         self._notes: dict[tuple[str, str, str, int], NoteRecord] = {}
         self._kernels: dict[str, KernelRecord] = {}
 
@@ -111,32 +115,21 @@ class Trace(History):
                 del self._notes[key]
 
     def add_guard(self, record: GuardRecord) -> None:
-        source = secrets.in_code(record.source)
-        self.guards.append(record if source == record.source else replace(record, source=source))
+        self.guards.append(record)
 
     def add_recompile(self, record: RecompileRecord) -> None:
-        secrets.refresh()
         texts = record.source, record.check, record.expected, record.actual
-        source, check, expected, actual = (shorten(secrets.in_code(text)) for text in texts)
-        # The old value may have left the environment since, and the new one has taken its place.
-        for guard in record.entry.guards:
-            if MASK in guard.check and guard.source == source:
-                check, expected, actual = guard.check, MASK, f"another {MASK}"
-        self.recompiles.append(
-            replace(record, source=source, check=check, expected=expected, actual=actual)
-        )
+        self.recompiles.append(RecompileRecord(record.function, record.entry, *map(shorten, texts)))
 
     def add_break(self, record: BreakRecord) -> int:
         self.hits.append(0)
         self.seconds.append(0.0)
-        self.breaks.append(replace(record, reason=secrets.in_code(record.reason)))
+        self.breaks.append(record)
         return len(self.breaks) - 1
 
     def set_graph(self, nodes: Sequence[NodeRecord], source: str) -> None:
         self.nodes = tuple(nodes)
-        self.graph_source = secrets.in_code(source)
-        if self.graph_source != source:
-            self.nodes = tuple(node._replace(text=secrets.in_code(node.text)) for node in nodes)
+        self.graph_source = source
 
     def add_kernel(self, record: KernelRecord) -> None:
         """A record replaces an earlier one of the same name."""
@@ -152,16 +145,14 @@ class Trace(History):
         details: Mapping[str, str],
         traceback: str = "",
     ) -> None:
-        facts = {
-            name: shorten(secrets.in_code(text), MAX_MESSAGE) for name, text in details.items()
-        }
+        facts = {name: message_text(text) for name, text in details.items()}
         self.failure = FailureRecord(
-            type_name, message_text(message), step, internal, facts, secrets.in_code(traceback)
+            type_name, message_text(message), step, internal, facts, traceback
         )
 
     def finish(self, *, seconds: float, guard_source: str, entry: bool) -> None:
         self.tracing_s = seconds
-        self.guard_source = secrets.in_code(guard_source)
+        self.guard_source = guard_source
         self.entry = entry
         self._reset_recorder()
 
@@ -170,4 +161,5 @@ class Trace(History):
         self.guards = [_shifted(guard, count) for guard in self.guards]
         self.breaks = [_shifted(record, count) for record in self.breaks]
         self.nodes = [node._replace(step=max(node.step - count, -1)) for node in self.nodes]
+        self.probes = [each._replace(since=max(each.since - count, 0)) for each in self.probes]
         self.failure = self.failure and _shifted(self.failure, count)

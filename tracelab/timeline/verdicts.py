@@ -57,14 +57,20 @@ class _Fate(NamedTuple):
         return not self.is_weak, _RANK[self.verdict]
 
 
+def is_watched(trace: Trace) -> bool:
+    return trace.options.get("watch") == "True"
+
+
 def uses_kernels(trace: Trace) -> bool:
-    return trace.options.get("backend", "numba") == "numba"
+    return trace.options.get("backend", "numba") == "numba" and not is_watched(trace)
 
 
 def why_not_native(trace: Trace, node: NodeRecord, kernel: KernelRecord | None) -> str:
     subject = _SUBJECTS.get(node.op, f"`{node.label}`")
     if node.label in _PANDAS_GLUE:
         return "pandas hands over or wraps an array, with no copy"
+    if is_watched(trace):
+        return f"{subject} is run by NumPy, so that its values can be watched"
     if not uses_kernels(trace):
         return f"{subject} is run by the {trace.options['backend']} back end"
     if not (kernel and kernel.reason):

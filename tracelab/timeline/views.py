@@ -7,6 +7,7 @@ from typing import Any
 
 from tracelab.timeline import analysis, dot
 from tracelab.timeline.blockers import Blocker, blockers
+from tracelab.timeline.names import probe_names
 from tracelab.timeline.reports import to_markdown
 from tracelab.timeline.snapshot import GraphFacts, Snapshot
 from tracelab.timeline.verdicts import Place, lines
@@ -15,8 +16,14 @@ Json = dict[str, Any]
 
 
 def _failure(snapshot: Snapshot) -> Json | None:
-    placed, failure = snapshot.failed, snapshot.failure
-    return {**asdict(failure), "trace": placed.number} if placed and failure else None
+    if snapshot.fault:
+        placed, fault = snapshot.fault
+        return {**asdict(fault), "step": placed.step(fault.step), "trace": placed.number}
+    if (failure := snapshot.failure) is None:
+        return None
+    fields = {name: getattr(failure, name) for name in ("type", "message", "step", "details")}
+    trace = max((p.number for p in snapshot.placed if p.first_step <= failure.step), default=-1)
+    return {**fields, "trace": trace, "internal": False, "traceback": ""}
 
 
 def _blocker(blocker: Blocker, steps: dict[Place, int]) -> Json:
@@ -97,12 +104,10 @@ def _spans(snapshot: Snapshot) -> Json:
 def _graph(snapshot: Snapshot, facts: GraphFacts) -> Json:
     trace = snapshot.traces[facts.trace]
     clusters = dot.clusters(trace)
-    collapsed = len(trace.nodes) > dot.MAX_OPEN_NODES
     return {
         **facts._asdict(),
         "clusters": [vars(cluster) for cluster in clusters],
-        "dot": dot.to_dot(trace, clusters, collapsed=collapsed),
-        "collapsed": collapsed,
+        "dot": dot.to_dot(trace, clusters),
     }
 
 
@@ -119,5 +124,6 @@ def views(snapshot: Snapshot) -> Json:
         "cells": _cells(snapshot),
         "spans": _spans(snapshot),
         "graphs": [_graph(snapshot, facts) for facts in snapshot.graphs],
+        "probes": [probe_names(trace) if trace.probes else [] for trace in snapshot.traces],
         "markdown": to_markdown(snapshot),
     }

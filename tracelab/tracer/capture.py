@@ -24,6 +24,7 @@ from tracelab.tracer.heap import iterators
 from tracelab.tracer.inputs.graph_inputs import ValueProfile
 from tracelab.tracer.protocols import calls
 from tracelab.tracer.record.recorder import Recorder
+from tracelab.tracer.record.trips import Trips
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.path import Arrival, Frame, Role
 from tracelab.tracer.state.signals import GiveUp, LoopEntries, Restart, RetraceHints
@@ -60,6 +61,7 @@ class Capture:
     exits: dict[int, Exit]
     final: int | None  # The exit that the graph's own return stands for.
     failures: list[tuple[FailureRecord, bool]]
+    trips: Trips | None = None  # Under `watch=True`.
 
 
 class GaveUp(Exception):  # noqa: N818 - control flow
@@ -189,6 +191,7 @@ def _finish(tracer: Tracer, trace: Trace) -> Capture:
         final, last.op, last.attrs = last.attrs["exit"], Op.RETURN, {}
     body.params = tuple(tracer.inputs.sources)
     simplify(body)
+    trips = tracer.trips.take_out(body) if tracer.trips else None
     nodes = list(body.walk())
     kept = [node.attrs["exit"] for node in nodes if node.op in ops.EXITS]
     exits = {index: tracer.exits.table[index] for index in (*kept, final) if index is not None}
@@ -207,4 +210,4 @@ def _finish(tracer: Tracer, trace: Trace) -> Capture:
     failures = [tracer.exits.failures[node] for node in nodes if node in tracer.exits.failures]
     graph = Graph(trace.function, body, [source.label for source in inputs])
     guards = list(tracer.outside.guards.values())
-    return Capture(graph, guards, inputs, tracer.exits.constants, exits, final, failures)
+    return Capture(graph, guards, inputs, tracer.exits.constants, exits, final, failures, trips)

@@ -19,6 +19,7 @@ from tracelab.tracer.inputs.guarded_values import Outside
 from tracelab.tracer.inputs.safepoints import SharedReads
 from tracelab.tracer.protocols import calls, operators, unwinding
 from tracelab.tracer.protocols.finalisation import Finaliser
+from tracelab.tracer.record.trips import TripMarker
 from tracelab.tracer.state import break_kinds, hooks
 from tracelab.tracer.state.delivery import After, deliver, finish
 from tracelab.tracer.state.path import Frame, Role, State
@@ -78,6 +79,7 @@ class Tracer:
         self.builder = TracingBuilder(self)
         self.exits = Exits(self)
         self.finaliser = Finaliser(self)
+        self.trips = TripMarker() if options.watch else None
         self.shared = SharedReads(self)
         # The current path has reached a terminator.
         self.ended = False
@@ -247,6 +249,8 @@ class Tracer:
             return
         if state.needs_checkpoint:
             self.exits.checkpoint()
+        if self.trips and record:
+            self.trips.before_step(self, frame)
         state.journal.clear()
         transaction, self.has_stepped = Transaction(self, keeps_steps=True), True
         self.instruction_start = len(self.builder.births)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from tracelab.cpython.binding import binder
 from tracelab.cpython.decode import SUPPORTED
 from tracelab.runtime.dispatch.cache import Unit
+from tracelab.runtime.support.postmortem import Allowance, record_failure
 from tracelab.tracer.support import polyfills
 
 _STARRED = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
@@ -20,7 +22,10 @@ class Callee:
     read since it has a `__getattr__`.
     """
 
-    __slots__ = ("_bind", "arity", "cache", "code", "function", "root", "running", "unit")
+    __slots__ = (
+        *("_allowance", "_arity_before_failure", "_bind"),
+        *("arity", "cache", "code", "function", "root", "running", "unit"),
+    )
 
     def __init__(self, function: Callable[..., Any], unit: Unit) -> None:
         self.function = function
@@ -31,9 +36,31 @@ class Callee:
         self.code: CodeType | None = None
         self.arity = -1  # A call with this many positional arguments needs no binding.
         self.running = 0  # How many of its calls are running as Python, on any thread.
+        self._allowance = Allowance()
+        self._arity_before_failure: int | None = None
+
+    def fail(self, error: Exception) -> None:
+        """The exception has escaped a call."""
+        if self.running and self._is_recursing():
+            return  # Each level would describe all the frames below it again.
+        record_failure([self.unit.session], error, self.unit.home, self._allowance)
+        # This sends the next call through `arguments`, so that no other pays for a test.
+        if self._arity_before_failure is None:
+            self._arity_before_failure, self.arity = self.arity, -1
+
+    def _is_recursing(self) -> bool:
+        frame, place = sys._getframe().f_back, (self.unit.file, self.unit.line)
+        while (
+            frame is not None and (frame.f_code.co_filename, frame.f_code.co_firstlineno) != place
+        ):
+            frame = frame.f_back
+        return frame is not None
 
     def arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...] | None:
         """None if the call does not fit, for which the plain function has the true error."""
+        if (arity := self._arity_before_failure) is not None:
+            self.arity, self._arity_before_failure = arity, None
+            self.unit.session.clear_failure()
         root = self.root
         if root is not self.function:
             return (self.function, args, kwargs) if SUPPORTED else None

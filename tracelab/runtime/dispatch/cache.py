@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 import re
 import sys
@@ -24,8 +25,9 @@ from tracelab.runtime.dispatch.frames import enclosing_loops
 from tracelab.runtime.support import recording, refusals
 from tracelab.runtime.support.tracebacks import tidy
 from tracelab.settings import Options, config
-from tracelab.timeline import Session
+from tracelab.timeline import Session, environ
 from tracelab.timeline.activity import compiling
+from tracelab.timeline.masking import secrets_of
 from tracelab.timeline.records import BreakRecord, NodeRecord, RecompileRecord
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.capture import Capture, GaveUp, Request, capture
@@ -75,6 +77,7 @@ class Unit:
         self.token = os.urandom(16).hex()  # By it, another process knows copies of the function.
         self.is_for_copies = False  # Each of them has its own, equal code objects.
         self.is_private = False  # Made by tracelab for a measurement, so nobody else hears of it.
+        self.watched_calls = itertools.count()
         self.start = Cache(self)
         self.clear()
 
@@ -86,6 +89,9 @@ class Unit:
         self.loop_entries: LoopEntries = {}
         self.seconds_in_loops = 0.0  # Of tracing from breaks that lie in loops.
         self._loss = 0.0
+
+    def audience(self) -> tuple[Session, ...]:
+        return (self.session,) if self.is_private else recording.audience(self.session)
 
     def publish(self, trace: Trace) -> None:
         if self.is_private:
@@ -228,7 +234,6 @@ class Cache:
         if isinstance(problem, Warning):
             refusals.warn(problem)
         elif problem is not None:
-            self.unit.session.set_error(problem)
             raise problem
         return entry
 
@@ -236,7 +241,9 @@ class Cache:
         unit, stub = self.unit, self.stub
         resumes = (stub.entry.trace, stub.number) if stub and stub.number is not None else None
         options = {f.name: getattr(unit.options, f.name) for f in dataclasses.fields(Options)}
-        return Trace(unit.name, unit.file, unit.line, options, resumes)
+        trace = Trace(unit.name, unit.file, unit.line, options, resumes)
+        trace.environ = environ.now()
+        return trace
 
     def _explain_misses(self, trace: Trace, function: FunctionType, arguments: Any) -> None:
         for entry in reversed(self.entries):
@@ -247,7 +254,7 @@ class Cache:
         text = f"`{self.unit.name}` reached recompile_limit ({config.recompile_limit})"
         last = [each for each in trace.recompiles if each.entry is self.entries[0].trace]
         if reasons := [f"{each.source}: {each.expected} → {each.actual}" for each in last[:3]]:
-            text += f"; the last reason was {'; '.join(reasons)}"
+            text += f"; the last reason was {secrets_of([trace]).in_code('; '.join(reasons))}"
         if self.unit.options.fullgraph:
             return RecompileLimitError(text)
         text += ". New cases run as plain Python."
@@ -275,14 +282,14 @@ class Cache:
         for exit in found.exits.values():
             if exit.record is not None and (exit.is_fatal or unit.options.fullgraph):
                 trace.add_break(exit.record)
-                raise refusals.graph_break_error(exit.record)
+                raise refusals.graph_break_error(exit.record, trace)
         return Entry(found, trace, unit.options, equal_code=unit.is_for_copies)
 
     def give_up(self, trace: Trace, record: BreakRecord) -> TracelabError | None:
         """Record why nothing can be captured from here. Gives the error to raise, if any."""
         trace.add_break(record)
         if self.unit.options.fullgraph:
-            return refusals.graph_break_error(record)
+            return refusals.graph_break_error(record, trace)
         trace.note("plain", record.reason, trace.file, trace.line)
         self.is_closed = True
         return None
@@ -291,7 +298,8 @@ class Cache:
         unit = self.unit
         details = "".join(traceback.format_exception(error))
         trace.fail(type(error).__name__, str(error), trace.step_count - 1, True, {}, details)
-        text = f"tracelab failed while compiling `{unit.name}`: {type(error).__name__}: {error}"
+        text = f"tracelab failed while compiling `{unit.name}`: {type(error).__name__}: "
+        text += secrets_of([trace]).in_message(str(error))
         if not config.suppress_errors:
             fault = InternalError(text)
             fault.__cause__ = error

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import operator
+import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -23,6 +24,8 @@ from tracelab.runtime.dispatch.entries import MISS, PLAIN, Stop
 from tracelab.runtime.support import refusals
 from tracelab.runtime.support.recursion import SHALLOW, with_double_room, with_room
 from tracelab.runtime.support.tracebacks import tidy
+from tracelab.runtime.watch.observer import Observer
+from tracelab.runtime.watch.probes import observer
 from tracelab.settings import Options
 from tracelab.timeline import Session
 from tracelab.tracer.builtins.standard_library import call_wrapped
@@ -66,6 +69,7 @@ class Compiled(Wrapper):
         super().__init__(function)
         new = functools.partial(_new_unit, function, options)
         self._callee = Callee(function, new() if token is None else pickling.unit_for(token, new))
+        self.__class__ = _class_for(options)
         _functions[id(self)] = self
 
     @property
@@ -101,6 +105,8 @@ class Compiled(Wrapper):
                 callee.running -= 1
         except BaseException as error:
             tidy(error)
+            if isinstance(error, Exception):
+                callee.fail(error)
             raise
 
     def _recurse_plainly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -109,7 +115,7 @@ class Compiled(Wrapper):
             self.__class__ = _Bypassed
             return with_double_room(self.__wrapped__, args, kwargs)
         finally:
-            self.__class__ = Compiled
+            self.__class__ = _class_for(self._callee.unit.options)
 
     def __set_name__(self, owner: type, name: str) -> None:
         # `type` does this itself only for plain functions.
@@ -138,7 +144,32 @@ class Compiled(Wrapper):
         return self
 
 
+class _Watched(Compiled):
+    """A class of its own, so that other calls pay nothing for `watch`."""
+
+    __slots__ = ()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        unit, own = self._callee.unit, Observer()
+        token, call = observer.set(own), next(unit.watched_calls)
+        try:
+            return super().__call__(*args, **kwargs)
+        except BaseException as error:
+            tidy(error)
+            raise
+        finally:
+            observer.reset(token)
+            watch, traces = own.finish(f"{unit.token} {os.getpid()}", unit.name, call)
+            for session in unit.audience() if traces else ():
+                session.add_watch(watch, traces)
+
+
+def _class_for(options: Options) -> type[Compiled]:
+    return _Watched if options.watch else Compiled
+
+
 rule(Compiled.__call__, on=Object, resolve=1)(call_wrapped)
+rule(_Watched.__call__, on=Object, resolve=1)(call_wrapped)
 _CALL = Compiled.__call__
 # As `__call__`, it leads to the plain function with no Python frame in between.
 _BYPASS: Any = property(operator.attrgetter("__wrapped__"))
@@ -204,8 +235,8 @@ def _go_on(callee: Callee, stop: Stop, args: Any, kwargs: Any) -> Any:
     thrown, stop.error = [stop.error] if stop.error is not None else [], None
     try:
         return reraise(thrown.pop()) if thrown else callee.function(*args, **kwargs)
-    except Exception as error:
-        trampoline.record_failure(callee.unit, stop.stub, error)
+    except Exception:
+        stop.stub.entry.trace.raised += 1
         raise
 
 
@@ -255,6 +286,7 @@ def jit(  # type: ignore[misc]
     autotune: bool = False,
     check: bool = False,
     background: bool = False,
+    watch: bool = False,
 ) -> Any:
     """Compile a function, method or other callable. Use it as `@jit`, `@jit(...)` or `jit(fn)`.
 
@@ -266,8 +298,11 @@ def jit(  # type: ignore[misc]
     autotune: time the variants of each kernel, and keep the fastest.
     check: compare each kernel's results with NumPy's.
     background: never wait for the compiler, and move to each kernel when it is ready.
+    watch: run graphs in NumPy, and record the real values trip by trip.
     """
-    options = Options(backend, fullgraph, dynamic, parallel, cache, autotune, check, background)
+    options = Options(
+        backend, fullgraph, dynamic, parallel, cache, autotune, check, background, watch
+    )
 
     def decorate(function: Any) -> Any:
         if isinstance(function, classmethod | staticmethod):

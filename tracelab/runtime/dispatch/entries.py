@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import sys
 from collections.abc import Callable, Collection, Hashable
 from types import FrameType
@@ -12,12 +13,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from tracelab.backend import SavedKernels, compile_graph
 from tracelab.errors import InternalError
 from tracelab.graph import ops, safepoints
-from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, Node, SideExit
 from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
 from tracelab.runtime.support import costs
 from tracelab.runtime.support.polling import Poller
+from tracelab.runtime.watch.probes import watched
 from tracelab.settings import Options
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.capture import Capture
@@ -86,11 +87,12 @@ class Entry:
         self.kernels = kernels or SavedKernels()
         self.steps = trace.step_count if steps is None else steps
         self.computes = any(_works_on_numbers(node) for node in capture.graph.body.walk())
-        self.gain = costs.gain(capture, self.steps)
+        # Plain Python cannot be watched, so a watched call stays in its graphs at any cost.
+        self._is_watched = capture.trips is not None
+        self.gain = math.inf if self._is_watched else costs.gain(capture, self.steps)
         self.stubs = {0: ExitStub(self)} | {
             n: ExitStub(self, exit) for n, exit in capture.exits.items()
         }
-        self.raised: set[str] = set()  # The kinds of exception that have left through its stubs.
         self._ways_out: dict[int, Callable[..., Any]] = {}
         self._pollers: dict[int, Poller] = {}
         self._changes: dict[int, str] = {}  # What each safepoint last found to have changed.
@@ -106,7 +108,7 @@ class Entry:
             "deferred": safepoints.deferred,
             "stubs": self.stubs,
             "getframe": sys._getframe,
-            "graph": _runner(capture.graph, trace, options, self.kernels),
+            "graph": _runner(capture, trace, options, self.kernels),
             "has_changed": safepoints.has_changed,
             "leave": self._leave,
             "own": self,
@@ -128,7 +130,8 @@ class Entry:
         lines = ["try:", *_indented(checks), "except Exception:", "    return MISS"]
         lines += ["trace.calls += 1", *self._gain_lines(loader)]
         ending = [] if capture.final is None else self._exit_lines(capture.final, loader.loads)
-        if capture.final is not None and len(capture.graph.body.nodes) == 1:
+        is_empty = len(capture.graph.body.nodes) == 1 and not self._is_watched
+        if capture.final is not None and is_empty:
             return "\n".join(["def entry(F, S):", *_indented([*lines, *ending])])
         results = "" if capture.final is None else self._value_names(capture.final)
         inputs = ", ".join(loader.name(source) for source in capture.inputs)
@@ -154,7 +157,8 @@ class Entry:
     def _gain_lines(self, loader: Loader) -> list[str]:
         """Where breaks are passed, keep `gain` in step with the sizes of each call."""
         sizes = [f"{loader.name(source)}.size" for source in costs.varying_inputs(self.capture)]
-        if not sizes or not (self.trace.resumes or any(stub.toll for stub in self.stubs.values())):
+        has_breaks = self.trace.resumes or any(stub.toll for stub in self.stubs.values())
+        if self._is_watched or not (sizes and has_breaks):
             return []
         fixed, with_one = (costs.gain(self.capture, self.steps, size) for size in (0, 1))
         largest = sizes[0] if len(sizes) == 1 else f"max({', '.join(sizes)})"
@@ -234,8 +238,11 @@ def _rebuilding_failed(error: Exception) -> NoReturn:
 
 
 def _runner(
-    graph: Graph, trace: Trace, options: Options, kernels: SavedKernels
+    capture: Capture, trace: Trace, options: Options, kernels: SavedKernels
 ) -> Callable[..., Any]:
+    graph = capture.graph
+    if capture.trips is not None:
+        return watched(capture, trace)
     if options.backend == "eager" or all(node.op in ops.BOOKKEEPING for node in graph.body.nodes):
         return graph.evaluator()
     if not callable(options.backend):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 from time import perf_counter
 from types import FunctionType
 from typing import Any
@@ -13,7 +12,6 @@ from tracelab.cpython.resume import PAUSED, FrameState, reraise, swap_handled
 from tracelab.runtime.dispatch.cache import Unit
 from tracelab.runtime.dispatch.entries import MISS, ExitStub, Stop
 from tracelab.runtime.dispatch.frames import advance, enclosing_loops, interrupt
-from tracelab.timeline.trace import Trace
 from tracelab.tracer.support.exit_helpers import Suspension
 
 # A loop goes on as plain Python once its breaks have cost this many microseconds more than its
@@ -94,8 +92,8 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             suspension = stop.suspension or suspension
             if suspension.frames is not frames:
                 _let_go(frames)
-    except Exception as error:
-        record_failure(unit, stub, error)
+    except Exception:
+        stub.entry.trace.raised += 1
         raise
     except BaseException as error:
         if not suspension.frames:
@@ -127,28 +125,3 @@ def _stop_stepping(
         lines = {instructions[index].line for index in body}
         text = "this loop runs as plain Python: its graphs save less than its breaks cost"
         stub.entry.trace.note("plain", text, code.co_filename, min(lines), lines)
-
-
-def record_failure(unit: Unit, stub: ExitStub, error: Exception) -> None:
-    """Let the explorer open where an exception came from, the first time that its kind escapes."""
-    entry, name = stub.entry, type(error).__name__
-    if name in entry.raised:
-        return
-    entry.raised.add(name)
-    trace = entry.trace
-    if trace.failure is None:
-        known = [each for each, _ in entry.capture.failures if each.type in (name, "")]
-        if known:
-            trace.fail(name, known[0].message, known[0].step, False, known[0].details)
-        elif stub.number is not None:
-            trace.fail(name, "", trace.breaks[stub.number].step, False, {})
-        elif (step := _step_behind(trace, error)) is not None:
-            trace.fail(name, "", step, False, {})
-    unit.session.set_error(error)
-
-
-def _step_behind(trace: Trace, error: Exception) -> int | None:
-    """The step of the last node on the innermost line that the exception passed."""
-    steps = {(node.file, node.line): node.step for node in trace.nodes if node.computes}
-    passed = [(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)]
-    return next((steps[place] for place in reversed(passed) if place in steps), None)

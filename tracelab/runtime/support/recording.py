@@ -7,7 +7,9 @@ import logging
 from collections.abc import Iterator
 
 from tracelab.logs import level_for
+from tracelab.runtime.support.postmortem import record_failure
 from tracelab.timeline import Session
+from tracelab.timeline.masking import masked_trace, secrets_of
 from tracelab.timeline.trace import Trace
 
 _open: list[Session] = []
@@ -24,7 +26,7 @@ def record() -> Iterator[Session]:
     try:
         yield session
     except Exception as error:
-        session.set_error(error)
+        record_failure([session], error)
         raise
     finally:
         _open.remove(session)
@@ -43,6 +45,8 @@ def publish(trace: Trace, session: Session) -> None:
 
 
 def _log(trace: Trace) -> None:
+    if any(map(level_for, (_recompiles, _guards, _breaks))):
+        trace = masked_trace(trace, secrets_of([trace]))
     if level := level_for(_recompiles):
         for failed in trace.recompiles:
             facts = failed.function, failed.source, failed.expected, failed.actual

@@ -10,13 +10,15 @@ from types import FrameType
 from tracelab.breaks import REGISTRY
 from tracelab.errors import GraphBreakError
 from tracelab.runtime.support.tracebacks import is_our_code
+from tracelab.timeline.masking import secrets_of
 from tracelab.timeline.records import BreakRecord
+from tracelab.timeline.trace import Trace
 
 _SHOWN_FRAMES = 12
 
 
-def graph_break_error(record: BreakRecord) -> GraphBreakError:
-    lines = [f"{record.code}: {record.reason}"]
+def graph_break_error(record: BreakRecord, trace: Trace) -> GraphBreakError:
+    lines = [f"{record.code}: {secrets_of([trace]).in_code(record.reason)}"]
     if len(record.stack) > _SHOWN_FRAMES:
         lines.append(f"  ... {len(record.stack) - _SHOWN_FRAMES} outer frames")
     for function, file, line in record.stack[-_SHOWN_FRAMES:]:

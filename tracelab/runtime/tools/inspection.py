@@ -14,6 +14,7 @@ from tracelab.guards.failures import failures
 from tracelab.runtime.dispatch.cache import compiler_lock
 from tracelab.runtime.dispatch.compiled import Compiled, callee_of, refuses_generator, unit_of
 from tracelab.runtime.dispatch.entries import Entry
+from tracelab.runtime.support.postmortem import record_failure
 from tracelab.runtime.support.recording import record
 from tracelab.runtime.support.tracebacks import tidy
 from tracelab.settings import Options
@@ -33,13 +34,13 @@ def afresh(fn: Callable[..., Any], **changes: Any) -> tuple[Compiled, tuple[Any,
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Session:
-    """Trace and run one call. If it raises, the exception is the session's `error`."""
+    """Trace and run one call. If it raises, the exception is the session's `failure`."""
     compiled, receiver = afresh(fn)
     with record() as session:
         try:
             compiled(*receiver, *args, **kwargs)
         except Exception as error:
-            session.set_error(error)
+            record_failure([session], error, unit_of(compiled).home)
     return session
 
 

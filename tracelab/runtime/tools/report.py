@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from tracelab.timeline import Session
+from tracelab.timeline import Session, front_end
 from tracelab.timeline.analysis import duration, plural
 from tracelab.timeline.records import BenchmarkPart
 from tracelab.timeline.reports import place, printable
@@ -65,7 +65,8 @@ class Report:
         """The kind, description and seconds of each part that is shown."""
         rows = []
         for part in self.parts[:_SHOWN_PARTS]:
-            where = f" ({place(part.file, part.line)})" if part.file else ""
+            cells = front_end.current.cell_numbers([part.file])
+            where = f" ({place(part.file, part.line, cells)})" if part.file else ""
             rows.append((part.kind, part.name + where, part.seconds))
         if rest := self.parts[_SHOWN_PARTS:]:
             rows.append(("", plural(len(rest), "smaller part"), sum(p.seconds for p in rest)))

@@ -12,10 +12,8 @@ from tracelab.tracer.builtins import set_methods
 from tracelab.tracer.builtins.sequence_methods import LONGEST_TABLE, pick
 from tracelab.tracer.heap import dicts, exceptions, keys, numeric, objects, sets
 from tracelab.tracer.protocols import calls, iteration, operators
-from tracelab.tracer.record import descriptions
 from tracelab.tracer.state.contents import Dict, Set, var_of
 from tracelab.tracer.state.registry import Result, methods, rule
-from tracelab.tracer.state.signals import Raised
 from tracelab.tracer.state.values import (
     NONE,
     NOT_IMPLEMENTED,
@@ -38,16 +36,6 @@ if TYPE_CHECKING:
 OrderedDict, defaultdict = collections.OrderedDict, collections.defaultdict
 _DICTS = (dict, OrderedDict)
 _VIEWS = tuple(type(getattr({}, name)()) for name in ("keys", "values", "items"))
-
-
-def _missing(tracer: Tracer, obj: Dict, key: Var) -> Raised:
-    signal = exceptions.raised(tracer, KeyError, key)
-    signal.error.details = {
-        "key": tracer.recorder.described(key).text,
-        "keys": descriptions.key_listing(tracer, obj),
-        "source": descriptions.origin_of(tracer, obj),
-    }
-    return signal
 
 
 def _from_table(tracer: Tracer, obj: Dict, key: Var) -> Var | None:
@@ -79,7 +67,7 @@ def _get_item(tracer: Tracer, obj: Dict, key: Var, /) -> Result:
         return found
     hook = objects.special(tracer, obj, "__missing__")
     if hook is None:
-        raise _missing(tracer, obj, key)
+        raise exceptions.raised(tracer, KeyError, key)
     return calls.call_special(tracer, hook, obj, key)
 
 
@@ -96,7 +84,7 @@ def _pop(tracer: Tracer, obj: Dict, key: Var, default: Var | None = None, /) -> 
     if found is not None:
         dicts.delete(tracer, obj, real)
     elif default is None:
-        raise _missing(tracer, obj, key)
+        raise exceptions.raised(tracer, KeyError, key)
     return found or default or NONE
 
 
@@ -194,7 +182,7 @@ def _init_default(
 def _default(tracer: Tracer, obj: Dict, key: Var, /) -> Result:
     factory = tracer.resolve(objects.get_field(tracer, obj, "default_factory"))
     if is_none(factory):
-        raise _missing(tracer, obj, key)
+        raise exceptions.raised(tracer, KeyError, key)
     return calls.helper(tracer, polyfills.fill_missing, obj, key, factory)
 
 

@@ -196,6 +196,7 @@ class Join:
     def instantiate(self, values: Sequence[Value], block: Block) -> State:
         """The joined state, with these values in its holes."""
         state = self.base.copy(block)
+        state.last_step = -1
         holes = iter(values)
         entries: dict[HeapObject, dict[Any, Var]] = {}
         for (kind, owner, key), template in self.templates.items():

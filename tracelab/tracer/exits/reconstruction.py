@@ -150,8 +150,8 @@ class Rebuilder:
         if isinstance(var, Getter):
             return self.call(var.detail[0], *parts)
         if isinstance(var, Traceback):
-            code, index = map(self.constant, var.detail)
-            return self.call(traceback_entry, code, parts[0], index, parts[1])
+            code, index, names = map(self.constant, var.detail)
+            return self.call(traceback_entry, code, parts[0], index, parts[1], names, *parts[2:])
         return self.call(id if isinstance(var, Identity) else var.python_type, *parts)
 
     # Objects made by the trace. Each is allocated before its contents, which may refer to it.

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from tracelab.graph.types import ScalarType
 from tracelab.timeline.records import FailureRecord
 from tracelab.tracer.heap import exceptions, objects
+from tracelab.tracer.state.contents import Dict
 from tracelab.tracer.state.delivery import After, exhaust
 from tracelab.tracer.state.path import DONE, Frame, Role
 from tracelab.tracer.state.signals import Raised
-from tracelab.tracer.state.values import TRUE, Const, Error, Traceback
+from tracelab.tracer.state.values import TRUE, Cell, Const, Error, Sym, Traceback, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -29,7 +31,9 @@ def unwind(tracer: Tracer, signal: Raised) -> None:
         frame = tracer.frame
         if not again and frame.role is not Role.HELPER:
             previous = objects.get_field(tracer, error, "__traceback__")
-            entry = Traceback((frame.globals, previous), (frame.code, frame.index))
+            kept = {name: var for name, var in frame.slots.items() if _is_light(var)}
+            parts = frame.globals, previous, *kept.values()
+            entry = Traceback(parts, (frame.code, frame.index, tuple(kept)))
             objects.set_field(tracer, error, "__traceback__", entry)
         again = False
         if _enter_handler(frame, error):
@@ -51,6 +55,12 @@ def unwind(tracer: Tracer, signal: Raised) -> None:
                 return
         if frame.after is After.NOW:
             raise Raised(error)
+
+
+def _is_light(var: Var) -> bool:
+    """Whether a traceback's frame may hold it. An array of the graph's could not be fused away."""
+    is_number = isinstance(var, Sym) and isinstance(var.value.type, ScalarType)
+    return is_number or var.source is not None or isinstance(var, Const | Cell | Dict)
 
 
 def _enter_handler(frame: Frame, error: Error) -> bool:
@@ -76,4 +86,4 @@ def _failure(tracer: Tracer, error: Error) -> FailureRecord:
     message = (
         tracer.recorder.described(error).text.removeprefix(name).removeprefix("(").removesuffix(")")
     )
-    return FailureRecord(name, message, error.step, internal=False, details=error.details)
+    return FailureRecord(name, message, error.step, internal=False)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tracelab.cpython.variables import maker_of
 from tracelab.graph.types import ArrayType, ScalarType, is_number
 from tracelab.guards.wording import SHOWN_ITEMS, brief, class_name, listing, type_text
 from tracelab.timeline.records import ValueRecord
@@ -37,14 +38,12 @@ from tracelab.tracer.state.values import (
     Tuple,
     Var,
     is_none,
-    same,
 )
 from tracelab.tracer.support.exit_helpers import PackedCursor
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
-_SHOWN_KEYS = 50
 _NULL = ValueRecord("null", "NULL")
 _KINDS: dict[type, str] = {
     Tuple: "container",
@@ -239,49 +238,8 @@ def type_name(var: Var) -> str:
     return "cell"
 
 
-def key_listing(tracer: Tracer, obj: Dict) -> str:
-    description = Description(tracer, obj)
-    found = list(description.entries(obj, _SHOWN_KEYS + 1))
-    shown = [description.text(var_of(key), 1) for key in found[:_SHOWN_KEYS]]
-    return ", ".join(shown + ["…"] * (len(found) > _SHOWN_KEYS)) or "none"
-
-
-def origin_of(tracer: Tracer, obj: Dict) -> str:
-    """Where the running frame got a dict: the captured variable and its scope, or its source."""
-    frame = tracer.frame
-    for name in frame.program.free:
-        cell = resolved(frame.slots[name])
-        if isinstance(cell, Cell) and same(cells.peek(tracer, cell), obj):
-            return f"{name} (closure of {scope_of(cell, name, frame)})"
-    local = next((name for name, var in frame.slots.items() if same(var, obj)), "")
-    return obj.source.label if obj.source else local or f"made in {frame.code.co_qualname}"
-
-
 def scope_of(cell: Cell, name: str, frame: Frame) -> str:
-    """The function that made a cell, which the frame knows by `name`.
-
-    A cell from outside does not say. It need not be the function directly around the closure, so
-    the code of the outermost one is searched where the globals still hold it.
-    """
-    code = frame.code
-    if cell.source is None or name in code.co_cellvars:
+    """The function that made a cell, which the frame knows by `name`."""
+    if cell.source is None or name in frame.code.co_cellvars:
         return cell.scope
-    holder: Any = frame.globals.real
-    for part in code.co_qualname.partition(".<locals>.")[0].split("."):
-        namespace = vars(holder) if type(holder) is type else holder
-        holder = namespace.get(part) if type(namespace) in (dict, types.MappingProxyType) else None
-    if type(holder).__module__.startswith("tracelab."):
-        holder = getattr(holder, "__wrapped__", None)
-    around = _enclosing(holder.__code__, code) if type(holder) is types.FunctionType else []
-    return next((outer.co_qualname for outer in around if name in outer.co_cellvars), cell.scope)
-
-
-def _enclosing(outer: types.CodeType, code: types.CodeType) -> list[types.CodeType]:
-    """The code objects around `code`, from the innermost to `outer`; none if it is elsewhere."""
-    for inner in outer.co_consts:
-        if type(inner) is types.CodeType:
-            if inner is code:
-                return [outer]
-            if around := _enclosing(inner, code):
-                return [*around, outer]
-    return []
+    return maker_of(name, frame.code, frame.globals.real)

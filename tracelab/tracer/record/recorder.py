@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import NULL, DeleteCell, Instruction, LoadCell, StoreCell
 from tracelab.cpython.resume import listing
+from tracelab.cpython.variables import may_be_dropped
 from tracelab.graph.ir import Origin
 from tracelab.guards import checks
 from tracelab.guards.checks import Guard
 from tracelab.logs import level_for
-from tracelab.timeline.environ import secrets
-from tracelab.timeline.records import BreakRecord, CodeRecord, GuardRecord, ValueRecord
+from tracelab.timeline.records import NOT_TRACKED, BreakRecord, CodeRecord, GuardRecord, ValueRecord
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.heap import cells
 from tracelab.tracer.record.descriptions import (
@@ -61,7 +61,6 @@ class Recorder:
     tracer: Tracer
 
     def __init__(self, trace: Trace) -> None:
-        secrets.refresh(forget=trace.resumes is None)
         self.trace = trace
         self.origin = Origin(trace.file, trace.line)
         # Something besides the innermost frame's stack and `stored` locals may have changed.
@@ -75,6 +74,7 @@ class Recorder:
         self._changing: dict[int, tuple[Var, Description, int]] = {}  # By the value's id.
         self._originals: dict[Cell, Var] = {}  # What cells from outside held at the start.
         self._unread: set[Lazy] = set()
+        self._ever_bound: set[tuple[int, str]] = set()  # By the frame's birth.
         # Shared constants outlive the trace, so they remember this instead of the recorder.
         self._token = object()
         self._logs = level_for(_steps_log)
@@ -196,9 +196,21 @@ class Recorder:
         if name in shown.cells:
             shown.bound.pop(name, None)
             self.trace.unbind_cell(frame.record, name)
-        self.trace.set_local(frame.record, name, self._held(var))
+        held = self._held(var)
+        if held >= 0:
+            self._ever_bound.add((frame.born, name))
+        elif self._was_dropped(frame, name):
+            held = self.trace.value(NOT_TRACKED)
+        self.trace.set_local(frame.record, name, held)
         if var is not EMPTY and var.described_in is not self._token:
             shown.mutable[name] = None
+
+    def _was_dropped(self, frame: Frame, name: str) -> bool:
+        """Whether an empty slot may be that of a bound variable which nothing reads again."""
+        is_resumed = self.tracer.is_resumed and frame.called_from is None
+        if not (is_resumed or (frame.born, name) in self._ever_bound):
+            return False
+        return name in may_be_dropped(frame.code, frame.program, frame.index)
 
     def _show_cell(self, cell: Cell) -> None:
         content = self.tracer.read(cell)
@@ -243,7 +255,10 @@ class Recorder:
         stack = [
             var.description if var.described_in is token else self.value(var) for var in frame.stack
         ]
-        step = self.trace.step(frame.record, frame.index, stack)
+        state = self.tracer.state
+        if state.last_step != self.trace.step_count - 1:
+            self.trace.change_path(state.last_step)
+        step = state.last_step = self.trace.step(frame.record, frame.index, stack)
         if frame.role is _USER:
             self.origin = Origin(frame.code.co_filename, instruction.line, step, frame.record)
         else:

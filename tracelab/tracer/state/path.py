@@ -193,6 +193,7 @@ class State:
         # When the latest branch on data was taken that has not been merged since; -1 if none was.
         self.last_fork = -1
         self.last_question: Value | None = None  # What that branch asked.
+        self.last_step = -1  # The recorded step that led here; -1 if several did.
 
     def copy(self, block: Block) -> State:
         other = State.__new__(State)

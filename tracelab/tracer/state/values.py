@@ -173,7 +173,7 @@ class Identity(Composite):
 
 
 class Traceback(Composite):
-    """The parts are the frame's globals and the next entry; `detail` is its code and index."""
+    """The frame's globals, the next entry and some variables; `detail` is code, index and names."""
 
     python_type = types.TracebackType
 
@@ -263,7 +263,6 @@ class Error(Object):
     def __init__(self, cls: Var, base: type) -> None:
         super().__init__(cls, base)
         self.step = -1
-        self.details: dict[str, str] = {}
 
 
 class Errstate(Object):

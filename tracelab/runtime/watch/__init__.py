@@ -1,0 +1,1 @@
+"""`watch=True`: graphs run in NumPy, with a probe after each operation."""
