@@ -58,12 +58,16 @@ export class Explorer {
       if (load !== this.loads) return;
       const onStep = (step: number) => this.onStep?.(step);
       const shell = { host: this.host, only: this.options.only, badge: this.liveBadge, onStep };
-      this.screen = new Screen(recording, file, shell, this.screen);
+      const earlier = this.screen;
+      this.screen = new Screen(recording, file, shell, earlier);
       const focused = this.element.contains(document.activeElement);
       this.element.replaceChildren(this.screen.element);
       if (focused) this.screen.element.focus({ preventScroll: true });
       this.screen.update();
-      if (this.wantedStep !== undefined) this.goTo(this.wantedStep);
+      if (earlier && this.screen.jumped) {
+        this.wantedStep = undefined;
+        onStep(this.screen.context.selection().step);
+      } else if (this.wantedStep !== undefined) this.goTo(this.wantedStep);
     } catch (error) {
       this.screen = undefined;
       this.say(set(empty("This session cannot be opened", String(error)), { role: "alert" }));

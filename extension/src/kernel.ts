@@ -36,7 +36,10 @@ interface Signal<Value> {
 
 export interface Model {
   /** Only Jupyter's own front ends have this. */
-  widget_manager?: { kernel?: { statusChanged?: Signal<string>; disposed?: Signal<void> } | null };
+  widget_manager?: {
+    kernel?: { statusChanged?: Signal<string>; disposed?: Signal<void> } | null;
+    get_model?(id: string): Promise<{ comm_live?: boolean }>;
+  };
   get<Name extends keyof Traits>(name: Name): Traits[Name];
   set(name: "step", value: number): void;
   save_changes(): void;
@@ -65,15 +68,25 @@ export function bytesOf({ buffer, byteOffset, byteLength }: DataView<ArrayBuffer
 /** Asks the kernel for a file. */
 export function request(model: Model, want: "graphviz" | "page" | "redacted"): Promise<Bytes> {
   const id = Math.random().toString(36);
+  const token = model.get("token");
   return new Promise((resolve, reject) => {
+    const refuse = () => reject(new Error("This needs a kernel: run the cell again."));
+    if (!page.models.has(token)) return refuse();
+    const giveUp = () => page.models.has(token) || refuse();
+    page.events.addEventListener(token, giveUp);
     const listener: Listener = (message, buffers) => {
       if (message.id !== id) return;
       model.off("msg:custom", listener);
+      page.events.removeEventListener(token, giveUp);
       if (message.error) reject(new Error(message.error));
       else resolve(bytesOf(buffers[0]));
     };
     model.on("msg:custom", listener);
-    model.send({ id, want });
+    try {
+      model.send({ id, want });
+    } catch {
+      refuse();
+    }
   });
 }
 

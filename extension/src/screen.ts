@@ -1,10 +1,10 @@
-/** A header, seven views, and the selection that they share. */
+/** A header, the views, and the selection that they share. */
 import type { Context, Host, Selection, View, ViewName } from "./context";
 import { exportItems } from "./export/menu";
 import type { Bytes } from "./session/decode";
 import { type Recording, shortName } from "./session/recording";
 import { button, type Child, fill, h, onKeys, set, uniqueId } from "./ui/dom";
-import { number, placeName } from "./ui/format";
+import { cellNumbers, number, placeName } from "./ui/format";
 import { icon } from "./ui/icons";
 import { menu, popup } from "./ui/menu";
 import { empty, facts } from "./ui/parts";
@@ -16,6 +16,7 @@ import { guards } from "./views/guards";
 import { overview } from "./views/overview";
 import { steps } from "./views/steps";
 import { steppingKeys, transport } from "./views/steps/transport";
+import { values } from "./views/values";
 
 /** `stepped` views show one step, so they come with the stepping controls. */
 const VIEWS: Record<ViewName, { label: string; make(context: Context): View; stepped?: true }> = {
@@ -26,6 +27,7 @@ const VIEWS: Record<ViewName, { label: string; make(context: Context): View; ste
   breaks: { label: "Breaks", make: breaks },
   closures: { label: "Closures", make: closures, stepped: true },
   code: { label: "Code", make: code },
+  values: { label: "Values", make: values },
 };
 const NAMES = Object.keys(VIEWS) as ViewName[];
 
@@ -37,7 +39,7 @@ const KEYS = [
   ["↑ ↓", "move in a list or the graph"],
   ["+ - 0", "zoom the timeline or the graph"],
   ["/", "search"],
-  ["1 … 7", "choose a view"],
+  ["1 … 8", "choose a view"],
 ];
 
 interface Shell {
@@ -47,13 +49,19 @@ interface Shell {
   onStep(step: number): void;
 }
 
+const fingerprint = ({ views, document }: Recording) =>
+  JSON.stringify([views.failure, document.failure?.scene?.frames.id]);
+
 /** The explorer's content for one state of a session. */
 export class Screen {
   readonly element: HTMLElement;
   readonly context: Context;
+  /** It has moved to a failure that the earlier screen did not have. */
+  readonly jumped: boolean;
   private selection: Selection;
   private current: ViewName;
   private readonly views = new Map<ViewName, View>();
+  private readonly realViews = new Map<ViewName, View>();
   private readonly tabs = new Map<ViewName, HTMLElement>();
   private readonly panel = set(h("div", "panel"), { id: uniqueId(), tabindex: -1 });
   private readonly status = set(h("span", "clip grow"), { role: "status" });
@@ -66,6 +74,7 @@ export class Screen {
     earlier?: Screen,
   ) {
     const { failure, summary } = recording.views;
+    for (const [file, number] of recording.document.cell_numbers) cellNumbers.set(file, number);
     this.context = {
       recording,
       host: shell.host,
@@ -79,14 +88,16 @@ export class Screen {
       recording.has(earlier.selection.step) &&
       earlier.selection.trace in recording.traces
     ) {
-      this.selection = earlier.selection;
+      // What belongs to the earlier document does not carry over.
+      const { real, frame, cell, seen, ...rest } = earlier.selection;
+      const stays = !real || recording.real;
+      this.selection = stays ? { ...rest, real, frame, cell } : rest;
     }
-    if (
-      failure &&
-      recording.has(failure.step) &&
-      failure.step !== earlier?.recording.views.failure?.step
-    ) {
-      this.selection = { step: failure.step, trace: failure.trace };
+    const isNew = fingerprint(recording) !== (earlier && fingerprint(earlier.recording));
+    this.jumped = Boolean(failure && isNew && (recording.real || recording.has(failure.step)));
+    if (failure && this.jumped) {
+      const [step, trace] = [Math.max(failure.step, 0), Math.max(failure.trace, 0)];
+      this.selection = { step, trace, real: recording.real !== undefined };
       this.current = "steps";
     }
     this.current = shell.only ?? this.current;
@@ -107,7 +118,7 @@ export class Screen {
       popup(icon("keys"), "Keyboard shortcuts", "dialog", help),
       menu(["Export", icon("down")], "Export", exports),
     );
-    const body = recording.traces.length
+    const body = this.hasContent
       ? [
           !shell.only && this.tabList(),
           this.controls?.element,
@@ -121,6 +132,10 @@ export class Screen {
       ...Object.fromEntries(NAMES.map((name, index) => [index + 1, () => this.open(name)])),
       "/": () => this.search(),
     });
+  }
+
+  private get hasContent(): boolean {
+    return this.recording.traces.length > 0 || this.recording.views.failure !== null;
   }
 
   private tabList(): HTMLElement {
@@ -172,9 +187,12 @@ export class Screen {
     const step = moved ? target.step! : before.step;
     const trace = target.trace ?? (moved ? this.recording.traceAt(step) : before.trace);
     // A cell stays picked while one steps through its trace, to watch it.
+    const sameCells = trace === before.trace && Boolean(target.real) === Boolean(before.real);
     this.selection = {
-      cell: trace === before.trace ? before.cell : undefined,
+      cell: sameCells ? before.cell : undefined,
       ...target,
+      call: target.call ?? before.call,
+      trips: target.trips ?? before.trips,
       step,
       trace,
     };
@@ -182,16 +200,42 @@ export class Screen {
     if (step !== before.step) this.shell.onStep(step);
   }
 
+  /** Whether the current view shows the real frames of the failure. */
+  private get isReal(): boolean {
+    return Boolean(this.selection.real) && ["steps", "closures"].includes(this.current);
+  }
+
+  private realSelection(): Selection {
+    const { frame, cell } = this.selection;
+    const { blamed } = this.recording.document.failure!.scene!;
+    return { step: 0, trace: 0, frame: frame ?? blamed, cell };
+  }
+
+  private realContext(): Context {
+    return {
+      recording: this.recording.real!,
+      host: this.shell.host,
+      traced: this.context,
+      selection: () => this.realSelection(),
+      select: ({ frame, cell = this.selection.cell, place }, view) =>
+        this.select({ real: true, frame, cell, place }, view),
+    };
+  }
+
   private view(name: ViewName): View {
-    if (VIEWS[name].stepped && !this.controls) {
+    const needsTrace = name !== "overview" && !this.recording.traces.length;
+    if (!this.isReal && (needsTrace || (VIEWS[name].stepped && !this.controls))) {
       return { element: empty("No steps", "Nothing was traced: see the Overview."), update() {} };
     }
-    if (!this.views.has(name)) this.views.set(name, VIEWS[name].make(this.context));
-    return this.views.get(name)!;
+    const views = this.isReal ? this.realViews : this.views;
+    if (!views.has(name)) {
+      views.set(name, VIEWS[name].make(this.isReal ? this.realContext() : this.context));
+    }
+    return views.get(name)!;
   }
 
   update(): void {
-    if (!this.recording.traces.length) return;
+    if (!this.hasContent) return;
     for (const [name, tab] of this.tabs) {
       set(tab, {
         "aria-selected": name === this.current,
@@ -208,7 +252,7 @@ export class Screen {
     try {
       const view = this.view(this.current);
       if (this.panel.firstChild !== view.element) fill(this.panel, view.element);
-      view.update(this.selection);
+      view.update(this.isReal ? this.realSelection() : this.selection);
     } catch (error) {
       fill(this.panel, empty("This view cannot be shown", `The session may be damaged. ${error}`));
     }
@@ -217,6 +261,7 @@ export class Screen {
 
   private whereabouts(): Child {
     const { step, initial } = this.selection;
+    if (this.isReal) return "the real frames, as the exception left them";
     if (!this.recording.has(step)) return null;
     if (initial) return `${number(this.recording.length)} steps recorded`;
     const position = this.recording.at(step);

@@ -29,7 +29,7 @@ describe("decode", () => {
   });
 
   it("reads what Python wrote in format 1", async () => {
-    const file = readFileSync("../tests/timeline/version1.tracelab");
+    const file = readFileSync("../tests/timeline/format1/predict.tracelab");
     const recording = new Recording(await decode(bytes(file)));
     const { trace, local } = recording.at(recording.views.failure!.step);
     const history = recording.history(trace);

@@ -57,7 +57,17 @@ function code(qualname: string, first: number, last: number, rows: [string, numb
 
 export function node(id: number, fields: Partial<GraphNode>): GraphNode {
   const blank = { op: "ufunc", label: "", text: "", type: "float64[3]", inputs: [] };
-  return { ...blank, id, kind: "op", parent: -1, step: -1, file: FILE, line: 0, ...fields };
+  return {
+    ...blank,
+    id,
+    kind: "op",
+    parent: -1,
+    step: -1,
+    frame: 0,
+    file: FILE,
+    line: 0,
+    ...fields,
+  };
 }
 
 /** Each step is a frame, an instruction, a depth and a row of `stacks`. */
@@ -68,6 +78,7 @@ export function trace(steps: number[][], fields: Partial<Trace> = {}): Trace {
     file: FILE,
     line: 1,
     process: "pid 1",
+    options: {},
     first_step: 0,
     resumes: null,
     entry: true,
@@ -84,6 +95,7 @@ export function trace(steps: number[][], fields: Partial<Trace> = {}): Trace {
     breaks: [],
     notes: [],
     nodes: [],
+    probes: [],
     kernels: [],
     graph_source: "",
     guard_source: "",
@@ -168,13 +180,16 @@ export function exampleDocument(): SessionDocument {
   const breaks = [{ occurrences: [{ trace: 0, index: 0, step: 9 }] } as BreakGroup];
   return {
     format: "tracelab-session",
-    version: 1,
+    version: 2,
     name: "outer",
     values: true,
     environment: {},
     codes,
     traces: [untilTheBreak(), afterTheBreak()],
     error: null,
+    failure: null,
+    watches: [],
+    cell_numbers: [],
     benchmark: null,
     views: {
       summary: { title: "outer", headline: "", notices: [], ...counts, ...costs },
@@ -185,6 +200,8 @@ export function exampleDocument(): SessionDocument {
       recompiles: [],
       spans: { frame: [0], trace: [0], depth: [0], first: [0], last: [9] },
       graphs: [],
+      probes: [],
+      flags: [],
       markdown: "",
     },
   };

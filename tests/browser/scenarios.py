@@ -139,3 +139,57 @@ def long_function(lines=400):
     namespace = {}
     exec(compile(f"def long(x, y):\n{body}    return x", "<long>", "exec"), namespace)
     return _recorded(namespace["long"], np.ones(4), np.ones(4))
+
+
+def make_simulation(rates):
+    def run(x):
+        def epoch(day):
+            def stage(y):
+                def rate():
+                    return y * rates[day]
+
+                return rate() + 1.0
+
+            return stage(x)
+
+        for day in range(1000):
+            x = epoch(day)
+        return x
+
+    return run
+
+
+def late_key_error():
+    rates = {day: 0.5 for day in range(1000) if day != 700}
+    return _recorded(make_simulation(rates), np.ones(4))
+
+
+def evaporate(water, steps):
+    total = 0.0
+    for _ in range(steps):
+        water = water - 0.001
+        flow = np.sqrt(water)
+        total += flow.mean()
+    return total
+
+
+def late_nan():
+    """The well in the middle runs dry on trip 300."""
+    y, x = np.mgrid[-12:13, -20:21]
+    with np.errstate(all="ignore"):
+        watched = tracelab.jit(evaporate, watch=True)
+        return tracelab.explain(watched, 0.3005 + 0.002 * (x * x + y * y), 1000)
+
+
+def squash(x, gain):
+    return np.tanh(x * gain)
+
+
+def thirty_layers(x):
+    for gain in (1.25, 0.75, 1.5) * 10:
+        x = squash(x, gain)
+    return x
+
+
+def repeated_helper():
+    return _recorded(thirty_layers, np.linspace(0, 1, 1000), backend="numba")

@@ -169,7 +169,7 @@ def test_every_view_fits_a_narrow_pane_and_a_session_without_values(exported, tm
     scenarios.key_error().save(tmp_path / "s.tracelab", values=False)
     explorer = exported(tracelab.load(tmp_path / "s.tracelab"))
     explorer.page.set_viewport_size({"width": 380, "height": 700})
-    expect(explorer.get_by_role("tab")).to_have_count(7)
+    expect(explorer.get_by_role("tab")).to_have_count(8)
     for tab in explorer.get_by_role("tab").all():
         tab.click()
         expect(explorer).not_to_contain_text("cannot be shown")
@@ -189,7 +189,7 @@ def test_the_viewer_names_what_is_wrong_with_a_file(open_page, tmp_path):
         (b"\x89PNG", "not JSON"),
         (b'{"cells": []}', "not a tracelab session"),
         (b"[" * 100_000, "nested more than 32"),
-        (json.dumps({**document, "version": 2}).encode(), "newer"),
+        (json.dumps({**document, "version": 3}).encode(), "newer"),
         (json.dumps(circular).encode(), "points nowhere"),
         (gzip.compress(b" " * (257 << 20), compresslevel=3), "larger than 256 MiB"),
     ]

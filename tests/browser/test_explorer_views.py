@@ -28,7 +28,7 @@ def frames(*names):
 def test_a_break_three_frames_deep_shows_its_line_cause_and_resume_point(show):
     explorer = show("deep_break")
     line = line_of(scenarios.innermost, "graph_break")
-    views = ["Overview", "Steps", "Graph", "Guards", "Breaks", "Closures", "Code"]
+    views = ["Overview", "Steps", "Graph", "Guards", "Breaks", "Closures", "Code", "Values"]
     expect(explorer.get_by_role("tab")).to_have_text(views)
     expect(explorer.get_by_role("group", name="What to change first")).to_contain_text(f":{line}")
 
@@ -166,7 +166,7 @@ def test_the_export_menu(show, open_page, tmp_path):
     assert report == session.to_markdown()
     assert export(explorer, "DOT", tmp_path / "s.dot").read_text() == session.to_dot(0)
     picture = ElementTree.parse(export(explorer, "SVG", tmp_path / "s.svg")).getroot()
-    assert "multiply" in picture.itertext()
+    assert "doubled = multiply" in picture.itertext()
 
     def events(path):
         found = json.loads(path.read_text())["traceEvents"]

@@ -9,9 +9,11 @@ import { fromBase64, toBase64 } from "../session/decode";
 import { h } from "../ui/dom";
 
 const OUTPUT_TYPE = "application/vnd.tracelab.session+json";
+const WIDGET_TYPE = "application/vnd.jupyter.widget-view+json";
 const FILE_TYPE = "application/vnd.tracelab.session";
 
 type Output = {
+  /** Empty if no widget was made, as under nbconvert. */
   token: string;
   view: ViewName | null;
   revision: number;
@@ -39,7 +41,7 @@ class OutputRenderer extends Widget implements IRenderMime.IRenderer {
 
   async renderModel(output: IRenderMime.IMimeModel): Promise<void> {
     const { token, view, file } = output.data[OUTPUT_TYPE] as Output;
-    if (token === this.token) return; // It is our own `store` that changed the output.
+    if (token && token === this.token) return; // It is our own `store` that changed the output.
     this.token = token;
     this.release?.();
     this.node.replaceChildren();
@@ -81,16 +83,21 @@ class OutputRenderer extends Widget implements IRenderMime.IRenderer {
   }
 }
 
-/** Writes later calls into the output, so that the saved notebook has them too. */
+/**
+ * Writes later calls into the output, so that the saved notebook has them too. The widget's view
+ * goes: where the extension is missing, it would hide the summary behind "model not found".
+ */
 function store(
   output: IRenderMime.IMimeModel,
   { file, revision, embed, html, text }: Snapshot,
 ): void {
   const stored = output.data[OUTPUT_TYPE] as Output;
-  if (stored.revision === revision) return;
+  const { [WIDGET_TYPE]: widget, ...data } = output.data;
+  if (stored.revision === revision && !widget) return;
   const session = { ...stored, revision, file: embed ? toBase64(bytesOf(file)) : null };
-  output.setData({
-    data: { ...output.data, [OUTPUT_TYPE]: session, "text/html": html, "text/plain": text },
+  // Voila's outputs cannot be changed, and are never saved.
+  output.setData?.({
+    data: { ...data, [OUTPUT_TYPE]: session, "text/html": html, "text/plain": text },
   });
 }
 

@@ -9,6 +9,8 @@ const session = packed("session");
 // Taken before anything is drawn, so that exporting again gives the same page.
 const blank = `<!doctype html>\n${document.documentElement.outerHTML.replace(session, "@SESSION@")}`;
 
+document.getElementById("waiting")!.remove();
+
 let viz: Promise<Viz> | undefined;
 const graphviz = () => (viz ??= startGraphviz(fromBase64(packed("graphviz"))));
 const host = { graphviz, page: async () => blank };

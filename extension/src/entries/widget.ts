@@ -26,6 +26,11 @@ function initialize({ model }: { model: Model }): () => void {
   page.models.set(token, model);
   page.events.dispatchEvent(new Event(token));
   model.on("comm_live_update", withdraw);
+  // A model that was restored from a saved notebook never had a kernel.
+  void model.widget_manager?.get_model?.(token).then(
+    ({ comm_live }) => comm_live === false && withdraw(),
+    () => {}, // In format 1 the token is not the model's id.
+  );
   kernel?.statusChanged?.connect(onStatus);
   kernel?.disposed?.connect(withdraw);
   return withdraw;
@@ -42,6 +47,7 @@ function render({ model, el }: { model: Model; el: HTMLElement }): () => void {
   const unfollow = follow(new Explorer(el, host, { only: model.get("view") }), model);
   const onChange = () => page.models.has(token) || unfollow();
   page.events.addEventListener(token, onChange);
+  onChange();
   return () => {
     page.events.removeEventListener(token, onChange);
     unfollow();

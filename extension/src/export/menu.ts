@@ -4,6 +4,7 @@ import { type Bytes, isGzip, toBase64 } from "../session/decode";
 import { h, set } from "../ui/dom";
 import type { MenuItem } from "../ui/menu";
 import { layOut } from "../views/graph/layout";
+import { Outline } from "../views/graph/outline";
 import { chromeTrace } from "./chrome";
 
 /** Where the offline page takes its session. tracelab/notebook/html.py fills in the same. */
@@ -42,10 +43,11 @@ export function exportItems(
   function item(
     label: string,
     ending: string,
+    note: string,
     make: (() => Content | Promise<Content>) | undefined,
     lack = "",
   ): MenuItem {
-    if (!make) return { label, detail: lack };
+    if (!make) return { label, detail: lack, note };
     const action = async () => {
       try {
         download(stem + ending, await make());
@@ -53,19 +55,39 @@ export function exportItems(
         report(`The export failed. ${error}`);
       }
     };
-    return { label, detail: ending.slice(ending.indexOf(".")), action };
+    return { label, detail: ending.slice(ending.indexOf(".")), note, action };
   }
 
+  const dot = () => {
+    if (recording.document.version > 1) return graph.dot;
+    // That of format 1 hides the nodes of a large graph.
+    const outline = new Outline(graph, recording.traces[graph.trace]);
+    outline.expandAll();
+    return outline.draw().dot;
+  };
   const page = async () => (await host.page()).replace(SESSION_SLOT, toBase64(await gzipped(file)));
-  const picture = async () => new XMLSerializer().serializeToString(await layOut(host, graph.dot));
+  const picture = async () => new XMLSerializer().serializeToString(await layOut(host, dot()));
   const redacted = recording.document.values ? host.redacted : () => gzipped(file);
+  const data = recording.calls.length ? ", and previews of your arrays" : "";
+  const all = recording.document.values
+    ? `Source, strings and numbers${data}`
+    : "Names, types and shapes only";
+  const nodes = "Every operation, with names, types and indexes";
   return [
-    item("Session", ".tracelab", () => gzipped(file)),
-    item("Session without values", "-no-values.tracelab", redacted, "needs a kernel"),
-    item("Offline page", ".html", page),
-    item("Bug report", ".md", () => markdown),
-    item("Graph as SVG", ".svg", graph && picture, "no graph"),
-    item("Graph as DOT", ".dot", graph && (() => graph.dot), "no graph"),
-    item("Timeline for Perfetto", ".json", () => chromeTrace(recording)),
+    item("Session", ".tracelab", all, () => gzipped(file)),
+    item(
+      "Session without values",
+      "-no-values.tracelab",
+      "Names, types and shapes: no string, number or preview",
+      redacted,
+      "needs a kernel",
+    ),
+    item("Offline page", ".html", all, page),
+    item("Bug report", ".md", "Source, versions and the variables of a failure", () => markdown),
+    item("Graph as SVG", ".svg", nodes, graph && picture, "no graph"),
+    item("Graph as DOT", ".dot", nodes, graph && dot, "no graph"),
+    item("Timeline for Perfetto", ".json", "Functions, files and why they broke", () =>
+      chromeTrace(recording),
+    ),
   ];
 }

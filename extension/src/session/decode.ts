@@ -2,7 +2,7 @@
 import type { SessionDocument } from "./document";
 import { checkStructure, SessionFormatError } from "./structure";
 
-const VERSION = 1;
+const VERSION = 2;
 const MAX_DEPTH = 32;
 const MAX_MEBIBYTES = 256;
 
@@ -21,8 +21,23 @@ export async function decode(bytes: Bytes): Promise<SessionDocument> {
         "upgrade tracelab",
     );
   }
+  fillOptional(document);
   checkStructure(document);
   return document;
+}
+
+/** The sections that a file may lack, as all of format 1 do, are empty. */
+function fillOptional(document: SessionDocument): void {
+  document.failure ??= null;
+  document.watches ??= [];
+  document.cell_numbers ??= [];
+  for (const trace of Array.isArray(document.traces) ? document.traces : []) {
+    if (trace && typeof trace === "object") trace.probes ??= [];
+  }
+  if (document.views && typeof document.views === "object") {
+    document.views.probes ??= [];
+    document.views.flags ??= [];
+  }
 }
 
 export function isGzip(bytes: Bytes): boolean {

@@ -9,8 +9,62 @@ export interface SessionDocument {
   codes: Code[];
   traces: Trace[];
   error: { type: string; message: string } | null;
+  failure: { type: string; message: string; scene: Scene | null } | null;
+  watches: Watch[];
+  cell_numbers: [file: string, number: number][];
   benchmark: Benchmark | null;
   views: Views;
+}
+
+/** The real frames of an exception, as a trace of one step. */
+export interface Scene {
+  frames: Trace;
+  /** The innermost frame of the user's own code. */
+  blamed: number;
+}
+
+export interface Loop extends Place {
+  function: string;
+  site: number[];
+}
+
+export interface Probe {
+  node: number;
+  value: string;
+  role: "result" | "written" | "held";
+  since: number;
+  loops: Loop[];
+}
+
+export interface Sample {
+  trace: number;
+  probe: number;
+  trip: number[];
+  dtype: string;
+  shape: number[];
+  min: number | null;
+  max: number | null;
+  nans: number;
+  infs: number;
+  text: string;
+  grid: number[];
+  preview: string;
+}
+
+export interface Onset {
+  sample: number;
+  position: number[];
+  element: string;
+  operands: { value: string; element: string; sample: Sample }[];
+}
+
+export interface Watch {
+  function: string;
+  call: number;
+  traces: string[];
+  samples: Columns<Sample>;
+  onset: Onset | null;
+  is_whole: boolean;
 }
 
 export interface Place {
@@ -63,12 +117,21 @@ export interface Binding {
   role: Role;
 }
 
-export const EventKind = { local: 0, cell: 1, stack: 2, parent: 3, read: 4, write: 5 } as const;
+export const EventKind = {
+  local: 0,
+  cell: 1,
+  stack: 2,
+  parent: 3,
+  read: 4,
+  write: 5,
+  path: 6,
+} as const;
 
 export interface Trace extends Place {
   id: string;
   function: string;
   process: string;
+  options: Record<string, string>;
   first_step: number;
   resumes: { trace: number; break: number } | null;
   entry: boolean;
@@ -85,6 +148,7 @@ export interface Trace extends Place {
   breaks: Break[];
   notes: Note[];
   nodes: GraphNode[];
+  probes: Probe[];
   kernels: Kernel[];
   graph_source: string;
   guard_source: string;
@@ -131,6 +195,7 @@ export interface GraphNode extends Place {
   inputs: number[];
   parent: number;
   step: number;
+  frame: number;
 }
 
 export interface Kernel {
@@ -168,6 +233,10 @@ export interface Views {
   recompiles: Recompile[];
   spans: Columns<{ frame: number; trace: number; depth: number; first: number; last: number }>;
   graphs: Graph[];
+  /** For each trace, the name of each probe. */
+  probes: string[][];
+  /** Where an operation raised the invalid or the overflow flag. */
+  flags: (Place & { text: string })[];
   markdown: string;
 }
 
@@ -230,5 +299,4 @@ export interface Graph {
   native_ops: number;
   clusters: Cluster[];
   dot: string;
-  collapsed: boolean;
 }

@@ -13,8 +13,17 @@ export interface Held {
   value: Value | undefined;
   id: number;
   since: number;
+  /** It stands for what several paths put there. */
+  merged: boolean;
   /** What it held before that. */
   earlier(): Held;
+}
+
+/** A step that does not go on from the one before it. */
+export interface PathChange {
+  step: number;
+  /** The step that it goes on from, in another arm of a branch; -1 where paths meet. */
+  from: number;
 }
 
 export interface Access {
@@ -64,6 +73,8 @@ export class History {
   readonly nodes: Map<number, GraphNode>;
   readonly bindings = new Map<number, Binding[]>();
   readonly accesses = new Map<number, Access[]>();
+  private readonly pathChanges: PathChange[] = [];
+  private readonly owners = new Map<number, Binding>();
   private readonly stepsOfFrame = new Map<number, number[]>();
   // Rows of `trace.events`, by what they change.
   private readonly localEvents = new Map<number, Map<number, number[]>>();
@@ -79,7 +90,9 @@ export class History {
     const { step, until, frame, name, cell, role } = trace.bindings;
     frame.forEach((owner, row) => {
       const binding = { step: step[row], name: name[row], cell: cell[row], role: role[row] };
-      append(this.bindings, owner, { ...binding, until: until[row], frame: owner });
+      const whole = { ...binding, until: until[row], frame: owner };
+      append(this.bindings, owner, whole);
+      if (whole.role === "owns" && !this.owners.has(whole.cell)) this.owners.set(whole.cell, whole);
     });
   }
 
@@ -96,6 +109,10 @@ export class History {
         return append(this.stackEvents, frame, row);
       case EventKind.parent:
         return append(this.parentEvents, frame, row);
+      case EventKind.path: {
+        const [step, distance] = [events.step[row], events.value[row]];
+        return void this.pathChanges.push({ step, from: distance > 0 ? step - distance : -1 });
+      }
       case EventKind.read:
       case EventKind.write: {
         const step = Math.max(0, events.step[row] - 1);
@@ -111,8 +128,22 @@ export class History {
   private held(rows: number[] | undefined, step: number): Held {
     const row = this.inForce(rows, step);
     const id = row === undefined ? -1 : this.trace.events.value[row];
-    const since = row === undefined ? 0 : this.trace.events.step[row];
-    return { id, value: this.value(id), since, earlier: () => this.held(rows, since - 1) };
+    let since = row === undefined ? 0 : this.trace.events.step[row];
+    const change = this.pathChange(since - 1, since);
+    if (change && change.from >= 0) {
+      // Going back to a branch restores a value, and does not assign it.
+      const restored = this.held(rows, change.from);
+      if (restored.id === id) return restored;
+      since = change.from + 1;
+    }
+    const merged = change !== undefined && change.from < 0;
+    return { id, value: this.value(id), since, merged, earlier: () => this.held(rows, since - 1) };
+  }
+
+  /** The latest change of path after one step, and up to another. */
+  pathChange(after: number, upTo: number): PathChange | undefined {
+    const change = this.pathChanges[bisect(this.pathChanges, ({ step }) => step <= upTo) - 1];
+    return change?.step > after ? change : undefined;
   }
 
   value(id: number): Value | undefined {
@@ -190,7 +221,16 @@ export class History {
   }
 
   cell(cell: number, step: number): Held {
-    return this.held(this.cellEvents.get(cell), step);
+    const rows = this.cellEvents.get(cell);
+    const first = rows ? this.trace.events.step[rows[0]] : 0;
+    // A cell from outside is recorded when a frame first gets it, and held the same before.
+    if (step >= first || this.owner(cell) !== undefined) return this.held(rows, step);
+    return { ...this.held(rows, first), since: 0 };
+  }
+
+  /** The binding by which a frame of this trace made the cell, if one did. */
+  owner(cell: number): Binding | undefined {
+    return this.owners.get(cell);
   }
 
   cellsOf(frame: number, step: number): Binding[] {

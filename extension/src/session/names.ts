@@ -7,19 +7,34 @@ const INDEXES = new Set(["view", "load", "gather", "store", "scatter"]);
 export class Names {
   private readonly known = new Map<string, string>();
 
+  private readonly held = new Map<string, Set<string>>();
+
   constructor({ nodes, events, values, names, cells }: Trace) {
     for (const { kind, text, label } of nodes) if (kind === "input") this.known.set(text, label);
     events.kind.forEach((kind, row) => {
       if (kind !== EventKind.local && kind !== EventKind.cell) return;
       const name = values.name[events.value[row]];
       const variable = (kind === EventKind.local ? names : cells.name)[events.key[row]];
-      if (name && variable && !this.known.has(name)) this.known.set(name, variable);
+      if (!name || !variable) return;
+      if (!this.known.has(name)) this.known.set(name, variable);
+      this.held.set(variable, (this.held.get(variable) ?? new Set()).add(name));
     });
   }
 
   /** The first variable that held the node's result. */
   variable({ text }: GraphNode): string | undefined {
     return this.known.get(/^(v\d+) = /.exec(text)?.[1] ?? "");
+  }
+
+  ofValue(name: string): string | undefined {
+    return this.known.get(name);
+  }
+
+  /** Whether the node is, makes or writes to something that the variable held. */
+  belongsTo({ kind, label, text }: GraphNode, variable: string): boolean {
+    if (kind === "input") return label === variable;
+    const targets = /^(v\d+(?:, v\d+)*)(?: = |\[.*\] = )/.exec(text)?.[1].split(", ") ?? [];
+    return targets.some((name) => this.held.get(variable)?.has(name));
   }
 
   /** A few words for a node: `d = sum`, or `u[2:]` rather than one more `view`. */

@@ -1,6 +1,7 @@
 /** A loaded session, addressed by session steps. */
 import type { Code, Instruction, Line, Place, SessionDocument, Trace, Views } from "./document";
 import { bisect, History } from "./history";
+import { WatchedCall } from "./values";
 
 /** Everything about one step that needs no history. */
 export interface Position extends Place {
@@ -24,6 +25,10 @@ export class Recording {
   readonly views: Views;
   readonly traces: Trace[];
   readonly length: number;
+  /** The real frames of the exception that escaped, as a recording of one step. */
+  readonly real?: Recording;
+  /** The calls whose values were watched. */
+  readonly calls: WatchedCall[];
   private readonly histories = new Map<number, History>();
   private readonly lines: Map<string, Line>;
   private readonly widestFirst: Code[];
@@ -38,6 +43,20 @@ export class Recording {
     this.lines = new Map(this.views.lines.map((line) => [placeKey(line), line]));
     this.widestFirst = document.codes.toSorted((a, b) => b.source.length - a.source.length);
     this.merged = this.traces.some(({ process }) => process !== last?.process);
+    const calls = document.watches.map((watch) => new WatchedCall(this, watch));
+    this.calls = calls.filter(({ series }) => series.length > 0);
+    const { failure } = this.views;
+    const frames = document.failure?.scene?.frames;
+    if (failure && !failure.internal && frames?.steps.frame.length) {
+      const views = { ...this.views, failure: { ...failure, trace: 0, step: 0 } };
+      this.real = new Recording({
+        ...document,
+        traces: [frames],
+        failure: null,
+        watches: [],
+        views,
+      });
+    }
   }
 
   history(trace: number): History {
@@ -86,6 +105,18 @@ export class Recording {
   cycle(from: number, direction: Direction, test: StepTest): number {
     const step = this.seek(from, direction, test);
     return step >= 0 ? step : this.seek(direction > 0 ? -1 : this.length, direction, test);
+  }
+
+  /** A step of a line in the trace of step `from`: in that very call if it has one, else the first. */
+  stepOfLine(place: Place, trace: number, from: number): number {
+    const history = this.history(trace);
+    const { first_step } = this.traces[trace];
+    for (const { frame } of history.chain(from - first_step).reverse()) {
+      const own = history.steps(frame).find((step) => samePlace(this.at(first_step + step), place));
+      if (own !== undefined) return first_step + own;
+    }
+    const step = this.seek(first_step - 1, 1, (at) => at.trace !== trace || samePlace(at, place));
+    return this.traceAt(step) === trace ? step : -1;
   }
 
   verdictAt(place: Place): Line | undefined {

@@ -1,10 +1,12 @@
 /** Finds variables, operations, functions and lines by part of their text. */
+import type { Place } from "./document";
 import { append } from "./history";
 import { type Recording, samePlace, type StepTest } from "./recording";
 
 export interface Match {
   kind: "variable" | "op" | "function" | "line" | "bytecode";
   label: string;
+  place?: Place;
   /** Picks out the steps at which it occurs. */
   test: StepTest;
 }
@@ -60,6 +62,7 @@ export function searchable(recording: Recording): Match[] {
     })),
     ...recording.views.lines.map((line): Match => ({
       kind: "line",
+      place: line,
       label: `${line.line} ${line.text.trim()}`,
       test: (position) =>
         samePlace(position, line) &&

@@ -1,5 +1,5 @@
 /** Checks the tables that the explorer walks, so that a damaged file cannot send it in circles. */
-import type { SessionDocument, Trace } from "./document";
+import type { SessionDocument, Trace, Watch } from "./document";
 
 export class SessionFormatError extends Error {
   override name = "SessionFormatError";
@@ -28,7 +28,7 @@ function expectIndexes(column: number[], least: number, end: (row: number) => nu
 }
 
 function checkTrace(trace: Trace, { codes }: SessionDocument): number {
-  expectLists(trace, ["names", "guards", "breaks", "notes", "nodes", "kernels"]);
+  expectLists(trace, ["names", "guards", "breaks", "notes", "nodes", "kernels", "probes"]);
   const steps = rowCount(trace.steps, ["frame", "instruction", "depth", "stack"]);
   const stacks = rowCount(trace.stacks, ["below", "value"]);
   const values = rowCount(trace.values, ["kind", "type", "text", "source", "node", "name"]);
@@ -52,9 +52,26 @@ function checkTrace(trace: Trace, { codes }: SessionDocument): number {
   return steps;
 }
 
+function checkWatch(watch: Watch, { traces, views }: SessionDocument): void {
+  expectLists(watch, ["traces"]);
+  const own = watch.traces.map((id) => traces.findIndex((trace) => trace.id === id));
+  expectIndexes(own, 0, () => traces.length);
+  const { samples, onset } = watch;
+  const count = rowCount(samples, [
+    ...(["trace", "probe", "trip", "dtype", "shape", "min", "max"] as const),
+    ...(["nans", "infs", "text", "grid", "preview"] as const),
+  ]);
+  expectIndexes(samples.trace, 0, () => own.length);
+  expectIndexes(samples.probe, 0, (row) => {
+    const trace = own[samples.trace[row]];
+    return Math.min(traces[trace].probes.length, views.probes[trace]?.length ?? 0);
+  });
+  if (onset) expectIndexes([onset.sample], 0, () => count);
+}
+
 export function checkStructure(document: SessionDocument): void {
   expect(Number.isInteger(document.version), "it has no version");
-  expectLists(document, ["codes", "traces"]);
+  expectLists(document, ["codes", "traces", "watches", "cell_numbers"]);
   for (const code of document.codes) expectLists(code, ["source", "instructions", "columns"]);
   let steps = 0;
   for (const trace of document.traces) {
@@ -62,8 +79,13 @@ export function checkStructure(document: SessionDocument): void {
     steps += checkTrace(trace, document);
   }
   const { views } = document;
-  expectLists(views, ["lines", "blockers", "breaks", "recompiles", "graphs"]);
+  expectLists(views, ["lines", "blockers", "breaks", "recompiles", "graphs", "probes", "flags"]);
   expectLists(views.summary, ["notices"]);
   rowCount(views.spans, ["frame", "trace", "depth", "first", "last"]);
   expectIndexes(views.spans.trace, 0, () => document.traces.length);
+  for (const watch of document.watches) checkWatch(watch, document);
+  const scene = document.failure?.scene;
+  if (scene && checkTrace(scene.frames, document) > 0) {
+    expectIndexes([scene.blamed], 0, () => scene.frames.frames.code.length);
+  }
 }

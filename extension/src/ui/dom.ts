@@ -16,9 +16,13 @@ function nodesOf(children: Child[]): (Node | string)[] {
 export function fill(element: Element, ...children: Child[]): void {
   // Redrawing under the keyboard must not drop focus to the page, where keys are the notebook's.
   const focused = element !== document.activeElement && element.contains(document.activeElement);
+  const key = focused && (document.activeElement as HTMLElement).dataset.focus;
   element.replaceChildren(...nodesOf(children));
   if (focused && !element.contains(document.activeElement)) {
-    element.closest<HTMLElement>("[tabindex]")?.focus({ preventScroll: true });
+    // What is drawn again with the same `data-focus` is the same thing.
+    const keyed = [...element.querySelectorAll<HTMLElement>("[data-focus]")];
+    const again = keyed.find(({ dataset }) => dataset.focus === key);
+    (again ?? element.closest<HTMLElement>("[tabindex]"))?.focus({ preventScroll: true });
   }
 }
 
@@ -59,7 +63,10 @@ export function button(classes: string, action: () => void, ...children: Child[]
 }
 
 /** Runs the action for a key, and keeps that key from whatever lies around the element. */
-export function onKeys(element: HTMLElement, actions: Record<string, () => void>): void {
+export function onKeys(
+  element: HTMLElement,
+  actions: Record<string, (event: KeyboardEvent) => void>,
+): void {
   element.addEventListener("keydown", (event) => {
     if (event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(actions, event.key))
       return;
@@ -67,7 +74,7 @@ export function onKeys(element: HTMLElement, actions: Record<string, () => void>
     if (typing && event.target !== element) return;
     event.preventDefault();
     event.stopPropagation();
-    actions[event.key]();
+    actions[event.key](event);
   });
 }
 

@@ -3,6 +3,8 @@ import { button, type Child, fill, h, onKeys, set } from "./dom";
 export interface MenuItem {
   label: string;
   detail: string;
+  /** A line below the label. */
+  note?: string;
   /** Absent: the item is shown, but cannot be used now. */
   action?: () => void;
 }
@@ -44,13 +46,19 @@ export function popup(
 
 export function menu(opener: Child, label: string, items: () => MenuItem[]): HTMLElement {
   return popup(opener, label, "menu", (close) =>
-    items().map(({ label, detail, action }) => {
+    items().map(({ label, detail, note, action }) => {
       const choose = () => {
         if (!action) return;
         close();
         action();
       };
-      const item = button("item", choose, h("span", "", label), h("span", "dim", detail));
+      const item = button(
+        "item",
+        choose,
+        h("span", "", label),
+        h("span", "dim", detail),
+        note && h("span", "note dim", note),
+      );
       return set(item, { role: "menuitem", "aria-disabled": !action, tabindex: -1 });
     }),
   );

@@ -71,6 +71,7 @@ export function stepLink(context: Context, step: number, ...label: Child[]): HTM
 }
 
 export function valueText({ kind, type, text }: Value): HTMLElement {
+  if (kind === "untracked") return h("span", "value dim", type);
   // A constant's text gives its type away.
   const typed = !(text && (kind === "constant" || text === type));
   return h(

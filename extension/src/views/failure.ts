@@ -1,20 +1,47 @@
-/** The banner for an exception in user code, or for an internal error. */
+/** The banner for the exception that escaped, or for an internal error. */
 import type { Context } from "../context";
 import type { Failure } from "../session/document";
+import type { Recording } from "../session/recording";
 import { button, type Child, h, set } from "../ui/dom";
 import { placeName } from "../ui/format";
 import { badge, codeBlock, stepLink } from "../ui/parts";
 
+/** In the order in which they are shown. */
 const DETAIL_LABELS = new Map([
   ["key", "missing key"],
+  ["nearest", "nearest match"],
+  ["index", "index"],
+  ["size", "size"],
+  ["source", "looked up in"],
+  ["trip", "on the trip with"],
   ["keys", "keys present"],
-  ["source", "dict"],
 ]);
 
+/** Where each real frame stood, outermost first. */
+function realPlaces(real: Recording) {
+  const place = ({ frame, instruction }: { frame: number; instruction: number }) => {
+    const { name, file, instructions } = real.codeOf(0, frame);
+    return { name, file, line: instructions[instruction]?.[3] ?? 0 };
+  };
+  return real.history(0).chain(0).map(place);
+}
+
 function whereabouts(context: Context, { step }: Failure): Child {
+  const { real, document } = context.recording;
+  if (real) {
+    const place = realPlaces(real)[document.failure!.scene!.blamed];
+    const open = () => context.select({ step, real: true }, "steps");
+    return button("link", open, `in ${place.name}, ${placeName(place)}`);
+  }
   if (!context.recording.has(step)) return null;
   const position = context.recording.at(step);
   return stepLink(context, step, `in ${position.code.name}, ${placeName(position)}`);
+}
+
+function tracebackText(real: Recording): string {
+  const entry = (place: ReturnType<typeof realPlaces>[number]) =>
+    `${placeName(place)}, in ${place.name}\n    ${real.textAt(place).trim()}`;
+  return realPlaces(real).map(entry).join("\n");
 }
 
 function tracebackToggle(traceback: string): [toggle: HTMLElement, block: HTMLElement] {
@@ -28,14 +55,32 @@ function tracebackToggle(traceback: string): [toggle: HTMLElement, block: HTMLEl
   return [toggle, block];
 }
 
-export function failureBanner(context: Context): HTMLElement | null {
-  const { failure } = context.recording.views;
-  const error = failure ?? context.recording.document.error;
+/** From the real frames to the traced step of the same instruction, and back. */
+function otherSide(context: Context, { step }: Failure, shown: "real" | "traced"): Child {
+  const { recording } = context;
+  if (!recording.real) return null;
+  const go = (real: boolean) => () => context.select({ step, real });
+  if (shown === "traced") return button("link", go(true), "Show the real frames");
+  return recording.has(step)
+    ? button("link", go(false), "Show the traced step")
+    : h("span", "dim", "outside traced code");
+}
+
+/** `shown` says which frames the view below the banner has, if any. */
+export function failureBanner(context: Context, shown?: "real" | "traced"): HTMLElement | null {
+  const { real, views, document } = context.recording;
+  // In format 1, an exception that the tracer could not place is only the document's `error`.
+  const { failure } = views;
+  const error = failure ?? (document.version === 1 ? document.error : null);
   if (!error) return null;
-  const [toggle, traceback] = failure?.traceback ? tracebackToggle(failure.traceback) : [];
-  const details = Object.entries(failure?.details ?? {}).map(([name, text]) =>
-    h("span", "", h("span", "dim", `${DETAIL_LABELS.get(name) ?? name} `), h("code", "", text)),
-  );
+  const text = real ? tracebackText(real) : failure?.traceback;
+  const [toggle, traceback] = text ? tracebackToggle(text) : [];
+  const order = [...DETAIL_LABELS.keys()];
+  const details = Object.entries(failure?.details ?? {})
+    .sort(([a], [b]) => order.indexOf(a) - order.indexOf(b))
+    .map(([name, text]) =>
+      h("span", "", h("span", "dim", `${DETAIL_LABELS.get(name) ?? name} `), h("code", "", text)),
+    );
   const banner = h(
     "div",
     "failure",
@@ -44,8 +89,9 @@ export function failureBanner(context: Context): HTMLElement | null {
       "flow",
       failure?.internal && badge("internal error", "error"),
       h("span", "message", h("strong", "", error.type), error.message && `: ${error.message}`),
-      failure ? whereabouts(context, failure) : h("span", "dim", "raised at run time"),
+      failure && whereabouts(context, failure),
       toggle,
+      failure && shown && otherSide(context, failure, shown),
     ),
     failure?.internal &&
       h("div", "", "This is a fault in tracelab, not in your code. Export has a bug report."),

@@ -9,6 +9,8 @@ import { paged, ROW_HEIGHT } from "../../ui/list";
 import { badge, empty, scroller, stepLink, valueText } from "../../ui/parts";
 
 const MOST_SCOPES = 40;
+/** Up to so many calls of one function are drawn apart if their cells differ. */
+const MOST_APART = 4;
 const BEND = 6;
 const ROLES = { owns: "owns", uses: "uses", passes: "only passes on" };
 
@@ -33,7 +35,7 @@ function framesWithCells(history: History): Map<number, number[]> {
   return callees;
 }
 
-/** The scopes to draw at a step. Repeated calls show as one: the latest that has begun. */
+/** The scopes to draw at a step. Calls with the same cells show as one: the latest that has begun. */
 function scopesAt(history: History, callees: Map<number, number[]>, step: number): Scope[] {
   const live = history.chain(step).map(({ frame }) => frame);
   const begun = (frame: number) => live.includes(frame) || history.latestStep(frame, step) >= 0;
@@ -41,12 +43,23 @@ function scopesAt(history: History, callees: Map<number, number[]>, step: number
     if (live.includes(frame)) return frame === live.at(-1) ? "running" : "calling";
     return begun(frame) ? "returned" : "not called yet";
   };
+  const cellsOf = (frame: number) => history.cellsOf(frame, Infinity).map(({ cell }) => cell);
+  const owners = new Set(live.flatMap(cellsOf).map((cell) => history.owner(cell)?.frame));
+  const apart = (calls: number[]): number[][] => {
+    const byCells = new Map<string, number[]>();
+    for (const frame of calls) append(byCells, String(cellsOf(frame)), frame);
+    if (byCells.size <= MOST_APART) return [...byCells.values()];
+    // Of many, only those stand alone whose cells a live frame has.
+    const rest = calls.filter((frame) => !owners.has(frame));
+    const alone = calls.filter((frame) => owners.has(frame)).map((frame) => [frame]);
+    return rest.length ? [...alone, rest] : alone;
+  };
   let room = MOST_SCOPES;
   const within = (parent: number): Scope[] => {
     const byCode = new Map<number, number[]>();
     for (const frame of callees.get(parent) ?? [])
       append(byCode, history.trace.frames.code[frame], frame);
-    return [...byCode.values()].flatMap((calls) => {
+    return [...byCode.values()].flatMap(apart).flatMap((calls) => {
       const frame = calls.find((each) => live.includes(each)) ?? calls.findLast(begun) ?? calls[0];
       if (room-- <= 0 && !live.includes(frame)) return [];
       const bound = history.cellsOf(frame, step);
@@ -65,6 +78,7 @@ function scopesAt(history: History, callees: Map<number, number[]>, step: number
 
 function contentKind(history: History, value: Value | undefined): string {
   if (!value) return "empty";
+  if (value.kind === "untracked") return value.type;
   const node = history.nodeOf(value);
   if (node?.kind === "input") return "graph input";
   if (node || value.kind === "array" || value.kind === "number") return "graph value";
@@ -98,15 +112,30 @@ class Diagram {
       "scopes",
       scopes.map((scope) => this.scope(scope)),
     );
-    const byScope = new Map<string, number[]>();
-    for (const cell of new Set(this.uses.map(({ binding }) => binding.cell))) {
-      append(byScope, this.history.trace.cells.scope[cell], cell);
-    }
-    const cells = [...byScope].map(([scope, own]) => [
-      h("div", "caption", "made by ", h("strong", "", shortName(scope))),
-      own.map((cell) => this.card(cell)),
-    ]);
+    const cells = this.byMaker().map(({ scope, own }, index, all) => {
+      const alike = all.filter((other) => other.scope === scope);
+      const which = alike.length > 1 && ` (${alike.indexOf(all[index]) + 1} of ${alike.length})`;
+      const maker = scope.split(" or ").map(shortName).join(" or ");
+      return [
+        h("div", "caption", "made by ", h("strong", "", maker), which),
+        own.map((cell) => this.card(cell)),
+      ];
+    });
     this.element = h("div", "diagram", frames, h("div", "cells", cells), this.arrows);
+  }
+
+  /** The cells, by the call that made them. Of calls outside the trace, only the name is known. */
+  private byMaker(): { scope: string; own: number[] }[] {
+    const { name: names, scope: scopes } = this.history.trace.cells;
+    const groups: { scope: string; owner?: number; own: number[] }[] = [];
+    for (const cell of new Set(this.uses.map(({ binding }) => binding.cell))) {
+      const [scope, owner] = [scopes[cell], this.history.owner(cell)?.frame];
+      const group = groups.findLast((each) => each.scope === scope && each.owner === owner);
+      const isAnother = owner === undefined && group?.own.some((own) => names[own] === names[cell]);
+      if (group && !isAnother) group.own.push(cell);
+      else groups.push({ scope, owner, own: [cell] });
+    }
+    return groups;
   }
 
   private scope({ frame, calls, status, bindings, children }: Scope): HTMLElement {
@@ -119,12 +148,17 @@ class Diagram {
       "scope-head",
       () => this.context.select({ step: live ? step : first, frame }),
       h("strong", "mono", name),
-      h("span", "dim", status, calls > 1 && ` · one of ${count(calls, "call")}`),
+      h(
+        "span",
+        "dim",
+        this.context.traced && status === "running" ? "raised" : status,
+        calls > 1 && ` · one of ${count(calls, "call")}`,
+      ),
     );
     const box = h(
       "div",
       live ? `scope ${status}` : "scope idle",
-      head,
+      set(head, { "data-focus": `frame ${frame}` }),
       bindings.map((binding) => this.use(binding)),
       children.map((child) => this.scope(child)),
     );
@@ -144,22 +178,34 @@ class Diagram {
       h("span", "dim wide", usage(accesses)),
     );
     this.uses.push({ binding, row });
-    return set(row, { "aria-pressed": cell === this.selection.cell, "data-hue": hueOf(cell) });
+    return set(row, {
+      "aria-pressed": cell === this.selection.cell,
+      "data-hue": hueOf(cell),
+      "data-focus": `binding ${frame} ${name}`,
+    });
   }
 
   private card(cell: number): HTMLElement {
-    const { value } = this.history.cell(cell, this.selection.step - this.history.trace.first_step);
+    const step = this.selection.step - this.history.trace.first_step;
+    const { value } = this.history.cell(cell, step);
+    const isMade = (this.history.owner(cell)?.step ?? 0) <= step;
+    const kind = !isMade
+      ? "not made yet"
+      : this.context.traced && value?.kind !== "untracked" && value
+        ? "real"
+        : contentKind(this.history, value);
     const name = this.history.trace.cells.name[cell];
     const card = button(
       "cell",
       () => this.pick(cell),
-      h("span", "flow", h("strong", "mono grow", name), badge(contentKind(this.history, value))),
-      value && h("span", "mono clip", valueText(value)),
+      h("span", "flow", h("strong", "mono grow", name), badge(kind)),
+      value && value.kind !== "untracked" && h("span", "mono clip", valueText(value)),
     );
     this.cards.set(cell, card);
     return set(card, {
       "aria-pressed": cell === this.selection.cell,
       "data-hue": hueOf(cell),
+      "data-focus": `cell ${cell}`,
       title: value?.text || undefined,
     });
   }
@@ -228,7 +274,28 @@ function accessList(context: Context, { trace, cell }: Selection): Child {
   return [name, accesses.length ? paged(accesses, link, 6) : "is neither read nor written here"];
 }
 
+/** Real frames have no history, so the accesses are those of the same cell at the traced step. */
+function tracedAccessList(real: Context, traced: Context, selection: Selection): Child {
+  if (selection.cell === undefined) return accessList(real, selection);
+  const { recording } = traced;
+  const { step } = recording.views.failure!;
+  if (!recording.has(step)) return h("span", "dim", "Its reads and writes were not traced.");
+  const { trace, local } = recording.at(step);
+  const history = recording.history(trace);
+  const { name, scope } = real.recording.traces[0].cells;
+  const isSame = ({ cell }: Binding) =>
+    history.trace.cells.name[cell] === name[selection.cell!] &&
+    history.trace.cells.scope[cell] === scope[selection.cell!];
+  const alike = history.chain(local).flatMap(({ frame }) => history.cellsOf(frame, local));
+  const cells = new Set(alike.filter(isSame).map(({ cell }) => cell));
+  return cells.size === 1
+    ? [h("span", "dim", "As traced"), accessList(traced, { step, trace, cell: [...cells][0] })]
+    : h("span", "dim", "Show the traced step to see its reads and writes.");
+}
+
 function withoutCells(context: Context): HTMLElement {
+  if (context.traced)
+    return empty("No cells", "None of the failing frames is a closure or has one.");
   const { recording } = context;
   const others = [...recording.traces.keys()].filter(
     (trace) => recording.traces[trace].bindings.cell.length,
@@ -269,7 +336,11 @@ export function closures(context: Context): View {
       const scopes = scopesAt(history, callees.get(trace)!, local);
       diagram = scopes.length ? new Diagram(context, { ...selection, trace }, scopes) : undefined;
       fill(canvas, diagram?.element ?? withoutCells(context));
-      fill(strip, accessList(context, selection));
+      const { traced } = context;
+      fill(
+        strip,
+        traced ? tracedAccessList(context, traced, selection) : accessList(context, selection),
+      );
       strip.hidden = !diagram;
       diagram?.drawArrows();
       revealRunning(canvas);

@@ -1,5 +1,12 @@
 /** What runs, beside the source that it came from: graph, kernels, guards and resume bytecode. */
-import { type Context, selectedPlace, type Selection, type View } from "../../context";
+import {
+  type Context,
+  selectedPlace,
+  type Selection,
+  type View,
+  type ViewName,
+} from "../../context";
+import { Names } from "../../session/names";
 import { placeKey, samePlace } from "../../session/recording";
 import { columns } from "../../ui/columns";
 import { button, type Child, fill, h, set } from "../../ui/dom";
@@ -7,7 +14,7 @@ import { highlight } from "../../ui/highlight";
 import { paged, VirtualList } from "../../ui/list";
 import { autotuning, empty, kernelStatus, pane, prose, traceChooser } from "../../ui/parts";
 import { lineOf, rowAt, type SourceRow, sourceRow, sourceRows } from "../source";
-import { type CodeLine, type Listing, listingsOf, type Stage } from "./listings";
+import { type CodeLine, type Listing, listingsOf, type Origin, type Stage } from "./listings";
 
 function kernelFacts({ kernel }: Listing): Child {
   return (
@@ -34,22 +41,28 @@ export function code(context: Context): View {
   let listings: Listing[] = [];
   let listing: Listing | undefined;
   let rows: SourceRow[] = [];
+  let names: Names;
   /** The pass after which a kernel is shown. Without one, it is shown as it runs. */
   let pass = "";
   /** Many lines share an origin, so the selection alone cannot tell which one was clicked. */
   let clicked: CodeLine | undefined;
 
-  const pickLine = ({ origins: [origin] }: CodeLine, view?: "steps") => {
+  /** A fused line has many nodes, and keeps the one that is selected. */
+  const pickLine = ({ origins }: CodeLine, view?: "steps") => {
+    const { node } = context.selection();
+    pickOrigin(
+      origins.find((each) => node !== undefined && each.node === node) ?? origins[0],
+      view,
+    );
+  };
+  const pickOrigin = (origin: Origin | undefined, view?: ViewName) => {
     const step = origin && recording.sessionStep(trace, origin.step);
     context.select({ trace, step, node: origin?.node, guard: origin?.guard, place: origin }, view);
   };
   const pickSource = (row: SourceRow, view?: "steps") => {
     const place = lineOf(row);
-    if (!place) return;
-    // Stay in this trace, although the line's first step may be in another.
-    const first = recording.traces[trace].first_step;
-    const step = recording.seek(first - 1, 1, (at) => at.trace !== trace || samePlace(at, place));
-    context.select({ trace, place, step: recording.traceAt(step) === trace ? step : -1 }, view);
+    const step = place && recording.stepOfLine(place, trace, context.selection().step);
+    if (place) context.select({ trace, place, step }, view);
   };
   const source = new VirtualList<SourceRow>({
     label: "Your source",
@@ -62,7 +75,9 @@ export function code(context: Context): View {
     label: "Generated code",
     classes: "mono wide-rows",
     row({ text, origins }, at) {
-      const from = [...new Set(origins.map(({ line }) => line).filter(Boolean))].join(", ");
+      const from = [...new Set(origins.map(({ line }) => line).filter(Boolean))]
+        .sort((a, b) => a - b)
+        .join(", ");
       const numbered = [h("span", "lineno", at + 1), h("span", "grow", highlight(text))];
       return h("div", "line", numbered, from && h("span", "from", `line ${from}`));
     },
@@ -76,7 +91,8 @@ export function code(context: Context): View {
   const index = set(h("span", "choices grow"), { role: "group", "aria-label": "Listings" });
   const remark = h("span", "dim clip");
   const facts = h("div", "kernel");
-  const passes = set(h("div", "choices passes"), { role: "group", "aria-label": "After pass" });
+  const passes = set(h("div", "choices stages"), { role: "group", "aria-label": "After pass" });
+  const strip = set(h("div", "strip flow"), { role: "group", "aria-label": "Nodes of the line" });
   const none = empty("No generated code", "This trace ended before any was made.");
 
   function choice({ key, title }: Listing): HTMLElement {
@@ -96,7 +112,13 @@ export function code(context: Context): View {
 
   function selectedLine(selection: Selection, all: CodeLine[]): number {
     if (selection.initial) return -1;
-    if (clicked && clicked.origins[0] === selection.place && all.includes(clicked)) {
+    const isOwn = (origin: Origin) => origin === selection.place;
+    if (
+      clicked &&
+      all.includes(clicked) &&
+      (clicked.origins.some(isOwn) ||
+        (!clicked.origins.length && !selection.place && selection.node === undefined))
+    ) {
       return all.indexOf(clicked);
     }
     const place = selectedPlace(recording, selection);
@@ -106,8 +128,39 @@ export function code(context: Context): View {
       ({ step }) => recording.sessionStep(trace, step) === selection.step,
       (origin) => place && samePlace(origin, place),
     ];
-    const found = tests.map((test) => all.findIndex(({ origins }) => origins.some(test)));
-    return found.find((at) => at >= 0) ?? -1;
+    const isControl = recording.history(trace).nodes.get(selection.node ?? -1)?.kind === "control";
+    for (const test of tests) {
+      const own = all.filter(({ origins }) => origins.some(test));
+      // Of a node's lines, the one that does the work is the most deeply nested.
+      const depth = ({ text }: CodeLine) => text.search(/\S/);
+      const deeper = (a: CodeLine, b: CodeLine) => (!isControl && depth(b) > depth(a) ? b : a);
+      if (own.length) return all.indexOf(own.reduce(deeper));
+    }
+    return -1;
+  }
+
+  /** The nodes of the selected line, each a way back to the graph. */
+  function nodesOf(line: CodeLine | undefined, selected: number | undefined): Child {
+    const { nodes } = recording.history(trace);
+    const origins = (line?.origins ?? []).filter(({ node }) => node !== undefined).toReversed();
+    const choice = (origin: Origin) => {
+      const element = button(
+        "choice mono",
+        () => pickOrigin(origin),
+        names.caption(nodes.get(origin.node!)!),
+      );
+      return set(element, {
+        "aria-pressed": origin.node === selected,
+        "data-focus": `node ${origin.node}`,
+      });
+    };
+    const current = origins.find(({ node }) => node === selected) ?? origins.at(-1);
+    return (
+      current && [
+        button("link", () => pickOrigin(current, "graph"), "Show in graph"),
+        h("span", "choices", origins.map(choice)),
+      ]
+    );
   }
 
   return {
@@ -118,7 +171,7 @@ export function code(context: Context): View {
       columns(
         "code",
         pane("Your source", "", null, source.element),
-        pane("What runs", "", remark, none, facts, passes, lines.element),
+        pane("What runs", "", remark, none, facts, passes, lines.element, strip),
       ),
     ),
     update(selection) {
@@ -126,6 +179,7 @@ export function code(context: Context): View {
         trace = selection.trace;
         listings = listingsOf(recording.history(trace));
         rows = sourceOf(context, trace);
+        names = new Names(recording.traces[trace]);
         fill(index, paged(listings, choice));
       }
       const wanted = selection.listing ?? listing?.key;
@@ -149,8 +203,19 @@ export function code(context: Context): View {
       chooser.update(trace);
       none.hidden = listing !== undefined;
       source.show(rows, rowAt(rows, place));
-      lines.relate(({ origins }) => origins.some((origin) => place && samePlace(origin, place)));
-      lines.show(all, selectedLine(selection, all));
+      // By node where one was picked: another call of the same helper has the same lines.
+      const belongs = (origin: Origin) =>
+        selection.node === undefined
+          ? place && samePlace(origin, place)
+          : origin.node === selection.node;
+      lines.relate(({ origins }) => origins.some(belongs));
+      const selected = selectedLine(selection, all);
+      lines.show(all, selected);
+      fill(strip, nodesOf(all[selected], selection.node));
+      strip.hidden = !strip.hasChildNodes();
+      const pressed = strip.querySelector<HTMLElement>("[aria-pressed=true]");
+      if (pressed)
+        pressed.parentElement!.scrollTop = pressed.offsetTop - pressed.parentElement!.offsetTop;
       const outcome = stage?.changed ? "" : ", which changed nothing";
       fill(remark, stage ? `after ${stage.name}${outcome}` : listing?.remark);
       fill(facts, listing && kernelFacts(listing));

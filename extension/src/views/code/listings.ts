@@ -73,21 +73,45 @@ function graphLines(trace: Trace): CodeLine[] {
   }));
 }
 
-/** Comments name the lines that the statements after or before them come from: "# line 12, 7". */
-function kernelLines({ trace, kernels }: History, kernel: Kernel, source: string): CodeLine[] {
-  const placed = trace.nodes.filter(({ id, line }) => kernels.get(id) === kernel && line > 0);
-  const byLine = new Map(placed.map((node) => [node.line, originOf(node)]));
+/** The numbers in "3-5, 9". */
+function numbersIn(text: string, most: number): number[] {
+  return text.split(", ").flatMap((range) => {
+    const [first, last = first] = range.split("-").map(Number);
+    return Array.from({ length: Math.min(last - first + 1, most) }, (_, at) => first + at);
+  });
+}
+
+/**
+ * A comment names the nodes of the statements that follow it in its block: "# line 7, 12; nodes 3-5".
+ * In format 1 it names only lines, each of which stands for all of its nodes.
+ */
+function kernelLines(
+  { trace, kernels, nodes }: History,
+  kernel: Kernel,
+  source: string,
+): CodeLine[] {
+  const own = trace.nodes.filter(({ id, line }) => kernels.get(id) === kernel && line > 0);
   const lines: CodeLine[] = [];
-  let origins: Origin[] = [];
-  let pending: Origin[] = [];
-  for (const whole of split(source)) {
-    const comment = /\s*# lines? ([\d, ]+)$/.exec(whole);
-    const text = comment ? whole.slice(0, comment.index) : whole;
-    pending.push(...(comment?.[1].split(",") ?? []).flatMap((at) => byLine.get(Number(at)) ?? []));
-    if (comment && !text) continue;
-    if (pending.length) [origins, pending] = [[...new Set(pending)], []];
-    lines.push({ text, origins: text.trim() ? origins : [] });
+  const blocks: { indent: number; origins: Origin[] }[] = [];
+  const placed = new Set<GraphNode>();
+  for (const text of split(source)) {
+    const indent = text.search(/\S/);
+    while (blocks.length && blocks.at(-1)!.indent > indent) blocks.pop();
+    const comment = /^\s*# lines? ([\d, ]+)(?:; nodes? ([\d, -]+))?$/.exec(text);
+    if (!comment) {
+      lines.push({ text, origins: blocks.at(-1)?.origins ?? [] });
+      continue;
+    }
+    const numbers = numbersIn(comment[2] ?? comment[1], trace.nodes.length);
+    const named = comment[2]
+      ? numbers.flatMap((id) => nodes.get(id) ?? [])
+      : own.filter(({ line }) => numbers.includes(line));
+    named.forEach((node) => placed.add(node));
+    blocks.push({ indent, origins: named.toReversed().map(originOf) });
   }
+  // The header stands for the nodes that left no statement.
+  const idle = own.filter((node) => !placed.has(node)).map(originOf);
+  if (lines.length) lines[0].origins = idle;
   return lines;
 }
 

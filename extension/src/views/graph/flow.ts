@@ -14,7 +14,7 @@ export interface Flow {
 }
 
 const LOOPS = new Set(["for", "while"]);
-const PLUMBING = new Set(["checkpoint", "yield", "continue"]);
+export const PLUMBING = new Set(["checkpoint", "yield", "continue"]);
 
 const inputsOf = ({ id, inputs }: GraphNode, to = id, kind: Link["kind"] = "data") =>
   inputs.map((from): Link => ({ from, to, kind }));

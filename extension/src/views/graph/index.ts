@@ -1,12 +1,16 @@
 /** What was captured, growing with the current step. */
-import { type Context, type Selection, selectNode, type View } from "../../context";
+import { type Context, type Selection, selectNode, type View, watchedCall } from "../../context";
 import type { Cluster, GraphNode } from "../../session/document";
+import type { LiveFrame } from "../../session/history";
+import { samePlace } from "../../session/recording";
 import { columns } from "../../ui/columns";
 import { button, fill, h, onKeys, set } from "../../ui/dom";
 import { empty, scroller, traceChooser } from "../../ui/parts";
+import { isNonfinite, sampleText } from "../values/parts";
 import { describeGraph, describeNode } from "./inspector";
+import { PLUMBING } from "./flow";
 import { layOut } from "./layout";
-import { type Box, type Drawing, Outline } from "./outline";
+import { type Box, type Drawing, Outline, VALUE_ROOM } from "./outline";
 import { Viewport } from "./viewport";
 
 const GROUPINGS: [label: string, kinds: Cluster["kind"][]][] = [
@@ -94,7 +98,8 @@ class GraphView implements View {
     const other = outline !== this.outline;
     this.outline = outline;
     this.chooser.update(outline.graph.trace);
-    const picked = selection.trace === outline.graph.trace ? selection.node : undefined;
+    const isPicked = selection.node !== undefined || selection.place || selection.variable;
+    const picked = isPicked ? this.currentNode()?.id : undefined;
     const opened = picked !== undefined && outline.reveal(picked);
     if (other || opened) void this.redraw(!other);
     else this.paint();
@@ -149,7 +154,7 @@ class GraphView implements View {
       for (const edge of edges.filter(isLong)) edge.classList.add("tl-long");
       this.paint();
     } catch (error) {
-      this.viewport.say(empty("The graph could not be laid out", String(error)));
+      this.viewport.say(empty("The graph could not be laid out", (error as Error).message));
     }
   }
 
@@ -176,16 +181,50 @@ class GraphView implements View {
     for (const id of edges.keys()) this.elements.get(id)?.classList.add("tl-edge");
   }
 
-  /** The node that was picked, or else the first one that the current step makes. */
+  /** The nodes of the line or the variable that was picked. */
+  private related(): GraphNode[] {
+    const { recording } = this.context;
+    const { place, variable, node } = this.context.selection();
+    const { graph, names } = this.outline!;
+    const nodes = recording.traces[graph.trace].nodes.filter(({ op }) => !PLUMBING.has(op));
+    if (variable) return nodes.filter((each) => names.belongsTo(each, variable));
+    if (!place || node !== undefined) return [];
+    const own = nodes.filter((each) => samePlace(each, place));
+    // A line that only calls a function has the nodes of that call.
+    const callsIt = ({ frame, instruction }: LiveFrame) => {
+      const { file, instructions } = recording.codeOf(graph.trace, frame);
+      return samePlace({ file, line: instructions[instruction]?.[3] }, place);
+    };
+    const history = recording.history(graph.trace);
+    return own.length ? own : nodes.filter(({ step }) => history.chain(step).some(callsIt));
+  }
+
+  /** The node that was picked, or the first that the current step makes, or the next related one. */
   private currentNode(): GraphNode | undefined {
     const { trace, node, step, initial } = this.context.selection();
     if (initial || trace !== this.outline!.graph.trace) return undefined;
     const { nodes, first_step } = this.context.recording.traces[trace];
-    return nodes.find((each) =>
-      node === undefined
-        ? each.kind !== "input" && each.op !== "checkpoint" && each.step === step - first_step
-        : each.id === node,
-    );
+    if (node !== undefined) return nodes.find(({ id }) => id === node);
+    const [related, now] = [this.related(), step - first_step];
+    const isMade = (each: GraphNode) =>
+      each.kind !== "input" && each.op !== "checkpoint" && each.step === now;
+    return related.length
+      ? (related.find((each) => each.step >= now) ?? related.at(-1))
+      : nodes.find(isMade);
+  }
+
+  /** Fills the line that each node has for its value on the chosen trip. */
+  private showValue(element: SVGElement, node: GraphNode): void {
+    const room = [...element.querySelectorAll("text")].at(-1);
+    if (!room || (room.textContent !== VALUE_ROOM && !room.dataset.value)) return;
+    const { trace } = this.outline!.graph;
+    const call = watchedCall(this.context, trace);
+    const sample = call?.ofNode(trace, node.id, this.context.selection().trips)?.sample;
+    const text = sample ? sampleText(sample) : "no value";
+    room.dataset.value = "true";
+    room.textContent =
+      text.length > VALUE_ROOM.length + 2 ? `${text.slice(0, VALUE_ROOM.length)}…` : text;
+    set(element, { "data-nonfinite": sample !== undefined && isNonfinite(sample) });
   }
 
   private boxOf(node: GraphNode | undefined): Box | undefined {
@@ -206,11 +245,14 @@ class GraphView implements View {
     const now = initial ? Infinity : step - this.context.recording.traces[graph.trace].first_step;
     const current = this.boxOf(node);
     const future = new Set<string>();
-    for (const [id, { nodes }] of this.drawing.boxes) {
+    const related = new Set(this.related());
+    for (const [id, { nodes, cluster }] of this.drawing.boxes) {
+      if (!cluster) this.showValue(this.elements.get(id)!, nodes[0]);
       if (nodes.every((each) => each.step > now)) future.add(id);
       set(this.elements.get(id)!, {
         "aria-current": id === current?.id,
         "data-future": future.has(id),
+        "data-related": nodes.some((each) => related.has(each)),
       });
     }
     for (const [id, target] of this.drawing.edges) {

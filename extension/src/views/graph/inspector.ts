@@ -1,5 +1,5 @@
 /** The panel beside the graph: the selected node, or else a key to the drawing. */
-import { type Context, selectNode } from "../../context";
+import { type Context, selectNode, watchedCall } from "../../context";
 import type { Graph, GraphNode, Verdict } from "../../session/document";
 import type { Names } from "../../session/names";
 import { button, type Child, h } from "../../ui/dom";
@@ -7,6 +7,7 @@ import { count, number, placeName } from "../../ui/format";
 import { highlight } from "../../ui/highlight";
 import { paged } from "../../ui/list";
 import { codeBlock, facts, kernelStatus, prose, stepLink, verdictMark } from "../../ui/parts";
+import { realValue, selectSample, tripText } from "../values/parts";
 
 export function describeNode(
   context: Context,
@@ -31,11 +32,23 @@ export function describeNode(
   );
   const showKernel = () =>
     context.select({ trace, step, node: node.id, listing: `kernel ${kernel!.name}` }, "code");
+  const call = watchedCall(context, trace);
+  const seen = call?.ofNode(trace, node.id, context.selection().trips);
+  const when = seen?.sample.trip.length ? `on ${tripText(seen.sample.trip)}` : "in Values";
   return [
     h("div", "", h("strong", "title mono", names.caption(node))),
     node.text && codeBlock(node.text),
     facts(
       node.type && ["Type", h("span", "mono type", node.type)],
+      seen !== undefined && [
+        "Real",
+        realValue(seen),
+        h(
+          "div",
+          "",
+          button("link", () => selectSample(context, call!, seen, true), when),
+        ),
+      ],
       node.line > 0 && ["Line", stepLink(context, step, placeName(node))],
       inputs.length > 0 && ["Inputs", links(inputs)],
       users.length > 0 && ["Used by", links(users)],

@@ -10,6 +10,8 @@ const MOST_BOXES = 150;
 const FIRST_BOXES = 48;
 const LONGEST_LABEL = 36;
 
+export const VALUE_ROOM = "·".repeat(24);
+
 /** What stands in the drawing: a node, or a closed cluster for all the nodes inside it. */
 export interface Box {
   id: string;
@@ -59,6 +61,8 @@ export class Outline {
   readonly dissolved = new Set<Cluster["kind"]>();
   /** Whether checkpoints, and all that an exit hands to Python, are drawn. */
   detailed = false;
+  /** Whether each node has a line for its real value, which the view fills in. */
+  readonly watched: boolean;
   readonly names: Names;
   private readonly nodes: GraphNode[];
 
@@ -67,6 +71,7 @@ export class Outline {
     trace: Trace,
   ) {
     this.nodes = trace.nodes;
+    this.watched = trace.probes.length > 0;
     this.names = new Names(trace);
     this.byId = new Map(graph.clusters.map((cluster) => [cluster.id, cluster]));
     for (const cluster of graph.clusters) cluster.nodes.forEach((id) => this.home.set(id, cluster));
@@ -169,7 +174,7 @@ export class Outline {
     const statements = (parent: string): string[] =>
       (members.get(parent) ?? []).map((id) => {
         const cluster = open.get(id);
-        if (!cluster) return `${id} [id=${id}, ${attributes(boxes.get(id)!, this.names)}]`;
+        if (!cluster) return `${id} [id=${id}, ${attributes(boxes.get(id)!, this)}]`;
         const style = cluster.kind === "frame" ? "rounded,dashed" : "rounded";
         const head = `id=${id}; label=${label(`▾ ${clusterName(cluster)}`)}; style="${style}"`;
         return `subgraph ${id} {\n${head}\n${statements(id).join("\n")}\n}`;
@@ -204,13 +209,14 @@ const DEFAULTS = [
 /** Kernels are mostly called kernel0, kernel1 and so on, which says what they are. */
 const clusterName = ({ label }: Cluster) => label.replace(/^kernel (?=kernel)/, "");
 
-function attributes({ cluster, nodes }: Box, names: Names): string {
+function attributes({ cluster, nodes }: Box, { names, watched }: Outline): string {
   const [node] = nodes;
   if (!cluster) {
     // A loop's type lists all that it carries.
     const detail =
       node.op === "exit" ? `line ${node.line}` : node.kind === "control" ? "" : node.type;
-    return `label=${label(names.caption(node), detail)}, ${SHAPES[node.kind]}`;
+    const room = watched && node.kind !== "control" && node.kind !== "exit" ? VALUE_ROOM : "";
+    return `label=${label(names.caption(node), detail, room)}, ${SHAPES[node.kind]}`;
   }
   const size = `${nodes.length} node${nodes.length === 1 ? "" : "s"}`;
   return `label=${label(`▸ ${clusterName(cluster)}`, size)}, shape=box3d, fillcolor="#f3f4f6"`;

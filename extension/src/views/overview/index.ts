@@ -12,6 +12,7 @@ import * as parts from "../../ui/parts";
 import { badge, prose, section, stepLink, VERDICTS, verdictMark } from "../../ui/parts";
 import { failureBanner } from "../failure";
 import { lineOf, rowAt, type SourceRow, sourceRow, sourceRows } from "../source";
+import { onsetBanner } from "../values/parts";
 import { kernels, timeSpent, worth } from "./costs";
 
 function blockerCard(context: Context, blocker: Blocker, rank: number): HTMLElement {
@@ -63,7 +64,7 @@ function blockerCard(context: Context, blocker: Blocker, rank: number): HTMLElem
 function advice(context: Context): HTMLElement {
   const { document, views } = context.recording;
   const { blockers, summary, failure } = views;
-  const failed = failure ?? document.error;
+  const failed = failure ?? (document.version === 1 ? document.error : null);
   const whole = summary.graphs > 0 && !failed && summary.notices.length === 0;
   const verdict = whole
     ? h("div", "all-clear native", icon("check"), "Nothing: no break, fallback or recompile.")
@@ -84,6 +85,16 @@ function notes({ recording }: Context): Child {
   const entry = (note: (typeof told)[number]) =>
     h("div", "entry", h("span", "dim", `${placeName(note)} · `), prose(note.text));
   return distinct.length > 0 && section("Loops and restarts", paged(distinct, entry, 5));
+}
+
+/** Without `watch`, the processor's flags tell that a NaN was made, but not where. */
+function flagNotice({ recording }: Context): Child {
+  const { flags } = recording.views;
+  const how =
+    "To find the line, the trip and the operands, run it again with `%%jit --watch` or `watch=True`.";
+  const told = flags.slice(0, 3).map((flag) => [prose(flag.text), ` (${placeName(flag)}). `]);
+  const notice = h("div", "notices", told, prose(how));
+  return flags.length > 0 && set(notice, { role: "group", "aria-label": "Floating-point flags" });
 }
 
 function legend(lines: Line[]): HTMLElement {
@@ -138,6 +149,7 @@ export function overview(context: Context): View {
     "div",
     "overview",
     failureBanner(context),
+    onsetBanner(context) ?? flagNotice(context),
     summary.notices.length > 0 &&
       h(
         "div",

@@ -1,6 +1,6 @@
 /** The debugger: source, bytecode and state of one frame of the live chain. */
 import type { Context, Selection, View } from "../../context";
-import type { Code, Instruction } from "../../session/document";
+import type { Code, Instruction, Place } from "../../session/document";
 import type { LiveFrame } from "../../session/history";
 import { isHelper, samePlace, type StepTest } from "../../session/recording";
 import { columns } from "../../ui/columns";
@@ -11,22 +11,22 @@ import { ROW_HEIGHT, VirtualList } from "../../ui/list";
 import { empty, pane } from "../../ui/parts";
 import { failureBanner } from "../failure";
 import { type Annotations, annotations, type SourceLine, sourceLines, sourceRow } from "./source";
-import { statePane } from "./state";
+import { realValues, statePane } from "./state";
 
 const MOST_CRUMBS = 12;
 const ENOUGH_TO_SEE = 48;
 
 /** Goes to the first step that passes the test: in the shown frame if it has one, else the next. */
-function goTo(context: Context, frame: number, test: StepTest): void {
+function goTo(shown: Context, frame: number, test: StepTest, place?: Place): void {
+  const context = shown.traced ?? shown; // The real frames have no other step to go to.
   const { recording } = context;
+  if (!recording.length) return;
   const { trace, step } = context.selection();
-  const own = recording
-    .history(trace)
-    .steps(frame)
-    .map((local) => recording.sessionStep(trace, local));
+  const own = shown.traced ? [] : recording.history(trace).steps(frame);
   const target =
-    own.find((candidate) => test(recording.at(candidate))) ?? recording.cycle(step, 1, test);
-  if (target >= 0) context.select({ step: target });
+    own.map((local) => recording.sessionStep(trace, local)).find((at) => test(recording.at(at))) ??
+    recording.cycle(step, 1, test);
+  if (target >= 0) context.select({ step: target, place });
 }
 
 function crumbs(
@@ -71,7 +71,7 @@ export function steps(context: Context): View {
     label: "Source",
     classes: "mono wide-rows",
     row: (line) => sourceRow(recording, line, notes),
-    pick: (line) => goTo(context, shown!.frame, (position) => samePlace(position, line)),
+    pick: (line) => goTo(context, shown!.frame, (position) => samePlace(position, line), line),
   });
   const bytecode = new VirtualList<Instruction>({
     label: "Bytecode",
@@ -99,11 +99,16 @@ export function steps(context: Context): View {
   const element = h(
     "div",
     "steps",
-    failureBanner(context),
+    failureBanner(context.traced ?? context, context.traced ? "real" : "traced"),
     columns(
       "panes",
       columns("program", sourcePane, pane("Bytecode", "bytecode", null, bytecode.element)),
-      pane("State", "", h("span", "dim", "before this step"), state.element),
+      pane(
+        "State",
+        "",
+        h("span", "dim", context.traced ? "real, at the failure" : "traced, before this step"),
+        state.element,
+      ),
     ),
   );
 
@@ -124,11 +129,20 @@ export function steps(context: Context): View {
       const lines = code === shown?.code ? shown.lines : sourceLines(recording.enclosing(code));
       shown = { frame: live.frame, code, lines };
       const line = code.instructions[live.instruction]?.[3] || code.first_line;
-      element.classList.toggle("tl-failed", selection.step === recording.views.failure?.step);
+      // Where there are real frames, the traced step of the same instruction need not have failed.
+      const hasFailed = selection.step === recording.views.failure?.step && !recording.real;
+      element.classList.toggle("tl-failed", hasFailed);
       missing.hidden = lines.length > 0;
       fill(callStack, crumbs(context, selection, chain, live));
       fill(set(file, { title: code.file }), fileName(code.file));
-      notes = annotations(recording.history(trace), code, live, local);
+      notes = annotations(
+        recording.history(trace),
+        code,
+        live,
+        local,
+        realValues(context, trace, local),
+      );
+      if (context.traced) notes.values.clear(); // Real frames do not say which line set what.
       source.invalidate();
       source.show(lines, lines.length ? line - lines[0].line : -1);
       bytecode.show(code.instructions, live.instruction);

@@ -1,8 +1,9 @@
 import type { Context } from "../../context";
+import type { Direction } from "../../session/recording";
 import { type Match, search, searchable } from "../../session/search";
 import { fill, h, onKeys, set, uniqueId } from "../../ui/dom";
 
-/** A combobox. Enter goes to the next step at which the chosen match occurs, again and again. */
+/** A combobox. Enter goes to the next step at which the match occurs, and Shift+Enter back. */
 export function searchBox(context: Context): HTMLElement {
   const id = uniqueId();
   const options = set(h("div", "popup"), { role: "listbox", id, "aria-label": "Matches" });
@@ -17,13 +18,13 @@ export function searchBox(context: Context): HTMLElement {
   let matches: Match[] = [];
   let chosen = 0;
 
-  function go(index: number): void {
+  function go(index: number, direction: Direction = 1): void {
     chosen = index;
     show(false);
     if (!matches[index]) return;
-    context.select({
-      step: context.recording.cycle(context.selection().step, 1, matches[index].test),
-    });
+    const { kind, label, place, test } = matches[index];
+    const step = context.recording.cycle(context.selection().step, direction, test);
+    context.select({ step, place, variable: kind === "variable" ? label : undefined });
   }
 
   function option({ kind, label }: Match, index: number): HTMLElement {
@@ -56,7 +57,7 @@ export function searchBox(context: Context): HTMLElement {
   });
   input.addEventListener("blur", () => show(false));
   onKeys(input, {
-    Enter: () => go(chosen),
+    Enter: ({ shiftKey }) => go(chosen, shiftKey ? -1 : 1),
     ArrowDown: () => choose(1),
     ArrowUp: () => choose(-1),
     Escape: () => input.closest<HTMLElement>(".tl-screen")?.focus({ preventScroll: true }),

@@ -5,6 +5,8 @@ import type { Recording } from "../../session/recording";
 import { type Child, h, set } from "../../ui/dom";
 import { dedent, highlight, insideStrings } from "../../ui/highlight";
 import { badge, verdictMark } from "../../ui/parts";
+import { sampleText } from "../values/parts";
+import type { Really } from "./state";
 
 const MOST_VALUES = 4;
 const LONGEST_VALUE = 24;
@@ -41,22 +43,30 @@ function brief({ kind, type, text }: Value): string {
 /** The line that last assigned a variable. A value also changes its description when it is read. */
 function assignedAt({ trace }: History, code: Code, frame: number, latest: Held): number {
   for (let held = latest; held.value; held = held.earlier()) {
-    if (trace.steps.frame[held.since - 1] !== frame) continue;
+    if (held.merged || trace.steps.frame[held.since - 1] !== frame) continue;
     const [, opname, , line] = code.instructions[trace.steps.instruction[held.since - 1]];
     if (opname.startsWith("STORE_") && line) return line;
   }
   return code.first_line;
 }
 
-export function annotations(history: History, code: Code, live: LiveFrame, now: number) {
+export function annotations(
+  history: History,
+  code: Code,
+  live: LiveFrame,
+  now: number,
+  really: Really,
+) {
   const cells = history
     .cellsOf(live.frame, now)
     .map(({ name, cell }): [string, Held] => [name, history.cell(cell, now)]);
   const values = new Map<number, string[]>();
   for (const [name, held] of [...history.locals(live.frame, now), ...cells]) {
     const { value } = held;
-    if (!value || value.kind === "function" || name.startsWith(".")) continue;
-    append(values, assignedAt(history, code, live.frame, held), `${name}: ${brief(value)}`);
+    if (!value || ["function", "untracked"].includes(value.kind) || name.startsWith(".")) continue;
+    const seen = really(value, name);
+    const text = brief(seen ? { ...value, kind: "", text: sampleText(seen.sample) } : value);
+    append(values, assignedAt(history, code, live.frame, held), `${name}: ${text}`);
   }
   return { span: code.columns[live.instruction], values } satisfies Annotations;
 }

@@ -32,8 +32,9 @@ export function timeline(context: Context): View {
   let [start, size] = [0, recording.length];
 
   const blocks = h("div");
+  const marks = h("div", "markers");
   const cursor = h("div", "playhead");
-  const track = set(h("div", "track", blocks, cursor), {
+  const track = set(h("div", "track", blocks, marks, cursor), {
     role: "slider",
     tabindex: 0,
     "aria-label": "Inlining timeline",
@@ -105,12 +106,8 @@ export function timeline(context: Context): View {
     );
     const failed = failure &&
       inSight(failure) && { step: failure.step, title: failure.type, tone: "error" };
-    fill(
-      blocks,
-      visibleBlocks(stepsPerPixel).map(blockElement),
-      [...byColumn.values()].map(markerElement),
-      failed && markerElement(failed),
-    );
+    fill(blocks, visibleBlocks(stepsPerPixel).map(blockElement));
+    fill(marks, [...byColumn.values()].map(markerElement), failed && markerElement(failed));
     placeCursor();
   }
 

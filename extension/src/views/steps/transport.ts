@@ -5,6 +5,7 @@ import type { Direction } from "../../session/recording";
 import { button, clamp, h, onKeys, set } from "../../ui/dom";
 import { number } from "../../ui/format";
 import { icon, type IconName } from "../../ui/icons";
+import { tripBar } from "../values/parts";
 import { searchBox } from "./search";
 import { timeline } from "./timeline";
 
@@ -50,8 +51,10 @@ const GROUPS = [
 
 function perform(context: Context, { motion, direction }: Move): void {
   const { recording } = context;
-  const step = recording.length ? motion(recording, context.selection().step, direction) : -1;
-  if (step >= 0) context.select({ step });
+  const from = context.selection().step;
+  const step = recording.length ? motion(recording, from, direction) : -1;
+  const isStride = motion === motions.over || motion === motions.into || motion === motions.out;
+  if (step >= 0) context.select({ step, from: isStride ? from : undefined });
 }
 
 export function steppingKeys(context: Context): Record<string, () => void> {
@@ -93,12 +96,14 @@ export function transport(context: Context): View {
     searchBox(context),
   );
   const chart = timeline(context);
+  const trips = tripBar(context);
   return {
     element: h(
       "div",
       "transport",
       set(bar, { role: "group", "aria-label": "Stepping" }),
       chart.element,
+      trips.element,
     ),
     update(selection) {
       input.value = String(selection.step);
@@ -112,6 +117,7 @@ export function transport(context: Context): View {
         set(element, { "aria-disabled": stuck });
       }
       chart.update(selection);
+      trips.update();
     },
   };
 }
