@@ -9,7 +9,7 @@ import nbformat
 from nbclient import NotebookClient
 
 import tracelab
-from tracelab.notebook.widget import MIME_TYPE
+from tracelab.notebook.output import MIME_TYPE
 
 prefix = Path(sys.prefix)
 assert not shutil.which("node") and not shutil.which("dot")

@@ -9,7 +9,7 @@ import pytest
 
 import tracelab
 from tests.browser import scenarios
-from tracelab.notebook import display, widget
+from tracelab.notebook import display, output
 
 
 def bundle(session):
@@ -19,7 +19,7 @@ def bundle(session):
 def test_an_output_holds_the_session_a_widget_and_summaries():
     session = scenarios.deep_break()
     data = bundle(session)
-    embedded = json.loads(gzip.decompress(base64.b64decode(data[widget.MIME_TYPE]["file"])))
+    embedded = json.loads(gzip.decompress(base64.b64decode(data[output.MIME_TYPE]["file"])))
     assert embedded["views"]["summary"]["steps"] == len(session.steps)
     assert "application/vnd.jupyter.widget-view+json" in data
     for kind in ("text/plain", "text/html"):
@@ -35,9 +35,9 @@ def test_the_static_summary_and_the_page_hold_no_markup_from_the_trace(tmp_path)
 
 
 def test_a_large_session_leaves_only_its_summary_in_the_notebook(monkeypatch):
-    monkeypatch.setattr(widget, "MAX_EMBEDDED_BYTES", 100)
+    monkeypatch.setattr(output, "MAX_EMBEDDED_BYTES", 100)
     data = bundle(scenarios.deep_break())
-    assert data[widget.MIME_TYPE]["file"] is None
+    assert data[output.MIME_TYPE]["file"] is None
     assert "1 break" in data["text/plain"] and "session.save" in data["text/plain"]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import uuid
 from collections.abc import Callable
 from typing import Any
@@ -12,31 +11,16 @@ import traitlets
 from IPython.core.getipython import get_ipython
 
 from tracelab.notebook.assets import asset
-from tracelab.notebook.html import summary_html
-from tracelab.timeline.files import pack
+from tracelab.notebook.output import activity, bundle, is_unattended, snapshot_of
 from tracelab.timeline.session import Session
 
-VIEWS = ("overview", "steps", "graph", "guards", "breaks", "closures", "code")
-MIME_TYPE = "application/vnd.tracelab.session+json"
-# A larger session file is not written into the notebook, which then keeps only the summary.
-MAX_EMBEDDED_BYTES = 2**20
-# Beyond this, sending the session again costs too much just to update its counts of calls.
-_MAX_RECOUNTED_STEPS = 50_000
+VIEWS = ("overview", "steps", "graph", "guards", "breaks", "closures", "code", "values")
 
 _FILES: dict[str, Callable[[Session], bytes]] = {
     "graphviz": lambda _: asset("graphviz.js.gz"),
     "page": lambda _: asset("page.html"),
     "redacted": lambda session: session.to_bytes(values=False),
 }
-
-
-def _activity(session: Session) -> int:
-    """Changes when running code updates a trace, which it does without telling the session."""
-    traces = session.traces
-    events = sum(1 + len(trace.kernels) + len(trace.notes) for trace in traces)
-    if session.step_count > _MAX_RECOUNTED_STEPS:
-        return events
-    return events + sum(trace.calls + sum(trace.hits) for trace in traces)
 
 
 class Explorer(anywidget.AnyWidget):
@@ -47,7 +31,7 @@ class Explorer(anywidget.AnyWidget):
 
     step = traitlets.Int(0, min=0).tag(sync=True)
     view = traitlets.Unicode(None, allow_none=True, read_only=True).tag(sync=True)
-    # By this the JupyterLab extension, which draws the output, finds the live model.
+    # The model's id. By it the JupyterLab extension, which draws the output, finds the live model.
     token = traitlets.Unicode().tag(sync=True)
     # It runs ahead of the snapshot's revision until a front end asks for the news, so a burst of
     # compiles costs one message, and a widget that nobody looks at costs nothing.
@@ -59,39 +43,30 @@ class Explorer(anywidget.AnyWidget):
         self._detach: list[Callable[[], None]] = []
         self.session = session
         self.set_trait("view", view)
-        self._seen = _activity(session)
+        self._seen = activity(session)
         document = session.document()
         failure = document["views"]["failure"]
         step = max(failure["step"], 0) if failure else 0
-        super().__init__(token=uuid.uuid4().hex, step=step, snapshot=self._snapshot_of(document))
+        token, snapshot = uuid.uuid4().hex, snapshot_of(session, document)
+        super().__init__(model_id=token, token=token, step=step, snapshot=snapshot)
         self.on_msg(self._answer)
         self._detach.append(session.subscribe(self._announce))
         if shell := get_ipython():
-            shell.events.register("post_run_cell", self._after_cell)
-            self._detach.append(lambda: shell.events.unregister("post_run_cell", self._after_cell))
-
-    def _snapshot_of(self, document: dict[str, Any]) -> dict[str, Any]:
-        file, text = pack(document), str(self.session)
-        embed = len(file) <= MAX_EMBEDDED_BYTES
-        if not embed:
-            text += (
-                f"\n  The steps ({len(file) / 2**20:.1f} MiB) are too large for the notebook;"
-                " session.save(path) keeps them in a file."
-            )
-        html = summary_html(text, document["views"]["lines"])
-        return {"file": file, "revision": self.revision, "embed": embed, "html": html, "text": text}
+            # Unlike `post_run_cell`, it also follows the callback of a widget.
+            shell.events.register("post_execute", self._look)
+            self._detach.append(lambda: shell.events.unregister("post_execute", self._look))
 
     def _announce(self) -> None:
         self.revision = self.snapshot["revision"] + 1
 
-    def _after_cell(self, _result: object) -> None:
-        if self.revision == self.snapshot["revision"] and _activity(self.session) != self._seen:
+    def _look(self) -> None:
+        if self.revision == self.snapshot["revision"] and activity(self.session) != self._seen:
             self._announce()
 
     def _catch_up(self) -> None:
         if self.revision != self.snapshot["revision"]:
-            self._seen = _activity(self.session)
-            self.snapshot = self._snapshot_of(self.session.document())
+            self._seen = activity(self.session)
+            self.snapshot = snapshot_of(self.session, self.session.document(), self.revision)
 
     def _answer(self, _widget: object, message: dict[str, Any], _buffers: object) -> None:
         want = message.get("want")
@@ -116,12 +91,8 @@ class Explorer(anywidget.AnyWidget):
     def _repr_mimebundle_(self, **_options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         """Each viewer takes the best that it can show: extension, widget, HTML or text."""
         self._catch_up()
-        snapshot = self.snapshot
-        file = base64.b64encode(snapshot["file"]).decode() if snapshot["embed"] else None
-        data, metadata = super()._repr_mimebundle_() or ({}, {})
-        output = {"token": self.token, "view": self.view, "revision": self.revision, "file": file}
-        summaries = {"text/html": snapshot["html"], "text/plain": snapshot["text"]}
-        return {**data, MIME_TYPE: output, **summaries}, metadata
+        data, metadata = (not is_unattended() and super()._repr_mimebundle_()) or ({}, {})
+        return data | bundle(self.snapshot, self.token, self.view), metadata
 
 
 def explore(session: Session, view: str | None = None) -> Explorer:
