@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tracelab
 from tracelab.backend.abi.thresholds import LOWERED, changed
 
 rng = np.random.default_rng(0)
@@ -195,3 +196,17 @@ def test_a_shared_kernel_hands_back_at_the_trip_that_fails(native):
     compiled = native(add)
     assert outcome(compiled) == outcome(add)
     assert 0 < compiled.source.count("def ") <= 3
+
+
+def test_a_search_computes_each_complex_magnitude_once(native):
+    compiled = native(lambda z, w: np.argmin(np.abs(z - w)))
+    z = np.exp(np.arange(700) * 1j) * (np.arange(700) % 9)
+    for z[300] in (0, np.nan, 1e300 + 1e300j):
+        compiled.check(z, 2 + 1j)
+    assert compiled.source.count("absolute(") == 1 and "is_extreme" in compiled.source
+
+
+def test_a_scan_alone_is_worth_a_kernel():
+    compiled = tracelab.jit(lambda x: np.cumsum(x[::-1])[::-1])
+    assert compiled(np.arange(4.0)).tolist() == [6, 6, 5, 3]
+    assert compiled.session.graphs.native_ops.sum()

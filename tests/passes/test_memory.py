@@ -62,7 +62,20 @@ def test_a_kernel_needs_about_numpys_memory(native, function, dynamic):
     compiled = native(function, dynamic=dynamic)
     compiled.check(x, 40)
     assert compiled.after("reuse_buffers")
-    assert peak(compiled, x, 40) < 1.5 * peak(function, x, 40)
+    native(two_scans)(np.ones(600_000))  # It frees the blocks that were kept, which do not fit it.
+    assert x.nbytes < peak(compiled, x, 40) < 1.5 * peak(function, x, 40)
+
+
+def two_scans(x):
+    return np.cumsum(np.cumsum(x)[::-1])[-1]
+
+
+def test_scratch_memory_is_kept_for_the_next_call_within_a_bound(native):
+    compiled = native(two_scans, dynamic=True)
+    for size in (100_000, 90_000, 200_000, 600_000):
+        x = np.arange(size) % 3.0
+        compiled.check(x)
+        assert (peak(compiled, x) < x.nbytes) == (x.nbytes < 1 << 22)
 
 
 def test_what_an_exit_saves_is_not_reused(native, lowered):

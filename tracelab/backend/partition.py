@@ -243,7 +243,7 @@ def _gain(node: Node) -> int:
     if node.op is Op.MATMUL and len(node.args[0].type.shape) > 2:
         return _WORTHWHILE
     # By itself, NumPy copies and searches a whole array as fast as any loop can.
-    computes = node.op in ops.ELEMENTWISE and node.op is not Op.CAST
+    computes = node.op is Op.SCAN or (node.op in ops.ELEMENTWISE and node.op is not Op.CAST)
     if node.op is Op.REDUCE:
         computes = node.attrs["kind"] in ("sum", "prod", "mean") or is_array(node.results[0])
     return _WORTHWHILE if computes else _WORTHWHILE // 2

@@ -257,11 +257,95 @@ found:
   ret ptr %slot
 }
 
+; Blocks of a middling size are kept for the next request. The C library would give them back to
+; the system, and faulting them in again can cost several times a kernel's work. Each begins with
+; its room.
+@kept = internal global [$KEPT_BLOCKS x ptr] zeroinitializer
+
+; Puts a block, or null, in one of the places of `@kept`, and gives what was there.
+define internal ptr @exchange(i64 %index, ptr %block) {
+  %place = getelementptr ptr, ptr @kept, i64 %index
+  %before = atomicrmw xchg ptr %place, ptr %block acq_rel
+  ret ptr %before
+}
+
+define internal i1 @is_middling(i64 %room) {
+  %large = icmp uge i64 %room, $LEAST_KEPT
+  %small = icmp ule i64 %room, $MOST_KEPT
+  %both = and i1 %large, %small
+  ret i1 %both
+}
+
+; The newest block goes first, and the oldest drops out.
+define internal void @keep(ptr %block) {
+entry:
+  br label %shift
+shift:
+  %index = phi i64 [ 0, %entry ], [ %next, %shift ]
+  %held = phi ptr [ %block, %entry ], [ %displaced, %shift ]
+  %displaced = call ptr @exchange(i64 %index, ptr %held)
+  %next = add i64 %index, 1
+  %last = icmp eq i64 %next, $KEPT_BLOCKS
+  %vacant = icmp eq ptr %displaced, null
+  %over = or i1 %last, %vacant
+  br i1 %over, label %done, label %shift
+done:
+  call void @PyMem_RawFree(ptr %displaced)
+  ret void
+}
+
+; A kept block with room for this, and at most half as much again, or else null. Those that do not
+; fit are freed if none does, so that keeping them does not add to a kernel's own peak.
+define internal ptr @take(i64 %wanted) {
+entry:
+  %half = lshr i64 %wanted, 1
+  br label %each
+each:
+  %index = phi i64 [ 0, %entry ], [ %next, %after ]
+  %block = call ptr @exchange(i64 %index, ptr null)
+  %vacant = icmp eq ptr %block, null
+  br i1 %vacant, label %after, label %measure
+measure:
+  %room = load i64, ptr %block
+  %excess = sub i64 %room, %wanted
+  %fits = icmp ule i64 %excess, %half
+  br i1 %fits, label %found, label %restore
+found:
+  ret ptr %block
+restore:
+  %meanwhile = call ptr @exchange(i64 %index, ptr %block)
+  call void @PyMem_RawFree(ptr %meanwhile)
+  br label %after
+after:
+  %next = add i64 %index, 1
+  %last = icmp eq i64 %next, $KEPT_BLOCKS
+  br i1 %last, label %drop, label %each
+drop:
+  %place = phi i64 [ 0, %after ], [ %following, %drop ]
+  %unfit = call ptr @exchange(i64 %place, ptr null)
+  call void @PyMem_RawFree(ptr %unfit)
+  %following = add i64 %place, 1
+  %end = icmp eq i64 %following, $KEPT_BLOCKS
+  br i1 %end, label %none, label %drop
+none:
+  ret ptr null
+}
+
 define void @release(ptr %slot) noinline {
-  %field = getelementptr %Slot, ptr %slot, i32 0, i32 1
-  %memory = load ptr, ptr %field
-  call void @PyMem_RawFree(ptr %memory)
+entry:
+  %memory.field = getelementptr %Slot, ptr %slot, i32 0, i32 1
+  %room.field = getelementptr %Slot, ptr %slot, i32 0, i32 2
+  %memory = load ptr, ptr %memory.field
+  %room = load i64, ptr %room.field
   store %Slot zeroinitializer, ptr %slot
+  %middling = call i1 @is_middling(i64 %room)
+  br i1 %middling, label %keep, label %free
+keep:
+  store i64 %room, ptr %memory
+  call void @keep(ptr %memory)
+  ret void
+free:
+  call void @PyMem_RawFree(ptr %memory)
   ret void
 }
 
@@ -291,7 +375,17 @@ grow:
   %least = add i64 %bytes, 1
   %wanted = add i64 %least, %ahead
   %padded = add i64 %wanted, 64
-  br i1 %zeroed, label %calloc, label %malloc
+  br i1 %zeroed, label %calloc, label %dirty
+dirty:
+  %sizeable = icmp uge i64 %wanted, $LEAST_KEPT
+  br i1 %sizeable, label %look, label %malloc
+look:
+  %kept = call ptr @take(i64 %wanted)
+  %missed = icmp eq ptr %kept, null
+  br i1 %missed, label %malloc, label %hit
+hit:
+  %kept.room = load i64, ptr %kept
+  br label %allocated
 calloc:
   %cleared = call ptr @PyMem_RawCalloc(i64 %padded, i64 1)
   br label %allocated
@@ -299,7 +393,8 @@ malloc:
   %raw = call ptr @PyMem_RawMalloc(i64 %padded)
   br label %allocated
 allocated:
-  %memory = phi ptr [ %cleared, %calloc ], [ %raw, %malloc ]
+  %memory = phi ptr [ %cleared, %calloc ], [ %raw, %malloc ], [ %kept, %hit ]
+  %held = phi i64 [ %wanted, %calloc ], [ %wanted, %malloc ], [ %kept.room, %hit ]
   %failed = icmp eq ptr %memory, null
   br i1 %failed, label %done, label %align
 align:
@@ -309,7 +404,7 @@ align:
   %aligned = getelementptr i8, ptr %memory, i64 %gap
   store ptr %aligned, ptr %slot
   store ptr %memory, ptr %memory.field
-  store i64 %wanted, ptr %room.field
+  store i64 %held, ptr %room.field
   ; As NumPy does for its own large arrays: huge pages cost far fewer faults.
   br i1 %big, label %advise, label %done
 advise:

@@ -23,6 +23,8 @@ BETWEEN_SIGNALS = 1 << 26
 PATIENCE = 2 * BETWEEN_SIGNALS
 WHILE_LOCKED = 1 << 24  # For a loop that needs the GIL: about the interpreter's own turn.
 
+# Scratch blocks that outlive a call: how many, and of what sizes. Larger ones get huge pages.
+_KEPT_BLOCKS, _LEAST_KEPT, _MOST_KEPT = 8, 1 << 16, 1 << 22
 _HUGE_PAGES = 14  # MADV_HUGEPAGE
 
 
@@ -40,6 +42,9 @@ def _source() -> str:
     return string.Template(Path(__file__).with_name("support.ll").read_text()).substitute(
         BETWEEN_SIGNALS=BETWEEN_SIGNALS,
         PATIENCE=PATIENCE,
+        KEPT_BLOCKS=_KEPT_BLOCKS,
+        LEAST_KEPT=_LEAST_KEPT,
+        MOST_KEPT=_MOST_KEPT,
         THREAD_ID=f"i{8 * ctypes.sizeof(ctypes.c_ulong)}",
         DECLARE_ADVICE="declare i32 @madvise(ptr, i64, i32)" * linux,
         ADVISE=f"call i32 @madvise(ptr %page, i64 %span, i32 {_HUGE_PAGES})" * linux,

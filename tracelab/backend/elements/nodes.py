@@ -102,6 +102,8 @@ def cost(op: Op, attrs: Mapping[str, Any], result: ScalarType) -> float:
     """The rough time for one element, in vectorised additions."""
     function = attrs.get("ufunc") or attrs.get("function")
     price = 1 if function is None else _COSTS.get(function.__name__, _COST_OF_A_CALL)
+    if function is np.absolute and attrs["loop"][0].kind == "c":
+        return _COSTS["hypot"]
     return price * 4 if result.dtype.kind == "c" else price
 
 

@@ -84,7 +84,13 @@ def _truths(lowering: Lowering, array: Array) -> Array:
     return with_element(array, lowering.cast(array, ScalarType(np.bool_)))
 
 
-@intrinsic(np.nonzero, np.ndarray.nonzero, np.where, accepts=_has_axes, gain=_gain_of_scan)
+@intrinsic(
+    np.nonzero,
+    np.ndarray.nonzero,
+    np.where,
+    accepts=_has_axes,
+    gain=lambda a: _gain_of_scan(a) if ndim_of(a) == 1 else Gain.NONE,
+)
 def _nonzero(lowering: Lowering, results: Sequence[Value], a: Any) -> list[Array]:
     found = positions_of(_truths(lowering, lowering.array(a)))
     return [

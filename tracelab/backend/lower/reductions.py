@@ -65,6 +65,7 @@ from tracelab.graph.ir import Node, Op, Value
 
 _PAIRWISE = 128  # NumPy adds more elements than this in pairs, where they lie in a row.
 _WIDE = 1 << 15  # Threads share no longer rows than this.
+_COMPUTED_TWICE = 16  # Up to this weight, two passes in vectors beat one without.
 _PARTS = 16  # Of a total that threads share. It is fixed, so that results do not depend on them.
 
 # The truth value that settles a reduction of truth values.
@@ -237,11 +238,17 @@ def _folded(lowering: Lowering, name: str, item: Expr, inner: Sequence[Var], sha
 def _position(
     lowering: Lowering, name: str, item: Expr, inner: Sequence[Var], shared: bool
 ) -> Expr:
-    """Of the first extreme element. Many cheap ones are read twice, because that vectorises."""
+    """Of the first extreme element. Many are read twice, because that vectorises."""
     if not inner:
         return ZERO
-    if guess(inner[-1].extent) < thresholds.long_search or is_costly(item):
+    if guess(inner[-1].extent) < thresholds.long_search:
         return fold(name, item, inner, INT)
+    if is_costly(item):
+        parts = list(walk([item]))
+        is_dear = not shared and sum(map(weight, parts)) > _COMPUTED_TWICE
+        if is_dear or any(part.kind is Kind.FOLD for part in parts):
+            return fold(name, item, inner, INT)
+        item = lowering.tabulate(item, inner) if shared else item
     best = _folded(lowering, SEARCHES[name], item, inner, shared)
     best = lowering.let(best, "best") if shared else best
     again = [counter(var.extent, var.name) for var in inner]
