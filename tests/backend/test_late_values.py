@@ -152,3 +152,16 @@ def test_the_last_write_to_a_repeated_index_is_numpys(native, function, shape):
     pairs = [(f_index, f_value), (f_index, value), (f_index, value[0]), (index[::-1], value[0])]
     pairs += [(f_index[:, ::-1], f_value[::-1, ::-1]), (index[0, ::-1], value[0, ::-1])]
     check(native, function, *[(np.zeros(shape), *pair) for pair in pairs])
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["A[i] = A[:, j]", "A[:, j] = A[i]", "A[i, ::-1] = A[::-1, j]", "A[i, ::-1] = A[:, j]"],
+)
+def test_a_row_that_crosses_its_source_is_copied_as_numpy_does(native, statement):
+    namespace = {}
+    exec(f"def f(A, at):\n    i, j = at[0], at[1]\n    {statement}\n    A += 1", namespace)
+    compiled = native(namespace["f"])
+    for at in [(k, k) for k in range(4)] * 4 + [(1, 2), (2, 1), (0, 3), (3, 0)]:
+        compiled.check(np.arange(16.0).reshape(4, 4), np.array(at))
+    assert not compiled.reasons

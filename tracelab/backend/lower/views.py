@@ -10,6 +10,7 @@ from tracelab.backend.loops.bounds import (
     below,
     ceil_divide,
     equal,
+    floor_divide,
     guess,
     lowest,
     maximum,
@@ -17,17 +18,22 @@ from tracelab.backend.loops.bounds import (
     within,
 )
 from tracelab.backend.loops.expr import (
+    INT,
     LONGEST,
     ONE,
     ZERO,
     Expr,
+    all_of,
     const,
+    negate,
+    primitive,
     select,
 )
 from tracelab.backend.loops.statements import Write
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers
+from tracelab.backend.lower.operations import convert
 from tracelab.backend.select.legality import is_array
 from tracelab.graph.ir import Node, Op
 
@@ -137,11 +143,36 @@ def fitted(lowering: Lowering, operand: Any, target: Array) -> Expr:
     return arrays.place(lowering.cast(value, type), position)
 
 
+def _forbid_crossing(lowering: Lowering, target: Array, source: Array) -> None:
+    """Hand back where NumPy would read an element of a vector that it has already overwritten.
+
+    It copies an overlapping source first, except for a vector whose stride has the same sign.
+    """
+    if not (source.buffer and target.buffer and source.buffer.may_overlap(target.buffer)):
+        return
+    to, by = (
+        arrays.strides_of(each)[-1] * each.element.type.dtype.itemsize for each in (target, source)
+    )
+    if to is by or ZERO in (to, by):
+        return
+    first, start = (primitive("as_integer", INT, arrays.address(x)) for x in (target, source))
+    (read,) = arrays.axes(target.shape)
+    gap, step = start - first + read * by, maximum(maximum(to, ZERO - to), 1)
+    gap = select(below(to, 0), ZERO - gap, gap)
+    written = floor_divide(gap, step)
+    lands = [equal(written * step, gap), within(written, target.shape[0])]
+    differs = [negate(equal(written, read)), negate(equal(to, by))]
+    forwards = equal(convert(below(to, 0), INT), convert(below(by, 0), INT))
+    lowering.forbid(all_of([forwards, *lands, *differs]), target.shape)
+
+
 @lowers(Op.STORE)
 def store(lowering: Lowering, node: Node) -> None:
     array, index, value = node.args
     target = sliced(lowering, target_of(lowering, array), index)
     element = fitted(lowering, value, target)
+    if target.ndim == 1 and is_array(value) and value.type.ndim:
+        _forbid_crossing(lowering, target, lowering.array(value))
     if target.shape:
         lowering.fill(target, element, fresh=False)
     else:
