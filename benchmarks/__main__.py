@@ -12,7 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import cases, contest, costs, harness, report
+from benchmarks import cases, contest, costs, harness, pages, report
+from benchmarks.corpus import runs, workloads
 
 RESULTS = Path(__file__).with_name("results.json")
 # Long enough for the threads of BLAS and OpenMP to stop spinning, and for memory to be freed.
@@ -24,8 +25,9 @@ LARGE_SUITES = ("npbench-M", "npbench-L", "npbench-paper")
 def parse(argv):
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    suites = [*cases.OWN_SUITES, "npbench", "costs"]
-    add("--suites", nargs="*", choices=suites, help="default: npbench if given, else all others")
+    suites = [*cases.OWN_SUITES, "corpus", "npbench", "costs"]
+    add("--suites", nargs="*", choices=suites, help="default: the checkouts, else all others")
+    add("--corpus", type=Path, metavar="PATH", help="a folder with checkouts of the real programs")
     add("--npbench", type=Path, metavar="PATH", help="a checkout of NPBench")
     add("--preset", nargs="+", default=["S"], choices=["S", "M", "L", "paper"])
     add("--only", nargs="+", metavar="CASE", help="such as diffuse, rk4 or rk4:100x")
@@ -39,7 +41,7 @@ def parse(argv):
     options = parser.parse_args(argv)
     if options.suites is None:
         own = [*cases.OWN_SUITES, *([] if options.only else ["costs"])]
-        options.suites = ["npbench"] if options.npbench else own
+        options.suites = [name for name in ("corpus", "npbench") if getattr(options, name)] or own
     if "npbench" in options.suites:
         if not (options.npbench and (options.npbench / "bench_info").is_dir()):
             parser.error("--npbench must be the path of a checkout of NPBench")
@@ -53,12 +55,19 @@ def parse(argv):
     options.cases = list(_selected(options))
     if options.only and not options.cases:
         parser.error(f"no case is called {' or '.join(options.only)}")
+    if "corpus" in options.suites:
+        if not options.corpus:
+            parser.error("the corpus suite needs --corpus, the folder of its checkouts")
+        options.corpus = options.corpus.resolve()
+        chosen = [name for suite, name in options.cases if suite == "corpus"]
+        if missing := workloads.missing(options.corpus, chosen):
+            parser.error(f"{options.corpus} has no checkout of {', '.join(missing)}")
     return options
 
 
 def _selected(options):
     presets = options.preset if "npbench" in options.suites else []
-    own = [suite for suite in cases.OWN_SUITES if suite in options.suites]
+    own = [suite for suite in ("corpus", *cases.OWN_SUITES) if suite in options.suites]
     for suite in [*own, *[f"npbench-{preset}" for preset in presets]]:
         for name in cases.names(suite, options.npbench):
             if not options.only or {name, name.partition(":")[0]} & set(options.only):
@@ -75,8 +84,22 @@ def machine():
     )
 
 
+def threads(options):
+    """For every contestant that can be asked, since those that are left out keep their figures."""
+    found = harness.in_process(contest.threads, contestants=["numpy", "tracelab", "numba"])
+    if options.torch_python:
+        python = options.torch_python
+        found |= harness.in_process(contest.threads, python=python, contestants=["torch"])
+    return {name: count for name, count in found.items() if isinstance(count, int)}
+
+
 def compete(suite, name, options, torch_cache):
     """Every contestant's record for one case. Empty if NumPy itself fails."""
+    if suite == "corpus":
+        records = runs.measure(name, str(options.corpus), options.limit)
+        for contestant, record in records.items():
+            show(name, contestant, record, options.verbose)
+        return {} if "error" in records["numpy"] else records
     records = {}
     with tempfile.TemporaryDirectory(prefix="tracelab-benchmark-") as scratch:
         for contestant in ["numpy", *options.contestants]:
@@ -106,15 +129,19 @@ def show(name, contestant, record, verbose):
     """Print a record, and take out of it what is too long to keep."""
     notes = [*record.pop("notes", ()), *record.pop("stderr", "").splitlines()]
     parts = [record.get("error", "")]
-    if "time" in record:
-        times = report.duration(record["time"]), report.duration(record["first_call"])
-        parts.insert(0, f"{report.cell(record):>6} {times[0]:>8}  first {times[1]:>8}")
+    if "first_call" in record:
+        later = (
+            f"{report.cell(record):>6} {report.duration(record['time']):>8}"
+            if "time" in record
+            else ""
+        )
+        parts.insert(0, f"{later:<15}  first {report.duration(record['first_call']):>8}")
     if "ops" in record:
         parts.insert(
             1, "{native_ops}/{ops} native, {graphs} graphs, {breaks} breaks".format(**record)
         )
     if contestant != "numpy" or "error" in record:
-        print(f"{name:<24} {contestant:<8}", *parts, sep="  ", flush=True)
+        print(f"{name:<24} {contestant:<10}", *parts, sep="  ", flush=True)
     for note in dict.fromkeys(notes) if verbose else ():
         print("     ", note)
 
@@ -126,6 +153,8 @@ def main(argv=None):
         results = json.loads(options.json.read_text())
     if options.suites:
         results["machine"] = machine()
+    if options.docs and options.cases and not options.quick:
+        results["threads"] = results.get("threads", {}) | threads(options)
 
     def save():
         if options.json:
@@ -139,7 +168,8 @@ def main(argv=None):
             if records := compete(suite, name, options, torch_cache):
                 results["suites"].setdefault(suite, {}).setdefault(name, {}).update(records)
                 save()
-            right &= bool(records) and "error" not in records.get("tracelab", {})
+            ours = [records.get(contestant, {}) for contestant in ("tracelab", "background")]
+            right &= bool(records) and not any("error" in record for record in ours)
     if "costs" in options.suites:
         for name, record in costs.measure(options.torch_python):
             print(name, record, flush=True)
@@ -148,9 +178,9 @@ def main(argv=None):
         print(f"\n{report.costs(results['costs'])}")
     save()
     for suite in dict.fromkeys(suite for suite, _ in options.cases if suite in results["suites"]):
-        print(f"\n{suite}\n{report.summary(results['suites'][suite])}")
+        print(f"\n{suite}\n{pages.summary(suite, results['suites'][suite])}")
     if options.docs:
-        report.rewrite_docs(results)
+        pages.rewrite(results)
     return 0 if right else 1
 
 

@@ -9,27 +9,39 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import hazards, kernels, programs
+from benchmarks import kernels, programs
+from benchmarks.corpus.workloads import WORKLOADS
 
 OWN_KERNELS = {"loops": kernels.LOOPS, "arrays": kernels.ARRAYS}
-OWN_SUITES = (*OWN_KERNELS, "programs", "hazards")
+# Modules whose public functions each give a function and its arguments.
+FUNCTION_SUITES = ("hazards", "analysis")
+OWN_SUITES = (*OWN_KERNELS, "programs", *FUNCTION_SUITES)
 SCALES = (1, 100)
 
 
 def names(suite, checkout=None):
-    """The cases of an own suite, or of `npbench-<preset>` in a checkout of NPBench."""
+    """The cases of an own suite, of `corpus`, or of `npbench-<preset>` in a checkout of NPBench."""
     if suite in OWN_KERNELS:
         return list(OWN_KERNELS[suite])
-    if suite == "hazards":
-        return [name for name, each in vars(hazards).items() if _is_public_function(name, each)]
+    if suite in FUNCTION_SUITES:
+        module = _module(suite)
+        return [name for name in vars(module) if _is_public_function(module, name)]
+    if suite == "corpus":
+        return list(WORKLOADS)
     if suite == "programs":
         modules = pkgutil.iter_modules(programs.__path__)
         return [f"{module.name}:{scale}x" for module in modules for scale in SCALES]
     return sorted(path.stem for path in Path(checkout, "bench_info").glob("*.json"))
 
 
-def _is_public_function(name, member):
-    return inspect.isfunction(member) and not name.startswith("_")
+def _module(suite):
+    return importlib.import_module(f"{__package__}.{suite}")
+
+
+def _is_public_function(module, name):
+    member = getattr(module, name)
+    is_own = inspect.isfunction(member) and member.__module__ == module.__name__
+    return is_own and not name.startswith("_")
 
 
 def load(suite, name, checkout=None):
@@ -37,8 +49,8 @@ def load(suite, name, checkout=None):
     if suite in OWN_KERNELS:
         function, arguments = OWN_KERNELS[suite][name]
         return function, arguments(np.random.default_rng(0))
-    if suite == "hazards":
-        return getattr(hazards, name)()
+    if suite in FUNCTION_SUITES:
+        return getattr(_module(suite), name)()
     if suite == "programs":
         module, scale = name.removesuffix("x").split(":")
         return importlib.import_module(f"{programs.__name__}.{module}").make(int(scale))

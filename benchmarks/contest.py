@@ -42,7 +42,7 @@ def _observe(function, args):
     return elapsed, outcomes.outcome(result, args, printed.getvalue())
 
 
-def _captured(session):
+def captured(session):
     graphs, lines = session.graphs, session.lines
     slow = lines[lines.verdict.isin(["library", "python"])]
     return {
@@ -91,8 +91,24 @@ def run(suite, name, checkout, contestant, reference, budget, memory):
         if memory:
             record["memory"] = harness.peak_memory(function, *copy.deepcopy(args))
     if hasattr(function, "session"):
-        record |= _captured(function.session)
+        record |= captured(function.session)
     return record
+
+
+def threads(contestants):
+    """How many threads each may use for its own code. For NumPy, those are the threads of BLAS."""
+
+    def of_blas():
+        pools = importlib.import_module("threadpoolctl").threadpool_info()
+        return max((pool["num_threads"] for pool in pools if pool["user_api"] == "blas"), default=1)
+
+    counts = {
+        "numpy": of_blas,
+        "torch": lambda: importlib.import_module("torch").get_num_threads(),
+        "tracelab": lambda: importlib.import_module("tracelab.backend.machine.threads").allowed(),
+    }
+    # `njit` is serial unless it is asked not to be.
+    return {name: counts.get(name, lambda: 1)() for name in contestants}
 
 
 def prime_torch():

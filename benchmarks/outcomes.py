@@ -12,7 +12,7 @@ MOST_WIDENING = 100
 
 def flatten(value, path):
     """The arrays, numbers and strings in a value, each with the path to it."""
-    if isinstance(value, np.ndarray | np.generic | int | float | complex | str | None):
+    if isinstance(value, np.ndarray | np.generic | int | float | complex | str | bytes | None):
         yield path, value
     elif isinstance(value, tuple | list):
         for position, item in enumerate(value):
@@ -20,6 +20,8 @@ def flatten(value, path):
     elif hasattr(value, "index") and hasattr(value, "columns"):
         columns = {name: column.to_numpy() for name, column in value.items()}
         yield from flatten({"index": value.index.to_numpy(), "columns": columns}, path)
+    elif hasattr(value, "index") and hasattr(value, "to_frame"):
+        yield from flatten(value.to_frame(), path)
     elif isinstance(value, dict):
         for key, item in value.items():
             yield from flatten(item, f"{path}.{key}")
@@ -27,7 +29,7 @@ def flatten(value, path):
         yield from flatten(value.bit_generator.state, path)
     elif inspect.isfunction(value):
         yield from flatten(inspect.getclosurevars(value).nonlocals, path)
-    else:
+    elif not (inspect.isclass(value) or inspect.isroutine(value) or inspect.ismodule(value)):
         yield from flatten(vars(value), path)
 
 
@@ -35,13 +37,15 @@ def outcome(result, args, printed):
     return dict([*flatten(result, "result"), *flatten(args, "args"), ("printed", printed)])
 
 
-def difference(expected, actual, sensitivity=None):
+def difference(expected, actual, sensitivity=None, least_tolerance=0):
     """How `actual` is wrong, or an empty string if it is right."""
     if list(expected) != list(actual):
         return "another structure"
     for path, wanted in expected.items():
         moved = (sensitivity or {}).get(path, 0)
-        if problem := _compare(np.asarray(wanted), np.asarray(actual[path]), moved):
+        if problem := _compare(
+            np.asarray(wanted), np.asarray(actual[path]), moved, least_tolerance
+        ):
             return f"{path}: {problem}"
     return ""
 
@@ -67,7 +71,7 @@ def sensitivity(expected, nudged):
     }
 
 
-def _compare(wanted, got, moved):
+def _compare(wanted, got, moved, least_tolerance):
     if wanted.shape != got.shape:
         return f"shape {got.shape}, not {wanted.shape}"
     if wanted.dtype != got.dtype:
@@ -80,7 +84,7 @@ def _compare(wanted, got, moved):
     tolerance = 1e-8 if np.finfo(wanted.dtype).bits >= 64 else 1e-4
     tolerance = min(max(tolerance, ULPS * moved), MOST_WIDENING * tolerance)
     error = _error(wanted, got)
-    return "" if error <= tolerance else f"relative error {error:.1e}"
+    return "" if error <= max(tolerance, least_tolerance) else f"relative error {error:.1e}"
 
 
 def _error(wanted, got):

@@ -1,14 +1,12 @@
-"""Turns results into Markdown tables and a chart, and puts them into docs/performance.md."""
+"""Turns results into Markdown tables and a chart."""
 
 import math
 import re
 import statistics
 from html import escape
 
-from benchmarks.harness import MB, ROOT
+from benchmarks.harness import MB
 
-PAGE = ROOT / "docs" / "performance.md"
-CHART = PAGE.with_suffix(".svg")
 TITLES = {
     "tracelab": "tracelab",
     "eager": "tracelab, eager",
@@ -29,7 +27,7 @@ def gain(record):
     return 1.0 if "error" in record else record["baseline"] / record["time"]
 
 
-def _ratio(value):
+def ratio(value):
     return f"{value:,.0f}x" if value >= 20 else f"{value:.{1 if value >= 2 else 2}f}x"
 
 
@@ -37,14 +35,14 @@ def cell(record):
     if "error" in record:
         kinds = {"wrong": "wrong", "over": "too slow"}
         return kinds.get(re.split("[: ]", record["error"])[0], "fails")
-    return _ratio(gain(record))
+    return ratio(gain(record))
 
 
 def _megabytes(record):
     return "-" if record.get("memory") is None else f"{record['memory'] / MB:,.1f}"
 
 
-def _table(header, rows):
+def table(header, rows):
     lines = [header, ["---", *["---:"] * (len(header) - 1)], *rows]
     return "\n".join(f"| {' | '.join(map(str, line))} |" for line in lines)
 
@@ -63,14 +61,14 @@ def summary(suite):
             [
                 TITLES[name],
                 f"{len(right)} of {len(records)}",
-                _ratio(statistics.geometric_mean(map(gain, records))),
+                ratio(statistics.geometric_mean(map(gain, records))),
                 sum(gain(record) < 0.9 for record in records),
                 duration(statistics.median(firsts)) if firsts else "-",
                 f"{max(record['limit'] for record in records)} s",
             ]
         )
     header = ["", "Right", "Geometric mean", "Under 0.9x", "Median first call", "Time limit"]
-    return _table(header, rows)
+    return table(header, rows)
 
 
 def details(suite):
@@ -89,7 +87,7 @@ def details(suite):
             ]
         )
     columns = ["First call", "Native operations", "Breaks", "Peak MB, in column order"]
-    return _table(["Case", "NumPy", *[TITLES[name] for name in names], *columns], rows)
+    return table(["Case", "NumPy", *[TITLES[name] for name in names], *columns], rows)
 
 
 # What is measured, the records that it needs, and its figure.
@@ -142,7 +140,7 @@ def costs(records):
         for title, needs, figure in _COSTS
         if all(name in measured for name in needs)
     ]
-    return _table(["Cost", "Measured"], rows)
+    return table(["Cost", "Measured"], rows)
 
 
 def chart(suite):
@@ -182,20 +180,3 @@ def chart(suite):
         marks += [dot(x(gain(case[name])), y, name) for name in reversed(right_ones)]
     head = f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {right + 30} {bottom + 8}"'
     return "\n".join([f'{head} font-family="sans-serif" font-size="11">', *marks, "</svg>\n"])
-
-
-def rewrite_docs(results):
-    """Replace what lies between each `<!-- name -->` and `<!-- end -->` that has results."""
-    figures = {"machine": results["machine"], "costs": costs(results["costs"])}
-    for name, suite in results["suites"].items():
-        figures |= {f"{name} summary": summary(suite), f"{name} details": details(suite)}
-
-    def replace(match):
-        name = match[1]
-        return f"<!-- {name} -->\n{figures[name]}\n<!-- end -->" if name in figures else match[0]
-
-    page = PAGE.read_text(encoding="utf-8")
-    page = re.sub(r"<!-- ([\w -]+) -->\n.*?<!-- end -->", replace, page, flags=re.DOTALL)
-    PAGE.write_text(page, encoding="utf-8")
-    if "npbench-S" in results["suites"]:
-        CHART.write_text(chart(results["suites"]["npbench-S"]), encoding="utf-8")

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from benchmarks import __main__ as runner
-from benchmarks import outcomes, report
+from benchmarks import outcomes, pages, report
+from benchmarks.corpus import tables
 
 
 @pytest.mark.parametrize(
@@ -77,11 +78,39 @@ def test_a_checkout_is_measured_and_reported(tmp_path, monkeypatch):
     (tmp_path / "bench_info" / "twice.json").write_text(json.dumps({"benchmark": info}))
     page = tmp_path / "page.md"
     page.write_text("before\n<!-- npbench-S summary -->\nold\n<!-- end -->\nafter\n")
-    monkeypatch.setattr(report, "PAGE", page)
-    monkeypatch.setattr(report, "CHART", tmp_path / "chart.svg")
+    monkeypatch.setattr(pages, "PAGE", page)
+    monkeypatch.setattr(pages, "README", page)
+    monkeypatch.setattr(pages, "CHART", tmp_path / "chart.svg")
     monkeypatch.setattr(runner, "RESULTS", tmp_path / "results.json")
 
     assert runner.main(["--quick", "--docs", "--npbench", str(tmp_path)]) == 0
     lines = page.read_text().splitlines()
     assert (lines[0], lines[-1]) == ("before", "after")
     assert lines[4].startswith("| tracelab | 1 of 1 |")
+
+
+def test_the_readme_leads_with_the_real_programs():
+    def program(background, first, later):
+        waiting = {"baseline": 1.0, "first_call": first, "time": later}
+        return {"numpy": {"time": 1.0}, "tracelab": waiting, "background": background}
+
+    corpus = {
+        "nbody": program({"baseline": 1.0, "first_call": 4.0}, 2.0, 0.5),
+        "pic": program({"error": "over 60 s"}, 8.0, 0.125),
+    }
+    results = {"suites": {"corpus": corpus}, "threads": {"numpy": 4, "tracelab": 2, "numba": 1}}
+    rows = [line.split(" | ") for line in pages.headline(results).splitlines()[2:]]
+    assert [row[1] for row in rows] == ["0.50x, 1 right", "0.25x, 2 right", "4.0x, 2 right", "2"]
+    assert "| 2 of 2 | 0.25x | 0.12x | +4.00 s | +7.00 s |" in tables.summary(corpus)
+    assert "| `pic` | 1 s | too slow | 0.12x | 8.0x |" in tables.details(corpus)
+
+
+def test_a_missing_checkout_is_named(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        runner.main(["--corpus", str(tmp_path), "--only", "kalman"])
+    assert "no checkout of rlabbe/filterpy at 3b51149" in capsys.readouterr().err
+
+
+def test_the_readme_has_the_figures_of_the_results():
+    results = json.loads(runner.RESULTS.read_text())
+    assert pages.headline(results) in pages.README.read_text(encoding="utf-8")
