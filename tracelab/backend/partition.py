@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from types import ModuleType
@@ -68,7 +67,7 @@ class Partition:
             options, self._report_all, self._without, saved, None if always else _on_trial, skipped
         )
         self._always = always or options.check
-        self._numbers = itertools.count()
+        self._kernels: list[Kernel] = []
         self._refused: dict[Node, str] = {}
         self._left: dict[str, list[int]] = defaultdict(list)  # Nodes left to NumPy, by reason.
         self._names: dict[str, str] = {}
@@ -91,11 +90,15 @@ class Partition:
             )
         if not any(node.call.kernel for node in body.walk()):
             return graph.evaluator()
-        return Graph(graph.name, body).evaluator()
+        whole = Graph(graph.name, body)
+        for each in (whole, *(kernel.graph for kernel in self._kernels)):
+            each.warned = graph.warned
+        return whole.evaluator()
 
     def _report_all(self, record: KernelRecord) -> None:
         nodes = [each for node in record.nodes for each in self._sharers.get(node, [node])]
-        self._report(dataclasses.replace(record, nodes=tuple(nodes)))
+        peers = [(node, *self._sharers[node]) for node in record.nodes if node in self._sharers]
+        self._report(dataclasses.replace(record, nodes=tuple(nodes), peers=tuple(peers)))
 
     def _without(self, graph: Graph, node: Node, reason: str) -> Runner:
         self._refused[node] = reason
@@ -208,7 +211,8 @@ class Partition:
 
     def _new_kernel(self, body: Block) -> Kernel:
         kind = CheckedKernel if self._context.options.check else Kernel
-        return kind(f"kernel{next(self._numbers)}", body, self._context)
+        self._kernels.append(kind(f"kernel{len(self._kernels)}", body, self._context))
+        return self._kernels[-1]
 
 
 def _on_trial(

@@ -21,12 +21,15 @@ class Graph:
         self.name = name
         self.body = body
         self.labels = tuple(labels)
+        # What stands for a module's `__warningregistry__`: the warnings that NumPy has given.
+        self.warned: dict[Any, Any] = {}
         self._evaluator: Callable[..., tuple[Any, ...]] | None = None
 
     def evaluator(self) -> Callable[..., tuple[Any, ...]]:
         """The bare function behind `__call__`, generated on first use."""
         if self._evaluator is None:
             self._evaluator = generate(self.name, self.body)
+            self._evaluator.__globals__["__warningregistry__"] = self.warned
         return self._evaluator
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:

@@ -121,7 +121,7 @@ class NodeRecord(NamedTuple):
 class KernelRecord:
     """Nodes that run as one native kernel or, for the given reason, in NumPy."""
 
-    ADDED = ("passes",)
+    ADDED = ("passes", "peers", "flags")
 
     name: str
     nodes: tuple[int, ...]
@@ -135,6 +135,9 @@ class KernelRecord:
     reproducer: str = ""  # A script that shows its fault. `Trace.add_kernel` moves it to the trace.
     # The listing of its latest variant after each pass, which is empty if that changed nothing.
     passes: tuple[tuple[str, str], ...] = ()
+    # If several trips of a loop share it: a node of its listing, and those that it stands for.
+    peers: tuple[tuple[int, ...], ...] = ()
+    flags: tuple[str, ...] = ()  # The floating-point flags that it has raised, in NumPy's words.
 
 
 @dataclass(frozen=True, slots=True)

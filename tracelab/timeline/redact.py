@@ -31,6 +31,7 @@ _LITERAL = re.compile(
     """,
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
+_LINK = re.compile(r" *# line [\d, ]+(; nodes [\d, -]+)?")
 _SHAPE = re.compile(r"\((?:\d+, ?)+\d*\)")
 
 
@@ -43,6 +44,11 @@ def _replacement(match: re.Match[str]) -> str:
 def mask(text: str) -> str:
     """Code or prose with its literals hidden and comments dropped. Lines keep their numbers."""
     return _LITERAL.sub(_replacement, text)
+
+
+def _listing(text: str) -> str:
+    """The comments of a kernel are not the user's, and link its lines to the graph."""
+    return "\n".join(line if _LINK.fullmatch(line) else mask(line) for line in text.split("\n"))
 
 
 def _mask_observed(source: str, text: str) -> str:
@@ -95,9 +101,9 @@ def _trace(original: Trace) -> Trace:
     trace.kernels = [
         replace(
             kernel,
-            source=mask(kernel.source),
+            source=_listing(kernel.source),
             reason=mask(kernel.reason),
-            passes=tuple((name, mask(listing)) for name, listing in kernel.passes),
+            passes=tuple((name, _listing(text)) for name, text in kernel.passes),
         )
         for kernel in trace.kernels
     ]

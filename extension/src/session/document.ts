@@ -210,6 +210,8 @@ export interface Kernel {
   chosen: string;
   /** The listing after each pass, which is empty if that changed nothing. */
   passes?: [name: string, listing: string][];
+  /** A node that the listing names, and then those of other trips that it stands for. */
+  peers?: number[][];
 }
 
 export interface Views {

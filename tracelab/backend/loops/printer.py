@@ -59,6 +59,16 @@ def _number(exit: Exit) -> str:
     return "" if exit.number is None else str(exit.number)
 
 
+def _comment(line: Line) -> str:
+    """As in `# line 7, 12; nodes 3-5, 9`, which the explorer reads."""
+    ids = sorted(line.nodes)
+    firsts = [each for each in ids if each - 1 not in line.nodes]
+    lasts = [each for each in ids if each + 1 not in line.nodes]
+    runs = [f"{a}-{b}" if a < b else str(a) for a, b in zip(firsts, lasts, strict=True)]
+    numbers = map(str, sorted(set(line.nodes.values())))
+    return f"# line {', '.join(numbers)}; nodes {', '.join(runs)}"
+
+
 def text_of(body: Body, header: str, *, final: bool = True) -> str:
     """Unless it is `final`, it shows the checkpoints, and names what a statement uses twice."""
     printer = _Printer(final)
@@ -94,14 +104,14 @@ class _Printer:
 
     def block(self, body: Body, depth: int) -> None:
         start = len(self.lines)
-        sources: dict[int, None] = {}  # The user's lines that the next statement comes from.
+        line = None  # That of the next statement, unless it has been written.
         for statement in body:
             if isinstance(statement, Line):
-                sources[statement.number] = None
+                line = statement
             elif text := self.statement(statement):
-                if numbers := ", ".join(map(str, filter(None, sources))):
-                    self.lines.append("    " * depth + f"# line {numbers}")
-                sources.clear()
+                if line:
+                    self.lines.append("    " * depth + _comment(line))
+                line = None
                 self.lines.append("    " * depth + text)
             for place, block in enumerate(statement.blocks()):
                 if place and block:

@@ -49,9 +49,9 @@ Around = tuple[Statement, ...]  # The statements whose blocks hold one, outermos
 
 @dataclass(eq=False)
 class Line(Statement):
-    """What follows comes from this line of the user's source."""
+    """What follows in its block, up to the next one, does the work of these nodes of the graph."""
 
-    number: int
+    nodes: dict[int, int]  # The line of the user's source, by the node's id.
 
 
 @dataclass(eq=False)

@@ -67,7 +67,7 @@ from tracelab.backend.lower.bufferise import Bufferisation
 from tracelab.backend.lower.operations import assign, convert, fails
 from tracelab.backend.lower.pricing import is_dear, size_of, without_repeats
 from tracelab.backend.select.legality import is_view, target_of_write
-from tracelab.graph.ir import Node, Op, Value
+from tracelab.graph.ir import Node, Op, Value, values_of
 from tracelab.graph.types import ArrayType, ScalarType
 
 _STACK_TOTAL = 32768  # Bytes.
@@ -117,7 +117,8 @@ class Lowering:
         self.views: dict[Value, HeldView] = {}
         self._views_made: Var | None = None
         self._stack = 0
-        self._line = 0
+        # For a value that is an expression yet: the nodes whose work its users will do.
+        self._inlined: dict[Value, dict[int, int]] = {}
 
     def start(self) -> None:
         if self.bufferisation.passed_views:
@@ -126,9 +127,7 @@ class Lowering:
     def run(self, nodes: Sequence[Node]) -> None:
         self._selections.clear()
         for node in nodes:
-            if node.origin.line != self._line and node.op is not Op.CHECKPOINT:
-                self._line = node.origin.line
-                self.emit(Line(self._line))
+            body, start = self.body, len(self.body)
             try:
                 if (result := RULES[node.op](self, node)) is not None:
                     self.define(node.results[0], result)
@@ -136,6 +135,20 @@ class Lowering:
                 refusal.node = refusal.node or node
                 raise
             self._forget_selections(node)
+            if node.op is not Op.CHECKPOINT:
+                self.attribute(node, body, start)
+
+    def attribute(self, node: Node, body: Body, start: int) -> None:
+        """The statements from `start` on were made for this node."""
+        nodes = {node.id: node.origin.line} if node.origin.line else {}
+        for value in values_of(node):
+            nodes |= self._inlined.get(value, {})
+        if nodes and len(body) > start:
+            body.insert(start, Line(nodes))
+        for value in node.results:
+            state = self.values.get(value)
+            is_made = state.whole if isinstance(state, Array) else isinstance(state, Var)
+            self._inlined[value] = {} if is_made else nodes
 
     def _forget_selections(self, node: Node) -> None:
         target = target_of_write(node)

@@ -84,7 +84,9 @@ def lower(
                 raise
         if len(varying) == known:
             break
+    start = len(lowering.body)
     lowering.emit(Leave(exit_with(lowering, ExitKind.RETURN, None, last.args)))
+    lowering.attribute(last, lowering.body, start)
     results = _results(lowering, last.args)
     young = set(_written_before_failure(body, bufferisation, set()))
     private = frozenset(each.pointer for each in entry.visible if each.roots & young)

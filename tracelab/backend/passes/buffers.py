@@ -23,6 +23,7 @@ from tracelab.backend.loops.statements import (
     Jump,
     Leave,
     Let,
+    Line,
     Release,
     Statement,
     Storage,
@@ -171,7 +172,8 @@ def _release(
         if not (dead := [pool for pool in held if pool not in live]):
             continue
         following = next(_allocated(body[place + 1 :]), None)
-        for pool in dead if place < len(body) - 2 else ():
+        rest = [each for each in body[place + 1 :] if not isinstance(each, Line)]
+        for pool in dead if len(rest) > 1 else ():
             if following is None or pools.get(following) is not pool:
                 out.append(Release(held.pop(pool).buffer))
                 released = True

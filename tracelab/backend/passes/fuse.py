@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections import Counter
 
 from tracelab.backend.loops.checkpoints import InForce, at_entry, may_spoil
@@ -42,10 +43,16 @@ class _Fusion:
     def __init__(self, body: Body) -> None:
         self.changed = False
         self._users = Counter(map(exit_of, statements(body)))  # Of each checkpoint.
+        self._nodes: dict[Statement, dict[int, int]] = {}  # Those of its `Line`, which moves along.
 
     def block(self, body: Body, state: InForce) -> None:
         done: Placed = []
+        nodes: dict[int, int] = {}
         for statement in body:
+            if isinstance(statement, Line):
+                nodes = statement.nodes
+                continue
+            self._nodes[statement] = nodes
             for block in statement.blocks():
                 self.block(block, state.within(statement))
             tail = [statement]
@@ -56,18 +63,21 @@ class _Fusion:
             for each in tail:
                 done.append((each, state))
                 state = state.after(each)
-        body[:] = [statement for statement, _ in done]
+        body.clear()
+        for nodes, run in itertools.groupby((each for each, _ in done), self._nodes.__getitem__):
+            body += [*([Line(nodes)] if nodes else []), *run]
 
     def _join(self, done: Placed, second: Map) -> tuple[int, Body] | None:
         """Merge `second` into a late nest. Gives that nest's place, and what follows from there."""
         passed = 0
         for place in reversed(range(len(done))):
             first = done[place][0]
-            if isinstance(first, Line | Checkpoint | Let | Guard | Allocate):
+            if isinstance(first, Checkpoint | Let | Guard | Allocate):
                 continue
             if not isinstance(first, Map):
                 return None
             if merged := _merge(first, second):
+                self._nodes[merged] = self._nodes[first] | self._nodes[second]
                 tail = self._around(merged, done[place:], second)
                 return (place, tail) if tail else None
             passed += 1
@@ -96,7 +106,9 @@ class _Fusion:
                     return None
                 users[statement.exit] -= 1
                 users[state.exit] += 1
+                nodes = self._nodes[statement]
                 statement = dataclasses.replace(statement, exit=state.exit)
+                self._nodes[statement] = nodes
             ahead.append(statement)
         # From a checkpoint that `second` now precedes, Python would make its writes again.
         spoiled = [

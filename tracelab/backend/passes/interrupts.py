@@ -16,6 +16,7 @@ from tracelab.backend.loops.statements import (
     Body,
     For,
     InterruptCheck,
+    Line,
     ParallelFor,
     While,
     statements,
@@ -70,5 +71,6 @@ def _checked(loop: For, inside: InForce, exit: Exit | None, repeated: bool) -> B
     if not bounded:
         _block(loop.body, inside, repeated=True, shared=exit is None)
     if not any(isinstance(each, InterruptCheck) for each in loop.body):
-        loop.body.insert(0, InterruptCheck(const(trip if bounded else len(loop.body)), exit))
+        work = trip if bounded else sum(not isinstance(each, Line) for each in loop.body)
+        loop.body.insert(0, InterruptCheck(const(work), exit))
     return [loop]

@@ -16,6 +16,7 @@ from tracelab.backend.loops.statements import (
     For,
     Gemm,
     If,
+    Line,
     ParallelFor,
     Safepoint,
     While,
@@ -43,7 +44,7 @@ def _place(body: Body, nested: bool) -> int:
     uncounted = 0
     out: Body = []
     for statement in body:
-        if isinstance(statement, Checkpoint):
+        if isinstance(statement, Checkpoint | Line):
             out.append(statement)
             continue
         if (

@@ -91,6 +91,7 @@ function kernelLines(
   source: string,
 ): CodeLine[] {
   const own = trace.nodes.filter(({ id, line }) => kernels.get(id) === kernel && line > 0);
+  const peers = new Map(kernel.peers?.map(([node, ...alike]) => [node, alike]));
   const lines: CodeLine[] = [];
   const blocks: { indent: number; origins: Origin[] }[] = [];
   const placed = new Set<GraphNode>();
@@ -104,7 +105,7 @@ function kernelLines(
     }
     const numbers = numbersIn(comment[2] ?? comment[1], trace.nodes.length);
     const named = comment[2]
-      ? numbers.flatMap((id) => nodes.get(id) ?? [])
+      ? numbers.flatMap((id) => peers.get(id) ?? id).flatMap((id) => nodes.get(id) ?? [])
       : own.filter(({ line }) => numbers.includes(line));
     named.forEach((node) => placed.add(node));
     blocks.push({ indent, origins: named.toReversed().map(originOf) });
