@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tracelab.graph.ir import UNDEFINED
 from tracelab.guards.wording import brief
 from tracelab.runtime.watch import summaries
 from tracelab.runtime.watch.sampling import Loop, Trip, preview_side
@@ -148,6 +149,13 @@ class Observer:
             self._move(point.nest)
         if self._trip.is_kept and type(value) is np.ndarray:
             self._trip.seen[point] = summaries.of_array(value, preview_side(len(point.nest)))
+
+    def chosen(self, point: Point, *options: tuple[Any, Any]) -> None:
+        """A variable of several kinds. One flag is true, and None stands for one that is lost."""
+        held = [value for flag, value in options if flag]
+        held = held or [value for flag, value in options if flag is None]
+        if len(held) == 1 and all(flag is not UNDEFINED for flag, _ in options):
+            (self.glance if type(held[0]) is np.ndarray else self.number)(point, held[0])
 
     def written(self, point: Point, value: Any) -> None:
         """An array of which any part may have been written."""

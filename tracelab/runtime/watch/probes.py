@@ -122,6 +122,7 @@ class _Instrumenter:
         for node in self._body.walk():
             for value in values_of(node):
                 self._users[value].append(node)
+        self._defined = _defined_in(self._body)
         self._merged = {
             given: result
             for node in self._body.walk()
@@ -212,8 +213,7 @@ class _Instrumenter:
         else:
             nest = self._with_hidden(own.nest, hidden)
         nest = self._interned(nest)
-        inside = {each for block in (body, *_blocks_in(body)) for each in block.params}
-        inside.update(value for each in body.walk() for value in each.results)
+        inside = _defined_in(body)
         written = dict.fromkeys(target for each in body.walk() for target in _targets(each))
         arrays = [array for array in written if array not in inside]
 
@@ -243,6 +243,14 @@ class _Instrumenter:
                 point = self._point(ProbeRecord(number, value.name, "held", since, nest))
                 method = Observer.glance if _is_array(value) else Observer.number
                 yield self._call(node, method, point, value)
+        for name, options in self._trips.choices.items() if owner is None else ():
+            if name in self._named and any(flag in values for flag, _ in options):
+                point = self._point(ProbeRecord(node.id, name, "held", since, nest))
+                pairs = [tuple(map(self._if_kept, pair)) for pair in options]
+                yield self._call(node, Observer.chosen, point, *pairs)
+
+    def _if_kept(self, operand: Any) -> Any:
+        return None if isinstance(operand, Value) and operand not in self._defined else operand
 
     def _results(self, node: Node, nest: Nest) -> Iterator[Node]:
         for value in node.results:
@@ -281,8 +289,10 @@ class _Instrumenter:
             yield self._call(node, method, point, array)
 
 
-def _blocks_in(body: Block) -> Iterator[Block]:
-    return (block for node in body.walk() for block in node.blocks)
+def _defined_in(body: Block) -> set[Value]:
+    blocks = [body, *(block for node in body.walk() for block in node.blocks)]
+    results = {value for node in body.walk() for value in node.results}
+    return results.union(*(block.params for block in blocks))
 
 
 def _only_reads(user: Node, value: Value) -> bool:

@@ -57,7 +57,7 @@ def _unbound(tracer: Tracer, frame: Frame, name: str) -> Raised:
 
 def _assign(tracer: Tracer, frame: Frame, name: str, value: Var) -> None:
     frame.slots[name] = value
-    tracer.recorder.stored.append(name)
+    tracer.recorder.assigned(frame, name)
 
 
 @handles(ops.LoadLocal)

@@ -113,7 +113,9 @@ class Description:
             return of_graph_value(self._tracer, var)
         source = _label(var)
         kind = _kind_of(var.value) if isinstance(var, Lazy) else _KINDS.get(type(var), "object")
-        return ValueRecord(kind, type_name(var), "" if kind == "array" else self.text(var), source)
+        text, trips = "" if kind == "array" else self.text(var), self._tracer.trips
+        name = trips.name_of(var) if trips and isinstance(var, Choice) else ""
+        return ValueRecord(kind, type_name(var), text, source, name=name)
 
     def text(self, var: Var, depth: int = 2) -> str:
         var = resolved(var)

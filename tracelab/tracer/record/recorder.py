@@ -63,9 +63,9 @@ class Recorder:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.origin = Origin(trace.file, trace.line)
-        # Something besides the innermost frame's stack and `stored` locals may have changed.
+        # Something besides the innermost frame's stack and `_stored` locals may have changed.
         self.is_stale = True
-        self.stored: list[str] = []
+        self._stored: list[str] = []
         self.guards: list[GuardRecord] = []
         self._codes: dict[int, _Code] = {}
         self._cells: dict[Cell, int] = {}
@@ -248,9 +248,9 @@ class Recorder:
         if self.is_stale:
             self._refresh()
         else:
-            for name in self.stored:
+            for name in self._stored:
                 self._slot(frame, name)
-        self.stored.clear()
+        self._stored.clear()
         token = self._token
         stack = [
             var.description if var.described_in is token else self.value(var) for var in frame.stack
@@ -266,6 +266,13 @@ class Recorder:
         if self._logs:
             where = f"{frame.code.co_qualname}:{instruction.line}"
             _steps_log.log(self._logs, "%s %s %s", where, instruction.opname, instruction.argrepr)
+
+    def assigned(self, frame: Frame, name: str) -> None:
+        # At once for a value of the graph: an arm may end here, and its node would get no name.
+        if type(frame.slots[name]) is Sym and not self.is_stale and frame.role is not Role.HELPER:
+            self._slot(frame, name)
+        else:
+            self._stored.append(name)
 
     def touch(self, frame: Frame, cell: Cell, *, write: bool) -> None:
         if frame.role is not Role.HELPER and cell in self._cells:

@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tracelab.graph.ir import Block, Node, Op
+from tracelab.graph.ir import Block, Node, Op, Value
+from tracelab.graph.types import is_number
 from tracelab.timeline.records import LoopRecord
 from tracelab.tracer.state.path import Frame, Role
+from tracelab.tracer.state.values import Choice, Const, Sym, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -29,10 +31,10 @@ class Mark(NamedTuple):
 
 @dataclass
 class Trips:
-    """Both by the id of a node."""
-
-    nests: dict[int, Nest]  # The loops around it.
-    marks: dict[int, list[Mark]]  # Those just before it.
+    nests: dict[int, Nest]  # By a node's id, the loops around it.
+    marks: dict[int, list[Mark]]  # Likewise, those just before it.
+    # For each variable of several kinds: each flag, and the value or number that it stands for.
+    choices: dict[str, list[tuple[Value, Any]]]
 
 
 class TripMarker:
@@ -40,6 +42,11 @@ class TripMarker:
         self._marks: dict[Node, Mark] = {}
         self._steps: list[int] = []
         self._nests: list[Nest] = []  # For each of those steps.
+        self._choices: dict[Choice, str] = {}
+
+    def name_of(self, choice: Choice) -> str:
+        """It is no one value of the graph, so its probe needs another name to go by."""
+        return self._choices.setdefault(choice, f"choice{len(self._choices)}")
 
     def before_step(self, tracer: Tracer, frame: Frame) -> None:
         if frame.role is Role.HELPER:
@@ -53,7 +60,11 @@ class TripMarker:
             self._marks[tracer.builder.node(Op.CHECK, (True,))] = Mark(nest, is_trip)
 
     def take_out(self, body: Block) -> Trips:
-        trips = Trips({}, {})
+        choices = {
+            name: list(zip(choice.flags, map(_operand, choice.options), strict=True))
+            for choice, name in self._choices.items()
+        }
+        trips = Trips({}, {}, choices)
         for block in (body, *(block for node in body.walk() for block in node.blocks)):
             waiting: list[Mark] = []
             for node in block.nodes:
@@ -66,6 +77,12 @@ class TripMarker:
                     trips.marks[node.id], waiting = waiting, []
             block.nodes[:] = [node for node in block.nodes if node not in self._marks]
         return trips
+
+
+def _operand(option: Var) -> Any:
+    if isinstance(option, Sym) or (isinstance(option, Const) and is_number(option.value)):
+        return option.value
+    return None
 
 
 def _nest(frames: list[Frame]) -> Nest:

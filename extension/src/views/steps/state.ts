@@ -157,12 +157,13 @@ export function statePane(context: Context) {
     };
     const remark =
       entry.remark ?? ([name, value?.text].includes(value?.source) ? "" : value?.source);
+    const isInGraph = value && value.name !== "" && value.name !== name && value.kind !== "choice";
     const head = button(
       was === undefined ? "variable" : "variable changed",
       toggle,
       h("span", "name", name),
       value ? valueText(value) : h("span", "value dim", "empty"),
-      !remark && value?.name && value.name !== name && h("span", "chip", value.name),
+      !remark && isInGraph && h("span", "chip", value.name),
       remark && h("span", "remark", remark),
       was !== undefined && badge(was ? "changed" : "new", "fresh"),
     );
