@@ -2,7 +2,9 @@
 
 import base64
 import gc
+import pickle
 import tracemalloc
+import warnings
 import weakref
 
 import numpy as np
@@ -222,3 +224,50 @@ def test_a_call_that_raises_keeps_the_trips_before_it():
     totals = compiled.session.values.query("name == 'total'")
     assert (totals.trip.iloc[-1], totals["max"].iloc[-1]) == ((699,), 700.0)
     assert not compiled.session.snapshot().watches[0].is_whole
+
+
+def test_a_variable_of_several_kinds_has_the_value_of_the_one_in_force():
+    def track(x):
+        total, last = 0, None
+        for i in range(len(x)):
+            total += x[i]
+            last = x[i] if x[i] > 2 else None
+        return total, last
+
+    x = np.array([1.0, 5.0, 1.0, 7.0] * 5)
+    document = watch(track, x).document()
+    samples, probes = document["watches"][0]["samples"], document["traces"][0]["probes"]
+    held = {"total": {}, "last": {}}
+    for probe, trip, text in zip(samples["probe"], samples["trip"], samples["text"], strict=True):
+        if trip and probes[probe]["value"].startswith("choice"):
+            held[document["views"]["probes"][0][probe]].setdefault(trip[0], float(text))
+    assert held["total"] == {trip: x[:trip].sum() for trip in range(20)}
+    # An odd trip sets it, and the next one begins with it.
+    assert held["last"] == {trip: x[trip - 1 + trip % 2] for trip in range(1, 20)}
+
+
+def flags_of(function, *args, **options):
+    session = tracelab.explain(tracelab.jit(function, **options), *args)
+    flags = pickle.loads(pickle.dumps(session)).document()["views"]["flags"]
+    texts = [flag["text"] for flag in flags]
+    assert all(text in str(session) and "watch" in str(session) for text in texts[:1])
+    return texts
+
+
+def test_without_watch_a_raised_flag_is_told_and_a_false_one_is_not():
+    def logs(x, n):
+        for _ in range(n):
+            x[:] = np.log(np.maximum(x, -1.0))
+
+    def roots(x, out):
+        for i in range(len(x)):
+            out[i] = np.sqrt(x[i]) if x[i] > 0 else 0.0
+
+    with warnings.catch_warnings(record=True, action="default"):
+        for backend in ("eager", "numba"):
+            told = flags_of(logs, np.full(9, 3.0), 50, backend=backend)
+            assert told == ["`log` raised the invalid value flag"]
+    with np.errstate(all="ignore"):
+        assert flags_of(logs, np.full(9, 3.0), 50) == ["`kernel0` raised the invalid value flag"]
+        assert flags_of(logs, np.full(9, 1e300), 3) == []
+        assert flags_of(roots, np.linspace(-1, 1, 99), np.ones(99)) == []

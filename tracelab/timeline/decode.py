@@ -137,6 +137,7 @@ def _read_outcome(trace: Trace, reader: Reader) -> None:
     trace.reproducer = reader.get("reproducer", str)
     trace.calls = reader.get("calls", int)
     trace.raised = reader.optional("raised", int, int(trace.failure is not None))
+    trace.warnings = reader.optional("warnings", tuple[tuple[str, int], ...], ())
     trace.probes = reader.optional("probes", tuple[ProbeRecord, ...], ())
     _require({p.node for p in trace.probes} <= {n.id for n in trace.nodes}, reader, "probes")
     trace.tracing_s = reader.get("seconds", float)

@@ -75,6 +75,7 @@ def _trace(snapshot: Snapshot, placed: Placed, codes: dict[CodeRecord, int]) -> 
         "entry": trace.entry,
         "calls": trace.calls,
         "raised": trace.raised,
+        "warnings": trace.warnings,
         "seconds": trace.tracing_s,
         **_history(placed, codes),
         "guards": _objects(trace.guards),

@@ -24,7 +24,7 @@ _T = TypeVar("_T")
 # Names of files, functions and kinds, and the project's own advice.
 _STRUCTURE = frozenset(
     """file function name qualname kind op opname code title hint before after entry columns
-    inputs lines timings chosen""".split()  # noqa: SIM905
+    inputs lines timings chosen flags peers""".split()  # noqa: SIM905
 )
 # In these the user's text has no quotes around it.
 _MESSAGES = frozenset(("message", "notes", "details"))

@@ -9,6 +9,7 @@ from typing import Any
 
 from tracelab.timeline.analysis import break_groups, duration, plural, recompiles, summary
 from tracelab.timeline.blockers import blockers
+from tracelab.timeline.flags import raised_flags
 from tracelab.timeline.records import BenchmarkRecord
 from tracelab.timeline.snapshot import Snapshot
 from tracelab.timeline.state import FrameState, chain_text
@@ -73,6 +74,9 @@ def _onset_lines(snapshot: Snapshot) -> Iterator[str]:
             trip = f", trip {', '.join(map(str, sample.trip))}" if sample.trip else ""
             yield f"first {watch.onset.element}: `{node.label}` at {where}{trip}"
             return
+    for file, line, text in raised_flags(snapshot)[:1]:
+        where = place(file, line, snapshot.cell_numbers)
+        yield f"{text} ({where}); `watch=True` or `--watch` finds the operation and the trip"
 
 
 def _recompile_lines(snapshot: Snapshot) -> list[str]:

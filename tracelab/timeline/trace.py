@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tracelab.timeline.environ import Environment
 from tracelab.timeline.history import History, Mark, shorten
@@ -23,6 +24,7 @@ from tracelab.timeline.records import (
 MAX_MESSAGE = 2_000
 MAX_NOTES = 1_000
 
+_FLAG_WARNING = re.compile(r"(invalid value|overflow|divide by zero) encountered in [\w ]+")
 _AtStep = TypeVar("_AtStep", BreakRecord, FailureRecord, GuardRecord)
 
 
@@ -75,6 +77,7 @@ class Trace(History):
         self.calls = 0
         self.raised = 0  # How many of its calls ended in an exception.
         self.probes: Sequence[ProbeRecord] = ()
+        self.warned: dict[Any, Any] = {}  # The registry of its graph, which `warnings` fills.
         self.environ: Environment = frozenset()  # As it was then. It never leaves the process.
         self._notes: dict[tuple[str, str, str, int], NoteRecord] = {}
         self._kernels: dict[str, KernelRecord] = {}
@@ -86,6 +89,16 @@ class Trace(History):
     @notes.setter
     def notes(self, notes: Sequence[NoteRecord]) -> None:
         self._notes = {(note.kind, note.text, note.file, note.line): note for note in notes}
+
+    @property
+    def warnings(self) -> list[tuple[str, int]]:
+        """NumPy's warnings of floating-point flags, each with its line."""
+        keys = [key for key in list(self.warned) if type(key) is tuple]
+        return [(text, line) for text, _, line in keys if _FLAG_WARNING.fullmatch(text)]
+
+    @warnings.setter
+    def warnings(self, warnings: Sequence[tuple[str, int]]) -> None:
+        self.warned = {(text, RuntimeWarning, line): True for text, line in warnings}
 
     @property
     def kernels(self) -> list[KernelRecord]:

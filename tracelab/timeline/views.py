@@ -7,6 +7,7 @@ from typing import Any
 
 from tracelab.timeline import analysis, dot
 from tracelab.timeline.blockers import Blocker, blockers
+from tracelab.timeline.flags import raised_flags
 from tracelab.timeline.names import probe_names
 from tracelab.timeline.reports import to_markdown
 from tracelab.timeline.snapshot import GraphFacts, Snapshot
@@ -125,5 +126,6 @@ def views(snapshot: Snapshot) -> Json:
         "spans": _spans(snapshot),
         "graphs": [_graph(snapshot, facts) for facts in snapshot.graphs],
         "probes": [probe_names(trace) if trace.probes else [] for trace in snapshot.traces],
+        "flags": [flag._asdict() for flag in raised_flags(snapshot)],
         "markdown": to_markdown(snapshot),
     }

@@ -23,6 +23,7 @@ from tracelab.graph.ir import Node, Op
 
 _FLAGS = {"divide": 1, "over": 2, "invalid": 8}
 _INVALID = _FLAGS["invalid"]
+_ALL = sum(_FLAGS.values())
 _EVENTS = {1: "divide by zero", 2: "overflow", 8: "invalid value"}
 # These raise `invalid` only where NumPy does. Others may compare a NaN, which raises it too.
 _PLAIN = frozenset((np.add, np.subtract, np.multiply, np.divide, np.sqrt, np.square, np.negative))
@@ -39,7 +40,7 @@ def _doubtful(node: Node) -> int:
     if node.op is Op.IF:
         # LLVM may compute an arm that is not taken.
         inner = [each for arm in node.blocks for each in arm.walk() if each.op is Op.UFUNC]
-        return sum(_FLAGS.values()) if any(map(on_floats, inner)) else 0
+        return _ALL if any(map(on_floats, inner)) else 0
     if node.op is Op.PYTHON and any(element_type(v).dtype.kind in "fc" for v in node.results):
         return _FLAGS["over"] | _INVALID  # Python's own floats never warn.
     if node.op is Op.WHERE and any(type(arm) in (int, float) and arm == 1 for arm in node.args):
@@ -51,6 +52,12 @@ def _doubtful(node: Node) -> int:
     if node.op in (Op.UFUNC, Op.REDUCE, Op.SCAN) and on_floats(node):
         return _INVALID
     return 0
+
+
+def _is_nonfinite(value: Any) -> bool:
+    is_array = type(value) is np.ndarray and value.dtype.kind in "fc"
+    is_number = issubclass(type(value), float | complex | np.inexact)
+    return (is_array or is_number) and not np.isfinite(value).all()
 
 
 class Floating:
@@ -65,6 +72,7 @@ class Floating:
             self._doubtful |= _doubtful(node)
         self._confirmed = self._refuted = 0
         self._spent = 0.0
+        self._raised = self._searches = 0
         # For the `np.errstate` and filters last seen:
         self.state: object = None
         self.filters: Sequence[Any] = ()
@@ -86,6 +94,20 @@ class Floating:
         found = {mode for each in modes for mode in each.values()} - {"ignore"}
         self.raises = bool(found - {"warn"}) or (bool(found) and may_raise(RuntimeWarning))
         self.state, self.filters = state, present
+
+    def news(self, flags: int, given: Sequence[Any], made: Sequence[Any]) -> tuple[str, ...]:
+        """All the events that there is evidence for, if these flags add one."""
+        fresh = flags & _ALL & ~self._raised
+        if fresh & self._doubtful:
+            # Only where the kernel has turned finite numbers into others. That takes a search.
+            self._searches += 1
+            is_due = self._searches.bit_count() == 1
+            if not (is_due and any(map(_is_nonfinite, made))) or any(map(_is_nonfinite, given)):
+                fresh &= ~self._doubtful
+        if not fresh:
+            return ()
+        self._raised |= fresh
+        return tuple(event for flag, event in _EVENTS.items() if flag & self._raised)
 
     def worth_asking(self, flags: int) -> bool:
         """Whether to run the nodes again in NumPy, for its own warnings."""

@@ -90,6 +90,7 @@ class Kernel:
         self._state: object = None  # The `np.errstate` under which it is known to need no care.
         self._strict: Kernel | None = None
         self._has_met_underflow = False
+        self._latest: KernelRecord | None = None
 
     def __call__(self, *args: Any) -> Results:
         self._calls += 1
@@ -143,6 +144,8 @@ class Kernel:
             self._count_failure()
             if exit.number is None and not self._has_effects:
                 return self._evaluate(self.graph, args)
+        if flags:
+            self._report_flags(flags, args, collected)
         if flags & floating.watched and error is None:
             if (undo is not None or not self._has_effects) and floating.worth_asking(flags):
                 for target, before in undo or ():
@@ -160,6 +163,16 @@ class Kernel:
         finally:
             # The error's traceback holds this frame. A cycle would keep the arguments alive.
             del error, outcome, result
+
+    def _report_flags(self, flags: int, args: Results, collected: list[Any]) -> None:
+        given = [arg for place, arg in enumerate(args) if place not in self._written]
+        made = [*collected, *(args[place] for place in self._written)]
+        if (events := self._floating.news(flags, given, made)) and self._latest:
+            self._report(replace(self._latest, flags=events))
+
+    def _report(self, record: KernelRecord) -> None:
+        self._latest = record
+        self._context.report(record)
 
     @staticmethod
     def _evaluate(run: Runner, args: Results) -> Results:
@@ -343,7 +356,8 @@ class Kernel:
         record = KernelRecord(self.name, nodes, native, source, self._seconds, cached, reason)
         chosen, timings = self._decisions.chosen, self._decisions.timings
         record = replace(record, timings=timings, chosen=chosen, reproducer=reproducer)
-        self._context.report(replace(record, passes=variants[-1].passes) if variants else record)
+        record = replace(record, flags=self._latest.flags if self._latest else ())
+        self._report(replace(record, passes=variants[-1].passes) if variants else record)
 
 
 class StrictKernel(Kernel):

@@ -243,6 +243,7 @@ def _runner(
     graph = capture.graph
     if capture.trips is not None:
         return watched(capture, trace)
+    graph.warned = trace.warned
     if options.backend == "eager" or all(node.op in ops.BOOKKEEPING for node in graph.body.nodes):
         return graph.evaluator()
     if not callable(options.backend):
