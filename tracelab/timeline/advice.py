@@ -17,6 +17,13 @@ class Advice(NamedTuple):
     after: str
 
 
+# The hints for a trace of `torch.compile`, where the rewrites below do not apply.
+DYNAMO_HINTS = {
+    "plain": "The frame runs eagerly. Dynamo tries each function that it calls on its own.",
+    "recompile": "Keep this value the same from call to call, or pass it as a tensor. If it is a"
+    " size, `torch._dynamo.mark_dynamic` or `dynamic=None` compiles once for all sizes.",
+}
+
 # Most serious first.
 ADVICE = {
     "plain": Advice(

@@ -117,10 +117,11 @@ def _notices(snapshot: Snapshot) -> list[str]:
             if note.kind == "limit":
                 is_named = trace.function in note.text
                 notices.append(note.text if is_named else f"{trace.function}: {note.text}")
-            elif note.kind == "plain" and not trace.entry:
+            elif note.kind == "plain" and not (trace.entry or trace.is_dynamo):
                 notices.append(f"{trace.function} ran as plain Python: {note.text}")
         if trace.failure and trace.failure.internal:
-            notices.append(f"tracelab failed with {trace.failure.type} in {trace.function}")
+            compiler = "torch.compile" if trace.is_dynamo else "tracelab"
+            notices.append(f"{compiler} failed with {trace.failure.type} in {trace.function}")
     notices += [text for key, text in snapshot.environment.items() if key.startswith(TURNED_OFF)]
     if dropped := sum(trace.dropped_steps for trace in snapshot.traces):
         notices.append(
@@ -140,7 +141,7 @@ def summary(snapshot: Snapshot) -> Summary:
     loaded = [kernel.cached for trace in traces for kernel in trace.kernels if kernel.native]
 
     parts = [plural(len(graphs), "graph"), plural(breaks, "break"), plural(again, "recompile")]
-    backends = {trace.options.get("backend", "numba") for trace in traces}
+    backends = {traces[graph.trace].options.get("backend", "numba") for graph in graphs}
     if ops and all(map(is_watched, traces)):
         parts.append("watched in NumPy")
     elif ops and "numba" not in backends:

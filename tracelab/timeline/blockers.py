@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tracelab.timeline.advice import ADVICE
+from tracelab.timeline.advice import ADVICE, DYNAMO_HINTS
 from tracelab.timeline.analysis import break_groups
 from tracelab.timeline.records import KernelRecord, NodeRecord
 from tracelab.timeline.snapshot import Placed, Snapshot, compile_seconds, kernels_by_node
@@ -39,6 +39,8 @@ class Blocker(NamedTuple):
 
 def _advise(kind: str, reason: str, placed: Placed, file: str, line: int) -> Blocker:
     title, hint, before, after = ADVICE[kind]
+    if placed.trace.is_dynamo:
+        hint, before, after = DYNAMO_HINTS.get(kind, ""), "", ""
     place = placed.trace.function, file, line
     return Blocker(kind, title, hint, reason, *place, before=before, after=after)
 

@@ -19,6 +19,7 @@ from tracelab.timeline.records import (
     FailureRecord,
     GuardRecord,
     KernelRecord,
+    ListingRecord,
     NodeRecord,
     NoteRecord,
     ProbeRecord,
@@ -140,6 +141,9 @@ def _read_outcome(trace: Trace, reader: Reader) -> None:
     trace.warnings = reader.optional("warnings", tuple[tuple[str, int], ...], ())
     trace.probes = reader.optional("probes", tuple[ProbeRecord, ...], ())
     _require({p.node for p in trace.probes} <= {n.id for n in trace.nodes}, reader, "probes")
+    trace.labels = dict(reader.optional("labels", tuple[tuple[int, str], ...], ()))
+    trace.listings = list(reader.optional("listings", tuple[ListingRecord, ...], ()))
+    trace.phases = dict(reader.optional("phases", tuple[tuple[str, float], ...], ()))
     trace.tracing_s = reader.get("seconds", float)
     trace.guard_source = reader.get("guard_source", str)
     trace.entry = reader.get("entry", bool)

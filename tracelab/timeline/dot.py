@@ -53,8 +53,10 @@ def _frame_levels(trace: Trace, frame: int, outer: list[_Level]) -> list[_Level]
     levels: list[_Level] = []
     while 0 <= frame < len(trace.frames) and frame not in shown and len(levels) < _MAX_NESTING:
         parent = trace.frames[frame].parent
-        if parent >= 0:
-            levels.append(("frame", frame, trace.code_of(frame).name))
+        code = trace.code_of(frame)
+        # Of torch's own frames, only those of modules are drawn.
+        if parent >= 0 and (code.user or frame in trace.labels or not trace.is_dynamo):
+            levels.append(("frame", frame, trace.labels.get(frame, code.name)))
         frame = parent
     return levels[::-1]
 
@@ -68,10 +70,10 @@ def _paths(trace: Trace) -> dict[int, list[_Level]]:
         kernel = homes.get(node.id)
         if kernel and kernel.native and all(level[0] != "kernel" for level in path):
             path.append(("kernel", kernel.name, f"kernel {kernel.name}"))
-        if node.kind != "input":
+        if node.kind != "input" or trace.is_dynamo:  # A weight belongs to its module.
             path += _frame_levels(trace, node.frame, path)
         if node.id in parents:
-            kind = "branch" if node.op == "if" else "loop"
+            kind = "branch" if node.op in ("if", "get_attr") else "loop"
             path.append((kind, node.id, f"{node.label}, line {node.line}"))
         paths[node.id] = path[:_MAX_NESTING]
     return paths

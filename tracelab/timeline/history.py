@@ -141,6 +141,10 @@ class History:
             self.values.append(record)
         return index
 
+    def forget_values(self) -> None:
+        """Later values get numbers of their own, since the earlier ones have been edited."""
+        self._value_ids.clear()
+
     def frame(self, code: int, parent: int) -> int:
         depth = self._depth_under(parent)
         self.frames.append(Frame(code, parent, depth))

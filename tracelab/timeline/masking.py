@@ -29,7 +29,7 @@ _STRUCTURE = frozenset(
 # In these the user's text has no quotes around it.
 _MESSAGES = frozenset(("message", "notes", "details"))
 _SETTLED = ("codes", "guards", "breaks", "recompiles", "graph_source", "guard_source", "failure")
-_GROWING = ("kernels", "notes", "reproducer")
+_GROWING = ("kernels", "notes", "reproducer", "labels", "listings")
 
 _mentions: WeakKeyDictionary[Trace, set[str]] = WeakKeyDictionary()
 _masked: WeakKeyDictionary[Trace, tuple[Secrets, int, dict[str, Any]]] = WeakKeyDictionary()

@@ -10,7 +10,7 @@ from tracelab.timeline.records import NodeRecord
 from tracelab.timeline.trace import Trace
 
 _GRAPH_NAME = re.compile(r"\bv\d+\b")
-_RESULT = re.compile(r"(v\d+) = ")
+_RESULT = re.compile(r"(\w+) = ")
 _INDEXING = re.compile(r"\bv\d+\[.*?\](?= = |$)")
 _INDEXES = frozenset(("view", "load", "gather", "store", "scatter"))
 

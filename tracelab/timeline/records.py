@@ -30,7 +30,7 @@ class ValueRecord(NamedTuple):
     """A value as the tracer knew it."""
 
     # constant, array, number, object, container, function, cell, iterator, exception, choice,
-    # unread, untracked or null.
+    # unread, untracked, null, or module for a `torch.nn.Module`.
     kind: str
     type: str  # "float64[400,3]", "dict". It holds no user data.
     text: str = ""  # "28.0", "{'a': 1}", "curvature".
@@ -43,6 +43,8 @@ class ValueRecord(NamedTuple):
             return " ".join(filter(None, (self.type, self.text, self.name)))
         if self.kind == "function" and self.text:
             return f"{self.type} {self.text.rpartition('.<locals>.')[2]}"
+        if self.kind == "module" and self.source:
+            return f"{self.source}: {self.type}"
         return self.text or self.type or self.kind
 
 
@@ -138,6 +140,15 @@ class KernelRecord:
     # If several trips of a loop share it: a node of its listing, and those that it stands for.
     peers: tuple[tuple[int, ...], ...] = ()
     flags: tuple[str, ...] = ()  # The floating-point flags that it has raised, in NumPy's words.
+
+
+@dataclass(frozen=True, slots=True)
+class ListingRecord:
+    """Code that another compiler generated."""
+
+    title: str
+    remark: str
+    text: str
 
 
 @dataclass(frozen=True, slots=True)

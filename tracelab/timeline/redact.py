@@ -32,7 +32,7 @@ _LITERAL = re.compile(
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
 _LINK = re.compile(r" *# line [\d, ]+(; nodes [\d, -]+)?")
-_SHAPE = re.compile(r"\((?:\d+, ?)+\d*\)")
+_SHAPE = re.compile(r"\((?:[\d*]+, ?)+[\d*]*\)")
 
 
 def _replacement(match: re.Match[str]) -> str:
@@ -61,7 +61,9 @@ def _code(code: CodeRecord) -> CodeRecord:
     return replace(code, instructions=rows, source=source, columns=())
 
 
-def _break(record: BreakRecord) -> BreakRecord:
+def _break(record: BreakRecord, *, is_dynamo: bool) -> BreakRecord:
+    if is_dynamo:  # Its explanations and hints may hold the user's text with no quotes around it.
+        return replace(record, reason=record.title, hint="", value="")
     return replace(
         record, reason=mask(record.reason), value="", resume_code=mask(record.resume_code)
     )
@@ -89,14 +91,20 @@ def _trace(original: Trace) -> Trace:
         )
         for record in trace.recompiles
     ]
-    trace.breaks = [_break(record) for record in trace.breaks]
+    trace.breaks = [_break(record, is_dynamo=trace.is_dynamo) for record in trace.breaks]
+    told = {old.reason: new.reason for old, new in zip(original.breaks, trace.breaks, strict=True)}
     # A fallback quotes an exception's message, in which the user's text has no quotes.
     trace.notes = [
         replace(
-            note, text=mask(note.text.partition(":")[0] if note.kind == "fallback" else note.text)
+            note,
+            text=told.get(note.text)
+            or mask(note.text.partition(":")[0] if note.kind == "fallback" else note.text),
         )
         for note in trace.notes
     ]
+    trace.labels = {frame: mask(label) for frame, label in trace.labels.items()}
+    # Inductor's kernels are strings, whose code `mask` would hide whole. That is the safe way.
+    trace.listings = [replace(each, text=mask(each.text)) for each in trace.listings]
     trace.nodes = [n._replace(label=mask(n.label), text=mask(n.text)) for n in trace.nodes]
     trace.kernels = [
         replace(

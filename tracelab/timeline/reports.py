@@ -46,17 +46,22 @@ def _benchmark_line(report: BenchmarkRecord) -> str:
     return f"{times} ({report.plain_s / report.compiled_s:.1f}x); pays off after {calls}"
 
 
+def _gist(message: str) -> str:
+    """Dynamo ends a message with the user's stack, which a report gives in its own way."""
+    return message.partition("\n\nfrom user code:")[0]
+
+
 def _failure_lines(snapshot: Snapshot) -> Iterator[str]:
     cells = snapshot.cell_numbers
     if snapshot.fault:
         placed, fault = snapshot.fault
-        yield "internal error, " + ": ".join(filter(None, (fault.type, fault.message)))
+        yield "internal error, " + ": ".join(filter(None, (fault.type, _gist(fault.message))))
         if (step := placed.step(fault.step)) >= 0:
             state = snapshot.state(step)
             inner = state.frames[-1]
             yield f"  at step {step}: {state.chain} ({place(inner.file, inner.line, cells)})"
     elif failure := snapshot.failure:
-        yield ": ".join(filter(None, (failure.type, failure.message)))
+        yield ": ".join(filter(None, (failure.type, _gist(failure.message))))
         if failure.frames:
             where = f"at step {failure.step}:" if failure.step >= 0 else "in"
             chain = chain_text(failure.frames)
@@ -101,8 +106,8 @@ def to_text(snapshot: Snapshot) -> str:
         if each.kind != "recompile":
             at = place(each.file, each.line, snapshot.cell_numbers)
             where = f"{each.code or each.kind} at {at} in {each.function}"
-            hint = "" if each.hint in hints else f"\n    {each.hint}"
-            advice.append(f"{where}: {each.reason}{hint}")
+            hint = "" if each.hint in hints else f"\n{each.hint}"
+            advice.append(f"{where}: {each.reason}{hint}".replace("\n", "\n    "))
             hints.add(each.hint)
     lines += _first(advice, _MAX_ITEMS)
     lines += _first([f"recompiled {line}" for line in _recompile_lines(snapshot)], _MAX_ITEMS)
@@ -143,7 +148,8 @@ def _break_lines(snapshot: Snapshot) -> list[str]:
     return [
         f"{group.record.code} at {group.record.file}:{group.record.line}: {group.record.reason}\n"
         f"  in {' > '.join(function for function, _, _ in group.record.stack)};"
-        f" ran {plural(group.hits, 'time')}\n  {group.record.hint}"
+        f" {'traced' if group.occurrences[0][0].trace.is_dynamo else 'ran'}"
+        f" {plural(group.hits, 'time')}\n  {group.record.hint}"
         for group in break_groups(snapshot)
     ]
 
@@ -188,10 +194,11 @@ def to_chrome_trace(snapshot: Snapshot) -> dict[str, Any]:
     for placed in snapshot.placed:
         for span in placed.replay().spans():
             code = placed.trace.code_of(span.frame)
+            name = placed.trace.labels.get(span.frame, code.qualname)
             facts = {"file": code.file, "line": code.first_line, "entry": placed.number}
             extent = {"ts": placed.first_step + span.first, "dur": span.last - span.first + 1}
             events.append(
-                {"name": code.qualname, "cat": "frame", "ph": "X", "args": facts, **extent, **track}
+                {"name": name, "cat": "frame", "ph": "X", "args": facts, **extent, **track}
             )
         for record in placed.trace.breaks:
             moment = {"ph": "i", "s": "t", "ts": max(placed.step(record.step), placed.first_step)}

@@ -40,7 +40,7 @@ STEPS_BEFORE_FAILURE = 10_000
 
 
 def _environment() -> dict[str, str]:
-    libraries = ("numpy", "numba", "llvmlite", "scipy", "pandas")
+    libraries = ("numpy", "numba", "llvmlite", "scipy", "pandas", "torch")
     versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in libraries}
     return {
         "tracelab": VERSION,
@@ -107,8 +107,16 @@ class Session:
         self.notify()
 
     def set_error(self, exception: BaseException, scene: Scene | None = None) -> None:
-        """The exception has escaped, with these frames."""
-        self._error = KeptError(exception)
+        """The exception has escaped, with these frames.
+
+        One that Dynamo raised is reported without any: its place is the step that was being traced.
+        It stays so on its way out, since its real frames are only Dynamo's own.
+        """
+        self._error = error = KeptError(exception)
+        if self._escaped and self._escaped[1] is None:
+            earlier = self._escaped[0]
+            if type(earlier.error) is type(error.error) and earlier.text == error.text:
+                scene = None
         self._escaped = self._error, scene
         self.notify()
 

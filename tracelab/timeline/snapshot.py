@@ -135,8 +135,21 @@ class Snapshot:
         if not frames:
             return Failure(name, message, details=scene.details)
         at = frames[scene.blamed]
-        step = self._step_of(frames[: scene.blamed + 1])
+        step = self._dynamo_step(name, at)
+        step = step if step >= 0 else self._step_of(frames[: scene.blamed + 1])
         return Failure(name, message, at.file, at.line, at.function, step, frames, scene.details)
+
+    def _dynamo_step(self, name: str, at: FrameState) -> int:
+        """Dynamo meets the exception again in each frame that it is left to, with fewer callers."""
+        fits = [
+            (len(frames), step)
+            for placed in self.placed
+            if placed.trace.is_dynamo and (record := placed.trace.failure) and record.type == name
+            if (step := placed.step(record.step)) >= 0
+            for frames in [self.state(step).frames]
+            if (at.file, at.line) in [(frame.file, frame.line) for frame in frames]
+        ]
+        return max(fits)[1] if fits else -1
 
     def _step_of(self, frames: list[FrameState]) -> int:
         """The traced step of the same instruction, under the same callers if there is one."""
@@ -149,11 +162,12 @@ class Snapshot:
 
     def _traced_failure(self, name: str, message: str) -> Failure:
         for placed in reversed(self.placed):
-            record = placed.trace.failure
-            if record and record.type == name and not record.internal:
+            trace, record = placed.trace, placed.trace.failure
+            if record and record.type == name and (trace.is_dynamo or not record.internal):
                 step = placed.step(record.step)
                 frames = self.state(step).frames if step >= 0 else []
-                at = frames[-1] if frames else placed.trace
+                own = [f for f in frames if trace.code_of(f.frame - placed.first_frame).user]
+                at = (own or frames)[-1] if frames else trace
                 place = at.file, at.line, at.function
                 return Failure(name, message, *place, step, frames, record.details, real=False)
         return Failure(name, message, real=False)
@@ -161,10 +175,11 @@ class Snapshot:
     @cached_property
     def fault(self) -> tuple[Placed, FailureRecord] | None:
         """The latest internal error, unless an exception of the user's own matters more."""
-        if self.escaped and self.escaped.type != "InternalError":
-            return None
-        faults = [(p, p.trace.failure) for p in self.placed if p.trace.failure]
-        return next((pair for pair in reversed(faults) if pair[1].internal), None)
+        for placed in reversed(self.placed):
+            if (record := placed.trace.failure) and record.internal:
+                wrapper = record.type if placed.trace.is_dynamo else "InternalError"
+                return None if self.escaped and self.escaped.type != wrapper else (placed, record)
+        return None
 
     @cached_property
     def _numbers(self) -> dict[str, int]:

@@ -15,6 +15,7 @@ from tracelab.timeline.records import (
     FailureRecord,
     GuardRecord,
     KernelRecord,
+    ListingRecord,
     NodeRecord,
     NoteRecord,
     ProbeRecord,
@@ -23,6 +24,7 @@ from tracelab.timeline.records import (
 
 MAX_MESSAGE = 2_000
 MAX_NOTES = 1_000
+DYNAMO = "dynamo"  # The option `compiler` of a trace that `torch.compile` made.
 
 _FLAG_WARNING = re.compile(r"(invalid value|overflow|divide by zero) encountered in [\w ]+")
 _AtStep = TypeVar("_AtStep", BreakRecord, FailureRecord, GuardRecord)
@@ -78,9 +80,16 @@ class Trace(History):
         self.raised = 0  # How many of its calls ended in an exception.
         self.probes: Sequence[ProbeRecord] = ()
         self.warned: dict[Any, Any] = {}  # The registry of its graph, which `warnings` fills.
+        self.labels: dict[int, str] = {}  # For frames that have a better name than their code's.
+        self.listings: list[ListingRecord] = []
+        self.phases: dict[str, float] = {}  # The parts of `tracing_s`, where they are known.
         self.environ: Environment = frozenset()  # As it was then. It never leaves the process.
         self._notes: dict[tuple[str, str, str, int], NoteRecord] = {}
         self._kernels: dict[str, KernelRecord] = {}
+
+    @property
+    def is_dynamo(self) -> bool:
+        return self.options.get("compiler") == DYNAMO
 
     @property
     def notes(self) -> list[NoteRecord]:

@@ -62,7 +62,8 @@ def is_watched(trace: Trace) -> bool:
 
 
 def uses_kernels(trace: Trace) -> bool:
-    return trace.options.get("backend", "numba") == "numba" and not is_watched(trace)
+    is_default = trace.options.get("backend", "numba") == "numba"
+    return is_default and not is_watched(trace) and not trace.is_dynamo
 
 
 def why_not_native(trace: Trace, node: NodeRecord, kernel: KernelRecord | None) -> str:
@@ -71,6 +72,8 @@ def why_not_native(trace: Trace, node: NodeRecord, kernel: KernelRecord | None) 
         return "pandas hands over or wraps an array, with no copy"
     if is_watched(trace):
         return f"{subject} is run by NumPy, so that its values can be watched"
+    if trace.is_dynamo:
+        return f"{subject} is in the graph, which the {trace.options.get('backend')} back end runs"
     if not uses_kernels(trace):
         return f"{subject} is run by the {trace.options['backend']} back end"
     if not (kernel and kernel.reason):
@@ -123,7 +126,8 @@ def _graph_fates(placed: Placed) -> Iterator[_Fate]:
 
 def _refusal(trace: Trace) -> str:
     """Why the trace gave no compiled code, if it did not."""
-    if trace.entry:
+    # The functions that a skipped frame calls are offered to Dynamo again, each on its own.
+    if trace.entry or trace.is_dynamo:
         return ""
     if trace.failure and trace.failure.internal:
         return f"not compiled: tracelab failed with {trace.failure.type}"

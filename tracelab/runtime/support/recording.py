@@ -6,6 +6,8 @@ import contextlib
 import logging
 from collections.abc import Iterator
 
+from tracelab.cpython.variables import maker_of
+from tracelab.dynamo import recording as dynamo_recording
 from tracelab.logs import level_for
 from tracelab.runtime.support.postmortem import record_failure
 from tracelab.timeline import Session
@@ -19,12 +21,17 @@ _breaks, _guards, _recompiles = (
 
 
 @contextlib.contextmanager
-def record() -> Iterator[Session]:
-    """Collect all compilation inside the `with` block, on any thread, in one session."""
+def record(*, dynamo: bool = False) -> Iterator[Session]:
+    """Collect all compilation inside the `with` block, on any thread, in one session.
+
+    With `dynamo=True` that includes what `torch.compile` traces.
+    """
     session = Session()
+    torch_compile = dynamo_recording(session, maker_of) if dynamo else contextlib.nullcontext()
     _open.append(session)
     try:
-        yield session
+        with torch_compile:
+            yield session
     except Exception as error:
         record_failure([session], error)
         raise

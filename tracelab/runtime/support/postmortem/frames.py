@@ -16,6 +16,7 @@ from tracelab.cpython import instructions as ins
 from tracelab.cpython.postmortem import cells_of, standing, variables_of
 from tracelab.cpython.program import Program
 from tracelab.cpython.variables import maker_of
+from tracelab.dynamo import describe_real
 from tracelab.guards.wording import brief, type_text
 from tracelab.runtime.support.tracebacks import is_our_code
 from tracelab.timeline.history import with_source
@@ -40,6 +41,8 @@ _records: weakref.WeakKeyDictionary[Program, CodeRecord] = weakref.WeakKeyDictio
 
 
 def described(value: Any) -> ValueRecord:
+    if record := describe_real(value):
+        return record
     kind = next((kind for kind, classes in _KINDS if issubclass(type(value), classes)), "object")
     return ValueRecord(kind, type_text(value), "" if type(value) is np.ndarray else brief(value))
 
