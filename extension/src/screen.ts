@@ -97,7 +97,8 @@ export class Screen {
     this.jumped = Boolean(failure && isNew && (recording.real || recording.has(failure.step)));
     if (failure && this.jumped) {
       const [step, trace] = [Math.max(failure.step, 0), Math.max(failure.trace, 0)];
-      this.selection = { step, trace, real: recording.real !== undefined };
+      const frame = recording.real ? undefined : recording.usersFrame(step).frame;
+      this.selection = { step, trace, frame, real: recording.real !== undefined };
       this.current = "steps";
     }
     this.current = shell.only ?? this.current;

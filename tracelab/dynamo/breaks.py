@@ -127,7 +127,7 @@ def site_of(error: BaseException, attempt: Attempt) -> Site | None:
             frame = attempt.frames.get(id(entry.tb_frame.f_locals.get("self")), frame)
         entry = entry.tb_next
     frame = frame or attempt.current
-    return frame and Site.of(frame)
+    return Site.of(frame) if frame else None
 
 
 def break_record(error: BaseException, site: Site) -> BreakRecord:
@@ -135,10 +135,20 @@ def break_record(error: BaseException, site: Site) -> BreakRecord:
     reasons = [first.explanation]
     reasons += [f"Then {each.code}, {each.title}: {each.explanation}" for each in later]
     hints = dict.fromkeys(hint for each in (first, *later) for hint in each.hints)
+    function, file, line = site.users
     return BreakRecord(
-        *(first.code, first.title, message_text("\n".join(reasons))),
+        code=first.code,
+        title=first.title,
+        reason=message_text("\n".join(reasons)),
         # tracelab's own hints are fixed texts, so nothing later looks for secrets in one.
-        environ.secrets().in_message(message_text("\n".join(hints))),
-        *("", "", *site.users, site.step, len(site.stack) - 1, site.stack),
+        hint=environ.secrets().in_message(message_text("\n".join(hints))),
+        before="",
+        after="",
+        function=function,
+        file=file,
+        line=line,
+        step=site.step,
+        depth=len(site.stack) - 1,
+        stack=site.stack,
         value=message_text(first.context),
     )

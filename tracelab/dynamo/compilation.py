@@ -272,9 +272,10 @@ class Compilation:
         )
         if root and trace.breaks:
             # CPython runs the instruction at which the graph ends, or all that follows it.
-            rest = root.code.instructions[root.instruction :] if not self._has_resume else ()
-            left = {row[3] for row in rest}
-            trace.note("plain", trace.breaks[-1].reason, trace.file, root.line, left)
+            at = root.instruction if self._has_resume else root.translator.instruction_pointer - 1
+            rest = [row[3] for row in root.code.instructions[at:]]
+            left = () if self._has_resume else rest
+            trace.note("plain", trace.breaks[-1].reason, trace.file, rest[0], left)
 
     def _failed(self, error: BaseException) -> None:
         trace, kind, escapes = self.trace, type(error).__name__, self.escapes(error)

@@ -33,11 +33,16 @@ def _call(node: Any) -> tuple[str, str]:
     return name, ", ".join([*map(_argument, node.args), *keywords])
 
 
+def _record(*fields: Any) -> NodeRecord:
+    return NodeRecord(*fields)
+
+
 class _Flattener:
     """Lists a graph with the subgraphs of its higher-order operators inside it."""
 
     def __init__(self, attempt: Attempt, cell_names: Mapping[str, str]) -> None:
-        self._made, self._cell_names = dict(attempt.nodes), cell_names
+        self._made: dict[Any, Made] = dict(attempt.nodes)
+        self._cell_names = cell_names
         self._last = attempt.place()
         self._listed: set[Any] = set()
         self.names: dict[int, str] = {}
@@ -56,7 +61,7 @@ class _Flattener:
         source = getattr(node.meta.get("grapharg"), "source", None)
         label = shorten(plain(source.name, self._cell_names)) if source else node.name
         kind = example_type(node.meta.get("example_value"))
-        return NodeRecord(made.id, "input", label, node.name, kind, (), -1, *place, "input")
+        return _record(made.id, "input", label, node.name, kind, (), -1, *place, "input")
 
     def _is_weight(self, node: Any) -> bool:
         source = getattr(node.meta.get("grapharg"), "source", None)
@@ -92,7 +97,7 @@ class _Flattener:
                 is_subgraph = isinstance(inner, torch.fx.GraphModule)
                 kind, text = "control" if is_subgraph else "input", f"{node.name} = self.{label}"
             result = shorten(example_type(node.meta.get("example_value")))
-            yield NodeRecord(number, op, label, shorten(text), result, inputs, parent, *place, kind)
+            yield _record(number, op, label, shorten(text), result, inputs, parent, *place, kind)
             if kind == "control":
                 yield from self.nodes(inner, number, ids)
 

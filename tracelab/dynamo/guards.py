@@ -268,7 +268,7 @@ def _redacted(source: str, text: str) -> str:
 
 
 def _flat(state: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in state.items():
         inner = value.items() if type(value) is dict else [("", value)]
         flat |= {f"{name}.{key}".rstrip("."): each for key, each in inner}

@@ -54,6 +54,12 @@ def code_record(code: CodeType, instructions: list[Any], *, is_user: bool) -> Co
         rows.append((each.offset or 0, each.opname, _argument(each), line))
         columns.append((first, start, last, end))
     own = original(code)
+    jumps = [at for at, each in enumerate(instructions) if "JUMP" in each.opname]
+    if own is not code and jumps:  # A resume function's prologue belongs to the line it jumps to.
+        end = jumps[0] + 1
+        line = rows[instructions.index(instructions[jumps[0]].target)][3]
+        rows[:end] = [(offset, opname, text, line) for offset, opname, text, _ in rows[:end]]
+        columns[:end] = [(0, 0, 0, 0)] * end
     place = own.co_name, own.co_qualname, own.co_filename, own.co_firstlineno
     return CodeRecord(*place, rows, (), is_user, tuple(columns) if is_user else ())
 

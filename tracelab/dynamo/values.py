@@ -30,7 +30,7 @@ _FUNCTIONS = (
     *(types.FunctionType, types.BuiltinFunctionType, types.MethodDescriptorType),
     types.WrapperDescriptorType,
 )
-_BRACKETS = {"list": "[]", "tuple": "()", "set": "{}", "dict": "{}"}
+_BRACKETS = {"tuple": ("(", ")"), "set": ("{", "}"), "dict": ("{", "}")}
 _SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
@@ -46,7 +46,10 @@ def number_text(number: Any) -> str:
     if type(number) not in _SYMBOLIC:
         return str(number)
     # `str` would simplify the expression, and let the shape environment learn from it.
-    expression, shapes = getattr(number.node, "_expr", None), getattr(number.node, "shape_env", 0)
+    expression, shapes = (
+        getattr(number.node, "_expr", None),
+        getattr(number.node, "shape_env", None),
+    )
     if expression is None or not shapes:
         return str(number)
     return _expression_text(expression.xreplace(shapes.replacements))
@@ -86,7 +89,7 @@ def of_real_tensors(value: Any) -> ValueRecord | None:
 def _listed(kind: str, texts: Iterable[str], count: int) -> str:
     shown = list(itertools.islice(texts, _SHOWN_ITEMS))
     more = f", … {count - len(shown)} more" if count > len(shown) else ""
-    start, end = _BRACKETS.get(kind, "[]")
+    start, end = _BRACKETS.get(kind, ("[", "]"))
     return f"{start}{', '.join(shown)}{more}{',' * (kind == 'tuple' and count == 1)}{end}"
 
 
@@ -230,7 +233,8 @@ def _record(value: Any, depth: int) -> ValueRecord:
     fields = vars(tracker)
     if is_lazy(tracker):
         return _of_real(fields["_cache"].value, depth)
-    if rule := _rule_for(type(tracker)):
+    kind: type = type(tracker)
+    if rule := _rule_for(kind):
         try:
             return rule(fields, depth)
         except KeyError:  # A subclass that keeps other fields.
@@ -239,7 +243,7 @@ def _record(value: Any, depth: int) -> ValueRecord:
         return _record(fields["_base_vt"], depth)._replace(type=name_of(type(fields["value"])))
     elif held := [fields[name] for name in ("value", "fn") if name in fields]:
         return _of_real(held[0], depth)
-    return ValueRecord("object", type(tracker).__name__.removesuffix("Variable"))
+    return ValueRecord("object", kind.__name__.removesuffix("Variable"))
 
 
 def brief(value: Any, depth: int = 1) -> str:
@@ -257,7 +261,7 @@ def source_name(tracker: Any) -> str:
 
 
 class Values:
-    """Numbers the descriptions of an attempt's trackers. It keeps them, so their ids stay theirs."""
+    """Numbers the descriptions of an attempt's trackers, and keeps them so that no id is reused."""
 
     def __init__(self, history: History, nodes: Mapping[Any, Any], cells: Mapping[str, str]):
         self._history, self._nodes, self._cells = history, nodes, cells

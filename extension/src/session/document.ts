@@ -147,6 +147,10 @@ export interface Trace extends Place {
   guards: Guard[];
   breaks: Break[];
   notes: Note[];
+  /** For frames that have a better name than their code's. */
+  labels?: [frame: number, label: string][];
+  listings?: { title: string; remark: string; text: string }[];
+  phases?: [name: string, seconds: number][];
   nodes: GraphNode[];
   probes: Probe[];
   kernels: Kernel[];

@@ -23,7 +23,7 @@ export class Names {
 
   /** The first variable that held the node's result. */
   variable({ text }: GraphNode): string | undefined {
-    return this.known.get(/^(v\d+) = /.exec(text)?.[1] ?? "");
+    return this.known.get(/^(\w+) = /.exec(text)?.[1] ?? "");
   }
 
   ofValue(name: string): string | undefined {
@@ -33,7 +33,7 @@ export class Names {
   /** Whether the node is, makes or writes to something that the variable held. */
   belongsTo({ kind, label, text }: GraphNode, variable: string): boolean {
     if (kind === "input") return label === variable;
-    const targets = /^(v\d+(?:, v\d+)*)(?: = |\[.*\] = )/.exec(text)?.[1].split(", ") ?? [];
+    const targets = /^(\w+(?:, v\d+)*)(?: = |\[.*\] = )/.exec(text)?.[1].split(", ") ?? [];
     return targets.some((name) => this.held.get(variable)?.has(name));
   }
 

@@ -1,6 +1,6 @@
 /** A loaded session, addressed by session steps. */
 import type { Code, Instruction, Line, Place, SessionDocument, Trace, Views } from "./document";
-import { bisect, History } from "./history";
+import { bisect, History, type LiveFrame } from "./history";
 import { WatchedCall } from "./values";
 
 /** Everything about one step that needs no history. */
@@ -19,6 +19,7 @@ export type StepTest = (position: Position) => boolean;
 
 export const samePlace = (a: Place, b: Place) => a.line === b.line && a.file === b.file;
 export const isHelper = ({ user }: Code) => !user;
+export const isDynamo = (trace?: Trace) => trace?.options.compiler === "dynamo";
 export const placeKey = ({ file, line }: Place) => `${line}:${file}`;
 
 export class Recording {
@@ -30,6 +31,7 @@ export class Recording {
   /** The calls whose values were watched. */
   readonly calls: WatchedCall[];
   private readonly histories = new Map<number, History>();
+  private readonly labels: Map<number, string>[];
   private readonly lines: Map<string, Line>;
   private readonly widestFirst: Code[];
   /** Whether the session was merged from those of several processes. */
@@ -40,6 +42,7 @@ export class Recording {
     this.traces = document.traces;
     const last = this.traces.at(-1);
     this.length = last ? last.first_step + last.steps.frame.length : 0;
+    this.labels = this.traces.map(({ labels }) => new Map(labels));
     this.lines = new Map(this.views.lines.map((line) => [placeKey(line), line]));
     this.widestFirst = document.codes.toSorted((a, b) => b.source.length - a.source.length);
     this.merged = this.traces.some(({ process }) => process !== last?.process);
@@ -82,6 +85,16 @@ export class Recording {
     return this.document.codes[this.traces[trace].frames.code[frame]];
   }
 
+  /** A module's path, or else the name of the function. */
+  frameName(trace: number, frame: number): string {
+    return this.labels[trace].get(frame) ?? this.codeOf(trace, frame).name;
+  }
+
+  /** Whether `torch.compile` made all the traces. */
+  get isDynamo(): boolean {
+    return this.traces.length > 0 && this.traces.every(isDynamo);
+  }
+
   at(step: number): Position {
     const trace = this.traceAt(step);
     const { steps, first_step } = this.traces[trace];
@@ -91,6 +104,13 @@ export class Recording {
     const instruction = code.instructions[steps.instruction[local]];
     const depth = steps.depth[local];
     return { trace, local, frame, depth, code, instruction, file: code.file, line: instruction[3] };
+  }
+
+  /** The innermost frame of the user's own code at a step. */
+  usersFrame(step: number): LiveFrame {
+    const { trace, local } = this.at(step);
+    const chain = this.history(trace).chain(local);
+    return chain.findLast(({ frame }) => this.codeOf(trace, frame).user) ?? chain.at(-1)!;
   }
 
   /** The nearest step beyond `from` that passes the test, or -1. */
@@ -146,7 +166,8 @@ export class Recording {
   traceLabel(index: number): string {
     const trace = this.traces[index];
     const remarks = [trace.resumes && "resumed", this.merged && trace.process].filter(Boolean);
-    const label = `#${index} ${shortName(trace.function)}`;
+    const id = trace.options.compile_id ? ` [${trace.options.compile_id}]` : "";
+    const label = `#${index} ${shortName(trace.function)}${id}`;
     return remarks.length ? `${label} (${remarks.join(", ")})` : label;
   }
 }

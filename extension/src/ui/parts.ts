@@ -12,6 +12,11 @@ export const VERDICTS: Record<Verdict, { name: string; meaning: string }> = {
   python: { name: "Python", meaning: "Runs as plain Python" },
 };
 
+const IN_GRAPH = { name: "graph", meaning: "Captured in an FX graph, which the back end runs" };
+
+export const verdictWords = ({ recording }: Context, verdict: Verdict) =>
+  verdict === "library" && recording.isDynamo ? IN_GRAPH : VERDICTS[verdict];
+
 /** A shape as well as a colour for each verdict. */
 export function verdictMark(verdict: Verdict | undefined): HTMLElement {
   if (!verdict) return h("span", "mark");
@@ -70,7 +75,9 @@ export function stepLink(context: Context, step: number, ...label: Child[]): HTM
   return button("link", () => context.select({ step }, "steps"), label);
 }
 
-export function valueText({ kind, type, text }: Value): HTMLElement {
+export function valueText({ kind, type, text, source }: Value): HTMLElement {
+  if (kind === "module")
+    return h("span", "value", source && `${source}: `, h("span", "type", type));
   if (kind === "untracked") return h("span", "value dim", type);
   // A constant's text gives its type away.
   const typed = !(text && (kind === "constant" || text === type));

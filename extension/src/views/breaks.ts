@@ -1,7 +1,7 @@
 /** Why it broke here, a rewrite that works, and where tracing resumed. */
 import { type Context, selectedPlace, type Selection, type View } from "../context";
 import type { BreakGroup } from "../session/document";
-import { samePlace, shortName } from "../session/recording";
+import { isDynamo, samePlace, shortName } from "../session/recording";
 import { columns } from "../ui/columns";
 import { button, type Child, fill, h, set } from "../ui/dom";
 import { count, duration, number, placeName } from "../ui/format";
@@ -51,15 +51,17 @@ function callStack(context: Context, group: BreakGroup): HTMLElement {
 function detail(context: Context, group: BreakGroup): Child[] {
   const { resumed, occurrences, step } = group;
   const { trace, index } = occurrences[0];
+  const byDynamo = isDynamo(context.recording.traces[trace]);
+  const hints = group.hint.split("\n").map((hint) => h("p", "hint", prose(hint)));
   const showResumeCode = () => context.select({ trace, step, listing: `resume ${index}` }, "code");
   const occurrence = (each: (typeof occurrences)[number]) =>
     stepLink(context, each.step, `step ${each.step}`);
   return [
     h("div", "flow", badge(group.code, "python"), h("strong", "title", prose(group.title))),
-    h("p", "", prose(group.reason)),
+    h("p", "lines", prose(group.reason)),
     facts(
       ["Where", stepLink(context, step, `${shortName(group.function)}, ${placeName(group)}`)],
-      group.value && ["Value to blame", h("code", "", group.value)],
+      group.value && [byDynamo ? "Context" : "Value to blame", h("code", "", group.value)],
       [
         "Resumed",
         h(
@@ -75,12 +77,32 @@ function detail(context: Context, group: BreakGroup): Child[] {
           group.resume_code && button("link", showResumeCode, "Resume bytecode"),
         ),
       ],
-      ["Ran", count(group.hits, "time"), group.seconds > 0 && `, for ${duration(group.seconds)}`],
+      !byDynamo && [
+        "Ran",
+        count(group.hits, "time"),
+        group.seconds > 0 && `, for ${duration(group.seconds)}`,
+      ],
       occurrences.length > 1 && ["Traced at", h("span", "flow", paged(occurrences, occurrence, 8))],
     ),
     callStack(context, group),
-    group.hint && section("What to do", h("p", "hint", prose(group.hint)), rewrite(group)),
+    group.hint && section("What to do", hints, rewrite(group)),
   ];
+}
+
+/** The frames that Dynamo left to Python. */
+function skippedFrames(context: Context): Child {
+  const { traces } = context.recording;
+  const entries = traces.flatMap((trace, index) =>
+    (isDynamo(trace) && !trace.entry ? trace.notes : [])
+      .filter(({ kind }) => kind === "plain" || kind === "limit")
+      .map((note) => ({ index, note })),
+  );
+  const entry = ({ index, note }: (typeof entries)[number]) => {
+    const step = context.recording.sessionStep(index, 0);
+    const name = `${shortName(traces[index].function)}, ${placeName(note)}`;
+    return h("div", "entry", stepLink(context, step, name), h("div", "dim", prose(note.text)));
+  };
+  return entries.length > 0 && section("Skipped frames", paged(entries, entry, 6));
 }
 
 function withoutBreaks({ recording }: Context): HTMLElement {
@@ -99,7 +121,10 @@ function withoutBreaks({ recording }: Context): HTMLElement {
 export function breaks(context: Context): View {
   const { recording } = context;
   const groups = recording.views.breaks;
-  if (!groups.length) return { element: withoutBreaks(context), update() {} };
+  const skipped = skippedFrames(context);
+  if (!groups.length) {
+    return { element: skipped ? scroller("padded", skipped) : withoutBreaks(context), update() {} };
+  }
   const list = new VirtualList<BreakGroup>({
     label: "Breaks",
     rowHeight: 64,
@@ -132,7 +157,7 @@ export function breaks(context: Context): View {
     update(selection) {
       const index = selected(selection);
       list.show(groups, index);
-      if (index !== shown) fill(details, detail(context, groups[index]));
+      if (index !== shown) fill(details, detail(context, groups[index]), skipped);
       shown = index;
     },
   };

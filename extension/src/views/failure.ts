@@ -1,13 +1,14 @@
 /** The banner for the exception that escaped, or for an internal error. */
 import type { Context } from "../context";
 import type { Failure } from "../session/document";
-import type { Recording } from "../session/recording";
+import { isDynamo, type Recording } from "../session/recording";
 import { button, type Child, h, set } from "../ui/dom";
 import { placeName } from "../ui/format";
-import { badge, codeBlock, stepLink } from "../ui/parts";
+import { badge, codeBlock } from "../ui/parts";
 
 /** In the order in which they are shown. */
 const DETAIL_LABELS = new Map([
+  ["raised", "the program raised"],
   ["key", "missing key"],
   ["nearest", "nearest match"],
   ["index", "index"],
@@ -34,8 +35,13 @@ function whereabouts(context: Context, { step }: Failure): Child {
     return button("link", open, `in ${place.name}, ${placeName(place)}`);
   }
   if (!context.recording.has(step)) return null;
-  const position = context.recording.at(step);
-  return stepLink(context, step, `in ${position.code.name}, ${placeName(position)}`);
+  const { recording } = context;
+  const { trace } = recording.at(step);
+  const live = recording.usersFrame(step);
+  const { name, file, instructions } = recording.codeOf(trace, live.frame);
+  const place = { file, line: instructions[live.instruction]?.[3] ?? 0 };
+  const open = () => context.select({ step, frame: live.frame }, "steps");
+  return button("link", open, `in ${name}, ${placeName(place)}`);
 }
 
 function tracebackText(real: Recording): string {
@@ -44,13 +50,16 @@ function tracebackText(real: Recording): string {
   return realPlaces(real).map(entry).join("\n");
 }
 
-function tracebackToggle(traceback: string): [toggle: HTMLElement, block: HTMLElement] {
+function tracebackToggle(
+  traceback: string,
+  label: string,
+): [toggle: HTMLElement, block: HTMLElement] {
   const block = codeBlock(traceback);
   const show = (shown: boolean) => {
     block.hidden = !shown;
     set(toggle, { "aria-expanded": shown });
   };
-  const toggle = button("link", () => show(Boolean(block.hidden)), "Traceback");
+  const toggle = button("link", () => show(Boolean(block.hidden)), label);
   show(false);
   return [toggle, block];
 }
@@ -73,8 +82,14 @@ export function failureBanner(context: Context, shown?: "real" | "traced"): HTML
   const { failure } = views;
   const error = failure ?? (document.version === 1 ? document.error : null);
   if (!error) return null;
-  const text = real ? tracebackText(real) : failure?.traceback;
-  const [toggle, traceback] = text ? tracebackToggle(text) : [];
+  // Dynamo's messages run to a page, of which the first line says what happened.
+  const byDynamo = !real && isDynamo(context.recording.traces[failure?.trace ?? -1]);
+  const message = byDynamo ? error.message.replace(/:\n/, ": ").split("\n")[0] : error.message;
+  const whole = byDynamo && message !== error.message ? error.message : "";
+  const text = real ? tracebackText(real) : failure?.traceback || whole;
+  const label = text === whole ? "Whole message" : "Traceback";
+  const [toggle, traceback] = text ? tracebackToggle(text, label) : [];
+  const culprit = byDynamo ? "torch.compile or its back end" : "tracelab";
   const order = [...DETAIL_LABELS.keys()];
   const details = Object.entries(failure?.details ?? {})
     .sort(([a], [b]) => order.indexOf(a) - order.indexOf(b))
@@ -88,13 +103,13 @@ export function failureBanner(context: Context, shown?: "real" | "traced"): HTML
       "div",
       "flow",
       failure?.internal && badge("internal error", "error"),
-      h("span", "message", h("strong", "", error.type), error.message && `: ${error.message}`),
+      h("span", "message", h("strong", "", error.type), message && `: ${message}`),
       failure && whereabouts(context, failure),
       toggle,
       failure && shown && otherSide(context, failure, shown),
     ),
     failure?.internal &&
-      h("div", "", "This is a fault in tracelab, not in your code. Export has a bug report."),
+      h("div", "", `This is a fault in ${culprit}, not in your code. Export has a bug report.`),
     details.length > 0 && h("div", "flow", details),
     traceback,
   );

@@ -1,6 +1,7 @@
 /** The generated code of a trace, each line tied to the node or guard that it came from. */
 import type { Break, GraphNode, Kernel, Place, Trace } from "../../session/document";
 import { append, type History } from "../../session/history";
+import { isDynamo } from "../../session/recording";
 
 export interface Origin extends Place {
   /** The trace's own step. */
@@ -43,7 +44,7 @@ function statementKey(text: string): string | undefined {
   if (keyword) return keyword[1];
   const called = /^[\w.]+\(/.exec(statement);
   if (called) return called[0];
-  const assigned = /^(\w+)(, \w+)* = /.exec(statement);
+  const assigned = /^(\w+)(, \w+)*(: [^=]*)? = /.exec(statement);
   return assigned?.[1] ?? (/^[\w.]+(\[.*\])? \S{0,2}= /.test(statement) ? "store" : undefined);
 }
 
@@ -146,8 +147,40 @@ function resumeLines({ resume_code, file, line, step }: Break): CodeLine[] {
   return split(resume_code).map((text) => ({ text, origins: [{ file, line, step }] }));
 }
 
+/** Inductor names the nodes that a call is made of, and a disassembly numbers its lines. */
+function generatedLines({ nodes, file }: Trace, source: string): CodeLine[] {
+  const byName = new Map(nodes.map((node) => [node.text.split(" = ")[0], node]));
+  let origins: Origin[] = [];
+  return split(source).map((text) => {
+    const names = /Source Nodes: \[(.*?)\]/.exec(text)?.[1].split(", ");
+    const line = /^ {0,3}(\d+) +(?:>> +|L\d+: +)?(?:\d+ +)?[A-Z_]{3}/.exec(text)?.[1];
+    if (names) origins = names.flatMap((name) => byName.get(name) ?? []).map(originOf);
+    else if (line) origins = [{ file, line: Number(line), step: -1 }];
+    const own = origins;
+    // The comment is about the one statement after it.
+    if (!names && origins[0]?.node !== undefined) origins = [];
+    return { text, origins: own };
+  });
+}
+
+function dynamoListings(trace: Trace): Listing[] {
+  const generated = (trace.listings ?? []).map(({ title, remark, text }, index) => ({
+    key: `listing ${index}`,
+    title,
+    remark,
+    lines: generatedLines(trace, text),
+  }));
+  const tree = split(trace.guard_source).map((text) => ({ text, origins: [] }));
+  return [
+    { key: "graph", title: "FX graph", remark: "as the back end got it", lines: graphLines(trace) },
+    ...generated,
+    { key: "guards", title: "Guard tree", remark: "checked before each call", lines: tree },
+  ].filter(({ lines }) => lines.length);
+}
+
 export function listingsOf(history: History): Listing[] {
   const { trace } = history;
+  if (isDynamo(trace)) return dynamoListings(trace);
   const built = trace.kernels.filter(({ source, timings }) => source || timings.length);
   const kernels = built.map((kernel) => ({
     key: `kernel ${kernel.name}`,

@@ -2,7 +2,7 @@
 import { type Context, type Selection, selectNode, type View, watchedCall } from "../../context";
 import type { Cluster, GraphNode } from "../../session/document";
 import type { LiveFrame } from "../../session/history";
-import { samePlace } from "../../session/recording";
+import { isDynamo, samePlace } from "../../session/recording";
 import { columns } from "../../ui/columns";
 import { button, fill, h, onKeys, set } from "../../ui/dom";
 import { empty, scroller, traceChooser } from "../../ui/parts";
@@ -238,7 +238,9 @@ class GraphView implements View {
     const node = this.currentNode();
     fill(
       this.inspector,
-      node ? describeNode(this.context, graph.trace, node, names) : describeGraph(graph),
+      node
+        ? describeNode(this.context, graph.trace, node, names)
+        : describeGraph(graph, !isDynamo(this.context.recording.traces[graph.trace])),
     );
     if (!this.drawing) return;
     const { step, initial } = this.context.selection();

@@ -63,16 +63,18 @@ export function describeNode(
   ];
 }
 
-export function describeGraph({ ops, native_ops }: Graph): Child[] {
+export function describeGraph({ ops, native_ops }: Graph, hasKernels: boolean): Child[] {
   const key = (verdict: Verdict, text: string) => h("div", "", verdictMark(verdict), text);
   return [
     h("div", "", h("strong", "title", count(ops, "operation"))),
-    key("native", `${number(native_ops)} native`),
-    key("library", `${number(ops - native_ops)} run by NumPy or a library`),
+    hasKernels && key("native", `${number(native_ops)} native`),
+    hasKernels && key("library", `${number(ops - native_ops)} run by NumPy or a library`),
     h(
       "p",
       "dim",
-      "Pick a node to see its line and kernel. Nodes after the current step are faint, and a dashed arrow goes to a loop's next trip.",
+      hasKernels
+        ? "Pick a node to see its line and kernel. Nodes after the current step are faint, and a dashed arrow goes to a loop's next trip."
+        : "Pick a node to see its line. Nodes after the current step are faint.",
     ),
     h("p", "dim", "Drag to pan, Ctrl+wheel to zoom, and click a cluster's name to fold it."),
   ];

@@ -2,7 +2,7 @@
 import { type Context, selectedPlace, type Selection, selectGuard, type View } from "../../context";
 import type { Guard, Recompile } from "../../session/document";
 import { append } from "../../session/history";
-import { samePlace, shortName } from "../../session/recording";
+import { isDynamo, samePlace, shortName } from "../../session/recording";
 import { columns } from "../../ui/columns";
 import { button, type Child, fill, h, set } from "../../ui/dom";
 import { count, placeName } from "../../ui/format";
@@ -120,7 +120,8 @@ function selectedGuard({ recording }: Context, selection: Selection): number {
 function explanation(context: Context, trace: number, row: Assumption | undefined): Child {
   const { recording } = context;
   const { guards: all, calls, entry } = recording.traces[trace];
-  const served = entry ? `It served ${count(calls, "call")}.` : "It did not become a cache entry.";
+  const counted = isDynamo(recording.traces[trace]) ? "" : `It served ${count(calls, "call")}.`;
+  const served = entry ? counted : "It did not become a cache entry.";
   if (!row) return h("span", "dim", `${count(all.length, "guard")}. ${served}`);
   const own = row.guards.map((index) => all[index]);
   const last = own.at(-1)!;

@@ -9,10 +9,11 @@ import { highlight } from "../../ui/highlight";
 import { icon } from "../../ui/icons";
 import { paged, VirtualList } from "../../ui/list";
 import * as parts from "../../ui/parts";
-import { badge, prose, section, stepLink, VERDICTS, verdictMark } from "../../ui/parts";
+import { badge, prose, section, stepLink, verdictMark, verdictWords } from "../../ui/parts";
 import { failureBanner } from "../failure";
 import { lineOf, rowAt, type SourceRow, sourceRow, sourceRows } from "../source";
 import { onsetBanner } from "../values/parts";
+import { compileTimes } from "./compiles";
 import { kernels, timeSpent, worth } from "./costs";
 
 function blockerCard(context: Context, blocker: Blocker, rank: number): HTMLElement {
@@ -43,8 +44,8 @@ function blockerCard(context: Context, blocker: Blocker, rank: number): HTMLElem
     "details",
     "card",
     summary,
-    h("p", "", prose(blocker.reason)),
-    blocker.hint && h("p", "hint", prose(blocker.hint)),
+    h("p", "lines", prose(blocker.reason)),
+    blocker.hint && h("p", "hint lines", prose(blocker.hint)),
     // Folded where it would push the other blockers out of sight.
     example && context.recording.views.blockers.length > 1
       ? h("details", "example", h("summary", "", "A rewrite that works"), example)
@@ -97,23 +98,23 @@ function flagNotice({ recording }: Context): Child {
   return flags.length > 0 && set(notice, { role: "group", "aria-label": "Floating-point flags" });
 }
 
-function legend(lines: Line[]): HTMLElement {
+function legend(context: Context, lines: Line[]): HTMLElement {
   const entry = (verdict: Verdict) => {
     const amount = lines.filter((line) => line.verdict === verdict).length;
-    const { name, meaning } = VERDICTS[verdict];
+    const { name, meaning } = verdictWords(context, verdict);
     const mark = set(verdictMark(verdict), { "aria-hidden": true });
     return amount > 0 && set(h("span", "", mark, `${number(amount)} ${name}`), { title: meaning });
   };
   return h("span", "legend", (["native", "python", "library", "folded"] as const).map(entry));
 }
 
-function verdictLabel({ code, verdict }: Line): Child {
-  return code ? badge(code, "python") : h("span", "verdict", VERDICTS[verdict].name);
+function verdictLabel(context: Context, { code, verdict }: Line): Child {
+  return code ? badge(code, "python") : h("span", "verdict", verdictWords(context, verdict).name);
 }
 
 function explanation(context: Context, line: Line | undefined): Child {
   if (!line) return h("span", "dim", "Pick a line to see why.");
-  const { name, meaning } = VERDICTS[line.verdict];
+  const { name, meaning } = verdictWords(context, line.verdict);
   const target = { step: line.step, place: line };
   const captured = line.verdict === "native" || line.verdict === "library";
   return [
@@ -140,7 +141,7 @@ export function overview(context: Context): View {
   const list = new VirtualList<SourceRow>({
     label: "Lines",
     classes: "mono",
-    row: (row) => sourceRow(row, verdictLabel),
+    row: (row) => sourceRow(row, (line) => verdictLabel(context, line)),
     pick: (row) => pick(row),
     open: (row) => pick(row, "steps"),
   });
@@ -158,12 +159,13 @@ export function overview(context: Context): View {
       ),
     columns(
       "",
-      parts.pane("What happened to each line", "", legend(lines), list.element, why),
+      parts.pane("What happened to each line", "", legend(context, lines), list.element, why),
       parts.scroller(
         "padded",
         recording.document.benchmark
           ? [worth(context), advice(context)]
-          : [advice(context), worth(context)],
+          : [advice(context), !recording.isDynamo && worth(context)],
+        compileTimes(context),
         timeSpent(context),
         kernels(context),
         notes(context),

@@ -43,16 +43,28 @@ function crumbs(
     const element = button(
       isHelper(code) ? "crumb dim" : "crumb",
       pick,
-      code.name,
+      context.recording.frameName(trace, frame),
       line ? h("span", "dim", `:${line}`) : "",
     );
     return set(element, { "aria-current": frame === shown.frame, title: code.qualname });
   };
+  // Of a run of a library's frames only the innermost is shown, until one of them is chosen.
+  const inLibrary = (live?: LiveFrame) =>
+    live && isHelper(context.recording.codeOf(trace, live.frame));
+  const isOpen = inLibrary(shown) && shown !== chain.at(-1);
+  const kept = chain.filter((live, at) => isOpen || !inLibrary(live) || !inLibrary(chain[at + 1]));
+  const folded = (live: LiveFrame) => {
+    const first = chain.indexOf(kept[kept.indexOf(live) - 1]) + 1;
+    const hidden = chain.indexOf(live) - first;
+    const unfold = () => context.select({ step, frame: chain[first].frame });
+    return hidden > 0 && button("crumb dim", unfold, `${hidden} folded`);
+  };
   // A deep recursion shows the frames around the chosen one.
-  const end = Math.min(chain.length, Math.max(MOST_CRUMBS, chain.indexOf(shown) + 2));
+  const end = Math.min(kept.length, Math.max(MOST_CRUMBS, kept.indexOf(shown) + 2));
   const start = Math.max(0, end - MOST_CRUMBS);
   const more = (frames: number) => frames > 0 && h("span", "crumb dim", `${frames} more`);
-  return [more(start), chain.slice(start, end).map(crumb), more(chain.length - end)];
+  const listed = kept.slice(start, end).map((live) => [folded(live), crumb(live)]);
+  return [more(start), listed, more(kept.length - end)];
 }
 
 /** Scrolls a long line sideways, but only if the marked expression begins out of sight. */

@@ -155,8 +155,8 @@ export function statePane(context: Context) {
       fill(origin, opened && provenance(context, trace, entry));
       set(head, { "aria-expanded": opened === key });
     };
-    const remark =
-      entry.remark ?? ([name, value?.text].includes(value?.source) ? "" : value?.source);
+    const isSaid = value?.kind === "module" || [name, value?.text].includes(value?.source);
+    const remark = entry.remark ?? (isSaid ? "" : value?.source);
     const isInGraph = value && value.name !== "" && value.name !== name && value.kind !== "choice";
     const head = button(
       was === undefined ? "variable" : "variable changed",

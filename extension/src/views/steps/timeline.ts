@@ -80,7 +80,7 @@ export function timeline(context: Context): View {
     if (span >= 0) {
       const [trace, frame] = [spans.trace[span], spans.frame[span]];
       const code = recording.codeOf(trace, frame);
-      const { name } = code;
+      const name = recording.frameName(trace, frame);
       element.classList.toggle("tl-helper", isHelper(code));
       element.append(depth === 0 && recording.traces.length > 1 ? `#${trace} ${name}` : name);
       element.dataset.hue = String(hueOf(recording.traces[trace].frames.code[frame]));
