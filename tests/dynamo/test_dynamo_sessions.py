@@ -10,13 +10,14 @@ import sys
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
-from torch._dynamo import exc  # noqa: E402
+import torch
+from torch._dynamo import exc
 
-import tracelab  # noqa: E402
-from tests.dynamo import programs  # noqa: E402
-from tests.dynamo.programs import compiled, recorded  # noqa: E402
+import tracelab
+from tests.dynamo import programs
+from tests.dynamo.programs import compiled, recorded
 
 
 def line_of(session, text):
@@ -134,11 +135,10 @@ def test_skipped_frames_say_why():
         return x
 
     session = recorded(looped, [torch.ones(2, 2)])
-    reasons = dict(session.lines[["text", "reason"]].values)
-    reason = lambda text: next(why for line, why in reasons.items() if text in line)  # noqa: E731
-    assert "graph break in loop" in reason("for _ in")
-    assert "no tensor" in reason("count + 1")
-    assert "in the graph" in reason("x @ weights")
+    reasons = dict(session.lines[["line", "reason"]].values)
+    assert "graph break in loop" in reasons[line_of(session, "for _ in")]
+    assert "no tensor" in reasons[line_of(session, "count + 1")]
+    assert "in the graph" in reasons[line_of(session, "x @ weights")]
 
 
 def test_the_rest_of_a_frame_that_cannot_resume_is_python():
@@ -364,9 +364,9 @@ def test_a_file_without_values_has_none_and_secrets_are_masked(monkeypatch):
     session = recorded(f, *calls, raises=KeyError)
     whole, bare = (gzip.decompress(session.to_bytes(each)).decode() for each in (True, False))
     assert token not in whole
+    bare = json.dumps(json.loads(bare, parse_float=lambda _: 0))  # Timings have digits too.
     for private in ("Wolfeschlegel", "Zebedee", "73519", "86243", "Hausenberger"):
-        texts = lambda text: json.dumps(json.loads(text, parse_float=lambda _: 0), default=str)  # noqa: E731
-        assert private in whole and private not in texts(bare)
+        assert private in whole and private not in bare
     assert "Tensor float32[2]" in bare
 
 

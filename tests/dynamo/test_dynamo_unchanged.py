@@ -9,14 +9,15 @@ from unittest import mock
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
-from torch._dynamo import convert_frame, guards, symbolic_convert, utils  # noqa: E402
+import torch
+from torch._dynamo import convert_frame, guards, symbolic_convert, utils
 
-import tracelab  # noqa: E402
-from tests.dynamo import programs  # noqa: E402
-from tests.dynamo.programs import compiled  # noqa: E402
-from tracelab.dynamo import hooks, values  # noqa: E402
+import tracelab
+from tests.dynamo import programs
+from tests.dynamo.programs import compiled
+from tracelab.dynamo import hooks, values
 
 # Addresses, and the counters in generated names.
 VOLATILE = re.compile(r"\d{9,}|0x[\da-f]+|_c\d+|(?<=__builtins_dict___)\d+|(?<=__resume_at_)\w+")
