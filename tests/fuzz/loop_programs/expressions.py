@@ -191,8 +191,7 @@ def reduction(writer, shape, room):
         form = writer.pick(("{}.sum({})", "np.count_nonzero({}, {})", "({}.any({}) * 1)"))
         return writer.pick((form, "({}.all({}) * 1)")).format(mask(writer, source, room), options)
     form = writer.pick(("{}.sum({})",) * 7 + ("{}.max({})", "{}.min({})") * 2 + RARE_REDUCTIONS)
-    weighted = writer.chance(0.25) and costly_broadcast(writer, source, 0)
-    text = form.format(weighted or array(writer, source, room), options)
+    text = form.format(array(writer, source, room), options)
     return whole(writer, text) if "mean" in form else text
 
 

@@ -2,8 +2,10 @@
 
 from tests.fuzz.loop_programs.expressions import (
     COPIES,
+    PAIRS,
     array,
     condition,
+    costly,
     leaf,
     mask,
     number,
@@ -99,6 +101,28 @@ def define_array(writer):
     value = array(writer, shape, max(writer.room, 1))
     writer.scope.arrays[name := writer.fresh("t")] = shape
     return [f"{name} = {value}"]
+
+
+@STATEMENTS(4)
+def weighted_totals(writer):
+    """A matrix is reduced with costly weights, which get a table of their own."""
+    shape, axis = tuple(writer.axes), writer.pick((0, 0, 1))
+    along = writer.pick((1 - axis, 1 - axis, axis))
+    weights = costly(writer, shape[along : along + 1], 0) + ("[:, None]", "")[along]
+    matrix = writer.pick(PAIRS).format(leaf(writer, shape), weights)
+    writer.scope.arrays[name := writer.fresh("t")] = (shape[1 - axis],)
+    return [f"{name} = {matrix}.{writer.pick(('sum', 'sum', 'max'))}(axis={axis})"]
+
+
+@STATEMENTS(4)
+def interleaved_updates(writer):
+    """Nests of two shapes take turns around what can fail, so merging them changes their order."""
+    names = [writer.pick(group) for group in writer.rng.sample(("AB", "x", "y"), 2)]
+    lines = [f"{names[turn % 2]} += {turn + 1}" for turn in range(writer.pick((3, 4)))]
+    place = writer.rng.randrange(1, len(lines))
+    lines[place] += writer.pick(("", " + h % 3"))
+    lines[place:place] = writer.pick((grow_integer, grow_integer, may_raise))(writer)[:1]
+    return lines
 
 
 @STATEMENTS(6)
