@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 import tracelab
-from tracelab import disk
+from tracelab import disk, doctor
 from tracelab.errors import TracelabError
 from tracelab.notebook.cell import Cell
 from tracelab.notebook.flags import add_jit_flags, jit_options
@@ -140,6 +140,10 @@ def _cache(flags: argparse.Namespace) -> int:
     return 0
 
 
+def _doctor(flags: argparse.Namespace) -> int:
+    return doctor.main()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="tracelab", description=tracelab.__doc__)
     parser.add_argument("--version", action="version", version=f"tracelab {tracelab.__version__}")
@@ -182,6 +186,8 @@ def _parser() -> argparse.ArgumentParser:
 
     cache = command("cache", _cache, "inspect or empty the disk cache of kernels")
     cache.add_argument("action", choices=("info", "clear"))
+
+    command("doctor", _doctor, "check this machine, and print text for a bug report")
     return parser
 
 

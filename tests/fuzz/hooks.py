@@ -94,11 +94,8 @@ def unoptimised():
     def object_code(text, budget):
         if f'@"{ENTRY}"(' not in text:
             return shipped(text, budget)  # A module that kernels share.
-        module = llvm.parse_assembly(text, llvm.create_context())
-        module.triple, module.data_layout = host.TRIPLE, str(_machine().target_data)
-        module.verify()
         with (
-            mock.patch.object(compiler, "optimise", lambda _: module),
+            mock.patch.object(compiler, "optimise", compiler.parsed),
             mock.patch.object(compiler, "generator", lambda: mock.Mock(_tm=_machine())),
         ):
             return compiler.object_code(text)

@@ -1,7 +1,7 @@
 """Each assumption is broken in turn, under a program that relies on it."""
 
-import importlib
-import pkgutil
+import math
+import random
 import warnings
 
 import numpy as np
@@ -10,17 +10,86 @@ import pytest
 import tracelab
 from tracelab import assumptions, disk
 from tracelab.assumptions import REGISTRY, assumption, expect
+from tracelab.backend.elements import nodes
+from tracelab.doctor import declare_all
 
-for module in pkgutil.walk_packages(tracelab.__path__, "tracelab."):
-    if not module.name.endswith("__main__") and "dynamo" not in module.name:
-        importlib.import_module(module.name)
-
+declare_all()
 PROGRAMS = {}
 
 
 def relies_on(*names):
     """A program takes `jit`, and gives numbers that must be the same to the last digit."""
     return lambda program: PROGRAMS.update(dict.fromkeys(names, program))
+
+
+X = np.random.default_rng(0).integers(-3, 4, (64, 64)).astype(float)
+
+
+def looped(jit, step, *args):
+    @jit
+    def loop(x, *args):
+        out = np.zeros(40)
+        for i in range(40):
+            out[i] = step(x, i, *args)
+        return out
+
+    return loop(X, *args)
+
+
+@relies_on("cpython.objects", "numpy.arrays", "llvm", "numpy.errstate")
+def _(jit):
+    return looped(jit, lambda x, i: x[i, 1] * 77 - i)
+
+
+@relies_on("blas", "blas.flags")
+def _(jit):
+    return looped(jit, lambda x, i: ((x + i) @ x).sum())
+
+
+@relies_on("lapack")
+def _(jit):
+    return looped(jit, lambda x, i: np.linalg.inv(x[:3, :3] + np.eye(3) * (i + 9))[0, 1])
+
+
+@relies_on("numpy.sorts")
+def _(jit):
+    return looped(jit, lambda x, i: np.argsort(x[i])[7])
+
+
+@relies_on("numpy.ufunc_loops")
+def _(jit):
+    return looped(jit, lambda x, i: np.nextafter(x[i], 9.0)[3])
+
+
+@relies_on("numpy.signed_zeros")
+def _(jit):
+    return looped(jit, lambda x, i: np.signbit(np.maximum(x[i] * 0.0, x[0] * 0.0)).sum())
+
+
+@relies_on("cpython.gamma")
+def _(jit):
+    return looped(jit, lambda x, i: math.lgamma(i + 0.3))
+
+
+@relies_on("numpy.interp")
+def _(jit):
+    return jit(lambda x: np.interp(x, np.array([-4.0, 0.1, 5.0]), x[:3]))(X.ravel() / 7)
+
+
+@relies_on("numpy.generators", "numpy.draws")
+def _(jit):
+    return looped(jit, lambda x, i, source: source.normal(i, 1.7), np.random.default_rng(1))
+
+
+@relies_on("numpy.legacy_normal")
+def _(jit):
+    return looped(jit, lambda x, i, source: source.normal(i, 1.7), np.random.RandomState(1))
+
+
+@relies_on("cpython.random")
+def _(jit):
+    random.seed(1)
+    return looped(jit, lambda x, i: random.gauss(i, 1.7))
 
 
 def test_each_assumption_has_a_program():
@@ -31,7 +100,10 @@ def test_each_assumption_has_a_program():
 def test_a_broken_assumption_costs_only_speed(name, monkeypatch, tmp_path):
     broken = REGISTRY[name]
     monkeypatch.setattr(tracelab.config, "cache_dir", tmp_path)
+    monkeypatch.setattr(tracelab.config, "suppress_errors", broken.essential)
     monkeypatch.setattr(broken, "finding", None)
+    tracelab.reset()
+    nodes._try.cache_clear()
     monkeypatch.setattr(broken, "check", lambda: expect(False, "a test broke it"))
     with tracelab.record() as session, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*a test broke it")
@@ -41,6 +113,7 @@ def test_a_broken_assumption_costs_only_speed(name, monkeypatch, tmp_path):
     assert reason in str(session)
     session.save(tmp_path / "saved.tracelab")
     monkeypatch.undo()
+    nodes._try.cache_clear()
     assert reason in tracelab.load(tmp_path / "saved.tracelab").to_markdown()
     assert not broken.essential or not session.graphs["native_ops"].sum()
 

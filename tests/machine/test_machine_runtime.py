@@ -8,7 +8,7 @@ import pytest
 from llvmlite import ir
 
 from tracelab.backend import elements
-from tracelab.backend.machine import blas, capi, flags, pool, threads
+from tracelab.backend.machine import blas, capi, flags, linear_algebra, pool, threads
 from tracelab.backend.machine.code import compile_module
 from tracelab.backend.machine.emitting import F64, i64
 from tracelab.graph.types import ScalarType
@@ -69,7 +69,7 @@ def test_a_failed_call_releases_the_rest_of_a_tuple():
     assert sys.getrefcount(item) == references
 
 
-@pytest.mark.skipif(not blas.available(), reason="NumPy's BLAS was not found")
+@pytest.mark.skipif(not linear_algebra.blas(), reason="NumPy's BLAS was not found")
 @pytest.mark.parametrize("dtype", list(map(np.dtype, "fdFD")))
 def test_blas_products(dtype):
     def body(builder, argument):

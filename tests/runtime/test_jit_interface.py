@@ -181,6 +181,7 @@ def test_compiling_leaves_warnings_and_random_state_alone(folder):
 def test_an_unknown_python_runs_plainly_with_one_warning(monkeypatch):
     monkeypatch.setattr("tracelab.runtime.dispatch.binding.SUPPORTED", False)
     monkeypatch.setattr("tracelab.runtime.dispatch.compiled.SUPPORTED", False)
+    monkeypatch.setattr("tracelab.runtime.dispatch.compiled.UNSUPPORTED", "it does not know it")
     compiled = eager(affine)
     with pytest.warns(UserWarning, match="does not know") as caught:
         assert compiled(X)[1] == compiled(X)[1] == 3

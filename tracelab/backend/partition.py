@@ -11,6 +11,8 @@ from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.check.comparison import define_empty_arrays
 from tracelab.backend.kernels.kernel import CheckedKernel, Kernel, KernelContext, Runner
 from tracelab.backend.kernels.saved_kernels import SavedKernels
+from tracelab.backend.machine.capi import unusable
+from tracelab.backend.machine.faults import warn_once
 from tracelab.backend.machine.interrupts import lazily
 from tracelab.backend.routines import stand_in
 from tracelab.backend.select.aliases import Aliases
@@ -76,6 +78,12 @@ class Partition:
         self._sharers: dict[int, list[int]] = defaultdict(list)  # Of the nodes of shared kernels.
 
     def compile(self, graph: Graph) -> Runner:
+        if reason := unusable():
+            work = [node for node in graph.body.walk() if node.op not in ops.BOOKKEEPING]
+            left = tuple(node.id for node in work)
+            self._report(KernelRecord("numpy0", left, False, "", 0.0, False, reason))
+            warn_once(reason, (work or graph.body.nodes)[0].origin)
+            return graph.evaluator()
         if any(node.op is Op.CALL for node in graph.body.walk()):
             _declare_intrinsics()
         if self._context.options.check:
@@ -143,7 +151,7 @@ class Partition:
         if node.op not in ops.BOOKKEEPING:
             self._left[reason].append(node.id)
         options, keys = self._context.options, self._context.saved.keys
-        if node.op is Op.CALL and (own := stand_in(node.call.function, options, keys)):
+        if node.op is Op.CALL and (own := stand_in(node.call.function, options, keys, node.origin)):
             call = node.call._replace(function=own, kernel=True)
             return dataclasses.replace(node, attrs={"call": call})
         if not node.blocks:

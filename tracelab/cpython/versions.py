@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import sys
+import sysconfig
 from typing import Any
 
 from tracelab.cpython.instructions import NULL
 
 VERSION = sys.version_info[:2]
-SUPPORTED = sys.implementation.name == "cpython" and (3, 11) <= VERSION <= (3, 14)
+if sys.implementation.name != "cpython" or not (3, 11) <= VERSION <= (3, 14):
+    UNSUPPORTED = f"tracelab does not know {sys.implementation.name} {VERSION[0]}.{VERSION[1]}"
+elif VERSION >= (3, 13) and sysconfig.get_config_var("Py_GIL_DISABLED"):
+    # Guards, and kernels that touch lists or the `random` module, rely on the GIL.
+    UNSUPPORTED = "tracelab does not support free-threaded Python"
+else:
+    UNSUPPORTED = ""
+SUPPORTED = not UNSUPPORTED
 
 NULL_BELOW_CALLABLE = VERSION < (3, 13)
 

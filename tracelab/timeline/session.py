@@ -18,6 +18,7 @@ from tracelab import assumptions, collector
 from tracelab.errors import SessionFormatError, TracelabError
 from tracelab.settings import config
 from tracelab.timeline import files, front_end, reports
+from tracelab.timeline.console import for_console
 from tracelab.timeline.decode import decode
 from tracelab.timeline.encode import encode
 from tracelab.timeline.exceptions import KeptError, RecordedError
@@ -340,7 +341,7 @@ class Session:
         return front_end.current.widget(self, view)
 
     def __repr__(self) -> str:
-        return reports.to_text(self.snapshot())
+        return for_console(reports.to_text(self.snapshot()))
 
     def _ipython_display_(self) -> None:
         front_end.current.display(self)

@@ -10,6 +10,7 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
+from tracelab.timeline.console import for_console
 from tracelab.timeline.history import Binding, Change, Event, History
 from tracelab.timeline.records import ValueRecord
 
@@ -79,7 +80,7 @@ class State:
         }
         lines = [f"step {self.step}: {self.chain}, line {inner.line}, before {inner.opname}"]
         lines += [f"  {title:<7}{', '.join(items)}" for title, items in rows.items() if items]
-        return "\n".join(lines)
+        return for_console("\n".join(lines))
 
 
 class Span(NamedTuple):

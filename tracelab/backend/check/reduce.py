@@ -131,6 +131,8 @@ class _Search:
         graph, native = self._natives[key]
         inputs = _lookup(graph.body.params, bindings)
         difference = compare(graph, native, inputs)
+        if self.best.difference.text.startswith(COMPILING_FAILED):
+            difference = None  # Only that fault is sought. Parts may differ in unwritten memory.
         if self._errors:
             difference = Difference(self._errors.pop())
             del self._natives[key]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib
 import sys
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from llvmlite import ir
 
+from tracelab.assumptions import assumption, expect
 from tracelab.backend.elements.terms import Complex, NoRuleError, Number
 from tracelab.backend.elements.values import llvm_type, load, memory_type, number_of, store
 from tracelab.backend.elements.vector_calls import PURE, lane_counts, with_variants
@@ -56,7 +58,7 @@ def call_loop(
     ufunc: np.ufunc, args: Sequence[Number], inputs: Sequence[ScalarType], output: ScalarType
 ) -> Number:
     codes = "".join(type.dtype.char for type in (*inputs, output))
-    if not _entry(ufunc, codes, "loop"):
+    if not (ASSUMED_LOOPS.holds() and _entry(ufunc, codes, "loop")):
         raise NoRuleError(f"{ufunc.__name__} has no plain C loop for these types")
     first = args[0]
     builder = (first.real if isinstance(first, Complex) else first).builder
@@ -109,6 +111,19 @@ def _entry(ufunc: np.ufunc, codes: str, table: str) -> int:
     if not start or signature not in ufunc.types:
         return 0
     return symbols.word_at(start, ufunc.types.index(signature))
+
+
+@assumption("numpy.ufunc_loops", "ufuncs with no native form of their own are left to NumPy")
+def ASSUMED_LOOPS() -> None:
+    ufunc, words = np.nextafter, ctypes.c_ssize_t
+    counts = (ctypes.c_int * 3).from_address(id(ufunc) + capi.HEADER)
+    expect(list(counts) == [ufunc.nin, ufunc.nout, ufunc.nargs], "a ufunc is laid out differently")
+    expect(loop := _entry(ufunc, "ddd", "loop"), "a ufunc has no table of loops")
+    rows = np.arange(6.0).reshape(3, 2)
+    operands = (words * 3)(*[row.ctypes.data for row in rows])
+    run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(loop)
+    run(operands, (words * 1)(2), (words * 3)(8, 8, 8), _entry(ufunc, "ddd", "data"))
+    expect(np.array_equal(rows[2], ufunc(*rows[:2])), "a ufunc's loop gives other numbers")
 
 
 @symbols.resolves("ufunc")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
+from tracelab.assumptions import assumption, expect
 from tracelab.backend.elements.terms import Term
 from tracelab.backend.elements.values import Refuse
 from tracelab.backend.elements.vector_calls import PURE, from_libm
@@ -37,6 +38,20 @@ _DENOMINATOR = (
 )
 _TINY = 1e-20  # Below it, gamma(x) is 1 / x.
 _EXACT_FACTORIALS = 23
+
+
+@assumption("cpython.gamma", "`math.gamma` and `math.lgamma` are left to Python")
+def ASSUMED_GAMMA() -> None:
+    """The formulas below, for numbers that take their main paths. Python rounds each step."""
+    for x in (0.37 * step for step in range(1, 14)):
+        top = bottom = 0.0
+        for above, below in zip(_NUMERATOR[::-1], _DENOMINATOR[::-1], strict=True):
+            top, bottom = top * x + above, bottom * x + below
+        logarithm = math.log(top / bottom) - _G + (x - 0.5) * (math.log(x + _G - 0.5) - 1)
+        y = x + (_G - 0.5)
+        rough, error = top / bottom / math.exp(y), (y - (_G - 0.5) - x) * _G / y
+        ours = logarithm, (rough + error * rough) * y ** (x - 0.5)
+        expect(ours == (math.lgamma(x), math.gamma(x)), "this Python rounds them differently")
 
 
 def _out_of_line(body: Callable[[Term], Term]) -> Callable[[Term], Term]:

@@ -278,8 +278,16 @@ for _name in (
     rule(getattr(math, _name), "f")(functools.partial(_libm, _name))
 for _name in ("atan2", "fmod", "remainder"):
     rule(getattr(math, _name), "ff")(functools.partial(_libm, _name))
-rule(math.gamma, "f")(lambda refuse, a: _unless_error(refuse, own_math.gamma(a), a))
-rule(math.lgamma, "f")(lambda refuse, a: _unless_error(refuse, own_math.log_gamma(a), a))
+
+
+def _gamma(formula: Callable[[Term], Term], refuse: Refuse, a: Term) -> Term:
+    if reason := own_math.ASSUMED_GAMMA.failure():
+        raise NoRuleError(reason)
+    return _unless_error(refuse, formula(a), a)
+
+
+rule(math.gamma, "f")(functools.partial(_gamma, own_math.gamma))
+rule(math.lgamma, "f")(functools.partial(_gamma, own_math.log_gamma))
 rule(math.hypot, *["f" * count for count in range(1, 9)])(own_math.hypot)
 _simple(math.copysign, "ff", Term.with_sign_of)
 _simple(math.isnan, "f", Term.is_nan)

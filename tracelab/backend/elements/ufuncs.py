@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.assumptions import assumption, expect
 from tracelab.backend.elements import arithmetic, inner_loops
 from tracelab.backend.elements.terms import Complex, NoRuleError, Number, Term, nonzero, pick
 from tracelab.backend.elements.values import Refuse, cast
@@ -208,10 +210,6 @@ _simple("signbit", "f", lambda a: a.bits() < 0)
 _simple("isnan", "f", Term.is_nan)
 _simple("isinf", "f", Term.is_inf)
 _simple("isfinite", "f", Term.is_finite)
-_simple("maximum", "f", lambda a, b: a.is_nan().pick(a, a.at_least(b)))
-_simple("minimum", "f", lambda a, b: a.is_nan().pick(a, a.at_most(b)))
-_simple("fmax", "f", lambda a, b: b.is_nan().pick(a, a.at_least(b)))
-_simple("fmin", "f", lambda a, b: b.is_nan().pick(a, a.at_most(b)))
 _simple("sign", "f", lambda a: a.is_nan().pick(a, _unit(a)))
 _simple("heaviside", "f", lambda a, b: a.is_nan().pick(a, a.eq(0).pick(b, _unit(a).at_least(0))))
 _simple("deg2rad radians", "f", lambda a: a * (a.like(math.pi) / 180))
@@ -223,6 +221,30 @@ _simple("floor_divide", "f", lambda a, b: b.eq(0).pick(a / b, arithmetic.float_d
 
 def _unit(a: Term) -> Term:
     return a.eq(0).pick(0, a.like(1).with_sign_of(a))
+
+
+@assumption("numpy.signed_zeros", "`maximum` and `minimum` of floats call NumPy's own loops")
+def ASSUMED_ZEROS() -> None:
+    """Of +0 and -0, Arm's instructions take -0 for the smaller, and x86's give the second."""
+    for code, length in itertools.product("fd", (1, 67)):
+        for a, b in itertools.permutations(np.full(length, zero, code) for zero in (0.0, -0.0)):
+            for ufunc in (np.maximum, np.minimum):
+                negative = ufunc is np.minimum if host.IS_ARM else np.signbit(b)
+                same = (np.signbit(ufunc(a, b)) == negative).all()
+                expect(same, f"`np.{ufunc.__name__}` of +0 and -0 has another sign here")
+
+
+def _extreme(name: str, use: Use, a: Term, b: Term) -> Term | None:
+    if not ASSUMED_ZEROS.holds():
+        return None
+    if host.IS_ARM:
+        return a.intrinsic({"fmax": "maxnum", "fmin": "minnum"}.get(name, name), b)
+    nan = (b if name.startswith("f") else a).is_nan()
+    return nan.pick(a, a.at_least(b) if "max" in name else a.at_most(b))
+
+
+for _name in ("maximum", "minimum", "fmax", "fmin"):
+    rule(_name, "f")(functools.partial(_extreme, _name))
 
 
 @rule("clip", "f")
@@ -265,8 +287,16 @@ CONSTANT_POWERS: dict[float, Callable[[Term], Term]] = {
 }
 
 
+@functools.cache
+def _numpy_takes_roots() -> bool:
+    """Whether `np.power` shares that shortcut with `**`, as it does from NumPy 2.3 on."""
+    return bool(np.signbit(np.power(np.full(2, -0.0), 0.5)[0]))
+
+
 @rule("power float_power", "f")
 def _float_power(use: Use, base: Term, exponent: Term) -> Term:
+    if exponent.known == 0.5 and not (use.by_operator or _numpy_takes_roots()):
+        return _root_base(base).sqrt()
     if not use.scalar_operator and exponent.known in CONSTANT_POWERS:
         return CONSTANT_POWERS[exponent.known](base)
     return use.math("pow", base, exponent)

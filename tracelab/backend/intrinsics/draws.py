@@ -38,7 +38,7 @@ from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.early_exits import bisect
 from tracelab.backend.lower.operations import calculate, convert, predicate, ufunc
 from tracelab.backend.lower.views import target_of
-from tracelab.backend.routines import streams
+from tracelab.backend.routines import known_draws, streams
 from tracelab.backend.select.intrinsics import REQUIRED, intrinsic, is_generator, is_scalar, ndim_of
 from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Value
@@ -46,6 +46,7 @@ from tracelab.graph.types import ArrayType, ScalarType
 
 _WORK = 30  # Of one draw.
 _MODEST = 2**61  # Integers within this can be subtracted.
+_LONG = int(np.iinfo(np.long).max)  # RandomState draws C longs, which have 32 bits on Windows.
 _MOST_ITEMS = 32  # Of a list to choose from, or of weights that are scanned and not bisected.
 
 Sampler = Callable[[Sequence[Expr]], Expr]  # From the position in the result.
@@ -112,6 +113,15 @@ def _is_sequence(operand: Any) -> bool:
     return type(operand) in (tuple, list)
 
 
+def _is_known(family: type, name: str) -> bool:
+    if family is STANDARD:
+        return known_draws.ASSUMED_STANDARD_DRAWS.holds()
+    if not (known_draws.ASSUMED_GENERATORS.holds() and known_draws.ASSUMED_DRAWS.holds()):
+        return False
+    is_polar = family is LEGACY and name.endswith(("normal", "randn"))
+    return not is_polar or known_draws.ASSUMED_LEGACY_NORMAL.holds()
+
+
 def _declare(
     family: type,
     name: str,
@@ -126,8 +136,7 @@ def _declare(
         return rule(_Draw(lowering, family, source, result or None), *operands)
 
     def fits(*operands: Any) -> bool:
-        is_known = streams.knows_standard() if family is STANDARD else streams.bitgen_offset(family)
-        return bool(is_known) and not any(map(is_generator, operands)) and suits(*operands)
+        return _is_known(family, name) and not any(map(is_generator, operands)) and suits(*operands)
 
     def fits_method(source: Any, *operands: Any) -> bool:
         return is_generator(source) and source.type.cls is family and fits(*operands)
@@ -319,6 +328,8 @@ def _between(draw: _Draw, low: Any, high: Any, closed: bool) -> Sampler:
         raise RefusedError("the bounds of the draw are arrays")
     start, end = (draw.parameter(bound, INT, _modest) for bound in (low, high))
     span = end - start - (not closed)
+    if draw.family is LEGACY and _LONG < _MODEST:
+        draw.require(all_of([at_most(-_LONG, start), at_most(end, _LONG)]))
     draw.require(within(span, const(2**32 - 1 if draw.family is STANDARD else 2 * _MODEST)))
     return lambda at: draw.up_to(start, span)
 
@@ -391,7 +402,7 @@ def _choice(draw: _Draw, items: Any, replace: Any = True, p: Any = None) -> Samp
     if replace is not True or (is_array(items) and items.type.ndim != 1):
         raise RefusedError("it chooses rows, or without replacement")
     count, item = _population(draw, items)
-    draw.lowering.guard(within(count - 1, const(2**32 - 1)))
+    draw.lowering.guard(within(count - 1, const(min(2**32 - 1, _LONG))))
     index = functools.partial(draw.up_to, ZERO, count - 1)
     weighted = None if p is None else _weighted(draw, count, p)
     return lambda at: item(draw.lowering.let((weighted or index)(), "choice"))

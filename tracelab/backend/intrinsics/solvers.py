@@ -27,7 +27,7 @@ from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.operations import calculate, convert, predicate
-from tracelab.backend.machine import blas
+from tracelab.backend.machine.linear_algebra import ASSUMED_LAPACK, WIDEST
 from tracelab.backend.select.intrinsics import Gain, intrinsic, ndim_of
 from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Value
@@ -35,7 +35,7 @@ from tracelab.graph.types import ScalarType
 
 
 def _is_matrix(a: Any, *others: Any) -> bool:
-    return ndim_of(a) == 2 and blas.has_lapack()
+    return ndim_of(a) == 2 and ASSUMED_LAPACK.holds()
 
 
 def _is_real_matrix(a: Any) -> bool:
@@ -47,6 +47,7 @@ def _in_fortran_order(lowering: Lowering, array: Array, result: Value) -> Array:
     type = ScalarType(np.complex128 if element_type(result).dtype.kind == "c" else np.float64)
     for length in array.shape:
         lowering.guard(at_most(1, length))
+        lowering.guard(at_most(length, WIDEST))
     element = lowering.cast(array, type)
     copy = lowering.allocate(array.shape, type, range(array.ndim)[::-1])
     lowering.fill(copy, element)

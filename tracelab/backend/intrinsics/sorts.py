@@ -27,7 +27,7 @@ from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.operations import convert
 from tracelab.backend.lower.reshaping import flattened
 from tracelab.backend.passes.tiles import digits
-from tracelab.backend.routines.sorting import KINDS
+from tracelab.backend.routines.sorting import ASSUMED_SORTS, KINDS
 from tracelab.backend.select.intrinsics import Gain, intrinsic, ndim_of
 from tracelab.backend.select.legality import element_type
 from tracelab.graph.ir import Value
@@ -73,7 +73,8 @@ def _sort_rows(lowering: Lowering, name: str, kind: Any, axis: int, *copies: Arr
 def _can_sort(a: Any, axis: Any, kind: Any) -> bool:
     if ndim_of(a) < 1 or a.type.dtype.kind not in "iuf" or kind not in KINDS:
         return False
-    return axis is None or (type(axis) is int and -a.type.ndim <= axis < a.type.ndim)
+    is_axis = axis is None or (type(axis) is int and -a.type.ndim <= axis < a.type.ndim)
+    return is_axis and ASSUMED_SORTS.holds()
 
 
 def _gain(a: Any, axis: Any, kind: Any) -> Gain:

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.assumptions import assumption, expect
 from tracelab.backend.abi.deopt import LONG_RUN
 from tracelab.backend.select.legality import element_type
 from tracelab.backend.select.strict import signals
@@ -29,10 +30,17 @@ _EVENTS = {1: "divide by zero", 2: "overflow", 8: "invalid value"}
 _PLAIN = frozenset((np.add, np.subtract, np.multiply, np.divide, np.sqrt, np.square, np.negative))
 _PATIENCE = 0.02  # Seconds of asking NumPy, after which its earlier answers are believed.
 
-# Identifies the present `np.errstate`.
-error_state: Callable[[], object] = importlib.import_module(
-    "numpy._core.umath"
-)._extobj_contextvar.get
+
+def _state_variable() -> Any:
+    return importlib.import_module("numpy._core.umath")._extobj_contextvar
+
+
+@assumption("numpy.errstate", "each call of a kernel asks NumPy for the `np.errstate`")
+def ASSUMED_ERROR_STATE() -> None:
+    before = _state_variable().get()
+    with np.errstate(over="raise"):
+        expect(_state_variable().get() is not before, "NumPy keeps it elsewhere")
+    expect(_state_variable().get() is before, "NumPy keeps it elsewhere")
 
 
 def _doubtful(node: Node) -> int:
@@ -73,6 +81,8 @@ class Floating:
         self._confirmed = self._refuted = 0
         self._spent = 0.0
         self._raised = self._searches = 0
+        # Gives an object that stays the same only while the `np.errstate` does.
+        self.error_state = _state_variable().get if ASSUMED_ERROR_STATE.holds() else object
         # For the `np.errstate` and filters last seen:
         self.state: object = None
         self.filters: Sequence[Any] = ()
@@ -82,7 +92,7 @@ class Floating:
         self.underflows = False  # Underflow matters, for which there is no reliable flag.
 
     def refresh(self) -> None:
-        state, present = error_state(), list(filters())
+        state, present = self.error_state(), list(filters())
         if state is self.state and present == self.filters:
             return
         modes = [{**np.geterr(), **dict(own)} for own in self._states]

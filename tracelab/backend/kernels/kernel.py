@@ -16,11 +16,12 @@ from tracelab.backend.abi.tuning import RefusedError, Tuning, default_tuning
 from tracelab.backend.check.comparison import Difference, compare
 from tracelab.backend.check.reduce import COMPILING_FAILED, Compile, diagnose
 from tracelab.backend.kernels import autotune
-from tracelab.backend.kernels.fp_errors import Floating, error_state
+from tracelab.backend.kernels.fp_errors import Floating
 from tracelab.backend.kernels.saved_kernels import SavedKernels
 from tracelab.backend.kernels.variant import Outcome, Variant
 from tracelab.backend.machine.budget import TimeLimitError
 from tracelab.backend.machine.code import lock
+from tracelab.backend.machine.faults import warn_once
 from tracelab.backend.select.aliases import Aliases
 from tracelab.backend.select.intrinsics import Draws
 from tracelab.backend.select.legality import has_hidden_effect, runs_in_python
@@ -97,7 +98,8 @@ class Kernel:
         if self._calls == _RACE_CALL:
             self._race(args)
         floating = self._floating
-        if self._state is error_state() and (not floating.watched or floating.filters == filters()):
+        is_settled = self._state is floating.error_state()
+        if is_settled and (not floating.watched or floating.filters == filters()):
             result = self._native(*args)
             return result if type(result) is tuple else self._resolve(result, args)
         return self._call_with_care(args)
@@ -204,7 +206,7 @@ class Kernel:
                     continue
                 if self._instead is not None:
                     return None
-                if self._restore():
+                if self._restore(args):
                     continue
                 if not self._compile(args):
                     return None
@@ -212,7 +214,7 @@ class Kernel:
                 self._native = self.variants[tried].run
             return result
 
-    def _restore(self) -> bool:
+    def _restore(self, args: Results) -> bool:
         """Repeat what the kernel did in the process that it was saved from, if it was."""
         decisions = self._decisions
         if self.variants or not (decisions.variants or decisions.closed):
@@ -221,6 +223,9 @@ class Kernel:
             variants = [self._variant(specification) for specification in decisions.variants]
         except TimeLimitError as overtime:
             self._close(str(overtime))
+            return True
+        except Exception as error:
+            self._fail(error, args)
             return True
         if variants:
             self._adopt(variants)
@@ -257,17 +262,23 @@ class Kernel:
             self._close(str(overtime))
             return False
         except Exception as error:
-            self._instead = self.graph
-            failure = f"{COMPILING_FAILED}: {type(error).__name__}: {error}"
-            self._record_fault(args, Difference(failure))
-            if config.suppress_errors:
-                return False
-            raise InternalError(f"`{self.name}` could not be compiled: {error!r}") from error
+            self._fail(error, args)
+            return False
         if variant is None:
             self._close("autotuning found NumPy faster")
             return False
         self._adopt([*self.variants, variant])
         return True
+
+    def _fail(self, error: Exception, args: Results) -> None:
+        """It could not be compiled or linked."""
+        self._instead = self.graph
+        cause = f"{type(error).__name__}: {error}"
+        self._record_fault(args, Difference(f"{COMPILING_FAILED}: {cause}"))
+        if not config.suppress_errors:
+            raise InternalError(f"`{self.name}` could not be compiled: {error!r}") from error
+        if self._context.for_diagnosis:
+            warn_once(cause, self.graph.body.nodes[0].origin)
 
     def _adopt(self, variants: list[Variant]) -> None:
         """They come into use last, so that whatever an interrupt cuts short is done again."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from tracelab.backend.abi.layout import SHORT
 from tracelab.backend.abi.thresholds import thresholds
+from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.bounds import at_most, counter, equal, guess, highest, lowest
 from tracelab.backend.loops.expr import (
     BOOL,
@@ -29,11 +30,10 @@ from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.operations import ufunc
 from tracelab.backend.lower.reductions import reduced
 from tracelab.backend.lower.reshaping import copied, reshaped
-from tracelab.backend.machine import blas
+from tracelab.backend.machine.linear_algebra import ASSUMED_BLAS, WIDEST
 from tracelab.backend.select.legality import THIN_ROWS, element_type, is_array
 from tracelab.graph.ir import Node, Op, Value
 
-_WIDEST = 2**31 - 1  # Some builds of BLAS count in 32 bits.
 _LARGE_MATRIX = 1 << 16  # Elements.
 
 
@@ -48,6 +48,8 @@ def matmul(lowering: Lowering, node: Node) -> Array:
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
     shape = (*batch, *rows, *columns)
     if rows and columns and _suits_blas(lowering, a, b, batch):
+        if reason := ASSUMED_BLAS.failure():
+            raise RefusedError(reason)
         return _in_blas(lowering, a, b, shape, value)
     *position, k = arrays.axes((*shape, depth))
     stack, row = position[: len(batch)], position[len(batch) :][: len(rows)]
@@ -65,7 +67,7 @@ def _as(lowering: Lowering, array: Array, result: Value) -> Array:
 
 
 def _suits_blas(lowering: Lowering, a: Array, b: Array, batch: Sequence[Expr]) -> bool:
-    if a.element.type.dtype.kind not in "fc" or not blas.available():
+    if a.element.type.dtype.kind not in "fc":
         return False
     rows = a.shape[-2] * product(batch) if b.ndim == 2 else a.shape[-2]
     if rows is ONE or b.shape[-1] is ONE:
@@ -90,7 +92,7 @@ def _in_blas(lowering: Lowering, a: Array, b: Array, shape: Sequence[Expr], site
     sizes = (a.shape[-2], b.shape[-1], a.shape[-1])
     for size in sizes:
         lowering.guard(at_most(1, size))
-        lowering.guard(at_most(size, _WIDEST))
+        lowering.guard(at_most(size, WIDEST))
     (a, lda, turn_a), (b, ldb, turn_b) = _matrix(lowering, a), _matrix(lowering, b)
     position = arrays.counters(c.shape[:-2])
     lowering.emit(Safepoint(product(c.shape) * sizes[2]))
@@ -144,6 +146,6 @@ def _matrix(lowering: Lowering, array: Array) -> tuple[Array, Expr, Expr]:
             leading - lengths[inner]
         ) >= 0:
             lowering.guard(at_most(lengths[inner], leading))
-            lowering.guard(at_most(leading, _WIDEST))
+            lowering.guard(at_most(leading, WIDEST))
             return array, leading, turned
     return lowering.materialise(arrays.computed(array.shape, array.element)), lengths[1], FALSE

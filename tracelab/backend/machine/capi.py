@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import ctypes
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
+from tracelab.assumptions import assumption, expect
+from tracelab.backend.machine import symbols
 from tracelab.backend.machine.emitting import (
     I32,
     I64,
@@ -35,6 +39,47 @@ _ITEMS = tuple.__basicsize__
 # Entries of NumPy's table of C functions, which is just as stable.
 _ARRAY_TYPE, _DESCR_FROM_TYPE = "numpy.2", "numpy.45"
 _UPDATE_FLAGS, _ARRAY_NEW, _ARRAY_ZEROS = "numpy.92", "numpy.93", "numpy.183"
+
+
+def _words(obj: object, offset: int, count: int) -> list[int]:
+    return [symbols.word_at(id(obj) + offset, index) for index in range(count)]
+
+
+@assumption("cpython.objects", "nothing runs as native code", essential=True)
+def ASSUMED_OBJECTS() -> None:
+    expect(sys.maxsize > 2**32 and sys.byteorder == "little", "it needs 64 bits, little-endian")
+    items, addresses = [None, np], [id(None), id(np)]
+    for each in (items, tuple(items)):
+        is_same = _words(each, HEADER - 8, 2) == [id(type(each)), len(each)]
+        expect(is_same, f"a {type(each).__name__} is laid out differently")
+    expect(_words(each, _ITEMS, 2) == addresses, "a tuple keeps its items elsewhere")
+    (first,) = _words(items, HEADER + 8, 1)
+    expect(symbols.word_at(first, 1) == id(np), "a list keeps its items elsewhere")
+    for number in (1.5, 1.5 - 2j, *[np.dtype(code).type(3) for code in "?bhiqfdFD"]):
+        value = np.array(number).tobytes()
+        is_same = ctypes.string_at(id(number) + HEADER, len(value)) == value
+        expect(is_same, f"a {type(number).__name__} is laid out differently")
+
+
+@assumption("numpy.arrays", "nothing runs as native code", essential=True)
+def ASSUMED_ARRAYS() -> None:
+    version = ctypes.PYFUNCTYPE(ctypes.c_uint)(symbols.resolve("numpy.0", False) or 0)()
+    expect(version >> 24 == 2, f"NumPy's binary interface has version {version:#x}")
+    expect(symbols.resolve(_ARRAY_TYPE, False) == id(np.ndarray), "NumPy's C table has changed")
+    array = np.zeros((3, 5))[1:]
+    data, ndim, dims, strides, base, descr, flags = _words(array, _DATA, 7)
+    found = data, ndim & 0xFFFFFFFF, base, descr, flags & 0xFFFFFFFF
+    wanted = array.ctypes.data, 2, id(array.base), id(array.dtype), array.flags.num
+    expect(found == wanted, "an array is laid out differently")
+    lengths = [symbols.word_at(start, axis) for start in (dims, strides) for axis in (0, 1)]
+    expect(lengths == [*array.shape, *array.strides], "an array keeps its shape elsewhere")
+    known = C_CONTIGUOUS | F_CONTIGUOUS | ALIGNED | WRITEABLE
+    expect(array.T.flags.num & known == known - C_CONTIGUOUS, "an array has other flags")
+
+
+def unusable() -> str:
+    """Why no native code can run in this process, if that is so."""
+    return ASSUMED_OBJECTS.failure() or ASSUMED_ARRAYS.failure()
 
 
 def field(builder: ir.IRBuilder, pointer: ir.Value, offset: int, type: ir.Type) -> ir.Value:

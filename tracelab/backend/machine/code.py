@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import ctypes
-import functools
 import hashlib
-import itertools
 import marshal
 import os
+import sys
 import threading
 import time
 import weakref
@@ -15,11 +14,11 @@ import zlib
 from collections.abc import Callable, Collection
 from typing import Any, TypeAlias
 
-import llvmlite.binding as llvm
 from llvmlite import ir
 
 from tracelab import disk
-from tracelab.backend.machine import host, process, symbols
+from tracelab.assumptions import assumption, expect
+from tracelab.backend.machine import compiler, host, process, symbols
 from tracelab.backend.machine.budget import Budget
 from tracelab.backend.machine.interrupts import uninterrupted
 from tracelab.errors import PackageError
@@ -40,10 +39,26 @@ _alive: weakref.WeakSet[Code] = weakref.WeakSet()
 _shared: dict[str, Code] = {}
 _imported: dict[str, bytes] = {}
 _linking: list[Code] = []
-_library_numbers = itertools.count()
 
 _MOST_LOADED = 64  # Modules that are kept for reuse. Others last as long as their kernels.
 _METH_FASTCALL = 0x80
+# It has each kind of reference that a kernel has: to constants, variables and other libraries.
+_TRIAL = """
+@Py_Version = external global i16
+@own = global double 0.125
+declare double @log2(double)
+
+define double @trial(double %x) {
+  %version = load i16, ptr @Py_Version
+  %whole = uitofp i16 %version to double
+  %eighth = load double, ptr @own
+  %three = call double @log2(double %x)
+  %three_eighths = fmul double %three, %eighth
+  %first = fadd double %three_eighths, 2.875
+  %result = fadd double %first, %whole
+  ret double %result
+}
+"""
 
 
 class _MethodDef(ctypes.Structure):
@@ -77,7 +92,7 @@ class Code:
             addresses = {name: symbols.resolve(name, use_disk_cache) for name in imports}
         finally:
             del _linking[depth:]
-        self._library = uninterrupted(lambda: _link(image, exports, addresses))
+        self._library = uninterrupted(lambda: compiler.link(image, exports, addresses))
 
     def address(self, name: str) -> int:
         return int(self._library[name])
@@ -131,9 +146,21 @@ def compile_module(
         return code
 
 
+@assumption("llvm", "nothing new is compiled", depends_on=host.fingerprint, essential=True)
+def ASSUMED_TOOLCHAIN() -> None:
+    """numba's code generator, and llvmlite's linker, which its makers call experimental.
+
+    The compiler process links and runs the module, so that a crash would cost only that process.
+    """
+    result = process.submit("trial", _TRIAL).result()
+    expect(result == 3.25 + (sys.hexversion & 0xFFFF), "a trial module gives a wrong result")
+
+
 def _compile(source: Source | Callable[[], Source], budget: Budget) -> bytes:
     process.start()
     text = budget.spend(lambda: str(source() if callable(source) else source))
+    if reason := ASSUMED_TOOLCHAIN.failure():
+        raise process.CompilerError(reason)
     return zlib.compress(marshal.dumps((*process.object_code(text, budget), text)), 1)
 
 
@@ -195,21 +222,3 @@ def _ensure_stored(code: Code) -> None:
         disk_key = f"{host.fingerprint()} {module.key}"
         if not disk.touch(disk_key):
             disk.write(disk_key, module.entry)
-
-
-def _link(image: bytes, exports: list[str], addresses: dict[str, int | None]) -> Any:
-    library = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-    for name, address in addresses.items():
-        if address is not None:
-            library.import_symbol(name, address)
-    for name in exports:
-        library.export_symbol(name)
-    return library.link(_linker(), f"tracelab{next(_library_numbers)}")
-
-
-@functools.cache
-def _linker() -> llvm.LLJIT:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    # JITLink keeps a module's sections together, as the small code model requires.
-    return llvm.create_lljit_compiler(use_jit_link=not host.IS_WINDOWS, suppress_errors=True)

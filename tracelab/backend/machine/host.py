@@ -6,7 +6,6 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
-import os
 import sys
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import llvmlite
 import llvmlite.binding as llvm
 import numpy as np
 
+from tracelab.backend.machine import compiler, linear_algebra
 from tracelab.version import VERSION
 
 TRIPLE: str = llvm.get_process_triple()
@@ -21,14 +21,13 @@ IS_X86 = TRIPLE.startswith("x86_64")
 IS_ARM = TRIPLE.startswith(("aarch64", "arm64"))
 IS_WINDOWS = sys.platform == "win32"
 
-_NUMBA_SETTINGS = ("NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES", "NUMBA_ENABLE_AVX")
+
+def processor() -> str:
+    return compiler.target()[0]
 
 
-@functools.cache
 def features() -> frozenset[str]:
-    with contextlib.suppress(RuntimeError):
-        return frozenset(name for name, on in llvm.get_host_cpu_features().items() if on)
-    return frozenset()
+    return compiler.target()[1]
 
 
 def has_fma() -> bool:
@@ -45,12 +44,13 @@ def fingerprint() -> str:
     """A hash of everything besides its own key that decides what a module compiles to."""
     facts = (
         TRIPLE,
-        llvm.get_host_cpu_name(),
+        processor(),
         sorted(features()),
-        [os.environ.get(name) for name in _NUMBA_SETTINGS],
         sys.version,
         VERSION,
         np.__version__,
+        np.show_config(mode="dicts"),  # Its compiler, and the instructions that it chose here.
+        linear_algebra.builds(),
         llvmlite.__version__,
     )
     digest = hashlib.sha256(repr(facts).encode())

@@ -24,7 +24,7 @@ from tracelab.backend.machine import worker
 from tracelab.backend.machine.budget import Budget, TimeLimitError
 from tracelab.backend.machine.interrupts import lazily, uninterrupted
 
-Product = Literal["object_code", "assembly"]
+Product = Literal["object_code", "assembly", "trial"]
 
 _ATTEMPTS = 2  # The first process may have been killed for reasons of its own.
 _GLANCE_MILLISECONDS = 50

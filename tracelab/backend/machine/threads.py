@@ -6,6 +6,7 @@ import contextlib
 import math
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 MOST = 64
@@ -37,8 +38,24 @@ def _is_worker() -> bool:
 
 def _cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    # A container's quota. It reads "max" where there is none.
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        return min(cores or 1, math.ceil(quota / period))
-    return cores or 1
+    return min([cores or 1, *_quotas()])
+
+
+def _quotas(root: Path = Path("/")) -> Iterator[int]:
+    """In cores: those of this process's control groups and of all above them, in v1 and v2."""
+    mounts, lines = root / "sys/fs/cgroup", []
+    with contextlib.suppress(OSError):
+        lines = (root / "proc/self/cgroup").read_text(errors="replace").splitlines()
+    for _, controllers, group in (line.split(":", 2) for line in ("0::/", *lines)):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        # A container may see its own group at the top, and nothing under the name that it has.
+        own = Path(group.lstrip("/"))
+        for folder in (mounts / controllers / each for each in (own, *own.parents)):
+            # Where there is no quota, it reads "max" or -1.
+            with contextlib.suppress(OSError, ValueError):
+                text = " ".join((folder / name).read_text() for name in names)
+                quota, period = map(int, text.split())
+                if quota > 0:
+                    yield math.ceil(quota / period)

@@ -60,6 +60,7 @@ def _end_with(parent: int) -> None:
 
 
 def _load_compiler(packages: list[str]) -> Any:
+    os.environ["NUMBA_DISABLE_INTEL_SVML"] = "1"  # It would have LLVM call another `math`.
     sys.meta_path.insert(0, _Finder(packages))
     sys.path += map(os.path.dirname, packages)
     path = os.path.join(os.path.dirname(__file__), "compiler.py")

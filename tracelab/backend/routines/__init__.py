@@ -6,13 +6,14 @@ to the original, which also raises every error.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tracelab.backend.machine.process import CompilerError
+from tracelab.backend.machine.capi import unusable
 from tracelab.backend.routines import (  # noqa: F401 - some are only for the routines that they register
     algebra,
     counting,
@@ -23,6 +24,7 @@ from tracelab.backend.routines import (  # noqa: F401 - some are only for the ro
     streams,
 )
 from tracelab.backend.routines.dsl import Caller, DeclinedError
+from tracelab.graph.ir import Origin
 from tracelab.settings import Options
 
 _ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {
@@ -36,21 +38,22 @@ _ROUTINES: dict[Callable[..., Any], Callable[..., Any]] = {
 
 
 def stand_in(
-    function: Callable[..., Any], options: Options, keys: set[str] | None = None
+    function: Callable[..., Any],
+    options: Options,
+    keys: set[str] | None = None,
+    origin: Origin | None = None,
 ) -> Callable[..., Any] | None:
     """The keys of the machine code that it comes to use are added to `keys`."""
     routine = next((own for known, own in _ROUTINES.items() if known is function), None)
-    if routine is None:
+    if routine is None or unusable():
         return None
 
-    caller = Caller(options, set() if keys is None else keys)
+    caller = Caller(options, set() if keys is None else keys, origin or Origin())
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        try:
+        with contextlib.suppress(DeclinedError):
             return routine(caller, *args, **kwargs)
-        except (DeclinedError, CompilerError):
-            pass
         return function(*args, **kwargs)
 
     return call

@@ -10,7 +10,9 @@ from llvmlite import ir
 
 from tracelab.backend.elements.terms import Term
 from tracelab.backend.machine import blas, flags
-from tracelab.backend.machine.emitting import I1, I8, I64, PTR, VOID, call, i64, stack_array
+from tracelab.backend.machine.emitting import I1, I8, I32, I64, PTR, VOID, call, i64, stack_array
+from tracelab.backend.machine.linear_algebra import WIDEST
+from tracelab.backend.routines.dsl import each, when
 from tracelab.backend.routines.linked import linked
 
 
@@ -52,4 +54,11 @@ def factorise(
     builder: ir.IRBuilder, order: Term, matrix: ir.Value, pivots: ir.Value, code: str
 ) -> Term:
     """The LU factors replace `matrix`. It fails if that is singular."""
-    return _succeeds(builder, "getrf", code, order, order, matrix, order, pivots)
+    builder.store(i64(0), pivots)
+    regular = _succeeds(builder, "getrf", code, order, order, matrix, order, pivots)
+    # Rows count from 1, so two pivots of 32 bits make a word that no single one does.
+    with when(Term(builder, builder.load(pivots, typ=I64)) > WIDEST), each(0, order) as step:
+        row = [(order - 1 - step).value]
+        narrow = builder.load(builder.gep(pivots, row, source_etype=I32), typ=I32)
+        builder.store(builder.zext(narrow, I64), builder.gep(pivots, row, source_etype=I64))
+    return regular

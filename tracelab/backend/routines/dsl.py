@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,8 +24,11 @@ from tracelab.backend.machine.emitting import (
     stack_array,
     stack_slot,
 )
+from tracelab.backend.machine.faults import warn_once
+from tracelab.errors import InternalError
+from tracelab.graph.ir import Origin
 from tracelab.graph.types import ScalarType
-from tracelab.settings import Options
+from tracelab.settings import Options, config
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
@@ -33,7 +37,7 @@ SMALLEST = 4096
 _CHUNK, _MOST_CHUNKS = 16384, 16
 _ROUND = 1 << 24  # Work, in elements read, that takes a fraction of a second at worst.
 
-_compiled: dict[tuple[Any, ...], tuple[str, Callable[..., Any]]] = {}
+_compiled: dict[tuple[Any, ...], tuple[str, Callable[..., Any]] | None] = {}
 
 
 class DeclinedError(Exception):
@@ -43,6 +47,7 @@ class DeclinedError(Exception):
 class Caller(NamedTuple):
     options: Options
     keys: set[str]  # Of the machine code that has run for it.
+    origin: Origin = Origin()
 
 
 def require(condition: object) -> None:
@@ -166,11 +171,17 @@ def run(
     key = (body, dtypes, *constants.values(), options.parallel, options.cache)
     if key not in _compiled:
         name = f"routine {body.__name__} {dtypes} {constants} {options.parallel}"
-        code = compile_module(
-            lambda: _module(body, dtypes, constants, options.parallel), name, options.cache
-        )
-        _compiled[key] = name, code.builtin("routine")
-    name, routine = _compiled[key]
+        build = functools.partial(_module, body, dtypes, constants, options.parallel)
+        try:
+            _compiled[key] = name, compile_module(build, name, options.cache).builtin("routine")
+        except Exception as error:
+            if not config.suppress_errors:
+                raise InternalError(f"the {name} could not be compiled: {error!r}") from error
+            _compiled[key] = None
+            warn_once(f"{type(error).__name__}: {error}", caller.origin)
+    if (compiled := _compiled[key]) is None:
+        raise DeclinedError
+    name, routine = compiled
     caller.keys.add(name)
     rounds = work // _ROUND + 1
     for round in range(rounds):

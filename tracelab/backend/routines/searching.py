@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab.assumptions import assumption, expect
 from tracelab.backend.elements.terms import Term
 from tracelab.backend.routines.dsl import (
     SMALLEST,
@@ -41,6 +42,14 @@ def digitize(caller: Caller, x: Any, bins: Any, right: Any = False) -> Array:
     return searchsorted(caller, bins, x, "left" if right else "right")
 
 
+@assumption("numpy.interp", "`np.interp` is left to NumPy")
+def ASSUMED_INTERP() -> None:
+    table, heights, keys = np.array([0.1, 3.3]), np.array([-0.7, 1.9]), np.linspace(0.2, 3.2, 64)
+    ours = np.diff(heights) / np.diff(table) * (keys - table[0]) + heights[0]
+    same = np.array_equal(ours, np.interp(keys, table, heights))
+    expect(same, "this build of NumPy rounds it differently")
+
+
 def interp(
     caller: Caller,
     x: Any,
@@ -53,7 +62,7 @@ def interp(
     require(left is None and right is None and period is None)
     keys, heights = flat(x, "d", SMALLEST), flat(fp, "d", 2)
     table = _table(xp, keys)
-    require(fp.shape == xp.shape)
+    require(fp.shape == xp.shape and ASSUMED_INTERP.holds())
     # NumPy starts each search where the last one ended, which is faster for keys in order.
     sample = keys[:: keys.size // 64]
     require((sample[1:] < sample[:-1]).sum() > 8)

@@ -1,8 +1,7 @@
 """Random draws that advance the real generators, and so give their exact streams.
 
 NumPy exports the C functions behind `Generator`. What `RandomState` and the `random` module do
-differently is written out here. Where their state lies in memory is found by looking, and if it is
-not found, the draws stay in Python.
+differently is written out here. `known_draws` checks it all against the real generators.
 """
 
 from __future__ import annotations
@@ -13,12 +12,12 @@ import importlib
 import math
 import random
 import sys
-import threading
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
+from tracelab.assumptions import MismatchError, expect
 from tracelab.backend.elements.terms import Term
 from tracelab.backend.elements.vector_calls import from_libm
 from tracelab.backend.machine import capi, symbols
@@ -41,58 +40,46 @@ from tracelab.backend.routines.dsl import Cell, each, repeat, when
 from tracelab.backend.routines.linked import linked
 
 # The objects behind `np.random.random` and `random.random`. Seeding changes them in place.
-GLOBAL_STATE: Any = np.random.mtrand._rand
-STANDARD: Any = vars(random)["_inst"]
+GLOBAL_STATE: Any = np.random.get_state.__self__  # type: ignore[attr-defined]
+STANDARD: Any = random.getstate.__self__  # type: ignore[attr-defined]
 
 _BITGEN_WORDS = 5  # NumPy's `bitgen_t`: a state and four functions.
 _NEXT_DOUBLE = 24
 # In a RandomState it is followed by a pointer to it, a flag and the spare normal number.
-_HAS_SPARE, _SPARE = 8 * _BITGEN_WORDS + 8, 8 * _BITGEN_WORDS + 16
-_BINOMIAL_WORDS = 32  # Room for NumPy's `binomial_t`, a cache whose first field says it is empty.
+HAS_SPARE, SPARE = 8 * _BITGEN_WORDS + 8, 8 * _BITGEN_WORDS + 16
+BINOMIAL_WORDS = 32  # Room for NumPy's `binomial_t`, a cache whose first field says it is empty.
 # The Mersenne Twister, and where a `random.Random` has its position and its words.
 _WORDS, _MIDDLE = 624, 397
-_POSITION, _STATE = capi.HEADER, capi.HEADER + 4
+POSITION, _STATE = capi.HEADER, capi.HEADER + 4
 _OBJECTS = {"global": GLOBAL_STATE, "standard": STANDARD, "spare": sys.intern("gauss_next")}
 
 
 @functools.cache
-def bitgen_offset(cls: type) -> int | None:
+def bitgen_offset(cls: type) -> int:
     """Where a Generator or RandomState keeps its copy of the bit generator's C interface."""
     bits = np.random.MT19937(0)
-    # A kernel holds the lock while a signal handler, which might draw, runs.
-    if not isinstance(bits.lock, type(threading.RLock())) or _distribution("normal") is None:
-        return None
     source = cls(bits)
     wanted = ctypes.string_at(bits.ctypes.bit_generator.value, 8 * _BITGEN_WORDS)
     offset = ctypes.string_at(id(source), cls.__basicsize__).find(wanted)
-    if offset < 0 or cls is np.random.Generator:
-        return offset if offset >= 0 else None
-    source.standard_normal()
-    flag = ctypes.c_int.from_address(id(source) + offset + _HAS_SPARE).value
-    spare = ctypes.c_double.from_address(id(source) + offset + _SPARE).value
-    return offset if (flag, spare) == source.get_state()[3:] else None
+    expect(offset >= 0, f"a {cls.__name__} is laid out differently")
+    return offset
+
+
+def lock_of(source: Any) -> Any:
+    return source._bit_generator.lock
 
 
 @functools.cache
-def knows_standard() -> bool:
-    source = random.Random(0)
-    source.random()
-    *words, position = source.getstate()[1]
-    found = (ctypes.c_uint32 * (_WORDS + 1)).from_address(id(source) + _POSITION)
-    return list(found) == [position, *words]
-
-
-def _distribution(name: str) -> int | None:
+def distribution(name: str) -> int:
     path = importlib.import_module("numpy.random._generator").__file__
-    return symbols.exported(ctypes.CDLL(path), f"random_{name}")
+    if (address := symbols.exported(ctypes.CDLL(path), f"random_{name}")) is None:
+        raise MismatchError(f"NumPy does not export `random_{name}`")
+    return address
 
 
 @symbols.resolves("random")
 def _resolve(name: str, use_disk_cache: bool) -> int:
-    address = id(_OBJECTS[name]) if name in _OBJECTS else _distribution(name)
-    if address is None:
-        raise LookupError(f"NumPy does not export `random_{name}`")
-    return address
+    return id(_OBJECTS[name]) if name in _OBJECTS else distribution(name)
 
 
 # NumPy. The first parameter is a `bitgen_t`, and the caller holds its lock.
@@ -113,14 +100,14 @@ def bounded(builder: ir.IRBuilder, bitgen: ir.Value, low: Term, span: Term, meth
 
 @linked(I64, PTR, I64, F64)
 def binomial(builder: ir.IRBuilder, bitgen: ir.Value, n: Term, p: Term) -> Term:
-    cache = stack_array(builder, I64, [i64(0)] * _BINOMIAL_WORDS)
+    cache = stack_array(builder, I64, [i64(0)] * BINOMIAL_WORDS)
     return Term(builder, call(builder, "random.binomial", I64, bitgen, p.value, n.value, cache))
 
 
 @linked(F64, PTR)
 def legacy_normal(builder: ir.IRBuilder, bitgen: ir.Value) -> Term:
     """The polar method. It makes two numbers, and keeps one for the next call."""
-    flag, spare = (byte_offset(builder, bitgen, offset) for offset in (_HAS_SPARE, _SPARE))
+    flag, spare = (byte_offset(builder, bitgen, offset) for offset in (HAS_SPARE, SPARE))
     result = Cell(Term(builder, builder.load(spare, typ=F64)))
     empty = Term(builder, builder.load(flag, typ=I32)).eq(0)
     builder.store(empty.to(I32).value, flag)
@@ -144,7 +131,7 @@ def legacy_normal(builder: ir.IRBuilder, bitgen: ir.Value) -> Term:
 def twister(builder: ir.IRBuilder) -> Term:
     """The next 32 bits."""
     source = symbol(builder, "random.standard")
-    position = byte_offset(builder, source, _POSITION)
+    position = byte_offset(builder, source, POSITION)
 
     def address(index: Term) -> ir.Value:
         return byte_offset(builder, source, (index.to(I64) * 4 + _STATE).value)

@@ -164,7 +164,7 @@ class Draws:
 
     def _run(self, run: Callable[..., Any], *args: Any) -> Any:
         sources = [args[place] for place in self._places] + [streams.GLOBAL_STATE] * self._global
-        locks = [source._bit_generator.lock for source in sources if type(source) in _GENERATORS]
+        locks = [streams.lock_of(source) for source in sources if type(source) in _GENERATORS]
         with contextlib.ExitStack() as held:
             # In one order, so that two threads cannot wait for each other.
             for lock in sorted(locks, key=id):

@@ -55,8 +55,8 @@ Constant: TypeAlias = (
     | bytes
     | EllipsisType
     | DType
-    | np.finfo[Any]
-    | np.iinfo[Any]
+    | np.finfo
+    | np.iinfo
     | IndexTrick
     | Callable[..., Any]
     | None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from tracelab.library.core import break_kinds, primitives
 from tracelab.library.core.library_calls import emit_call
 from tracelab.library.core.operands import (
     Decline,
+    DType,
     Operand,
     WillRaise,
     array_of,
@@ -28,6 +30,7 @@ from tracelab.library.core.operands import (
     ndim_of,
     object_class,
     require,
+    scalar_class,
     shape_of,
 )
 from tracelab.library.core.registry import Kind, rule
@@ -68,6 +71,8 @@ UFUNCS = {getattr(operator, name): f for name, f in (BINARY | COMPARING | UNARY)
 IN_PLACE = {getattr(operator, f"i{name.rstrip('_')}"): getattr(operator, name) for name in BINARY}
 
 # `ndarray.__pow__` swaps in these ufuncs for exponents of exactly this class and value.
+# The exponents for which some release has a shortcut, by the kind of their dtype.
+_SHORTCUTS = {"u": (0, 1, 2), "i": (-1, 0, 1, 2), "f": (-1, 0, 0.5, 1, 2)}
 _POWERS: dict[tuple[type, Operand], np.ufunc] = {
     (int, 2): np.square,
     (int, -1): np.reciprocal,
@@ -113,13 +118,34 @@ def _on_scalars(
 
 
 def _array_power(builder: Builder, base: Value, exponent: Operand) -> Operand:
+    """`**` has shortcuts, whose dtypes differ from those of `np.power`, and between releases."""
+    code = dtype_of(base).char
+    if code == "?" and class_of(exponent) is int:
+        exponent = known(builder, exponent)
+    if type(exponent) is not Value:
+        if is_scalar(exponent) and (dtype := _dtype_of_shortcut(code, exponent)):
+            base = array_of(primitives.as_dtype(builder, base, dtype))
+            exponent = 2 if exponent == 2 else float(exponent)  # type: ignore[arg-type]
+    elif is_numeric(exponent) and not ndim_of(exponent):
+        cls: Any = scalar_class(exponent)
+        for special in _SHORTCUTS.get(dtype_of(exponent).kind, ()):
+            if _dtype_of_shortcut(code, cls(special)):
+                primitives.check_all(builder, apply(builder, operator.ne, exponent, special))
     kind = dtype_of(base).kind
-    if kind == "b" and class_of(exponent) is int:
-        exponent = known(builder, exponent)  # The square of bools has a dtype of its own.
     shortcut = _POWERS.get((type(exponent), exponent)) if is_scalar(exponent) else None
-    if shortcut is np.square or (shortcut is not None and kind in "fc"):
+    if shortcut is not None and kind in ("iufc" if shortcut is np.square else "fc"):
         return primitives.ufunc(builder, shortcut, base)
     return primitives.ufunc(builder, np.power, base, exponent, written=operator.pow)
+
+
+def _dtype_of_shortcut(code: str, exponent: Any) -> DType | None:
+    """That of `array ** exponent` in this release of NumPy, if `np.power` gives another."""
+    if exponent in _SHORTCUTS["f"]:
+        array = np.empty(0, code)
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            dtype: DType = (array**exponent).dtype
+            return dtype if dtype != np.power(array, exponent).dtype else None
+    return None
 
 
 def write_result(builder: Builder, out: Operand, result: Operand, mask: Operand = True) -> Value:

@@ -17,6 +17,7 @@ from tracelab.backend import forget_code
 from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import SUPPORTED
 from tracelab.cpython.resume import reraise
+from tracelab.cpython.versions import UNSUPPORTED
 from tracelab.runtime.dispatch import pickling, trampoline
 from tracelab.runtime.dispatch.binding import Callee
 from tracelab.runtime.dispatch.cache import Unit
@@ -254,8 +255,7 @@ def python_function(function: Any) -> FunctionType | None:
 
 @functools.cache
 def _warn_of_version() -> None:
-    version = f"{sys.implementation.name} {sys.version_info[0]}.{sys.version_info[1]}"
-    refusals.warn(UserWarning(f"tracelab does not know {version}, so code runs as plain Python"))
+    refusals.warn(UserWarning(f"{UNSUPPORTED}, so code runs as plain Python"))
 
 
 def callee_of(function: Compiled) -> Callee:

@@ -8,6 +8,7 @@ from types import MethodType
 from typing import Any
 
 from tracelab.cpython.decode import SUPPORTED
+from tracelab.cpython.versions import UNSUPPORTED
 from tracelab.errors import InternalError, TracelabError
 from tracelab.graph.graph import Graph
 from tracelab.guards.failures import failures
@@ -70,7 +71,7 @@ def _prepare(compiled: Compiled, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     callee = callee_of(compiled)
     arguments = callee.arguments(args, kwargs)
     if not SUPPORTED:
-        raise TracelabError("tracelab does not know this version of Python")
+        raise TracelabError(UNSUPPORTED)
     if arguments is None:
         # The call does not fit, so this raises Python's own error before anything runs.
         callee.function(*args, **kwargs)

@@ -10,6 +10,7 @@ from typing import Any
 
 from tracelab.timeline import Session, front_end
 from tracelab.timeline.analysis import duration, plural
+from tracelab.timeline.console import for_console
 from tracelab.timeline.records import BenchmarkPart
 from tracelab.timeline.reports import place, printable
 
@@ -81,7 +82,7 @@ class Report:
         for kind, text, seconds in self._rows():
             share = seconds / self.compiled_s
             lines.append(f"    {kind:<7}{duration(seconds):>9} {share:>4.0%}  {text}")
-        return printable("\n".join([*lines, self._payoff(), self._method()]))
+        return for_console(printable("\n".join([*lines, self._payoff(), self._method()])))
 
     def _repr_html_(self) -> str:
         longest = max(self.plain_s, self.compiled_s)
