@@ -2,18 +2,21 @@
 
 import contextlib
 import functools
+import random
 import re
 from unittest import mock
 
 import llvmlite.binding as llvm
 
 import tracelab
+from tracelab import backlog
 from tracelab.backend import compile_graph
 from tracelab.backend.abi import thresholds
 from tracelab.backend.abi.deopt import ENTRY
-from tracelab.backend.kernels import building, kernel
+from tracelab.backend.kernels import background, building, kernel
 from tracelab.backend.machine import code, compiler, host, process
 from tracelab.settings import Options
+from tracelab.timeline.trace import Trace
 
 # What a kernel's listing shows.
 _MARKS = {
@@ -24,7 +27,7 @@ _MARKS = {
 }
 
 
-def native_backend(reached, always):
+def native_backend(reached, always, in_background=False):
     """The numba back end, which adds what it builds to the set `reached`."""
 
     def report(record):
@@ -34,7 +37,37 @@ def native_backend(reached, always):
             if record.source.count("def ") > 1:
                 reached.add("second variant of a kernel")
 
-    return lambda graph: compile_graph(graph, Options(cache=False), report, always=always)
+    options, trace = Options(cache=False, background=in_background), Trace("f", "", 0, {})
+    return lambda graph: compile_graph(graph, options, report, always=always, trace=trace)
+
+
+@contextlib.contextmanager
+def moving(seed, reached):
+    """Chance decides the trip at which a loop moves, and the call at which a kernel is there."""
+    rng, request = random.Random(seed), background.BackgroundKernel._request
+
+    def batches(loop):
+        while True:
+            yield loop._deal(rng.random() < (0.4 if loop._outer is None else 0.1), 1)
+
+    def requested(kernel, args):
+        request(kernel, args)
+        task, kernel._task = kernel._task, None
+        if task is not None and rng.random() < (0.9 if kernel._context.is_remainder else 0.1):
+            task.finish()
+            return True
+        return False
+
+    def add_move(trace, move):
+        reached.add(f"moved at a later {move.unit}" if move.before else "moved at once")
+
+    with (
+        mock.patch.object(backlog, "add", lambda task: None),
+        mock.patch.object(background._RunningLoop, "batches", batches),
+        mock.patch.object(background.BackgroundKernel, "_request", requested),
+        mock.patch.object(Trace, "add_move", add_move),
+    ):
+        yield
 
 
 @contextlib.contextmanager

@@ -45,6 +45,16 @@ def test_programs_behave_as_in_plain_python():
     assert not missed, campaign.summary()
 
 
+def test_loops_move_to_their_kernels_at_any_trip():
+    with Worker() as worker:
+        campaign = Campaign(worker, moves=True)
+        for seed in range(50):
+            if shown := campaign.run(seed):
+                pytest.fail(shown, pytrace=False)
+    least = {"moved at a later trip": 20, "moved at once": 5, "moved at a later call": 3}
+    assert all(campaign.reached[what] >= least[what] for what in least), campaign.summary()
+
+
 def test_a_seed_decides_its_case():
     assert draw(7) == draw(7) != draw(8)
 

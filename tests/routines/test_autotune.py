@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import tracelab
+from tracelab import policy
 from tracelab.backend import compile_graph
-from tracelab.backend.kernels import autotune, kernel
+from tracelab.backend.kernels import autotune
 from tracelab.backend.machine.code import forget_code
 from tracelab.settings import Options, config
 
@@ -57,5 +58,5 @@ def test_a_busy_kernel_that_clearly_loses_is_retired(numpy, kept, monkeypatch):
     clock(monkeypatch, [1.0, numpy, 1.0])
     records, x = [], np.arange(100.0)
     function = compiled(lambda x: x * 2 + 1, records, cache=False)
-    assert all((function(x) == x * 2 + 1).all() for _ in range(kernel._RACE_CALL + 2))
+    assert all((function(x) == x * 2 + 1).all() for _ in range(policy.RACE_CALL + 2))
     assert records[-1].native is kept

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from tracelab.graph.graph import Graph
     from tracelab.settings import Options
     from tracelab.timeline.records import KernelRecord
+    from tracelab.timeline.trace import Trace
 
 __all__ = ["SavedKernels", "compile_graph", "expect_graph", "forget_code", "start_compiler"]
 
@@ -78,16 +79,17 @@ def compile_graph(
     always: bool = False,
     saved: SavedKernels | None = None,
     skipped: Sequence[str] = (),
+    trace: Trace | None = None,
 ) -> Callable[..., tuple[Any, ...]]:
     """A function with the contract of `Graph.__call__`. Kernels are compiled when first run.
 
     `report` hears of each kernel that is built, fails or is retired, and of the nodes that stay
     in NumPy. With `always`, nodes become kernels however little they gain by it. `saved`
     supplies what another process built for this graph, and collects what this one builds. The
-    `skipped` passes do not run.
+    `skipped` passes do not run. With a `trace` to report to, `options.background` has effect.
     """
     compiler = _partition().Partition(
-        options, report, saved or SavedKernels(), always=always, skipped=skipped
+        options, report, saved or SavedKernels(), always=always, skipped=skipped, trace=trace
     )
     run: Callable[..., tuple[Any, ...]] = compiler.compile(graph)
     return run

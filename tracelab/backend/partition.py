@@ -9,6 +9,7 @@ from types import ModuleType
 
 from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.check.comparison import define_empty_arrays
+from tracelab.backend.kernels.background import BackgroundKernel
 from tracelab.backend.kernels.kernel import CheckedKernel, Kernel, KernelContext, Runner
 from tracelab.backend.kernels.saved_kernels import SavedKernels
 from tracelab.backend.machine.capi import unusable
@@ -35,6 +36,7 @@ from tracelab.graph.graph import Graph
 from tracelab.graph.ir import LOOPS, TERMINATORS, Block, CallInfo, Node, Op, Value, values_of
 from tracelab.settings import Options
 from tracelab.timeline.records import KernelRecord
+from tracelab.timeline.trace import Trace
 
 # After these, the checkpoint in force is never used.
 _CLOSING = ops.EXITS | ops.JUMPS | {Op.RETURN}
@@ -62,11 +64,16 @@ class Partition:
         *,
         always: bool = False,
         skipped: Sequence[str] = (),
+        trace: Trace | None = None,
     ) -> None:
         """With `always`, even a single light node becomes a kernel."""
         self._report = report
+        trial = None if always else _on_trial
+        # Checking and tuning run a kernel on the arguments of the call, so the call has to wait.
+        if not options.background or options.check or options.autotune:
+            trace = None
         self._context = KernelContext(
-            options, self._report_all, self._without, saved, None if always else _on_trial, skipped
+            options, self._report_all, self._without, saved, trial, skipped, trace
         )
         self._always = always or options.check
         self._kernels: list[Kernel] = []
@@ -219,6 +226,7 @@ class Partition:
 
     def _new_kernel(self, body: Block) -> Kernel:
         kind = CheckedKernel if self._context.options.check else Kernel
+        kind = kind if self._context.trace is None else BackgroundKernel
         self._kernels.append(kind(f"kernel{len(self._kernels)}", body, self._context))
         return self._kernels[-1]
 

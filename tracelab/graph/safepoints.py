@@ -49,12 +49,18 @@ def poll_timed(exit: int, trips: int, since: float) -> tuple[int, int, float]:
     Gives the trips until the next call, twice, and the time.
     """
     now = perf_counter()
-    if since and (now - since) * _GROWTH < _BETWEEN_POLLS:
-        trips *= _GROWTH
-    elif since:
-        poll(exit)
-        trips = int(trips * _BETWEEN_POLLS / (now - since)) + 1
+    if since:
+        if (now - since) * _GROWTH >= _BETWEEN_POLLS:
+            poll(exit)
+        trips = trips_until_poll(trips, now - since)
     return trips, trips, now
+
+
+def trips_until_poll(trips: int, seconds: float) -> int:
+    """How many trips should pass before the next poll, if the last `trips` took `seconds`."""
+    if seconds * _GROWTH < _BETWEEN_POLLS:
+        return trips * _GROWTH
+    return int(trips * _BETWEEN_POLLS / seconds) + 1
 
 
 def take_deferred() -> BaseException | None:

@@ -9,6 +9,7 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from tracelab.notebook.html import summary_html
+from tracelab.timeline import reports
 from tracelab.timeline.files import pack
 from tracelab.timeline.session import Session
 
@@ -40,7 +41,7 @@ def activity(session: Session) -> int:
 
 def snapshot_of(session: Session, document: dict[str, Any], revision: int = 0) -> dict[str, Any]:
     """The `Snapshot` of extension/src/kernel.ts."""
-    file, text = pack(document), str(session)
+    file, text = pack(document), reports.to_text(session.snapshot())
     embed = len(file) <= MAX_EMBEDDED_BYTES
     if not embed:
         text += (

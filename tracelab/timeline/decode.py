@@ -20,6 +20,7 @@ from tracelab.timeline.records import (
     GuardRecord,
     KernelRecord,
     ListingRecord,
+    MoveRecord,
     NodeRecord,
     NoteRecord,
     ProbeRecord,
@@ -35,7 +36,7 @@ _INT32 = 2**31
 # The first files did not say which nodes are light.
 _LIGHT_IN_FORMAT_1 = ("dim", "view", "load", "transpose", "reshape", "python", "check")
 _NODE_KINDS = ("input", "op", "library", "control", "exit")
-_NOTE_KINDS = ("restart", "loop", "fallback", "plain", "limit")
+_NOTE_KINDS = ("restart", "loop", "fallback", "plain", "limit", "background")
 _ROLES = ("owns", "uses", "passes")
 
 
@@ -139,6 +140,7 @@ def _read_outcome(trace: Trace, reader: Reader) -> None:
     trace.calls = reader.get("calls", int)
     trace.raised = reader.optional("raised", int, int(trace.failure is not None))
     trace.warnings = reader.optional("warnings", tuple[tuple[str, int], ...], ())
+    trace.moves = list(reader.optional("moves", tuple[MoveRecord, ...], ()))
     trace.probes = reader.optional("probes", tuple[ProbeRecord, ...], ())
     _require({p.node for p in trace.probes} <= {n.id for n in trace.nodes}, reader, "probes")
     trace.labels = dict(reader.optional("labels", tuple[tuple[int, str], ...], ()))

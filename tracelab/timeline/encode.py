@@ -85,6 +85,7 @@ def _trace(snapshot: Snapshot, placed: Placed, codes: dict[CodeRecord, int]) -> 
         "break_seconds": list(trace.seconds),
         "notes": _objects(trace.notes),
         "nodes": [node._asdict() for node in trace.nodes],
+        "moves": _objects(trace.moves),
         "probes": list(map(_probe, trace.probes)),
         "kernels": _objects(trace.kernels),
         "labels": list(trace.labels.items()),

@@ -152,8 +152,22 @@ class ListingRecord:
 
 
 @dataclass(frozen=True, slots=True)
+class MoveRecord:
+    """Code that began in NumPy has moved to a kernel that was compiled in the background."""
+
+    kernel: str
+    file: str
+    line: int
+    unit: str  # What `before` and `after` count: "trip" of a loop, or "call".
+    before: int
+    before_s: float
+    after: int  # 0 if it is not known.
+    after_s: float
+
+
+@dataclass(frozen=True, slots=True)
 class NoteRecord:
-    kind: str  # restart, loop, fallback, plain or limit.
+    kind: str  # restart, loop, fallback, plain, limit or background.
     text: str
     file: str
     line: int

@@ -103,6 +103,7 @@ class Session:
                 if trace.id not in self._traces:
                     self._traces[trace.id] = trace
                     self._steps += trace.step_count
+                    trace.listeners.add(self)
             if self._steps > MAX_STEPS:
                 self._drop_oldest_steps()
         self.notify()
@@ -190,6 +191,18 @@ class Session:
         """The exception that escaped the latest call, cell or script, with its real frames."""
         return self.snapshot().failure if self._escaped else None
 
+    def wait(self) -> None:
+        """Until the kernels that are being compiled in the background are ready.
+
+        Tables, text and files do this themselves. The explorer does not: it updates.
+        """
+        for trace in self.traces:
+            trace.wait()
+
+    def _complete(self) -> Snapshot:
+        self.wait()
+        return self.snapshot()
+
     def snapshot(self, values: bool = True) -> Snapshot:
         """All that the session gives out comes from here, with secrets masked."""
         snapshot = without_secrets(self._unmasked())
@@ -224,7 +237,7 @@ class Session:
     def _table(self, name: str) -> pd.DataFrame:
         from tracelab.timeline.tables import table
 
-        return table(self.snapshot(), name)
+        return table(self._complete(), name)
 
     @property
     def steps(self) -> pd.DataFrame:
@@ -294,6 +307,7 @@ class Session:
 
     def to_bytes(self, values: bool = True) -> bytes:
         """What `save` writes."""
+        self.wait()
         with collector.paused():
             return files.pack(self.document(values))
 
@@ -303,11 +317,11 @@ class Session:
 
     def to_chrome_trace(self, path: StrPath) -> None:
         """Write the inlining timeline as JSON for Perfetto."""
-        files.write_text(path, json.dumps(reports.to_chrome_trace(self.snapshot())))
+        files.write_text(path, json.dumps(reports.to_chrome_trace(self._complete())))
 
     def to_markdown(self) -> str:
         """A bug report with versions, source and the failing steps."""
-        return reports.to_markdown(self.snapshot())
+        return reports.to_markdown(self._complete())
 
     def to_dot(self, graph: int = 0) -> str:
         """A graph, by its number in `graphs`, as DOT source."""
@@ -317,7 +331,7 @@ class Session:
             raise TypeError(
                 f"expected a number from the `graph` column of `graphs`, not {type(graph).__name__}"
             )
-        snapshot = self.snapshot()
+        snapshot = self._complete()
         count = len(snapshot.graphs)
         if not -count <= operator.index(graph) < count:
             raise IndexError(f"there is no graph {graph}: the session has {count}")
@@ -326,7 +340,7 @@ class Session:
 
     def reproducer(self, path: StrPath | None = None) -> str:
         """A standalone script that shows the last failure of a kernel; also written to `path`."""
-        scripts = [trace.reproducer for trace in self.snapshot().traces if trace.reproducer]
+        scripts = [trace.reproducer for trace in self._complete().traces if trace.reproducer]
         if not scripts:
             raise TracelabError(
                 "there is nothing to reproduce: no kernel failed to compile, or differed from"
@@ -341,12 +355,13 @@ class Session:
         return front_end.current.widget(self, view)
 
     def __repr__(self) -> str:
-        return for_console(reports.to_text(self.snapshot()))
+        return for_console(reports.to_text(self._complete()))
 
     def _ipython_display_(self) -> None:
         front_end.current.display(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self.wait()
         with self._lock:
             return _from_document, (encode(self.snapshot()),)
 

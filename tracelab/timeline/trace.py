@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
+from tracelab.backlog import Task
 from tracelab.timeline.environ import Environment
 from tracelab.timeline.history import History, Mark, shorten
 from tracelab.timeline.records import (
@@ -16,6 +18,7 @@ from tracelab.timeline.records import (
     GuardRecord,
     KernelRecord,
     ListingRecord,
+    MoveRecord,
     NodeRecord,
     NoteRecord,
     ProbeRecord,
@@ -28,6 +31,10 @@ DYNAMO = "dynamo"  # The option `compiler` of a trace that `torch.compile` made.
 
 _FLAG_WARNING = re.compile(r"(invalid value|overflow|divide by zero) encountered in [\w ]+")
 _AtStep = TypeVar("_AtStep", BreakRecord, FailureRecord, GuardRecord)
+
+
+class Listener(Protocol):
+    def notify(self) -> None: ...
 
 
 def _option_text(value: object) -> str:
@@ -84,6 +91,9 @@ class Trace(History):
         self.listings: list[ListingRecord] = []
         self.phases: dict[str, float] = {}  # The parts of `tracing_s`, where they are known.
         self.environ: Environment = frozenset()  # As it was then. It never leaves the process.
+        self.moves: list[MoveRecord] = []
+        self.listeners: weakref.WeakSet[Listener] = weakref.WeakSet()  # The sessions that hold it.
+        self._tasks: list[weakref.ref[Task]] = []
         self._notes: dict[tuple[str, str, str, int], NoteRecord] = {}
         self._kernels: dict[str, KernelRecord] = {}
 
@@ -157,6 +167,29 @@ class Trace(History):
         """A record replaces an earlier one of the same name."""
         self.reproducer = record.reproducer or self.reproducer
         self._kernels[record.name] = replace(record, reproducer="")
+
+    def expect(self, task: Task) -> None:
+        """The task will add a kernel."""
+        self._tasks.append(weakref.ref(task))
+
+    def wait(self) -> None:
+        for reference in self._tasks[:]:
+            if (task := reference()) is not None:
+                task.finish()
+            self._tasks[:] = [each for each in self._tasks if each is not reference]
+
+    def announce(self) -> None:
+        for listener in list(self.listeners):
+            listener.notify()
+
+    def add_move(self, move: MoveRecord) -> None:
+        if any(each.kernel == move.kernel for each in self.moves):
+            return
+        self.moves.append(move)
+        subject = "this loop" if move.unit == "trip" else "this code"
+        count = f"{move.before:,} {move.unit}{'s' * (move.before != 1)}"
+        text = f"{subject} moved to `{move.kernel}` after {count} in NumPy ({move.before_s:.2g} s)"
+        self.note("background", text, move.file, move.line)
 
     def fail(
         self,

@@ -21,10 +21,13 @@ def main():
     parser.add_argument("count", type=int, help="how many programs to run")
     parser.add_argument("--faults", type=int, default=1, help="stop after so many differences")
     parser.add_argument("--whole", action="store_true", help="do not shrink them")
+    parser.add_argument(
+        "--moves", action="store_true", help="start in NumPy, and move to kernels at random trips"
+    )
     parser.add_argument("--save", type=Path, help="a directory for their scripts")
     options = parser.parse_args()
     with Worker() as worker:
-        campaign = Campaign(worker, shrinks=not options.whole)
+        campaign = Campaign(worker, shrinks=not options.whole, moves=options.moves)
         for seed in range(options.first, options.first + options.count):
             if script := campaign.run(seed):
                 print(script, flush=True)

@@ -1,6 +1,7 @@
 """Runs seeds one after another, and keeps count of what they reached."""
 
 from collections import Counter
+from dataclasses import replace
 
 from tests.fuzz.loop_programs.cases import draw
 from tests.fuzz.loop_programs.running import Fault, Verdict, run
@@ -9,8 +10,8 @@ from tests.fuzz.loop_programs.worker import LostError
 
 
 class Campaign:
-    def __init__(self, worker, shrinks=True):
-        self._worker, self._shrinks = worker, shrinks
+    def __init__(self, worker, shrinks=True, moves=False):
+        self._worker, self._shrinks, self._moves = worker, shrinks, moves
         self.programs = self.calls = 0
         self.seconds = 0.0  # The worker's, without shrinking.
         self.failed = []  # Seeds.
@@ -25,6 +26,8 @@ class Campaign:
         except LostError:
             self.skipped.append(seed)
             return None
+        if self._moves:
+            case = replace(case, moves=seed)
         fault, reached = self._verdict(case)
         self.programs += 1
         self.calls += len(case.calls)

@@ -35,6 +35,7 @@ class Case:
     verified: bool = False  # Whether the verifier follows each pass.
     always: bool = False  # Whether the smallest runs of nodes become kernels too.
     breaks: tuple[float, ...] = ()  # Forced at instructions, as fractions of the program's length.
+    moves: int | None = None  # In the background: the seed for when code moves to its kernels.
 
     @property
     def parameters(self):

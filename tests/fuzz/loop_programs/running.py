@@ -37,6 +37,8 @@ def run(case):
             stack.enter_context(hooks.unverified())
         if not case.optimised:
             stack.enter_context(hooks.unoptimised())
+        if case.moves is not None:
+            stack.enter_context(hooks.moving(case.moves, reached))
         try:
             fault = _compare(case, reached)
         except tracelab.TracelabError as error:
@@ -52,7 +54,7 @@ def _compare(case, reached):
     theirs, ours = dict(GLOBALS), dict(GLOBALS)
     exec(code, theirs)
     exec(code, ours)
-    backend = hooks.native_backend(reached, always=case.always)
+    backend = hooks.native_backend(reached, case.always, in_background=case.moves is not None)
     compiled = tracelab.jit(ours["f"], backend=backend, dynamic=case.dynamic)
     with breaking_at(instructions_at(code, case.breaks)):
         for number, call in enumerate(case.calls):

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from tracelab import policy
 from tracelab.backend.abi.deopt import ExitKind
 from tracelab.backend.abi.layout import Specification, UnfitError, observe
 from tracelab.backend.abi.tuning import RefusedError, Tuning, default_tuning
@@ -34,13 +35,11 @@ from tracelab.graph.ir import UNDEFINED, Block, Failure, Node, Op, SideExit, val
 from tracelab.graph.types import ArrayType, ScalarType
 from tracelab.settings import Options, config
 from tracelab.timeline.records import KernelRecord
+from tracelab.timeline.trace import Trace
 
 Results = tuple[Any, ...]
 Runner = Callable[..., Results]
 
-_MOST_VARIANTS = 12
-_RACE_CALL = 200  # By then, a few runs against NumPy cost little in comparison.
-_MOST_FAILURES = 8  # After so many, a kernel that fails on most calls is retired.
 # On its first calls, a kernel that writes to this few bytes keeps a copy. If it raises a
 # floating-point flag, NumPy can then be asked what to warn of.
 _CAREFUL_CALLS, _CAREFUL_BYTES = 3, 1 << 20
@@ -57,6 +56,8 @@ class KernelContext:
     saved: SavedKernels
     for_diagnosis: Compile | None  # None for the kernels that a diagnosis itself tries out.
     skipped: Sequence[str]  # The passes that a diagnosis leaves out.
+    trace: Trace | None = None  # If its kernels are compiled in the background.
+    is_remainder: bool = False  # The kernel is the rest of a loop that is running in NumPy.
 
 
 def _unbuilt(*args: Any) -> None:
@@ -95,7 +96,7 @@ class Kernel:
 
     def __call__(self, *args: Any) -> Results:
         self._calls += 1
-        if self._calls == _RACE_CALL:
+        if self._calls == policy.RACE_CALL:
             self._race(args)
         floating = self._floating
         is_settled = self._state is floating.error_state()
@@ -123,7 +124,7 @@ class Kernel:
     def _call_strictly(self, args: Results) -> Results:
         if not self._floating.underflows:
             if self._strict is None:
-                self._strict = StrictKernel(f"{self.name}_strict", self.graph.body, self._context)
+                self._strict = self._new_strict()
             return self._strict(*args)
         if not self._has_met_underflow:
             self._has_met_underflow = True
@@ -131,6 +132,9 @@ class Kernel:
             name, nodes = f"{self.name}_underflow", tuple(self._nodes)
             self._context.report(KernelRecord(name, nodes, False, "", 0.0, False, reason))
         return self._evaluate(self.graph, args)
+
+    def _new_strict(self) -> Kernel:
+        return StrictKernel(f"{self.name}_strict", self.graph.body, self._context)
 
     def _resolve(
         self, result: Any, args: Results, undo: Sequence[tuple[Any, Any]] | None = None
@@ -208,7 +212,7 @@ class Kernel:
                     return None
                 if self._restore(args):
                     continue
-                if not self._compile(args):
+                if not self._compile(lambda: self._best_variant(args), args):
                     return None
             if (result := self.variants[tried].run(*args)) is not None:
                 self._native = self.variants[tried].run
@@ -217,7 +221,7 @@ class Kernel:
     def _restore(self, args: Results) -> bool:
         """Repeat what the kernel did in the process that it was saved from, if it was."""
         decisions = self._decisions
-        if self.variants or not (decisions.variants or decisions.closed):
+        if self.variants or not decisions.is_made:
             return False
         try:
             variants = [self._variant(specification) for specification in decisions.variants]
@@ -245,12 +249,13 @@ class Kernel:
             self._context.report(KernelRecord(self.name, (), False, "", 0.0, False, reason))
         self._instead = self._context.without(self.graph, node, reason)
 
-    def _compile(self, args: Results) -> bool:
-        if len(self.variants) >= _MOST_VARIANTS:
+    def _compile(self, build: Callable[[], Variant | None], args: Results | None) -> bool:
+        """Without the `args`, a fault cannot be narrowed down."""
+        if len(self.variants) >= policy.MOST_VARIANTS:
             self._close("it has met too many layouts")
             return False
         try:
-            variant = self._best_variant(args)
+            variant = build()
         except UnfitError as unfit:
             if not self.variants:
                 self._record(str(unfit))
@@ -270,7 +275,7 @@ class Kernel:
         self._adopt([*self.variants, variant])
         return True
 
-    def _fail(self, error: Exception, args: Results) -> None:
+    def _fail(self, error: Exception, args: Results | None) -> None:
         """It could not be compiled or linked."""
         self._instead = self.graph
         cause = f"{type(error).__name__}: {error}"
@@ -298,6 +303,9 @@ class Kernel:
 
     def build(self, args: Results, tuning: Tuning) -> Variant:
         """Compile for arguments like these."""
+        return self._variant(self._specify(args, tuning))
+
+    def _specify(self, args: Results, tuning: Tuning) -> Specification:
         body = self.graph.body
         read = {place: each.type for place, each in enumerate(body.params) if each in self._read}
         types = [read.get(place) for place in range(len(args))]
@@ -310,11 +318,11 @@ class Kernel:
                 raise UnfitError("a number is not of the type that was traced")
             if type(number) is int and not -(2**63) <= number < 2**63:
                 raise UnfitError("an integer does not fit in 64 bits")
-        return self._variant(Specification(layouts, numbers, tuning))
+        return Specification(layouts, numbers, tuning)
 
-    def _variant(self, specification: Specification) -> Variant:
-        cache = self._context.options.cache
-        variant = Variant(self.name, self._native_body(), specification, self._written, cache)
+    def _variant(self, specification: Specification, *, stored: bool = False) -> Variant:
+        body, cache = self._native_body(), self._context.options.cache
+        variant = Variant(self.name, body, specification, self._written, cache, only_stored=stored)
         variant.run = self._draws.guarded(variant.run)
         self._seconds += variant.seconds
         return variant
@@ -328,7 +336,7 @@ class Kernel:
 
     def _count_failure(self) -> None:
         self._failures += 1
-        if self._failures >= _MOST_FAILURES and self._failures * 2 > self._calls:
+        if policy.fails_too_often(self._failures, self._calls):
             self.retire(f"retired: it handed back on {self._failures} of {self._calls} calls")
 
     def retire(self, reason: str) -> None:
@@ -338,10 +346,10 @@ class Kernel:
             self._instead, self._native, self.variants = self.graph, _unbuilt, []
             self._decisions.variants, self._decisions.closed = [], (reason, None)
 
-    def _record_fault(self, args: Results, found: Difference) -> str:
+    def _record_fault(self, args: Results | None, found: Difference) -> str:
         """Report the kernel as faulty, with a script that shows it. Gives the reason."""
         reason, script = found.text, ""
-        if compile := self._context.for_diagnosis:
+        if args is not None and (compile := self._context.for_diagnosis):
             reason, script = diagnose(self.graph, args, found, self._context.options, compile)
         self._record(reason, script)
         return reason

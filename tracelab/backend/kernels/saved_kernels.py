@@ -30,6 +30,10 @@ class Decisions:
     # Why it is not compiled any further, and the id of the node that is to blame, if one is.
     closed: tuple[str, int | None] | None = None
 
+    @property
+    def is_made(self) -> bool:
+        return bool(self.variants or self.closed)
+
 
 class SavedKernels:
     """`data` is what `export` gave in another process. Like any pickle, it must be trusted."""

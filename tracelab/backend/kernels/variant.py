@@ -33,6 +33,10 @@ def _building() -> ModuleType:
     return building
 
 
+class NotStoredError(Exception):
+    """The variant would have to be compiled."""
+
+
 class Outcome(NamedTuple):
     """How a kernel stopped, unless it plainly returned."""
 
@@ -52,6 +56,8 @@ class Variant:
         specification: Specification,
         written: Collection[int],
         use_disk_cache: bool,
+        *,
+        only_stored: bool = False,
     ) -> None:
         start = time.perf_counter()
         self.specification = layouts, numbers, tuning = specification
@@ -59,6 +65,8 @@ class Variant:
 
         @functools.cache
         def build() -> Any:
+            if only_stored:
+                raise NotStoredError
             return _building().Build(name, body, specification, written)
 
         # Of the numbers, only ints steer the lowering.
@@ -67,6 +75,8 @@ class Variant:
         stored = Stored(body, *facts) if use_disk_cache else None
         with lock:
             if not (metadata := stored and stored.read()):
+                if only_stored:
+                    raise NotStoredError
                 expect_module()
                 _building()  # That is not this kernel's time.
                 metadata = budget.spend(lambda: build().metadata())

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import _thread
 import contextlib
-import ctypes
 import math
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from tracelab import collector
+from tracelab.backlog import raise_in_thread
 
 T = TypeVar("T")
 
 _GLANCE_SECONDS = 0.05
-_raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(
-    ("PyThreadState_SetAsyncExc", ctypes.pythonapi)
-)
 
 
 class TimeLimitError(Exception):
@@ -53,7 +50,7 @@ class Budget:
             with watching:
                 while not working.acquire(timeout=_GLANCE_SECONDS):
                     if spent() > self.left and working.locked():
-                        _raise_in_thread(thread, _Overtime)
+                        raise_in_thread(thread, _Overtime)
 
         # The exception must not land in a finaliser of the user's.
         with contextlib.suppress(_Overtime), collector.paused():

@@ -66,6 +66,7 @@ def save_compiled(fn: Callable[..., Any], path: StrPath) -> None:
     """Write the guards, graphs and kernels of all the calls that `fn` has compiled so far."""
     compiled = _compiled_with_entries(fn.__func__ if isinstance(fn, MethodType) else fn)
     unit = unit_of(compiled)
+    unit.session.wait()
     with compiler_lock():
         caches = [_saved(cache) for cache in (unit.start, *unit.resumptions.values())]
     entries = [entry for cache in caches for entry in cache.entries]

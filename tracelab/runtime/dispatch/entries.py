@@ -247,7 +247,7 @@ def _runner(
     if options.backend == "eager" or all(node.op in ops.BOOKKEEPING for node in graph.body.nodes):
         return graph.evaluator()
     if not callable(options.backend):
-        return compile_graph(graph, options, trace.add_kernel, saved=kernels)
+        return compile_graph(graph, options, trace.add_kernel, saved=kernels, trace=trace)
     compiled = options.backend(graph)
     if not callable(compiled):
         raise TypeError(f"a back end must return a callable, not {type(compiled).__name__}")

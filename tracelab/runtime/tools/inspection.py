@@ -31,7 +31,7 @@ def afresh(fn: Callable[..., Any], **changes: Any) -> tuple[Compiled, tuple[Any,
     options = Options()
     if isinstance(function, Compiled):
         function, options = function.__wrapped__, unit_of(function).options
-    return Compiled(function, dataclasses.replace(options, **changes)), receiver
+    return Compiled(function, dataclasses.replace(options, background=False, **changes)), receiver
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Session:
