@@ -51,6 +51,8 @@ def _execute(source: bytes, file: str, cell: Cell, flags: argparse.Namespace, sc
     # A script that uses tracelab has chosen what to compile.
     if not _imports_tracelab(module) if flags.jit is None else flags.jit:
         module.body = cell.rewrite(module.body)
+    else:
+        cell.session.why_empty = "No `jit` function was called. `--jit` compiles the whole script."
     exec(compile(module, file, "exec", dont_inherit=True), scope)
 
 
@@ -78,7 +80,7 @@ def _run(flags: argparse.Namespace) -> int:
         options = jit_options(flags, {})
     except ValueError as error:
         raise TracelabError(str(error)) from None
-    cell = Cell(os.path.basename(file), vars(main_module), options)
+    cell = Cell(os.path.basename(file), options)
 
     # The script takes over the process, as under `python`: its threads and exit handlers go on.
     sys.modules["__main__"] = main_module

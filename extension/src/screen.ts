@@ -7,7 +7,7 @@ import { button, type Child, fill, h, onKeys, set, uniqueId } from "./ui/dom";
 import { cellNumbers, number, placeName } from "./ui/format";
 import { icon } from "./ui/icons";
 import { menu, popup } from "./ui/menu";
-import { empty, facts } from "./ui/parts";
+import { empty, facts, prose } from "./ui/parts";
 import { breaks } from "./views/breaks";
 import { closures } from "./views/closures";
 import { code } from "./views/code";
@@ -126,7 +126,10 @@ export class Screen {
           this.panel,
           h("div", "footer", this.status),
         ]
-      : empty("Nothing has been compiled yet", "Traces appear once a compiled function is called.");
+      : empty(
+          "Nothing has been compiled yet",
+          prose(summary.notices.join(" ") || "Traces appear once a compiled function is called."),
+        );
     this.element = set(h("div", "screen", header, body), { tabindex: -1 });
     onKeys(this.element, {
       ...steppingKeys(this.context),

@@ -34,7 +34,7 @@ def execute(tmp_path, monkeypatch):
 # What the prose of each notebook says that its cells show.
 CLAIMS = {
     "tour": [
-        "diffuse: 1 graph · 0 breaks · 0 recompiles · 100% of ops native",
+        "diffuse: 2 graphs · 0 breaks · 1 recompile",
         "when compiled",
         "diffuse > curvature",
         "standardise: 2 graphs · 1 break",

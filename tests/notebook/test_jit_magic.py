@@ -1,12 +1,8 @@
-import sys
-import textwrap
 import traceback
 
 import numpy as np
 import pytest
 from IPython.core.error import UsageError
-from IPython.core.interactiveshell import InteractiveShell
-from traitlets.config import Config
 
 import tracelab
 
@@ -21,32 +17,11 @@ out = diffuse(u.copy(), 0.1, 200)
 """
 
 
-@pytest.fixture
-def shell(tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    config = Config({"HistoryManager": {"enabled": False}})
-    shell = InteractiveShell.instance(config=config, colors="nocolor")
-    shell.run_cell("%load_ext tracelab\nimport numpy as np\nx = np.arange(4.0)").raise_error()
-    yield shell
-    shell.cleanup()
-    InteractiveShell.clear_instance()
-
-
-@pytest.fixture
-def jit(shell):
-    def run(body, flags="--backend eager"):
-        cell = f"%%jit --session s {flags}\n{textwrap.dedent(body).lstrip()}"
-        return shell.run_cell(cell, store_history=True)
-
-    return run
-
-
 def test_a_stencil_runs_natively_and_is_summarised(shell, jit, capsys):
     shell.user_ns["u"] = np.random.default_rng(0).random((160, 160))
     plain = {"u": shell.user_ns["u"]}
     exec(DIFFUSE, plain)
-    jit(DIFFUSE, "").raise_error()
+    jit(DIFFUSE, "--wait").raise_error()
     np.testing.assert_allclose(shell.user_ns["out"], plain["out"], rtol=1e-12)
     session = shell.user_ns["s"]
     assert session.graphs.function.tolist() == ["diffuse"]

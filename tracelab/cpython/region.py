@@ -12,7 +12,7 @@ from collections.abc import Callable
 from types import CodeType
 
 from tracelab.cpython import instructions as ins
-from tracelab.cpython.assembler import Guard, Label, undirected
+from tracelab.cpython.assembler import Assembler, Guard, Label, undirected
 from tracelab.cpython.flow import falls_through, jump_target, written_slots
 from tracelab.cpython.instructions import NULL, Handler, Instruction
 from tracelab.cpython.program import Program
@@ -101,7 +101,7 @@ def caller_code(code: CodeType, program: Program, index: int) -> Resumer:
     return writer.finish(is_partial=True)
 
 
-def write_call(writer: FrameWriter, count: int) -> None:
+def write_call(writer: Assembler, count: int) -> None:
     if "PRECALL" in dis.opmap:
         writer.emit("PRECALL", count)
     writer.emit("CALL", count)

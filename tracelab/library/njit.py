@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from types import CodeType, FunctionType
 from typing import Any
 
 from tracelab.breaks import Unsupported
@@ -14,12 +15,26 @@ from tracelab.library.core.library_calls import append_call, check_arguments
 from tracelab.library.core.operands import Operand
 from tracelab.library.core.type_probing import Examples
 
+_dispatchers: list[tuple[CodeType, Any]] = []
 _BOXED = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 
 
 def is_dispatcher(function: object) -> bool:
     registry = getattr(sys.modules.get("numba.core.registry"), "__dict__", {})
     return type(function) is registry.get("CPUDispatcher")
+
+
+def dispatcher_type(function: Any) -> Any:
+    """numba's type for a plain function under `njit`. Raises AttributeError if it has none."""
+    numba = sys.modules.get("numba")
+    if numba is None or type(function) is not FunctionType:
+        raise AttributeError("_numba_type_")
+    # The type holds its dispatcher weakly, and numba's code for the callers needs it.
+    for code, dispatcher in _dispatchers:
+        if dispatcher.py_func is function and code is function.__code__:
+            return numba.typeof(dispatcher)
+    _dispatchers.append((function.__code__, numba.njit(function)))
+    return numba.typeof(_dispatchers[-1][1])
 
 
 def call_dispatcher(

@@ -1,80 +1,82 @@
 """Top-level code under the compiler: a `%%jit` cell, or a script under `tracelab run`.
 
-The code is rewritten, and whoever would have run it still does. So a cell stays a cell, with its
-history, `await`, magics and tracebacks. With `CELL` standing for the `Cell` object:
-
-    def f(x): ...            @CELL.compile
-                             def f(x): ...
-    for i in range(n): ...   with CELL: CELL.run(0)
-    y = f(x)                 with CELL: y = f(x)
+`rewriting` makes the code call its `Cell`, which compiles what it then finds worth it.
 """
 
 from __future__ import annotations
 
 import ast
-import copy
-import functools
 import itertools
-import os
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
-from types import FunctionType, ModuleType, TracebackType
-from typing import Any, TypeGuard
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from types import BuiltinFunctionType, CellType, FunctionType, MethodType, TracebackType
+from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
 
 import tracelab
 from tracelab.notebook import statements
-from tracelab.runtime.dispatch.compiled import Compiled, unit_of
+from tracelab.notebook.rewriting import Piece, Rewriter
+from tracelab.notebook.scopes import Scope
+from tracelab.notebook.worth import Judge, package_of
+from tracelab.runtime.dispatch.cache import Unit
+from tracelab.runtime.dispatch.compiled import Compiled, callee_of, stand_in, unit_of
+from tracelab.runtime.dispatch.twins import twin_of, users_function
 from tracelab.runtime.support.postmortem import record_failure
+from tracelab.runtime.support.tracebacks import is_our_code, tidy
+from tracelab.runtime.tools.cell_benchmark import CellBenchmark
+from tracelab.runtime.tools.plain import with_plain_helpers
+from tracelab.settings import Options
 from tracelab.timeline import Session
 
 # Rewritten code finds its cell here, which keeps the user's namespace free of our names.
 RUNNING: dict[int, Cell] = {}
 _numbers = itertools.count()
-_PACKAGE = os.path.dirname(tracelab.__file__) + os.sep
-_DECLARATIONS = (ast.Import, ast.ImportFrom, ast.Global, ast.Pass)
+_MOST_NAMED = 4
 
 
 def is_compiled(function: object) -> TypeGuard[Compiled]:
     return issubclass(type(function), Compiled)
 
 
-def _without_our_frames(traceback: TracebackType | None) -> TracebackType | None:
-    """Drop the generated call and what it called, if the user's own frames follow."""
-    entry = traceback and traceback.tb_next
-    through_run = bool(entry and entry.tb_frame.f_code is Cell.run.__code__)
-    while entry and entry.tb_frame.f_code.co_filename.startswith(_PACKAGE):
-        entry = entry.tb_next
-    return entry if through_run and entry else traceback
+class _Stretch(NamedTuple):
+    """Pieces in a row, which are one function."""
 
-
-def _at(node: ast.AST, line: int) -> Any:
-    for part in ast.walk(node):
-        if hasattr(part, "lineno"):
-            vars(part).update(lineno=line, end_lineno=line, col_offset=0, end_col_offset=0)
-    return node
+    indexes: list[int]
+    unit: Unit
+    function: Any
 
 
 class Cell:
+    """With `mute`, which stops the host's output, the cell is also benchmarked."""
+
     def __init__(
-        self,
-        name: str,
-        namespace: dict[str, Any],
-        options: Mapping[str, Any],
-        *,
-        bench: bool = False,
+        self, name: str, options: Mapping[str, Any], *, mute: Callable[[], None] | None = None
     ) -> None:
         self.session = Session(name)
-        self.reports: list[Any] = []
-        self.untimed: list[str] = []
-        self._namespace = namespace
-        self._options = options
-        self._bench = bench
-        self._runs: list[list[ast.stmt]] = []
-        self._value: object = None
-        self._recording = ExitStack()
+        self.benchmark = mute and CellBenchmark(self.session, mute)
+        self._options = Options(**options)
         self._number = next(_numbers)
+        self._rewriter = Rewriter(
+            f"__import__('sys').modules[{__name__!r}].RUNNING[{self._number}]"
+        )
+        self._stretches: dict[int, _Stretch | None] = {}  # By their first piece.
+        self._done: set[int] = set()  # They ran with an earlier piece, and are yet to be reached.
+        self._value: object = None
+        self._latest: dict[object, tuple[object, Any]] = {}
+        self._defined: list[Compiled] = []
+        self._made: list[Compiled] = []  # Those of them that no decorator had compiled.
+        self._left_alone: dict[str, None] = {}
+        self._recording = ExitStack()
+        self._began = 0.0
         RUNNING[self._number] = self
+
+    def rewrite(self, body: list[ast.stmt], interactivity: str = "none") -> list[ast.stmt]:
+        rewritten = self._rewriter.rewrite(body, interactivity)
+        self.session.remarks += self._rewriter.obstacles
+        return rewritten
 
     def close(self) -> None:
         RUNNING.pop(self._number, None)
@@ -83,105 +85,133 @@ class Cell:
         """Only what escaped the whole counts as its failure, whatever its calls raised."""
         if error is None or isinstance(error, SystemExit):
             self.session.clear_failure()
+            self.session.why_empty = self.session.why_empty or self._why_empty()
         else:
             record_failure([self.session], error)
+        # Every `def` is compiled, without the user's asking for each.
+        for function in self._made:
+            stand_in(function, with_plain_helpers(callee_of(function).function))
 
-    # Rewriting.
-
-    def rewrite(self, body: list[ast.stmt], *, show_all: bool = False) -> list[ast.stmt]:
-        """`show_all` is for a shell that displays every expression, not only the last."""
-        compiled = {each.name for each in body if isinstance(each, ast.FunctionDef)}
-        is_watched = bool(self._options.get("watch"))
-        for name in sorted(set(statements.names_in(body)) - compiled):
-            # To be watched, a function that was compiled without `watch` has to be inlined.
-            function = self._namespace.get(name)
-            if is_compiled(function) and unit_of(function).options.watch >= is_watched:
-                compiled.add(name)
-                # It may have been compiled by an earlier cell, and this one would show nothing.
-                self.compile(function)
-        rewritten: list[ast.stmt] = []
-        run: list[ast.stmt] = []
-        for statement in body:
-            shown = isinstance(statement, ast.Expr) and (show_all or statement is body[-1])
-            if gains := statements.gains(statement, self._namespace, compiled):
-                run.append(statement)
-            if run and (shown or not gains or statement is body[-1]):
-                rewritten += self._compiled(run, shown and gains)
-                run = []
-            if not gains:
-                rewritten += self._plain(statement, shown, compiled)
-        return rewritten
-
-    def _expression(self, source: str, line: int) -> ast.expr:
-        cell = f"__import__('sys').modules[{__name__!r}].RUNNING[{self._number}]"
-        node: ast.expr = _at(ast.parse(cell + source, mode="eval").body, line)
-        return node
-
-    def _statement(self, source: str, line: int) -> ast.stmt:
-        node = self._expression(source, line)
-        return ast.copy_location(ast.Expr(node), node)
-
-    def _recorded(self, statement: ast.stmt) -> ast.stmt:
-        cell = self._expression("", statement.lineno)
-        return ast.copy_location(ast.With([ast.withitem(cell)], [statement]), statement)
-
-    def _through(self, method: str, argument: ast.expr) -> ast.expr:
-        function = self._expression(f".{method}", argument.lineno)
-        return ast.copy_location(ast.Call(function, [argument], []), argument)
-
-    def _compiled(self, run: list[ast.stmt], shown: bool) -> Iterator[ast.stmt]:
-        self._runs.append(run)
-        if self._bench:
-            yield self._statement(f".time({len(self._runs) - 1})", run[0].lineno)
-        yield self._recorded(self._statement(f".run({len(self._runs) - 1})", run[0].lineno))
-        if shown:
-            yield self._statement(".take()", run[-1].lineno)
-
-    def _plain(self, statement: ast.stmt, shown: bool, compiled: set[str]) -> Iterator[ast.stmt]:
-        for call in statements.direct_calls(statement, compiled) if self._bench else ():
-            timed = ast.Call(self._through("timed", call.func), call.args, call.keywords)
-            call.func, call.args, call.keywords = ast.copy_location(timed, call), [], []
-        match statement:
-            case ast.FunctionDef(decorator_list=decorators):
-                line = (decorators[0] if decorators else statement).lineno
-                decorators.insert(0, self._expression(".compile", line))
-                yield statement
-            case ast.Expr(value=ast.Constant()):  # It may be a docstring.
-                yield statement
-            case ast.Expr(value=value) if shown:
-                statement.value = self._through("keep", value)
-                yield self._recorded(statement)
-                yield self._statement(".take()", statement.lineno)
-            case _:
-                yield (
-                    statement if isinstance(statement, _DECLARATIONS) else self._recorded(statement)
-                )
+    def _why_empty(self) -> str:
+        if self._defined:
+            names = _listed([unit_of(function).name for function in self._defined])
+            return f"Nothing calls {names} yet, so there is nothing to compile."
+        called = list(filter(None, self._left_alone))
+        text = "There is nothing to gain: no loop that computes, no work on arrays, and no call of"
+        text += " an ordinary function of your own."
+        return f"{text} It calls {_listed(called)}." if called else text
 
     # What the rewritten code calls.
 
     def __enter__(self) -> None:
         recorded = self._recording.enter_context(tracelab.record())
         self.session.follow(recorded)
+        self._began = time.perf_counter()
 
     def __exit__(
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if self.benchmark:
+            self.benchmark.count(time.perf_counter() - self._began)
         self._recording.close()
-        if error is not None:
-            error.__traceback__ = _without_our_frames(traceback)
+        self._latest.clear()
+        if error is not None and traceback is not None:
+            _drop_own_frames(error, traceback)
 
     def compile(self, function: Any) -> Any:
         """What a decorator made of a `def` may be a cache or a command, and has to stay one."""
         if type(function) is FunctionType:
-            function = tracelab.jit(function, **self._options)
+            plain, function = function, Compiled(function, self._options)
+            stand_in(function, plain)  # Now, so that no guard reads what is replaced later.
+            self._made.append(function)
         if is_compiled(function):
+            self._defined.append(function)
             self.session.follow(function.session)
         return function
 
-    def run(self, index: int) -> None:
-        file = sys._getframe(1).f_code.co_filename
-        function = statements.as_function(self._runs[index], file, self._namespace)
-        self.keep(tracelab.jit(function, **self._options)())
+    def callee(self, callee: Any) -> Any:
+        """What to call in its place: compiled, if it is the user's own."""
+        if type(callee) is BuiltinFunctionType or type(callee) is np.ufunc:
+            self._left_alone[callee.__name__] = None
+            return callee
+        function = callee.__func__ if type(callee) is MethodType else callee
+        with self._apart():
+            compiled = self._compiled(function)
+        if compiled is None:
+            return callee
+        callee = compiled if function is callee else MethodType(compiled, callee.__self__)
+        return self.benchmark.timed(unit_of(compiled).name, callee) if self.benchmark else callee
+
+    def _compiled(self, function: Any) -> Any:
+        # A plain loop comes here on each trip.
+        known, compiled = self._latest.get(key := _key_of(function), (self, None))
+        if known is function:
+            return compiled
+        # To be watched, a function that was compiled without `watch` needs a twin too.
+        if is_compiled(function) and unit_of(function).options.watch >= self._options.watch:
+            compiled = function
+        elif (compiled := twin_of(function, self._options)) is None:
+            self._left_alone[_name_of(function)] = None
+        if is_compiled(compiled):
+            # Its entries may be those of an earlier cell, and this one would show nothing.
+            unit_of(compiled).drop_outdated()
+            self.session.follow(compiled.session)()
+        self._latest[key] = function, compiled
+        return compiled
+
+    def run(self, index: int, variables: FunctionType) -> bool:
+        """Run a piece compiled, with those after it, if that is worth it. Says whether it ran."""
+        if index in self._done:
+            self._done.remove(index)
+            return True
+        with self._apart():
+            scope = Scope(sys._getframe(1), variables)
+            if index not in self._stretches:
+                self._stretches[index] = self._stretch(index, scope)
+            if (stretch := self._stretches[index]) is None:
+                return False
+            function: Callable[..., Any] = stretch.function
+            if (code := stretch.function.__code__).co_freevars:
+                scope.lend(code.co_freevars)
+                plain = statements.as_function(code, scope.globals, scope.cells)
+                function = Compiled(plain, self._options, unit=stretch.unit)
+            if self.benchmark:
+                pieces = [self._rewriter.pieces[each] for each in stretch.indexes]
+                function = self.benchmark.timed(_lines_of(pieces), function)
+        try:
+            self._value = function()
+        finally:
+            scope.take_back()
+        self._done.update(stretch.indexes[1:])
+        return True
+
+    def _stretch(self, first: int, scope: Scope) -> _Stretch | None:
+        pieces, indexes = self._rewriter.pieces, []
+        index: int | None = first
+        judge = Judge(scope.values())
+        while index is not None and scope.admits(statement := pieces[index].statement):
+            if not judge.gains(statement):
+                break
+            indexes.append(index)
+            judge = judge.after(statement)
+            # Only a piece's own lambda gives its variables.
+            index = None if scope.is_function else pieces[index].next
+        if not indexes:
+            return None
+        body = [
+            statements.echoing(piece.statement) if piece.echoes else piece.statement
+            for piece in map(pieces.__getitem__, indexes)
+        ]
+        variables = scope.variables_of(body)
+        has_value = pieces[indexes[-1]].has_value
+        try:
+            code = statements.as_code(body, scope.file, variables, has_value=has_value)
+        except SyntaxError:  # As where a loop's `else` leaves an outer loop.
+            return None
+        empty = {name: CellType() for name in code.co_freevars}
+        function = statements.as_function(code, scope.globals, empty)
+        compiled = Compiled(function, self._options)
+        return _Stretch(indexes, unit_of(compiled), compiled)
 
     def keep(self, value: object) -> None:
         self._value = value
@@ -190,42 +220,48 @@ class Cell:
         value, self._value = self._value, None
         return value
 
-    def timed(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`timed(f)(x)` times `f(x)`, and gives it back to be called from the cell's own frame."""
-
-        def prepare(*args: Any, **kwargs: Any) -> Callable[[], Any]:
-            self._benchmark(function, args, kwargs)
-            return functools.partial(function, *args, **kwargs)
-
-        return prepare
-
-    def time(self, index: int) -> None:
-        """Time a twin that takes its variables as arguments, so that every call starts alike."""
-        run, file = self._runs[index], sys._getframe(1).f_code.co_filename
-        inputs = {
-            name: _copy_of(value)
-            for name in statements.names_in(run)
-            if name in self._namespace
-            and not isinstance(value := self._namespace[name], ModuleType | FunctionType | type)
-        }
-        twin = statements.as_function(run, file, self._namespace, list(inputs))
-        self._benchmark(tracelab.jit(twin, **self._options), (), inputs)
-
-    def _benchmark(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        """A failure is left for the real run to raise, with its own traceback."""
-        try:
-            report = tracelab.benchmark(function, *args, **kwargs)
-        except Exception as error:
-            name = getattr(function, "__name__", "a call")
-            self.untimed.append(f"--bench could not time {name}: it raised {type(error).__name__}.")
-        else:
-            self.reports.append(report)
-            slowest = max(self.reports, key=lambda each: each.plain_s)
-            self.session.set_benchmark(slowest.as_dict())
+    def _apart(self) -> AbstractContextManager[None]:
+        return self.benchmark.apart() if self.benchmark else _NOTHING
 
 
-def _copy_of(value: object) -> object:
-    try:
-        return value if callable(value) else copy.deepcopy(value)
-    except (TypeError, copy.Error):  # A file, a lock or a generator.
-        return value
+_NOTHING = nullcontext()
+
+
+def _drop_own_frames(error: BaseException, traceback: TracebackType) -> None:
+    """The frame of compiled statements stands for the one that asked for them."""
+    entry = traceback.tb_next
+    through_run = entry is not None and entry.tb_frame.f_code is Cell.run.__code__
+    while entry is not None and is_our_code(entry.tb_frame.f_code):
+        entry = entry.tb_next
+    is_replaced = through_run and entry and entry.tb_frame.f_code.co_name == statements.MODULE
+    tidy(error, skip=1 if is_replaced else 0)
+
+
+def _key_of(function: object) -> object:
+    """Closures of one code take turns under it, so that a loop that makes them keeps just one."""
+    if type(function) is FunctionType:
+        return id(function.__code__)
+    return id(function if type(function) is type or is_compiled(function) else type(function))
+
+
+def _lines_of(pieces: list[Piece]) -> str:
+    first, last = pieces[0].statement.lineno, pieces[-1].statement.end_lineno
+    return f"line {first}" if first == last else f"lines {first} to {last}"
+
+
+def _name_of(callee: object) -> str:
+    if function := users_function(callee):
+        return function.__qualname__
+    is_function = type(callee) in (FunctionType, BuiltinFunctionType, type)
+    name = (callee if is_function else type(callee)).__name__  # type: ignore[attr-defined]
+    package = package_of(callee)
+    if package == "numpy":  # Most of its functions are objects.
+        name = getattr(callee, "__name__", name)
+    return f"{package}.{name}".removeprefix("builtins.")
+
+
+def _listed(names: list[str]) -> str:
+    quoted = [f"`{name}`" for name in dict.fromkeys(names)]
+    if len(quoted) > _MOST_NAMED:
+        quoted[_MOST_NAMED:] = ["others"]
+    return " and ".join(filter(None, (", ".join(quoted[:-1]), quoted[-1])))

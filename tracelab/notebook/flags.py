@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 from tracelab.settings import Options
@@ -16,7 +15,6 @@ _SWITCHES = {
     "cache": "keep kernels on disk (default: on)",
     "autotune": "time the variants of each kernel and keep the fastest",
     "check": "compare each kernel's results with NumPy's",
-    "background": "start at once, and move to each kernel when it is ready",
     "watch": "run in NumPy, and record the real values trip by trip",
 }
 
@@ -27,14 +25,22 @@ def add_jit_flags(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="numba (default), eager, or in a notebook a variable that holds your own",
     )
+    parser.add_argument(
+        "--wait",
+        action="store_true",
+        help="wait for each kernel (default: start at once, and move to it when it is ready)",
+    )
     for name, text in _SWITCHES.items():
         parser.add_argument(f"--{name}", action=argparse.BooleanOptionalAction, help=text)
 
 
 def jit_options(flags: argparse.Namespace, namespace: Mapping[str, Any]) -> dict[str, Any]:
     """The keyword arguments for `jit`. Raises ValueError for an unknown back end."""
-    given = {field.name: getattr(flags, field.name) for field in fields(Options)}
+    given = {name: getattr(flags, name) for name in ("backend", *_SWITCHES)}
     options = {name: value for name, value in given.items() if value is not None}
+    # These ask for something of each kernel, which a short run would end without.
+    waits = flags.wait or flags.check or flags.autotune or getattr(flags, "bench", False)
+    options["background"] = not waits
     if flags.backend not in (None, "numba", "eager") and callable(namespace.get(flags.backend)):
         options["backend"] = namespace[flags.backend]
     Options(**options)

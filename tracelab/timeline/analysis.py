@@ -111,7 +111,7 @@ def parting_step(one: Trace, other: Trace) -> int:
 
 
 def _notices(snapshot: Snapshot) -> list[str]:
-    notices = []
+    notices = list(snapshot.remarks)
     for trace in snapshot.traces:
         for note in trace.notes:
             if note.kind == "limit":

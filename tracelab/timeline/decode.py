@@ -242,4 +242,5 @@ def decode(document: Any) -> Snapshot:
         escaped=escaped,
         watches=[_watch(child, by_id) for child in watches],
         cell_numbers=dict(reader.optional("cell_numbers", tuple[tuple[str, int], ...], ())),
+        remarks=reader.optional("remarks", tuple[str, ...], ()),
     )

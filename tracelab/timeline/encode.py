@@ -136,5 +136,6 @@ def encode(snapshot: Snapshot) -> Json:
         "failure": failure,
         "watches": list(map(_watch, snapshot.watches)),
         "cell_numbers": list(snapshot.cell_numbers.items()),
+        "remarks": list(snapshot.remarks),
         "benchmark": snapshot.benchmark and asdict(snapshot.benchmark),
     }

@@ -62,6 +62,8 @@ class Session:
 
     def __init__(self, name: str = "") -> None:
         self.name = name
+        self.remarks: list[str] = []  # On what was never given to the tracer.
+        self.why_empty = ""  # A remark for as long as there is no trace.
         self._traces: dict[str, Trace] = {}
         self._steps = 0
         self._error: KeptError | None = None
@@ -106,6 +108,14 @@ class Session:
                     trace.listeners.add(self)
             if self._steps > MAX_STEPS:
                 self._drop_oldest_steps()
+        self.notify()
+
+    def drop(self, traces: Iterable[Trace]) -> None:
+        """Sessions that have followed this one keep them."""
+        with self._lock:
+            for trace in traces:
+                self._traces.pop(trace.id, None)
+            self._steps = self.step_count
         self.notify()
 
     def set_error(self, exception: BaseException, scene: Scene | None = None) -> None:
@@ -226,6 +236,7 @@ class Session:
             values=self._values,
             escaped=escaped,
             watches=watches,
+            remarks=(*self.remarks, *filter(None, ["" if traces else self.why_empty])),
             cell_numbers=front_end.current.cell_numbers(files) | self._cell_numbers,
         )
 
@@ -381,6 +392,7 @@ def _restore(snapshot: Snapshot) -> Session:
     for watch in snapshot.watches:
         session._keep(watch)
     session._cell_numbers = snapshot.cell_numbers
+    session.remarks = list(snapshot.remarks)
     return session
 
 

@@ -94,6 +94,7 @@ class Snapshot:
     escaped: Escaped | None = None
     watches: Sequence[Watch] = ()
     cell_numbers: dict[str, int] = field(default_factory=dict)  # By the file of a notebook's cell.
+    remarks: Sequence[str] = ()  # They quote names, and no values.
 
     @cached_property
     def placed(self) -> list[Placed]:

@@ -7,6 +7,9 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
+# The attribute that has a wrapper's function, where `__wrapped__` has a stand-in for it.
+TRACED = "_traced"
+
 
 def graph_break() -> None:
     """End the current graph here. Tracing resumes right after the call."""
@@ -64,6 +67,7 @@ class Wrapper:
         # The attributes of a callable object are its state, not something to copy.
         updated = ("__dict__",) if isinstance(function, types.FunctionType) else ()
         functools.update_wrapper(self, function, updated=updated)  # type: ignore[arg-type]
+        vars(self).pop(TRACED, None)
 
     def __get__(self, instance: object, owner: type | None = None) -> Self | types.MethodType:
         if instance is None or not isinstance(self.__wrapped__, types.FunctionType | Wrapper):

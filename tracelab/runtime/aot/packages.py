@@ -28,6 +28,7 @@ from tracelab.runtime.aot.serialise import Freezer, UnstorableError, thaw
 from tracelab.runtime.dispatch.cache import Cache, Unit, compiler_lock, describe_capture
 from tracelab.runtime.dispatch.compiled import (
     Compiled,
+    callee_of,
     compiled_functions,
     python_function,
     unit_of,
@@ -112,7 +113,7 @@ def load_compiled(fn: Callable[..., Any], path: StrPath) -> Any:
 def _compiled_with_entries(fn: Callable[..., Any]) -> Compiled:
     if not callable(fn):
         raise TypeError(f"expected a function or another callable, not {type(fn).__name__}")
-    found = [each for each in compiled_functions() if each is fn or each.__wrapped__ is fn]
+    found = [each for each in compiled_functions() if fn is each or fn is callee_of(each).function]
     best = max(found, key=lambda each: unit_of(each).count_entries(), default=None)
     if best is None or not unit_of(best).count_entries():
         name = getattr(fn, "__qualname__", type(fn).__qualname__)
@@ -188,13 +189,13 @@ def _build() -> str:
 
 
 def _source_digest(compiled: Compiled) -> str:
-    target = python_function(compiled.__wrapped__)
+    target = python_function(compiled)
     return digest_of(target and target.__code__)
 
 
 def _finder(compiled: Compiled) -> Finder:
-    target = python_function(compiled.__wrapped__)
-    return Finder(compiled.__wrapped__, target.__globals__ if target else {})
+    target = python_function(compiled)
+    return Finder(callee_of(compiled).function, target.__globals__ if target else {})
 
 
 # Loading.

@@ -20,6 +20,7 @@ from tracelab.errors import InternalError, RecompileLimitError, TracelabError
 from tracelab.graph import ops
 from tracelab.graph.describe import describe
 from tracelab.guards.failures import failures
+from tracelab.runtime.dispatch.edits import Definition, definitions_in
 from tracelab.runtime.dispatch.entries import MISS, PLAIN, Entry, ExitStub, Stop
 from tracelab.runtime.dispatch.frames import enclosing_loops
 from tracelab.runtime.support import recording, refusals
@@ -47,6 +48,9 @@ _MANY_ENTRIES = 4
 _HEADROOM = 300
 # A function whose calls have lost this many microseconds runs as plain Python for so many seconds.
 _MOST_LOSS, _REST_SECONDS = 5000.0, 0.25
+
+# A program that keeps defining its functions anew must still reach `recompile_limit`.
+_MOST_EDITS = 200
 
 _lock = threading.RLock()
 
@@ -78,6 +82,8 @@ class Unit:
         self.is_for_copies = False  # Each of them has its own, equal code objects.
         self.is_private = False  # Made by tracelab for a measurement, so nobody else hears of it.
         self.watched_calls = itertools.count()
+        self._definitions: dict[Trace, list[Definition]] = {}
+        self._edits = 0
         self.start = Cache(self)
         self.clear()
 
@@ -93,7 +99,33 @@ class Unit:
     def audience(self) -> tuple[Session, ...]:
         return (self.session,) if self.is_private else recording.audience(self.session)
 
+    def drop_outdated(self) -> None:
+        """Forget what was traced through a function that has been edited, and what follows it."""
+        gone: set[Trace] = set()
+        for trace, definitions in list(self._definitions.items()):
+            is_orphan = trace.resumes is not None and trace.resumes[0] in gone
+            if is_orphan or any(each.is_outdated for each in definitions):
+                gone.add(trace)
+        if not gone or self._edits >= _MOST_EDITS:
+            return
+        with _lock:
+            self._edits += 1
+            self._definitions = {t: d for t, d in self._definitions.items() if t not in gone}
+            caches = [self.start, *self.resumptions.values()]
+            kept = [[each for each in cache.entries if each.trace not in gone] for cache in caches]
+            resumptions = self.resumptions
+            self.clear()
+            self.resumptions = resumptions
+            for cache, entries in zip(caches, kept, strict=True):
+                cache.clear()
+                for entry in reversed(entries):
+                    cache.add(entry)
+                if cache.stub is not None and cache.stub.entry.trace in gone:
+                    cache.stub = None
+        self.session.drop(gone)
+
     def publish(self, trace: Trace) -> None:
+        self._definitions[trace] = definitions_in(trace)
         if self.is_private:
             self.session.add(trace)
         else:
@@ -199,6 +231,7 @@ class Cache:
     def compile(self, function: FunctionType, arguments: Any) -> Entry | None:
         if _is_stack_deep():
             return None
+        self.unit.drop_outdated()
         trace, began = self.new_trace(), perf_counter()
         handled = sys.exception()
         entry: Entry | None = None

@@ -18,7 +18,8 @@ from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import SUPPORTED
 from tracelab.cpython.resume import reraise
 from tracelab.cpython.versions import UNSUPPORTED
-from tracelab.runtime.dispatch import pickling, trampoline
+from tracelab.library import njit
+from tracelab.runtime.dispatch import interop, pickling, trampoline
 from tracelab.runtime.dispatch.binding import Callee
 from tracelab.runtime.dispatch.cache import Unit
 from tracelab.runtime.dispatch.entries import MISS, PLAIN, Stop
@@ -30,7 +31,8 @@ from tracelab.runtime.watch.probes import observer
 from tracelab.settings import Options
 from tracelab.timeline import Session
 from tracelab.tracer.builtins.standard_library import call_wrapped
-from tracelab.tracer.markers import Wrapper
+from tracelab.tracer.heap import objects
+from tracelab.tracer.markers import TRACED, Wrapper
 from tracelab.tracer.protocols.calls import package_of
 from tracelab.tracer.record.recorder import break_at_start
 from tracelab.tracer.state import break_kinds
@@ -38,18 +40,21 @@ from tracelab.tracer.state.registry import rule
 from tracelab.tracer.state.values import Object
 from tracelab.tracer.support import polyfills
 
-_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 # These come back with the wrapped function, and may hold what cannot be pickled.
-_NOT_PICKLED = ("__wrapped__", "__annotations__", "__annotate__", "__type_params__")
+_NOT_PICKLED = ("__wrapped__", TRACED, "__annotations__", "__annotate__", "__type_params__")
 
 _functions: weakref.WeakValueDictionary[int, Compiled] = weakref.WeakValueDictionary()
+_stand_ins: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
+# Some outlive the functions that share them.
+_units: weakref.WeakValueDictionary[int, Unit] = weakref.WeakValueDictionary()
 
 
 def _forwarded(name: str) -> property:
     """An attribute that decides what a call does, so that setting it must reach the function."""
     return property(
-        operator.attrgetter(f"__wrapped__.{name}"),
-        lambda self, value: setattr(self.__wrapped__, name, value),
+        operator.attrgetter(f"_callee.function.{name}"),
+        lambda self, value: setattr(self._callee.function, name, value),
     )
 
 
@@ -64,18 +69,46 @@ class Compiled(Wrapper):
     __kwdefaults__ = _forwarded("__kwdefaults__")
 
     def __init__(
-        self, function: Callable[..., Any], options: Options, token: str | None = None
+        self,
+        function: Callable[..., Any],
+        options: Options,
+        token: str | None = None,
+        *,
+        unit: Unit | None = None,
     ) -> None:
-        """`token` is that of the function in another process of which this is a copy."""
+        """`token` is that of the function in another process of which this is a copy.
+
+        `unit` is that of a function with the same code, whose entries it is to share.
+        """
+        if type(function) is FunctionType and function in _stand_ins:
+            function = vars(function)["__wrapped__"]
         super().__init__(function)
         new = functools.partial(_new_unit, function, options)
-        self._callee = Callee(function, new() if token is None else pickling.unit_for(token, new))
+        unit = unit or (new() if token is None else pickling.unit_for(token, new))
+        self._callee = Callee(function, unit)
+        _units[id(unit)] = unit
         self.__class__ = _class_for(options)
         _functions[id(self)] = self
 
     @property
     def session(self) -> Session:
         return self._callee.unit.session
+
+    @property
+    def __class__(self) -> type:
+        is_function = type(self._callee.function) is FunctionType
+        return (
+            FunctionType if is_function and interop.wants_function(sys._getframe(1)) else type(self)
+        )
+
+    @__class__.setter
+    def __class__(self, cls: type) -> None:
+        vars(object)["__class__"].__set__(self, cls)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """By this, numba compiles the plain function where its own code calls this one."""
+        return njit.dispatcher_type(self._callee.function)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         callee = self._callee
@@ -114,7 +147,7 @@ class Compiled(Wrapper):
         """Going through `__call__` at each level would make `fib` many times slower."""
         try:
             self.__class__ = _Bypassed
-            return with_double_room(self.__wrapped__, args, kwargs)
+            return with_double_room(self._callee.function, args, kwargs)
         finally:
             self.__class__ = _class_for(self._callee.unit.options)
 
@@ -124,7 +157,7 @@ class Compiled(Wrapper):
             setattr(owner, name, classmethod(self))
 
     def __repr__(self) -> str:
-        return f"<compiled {self.__wrapped__!r}>"
+        return f"<compiled {self._callee.function!r}>"
 
     def __reduce__(self) -> Any:
         """By reference where its name leads to it, as a function is pickled; else by value."""
@@ -133,7 +166,7 @@ class Compiled(Wrapper):
         if pickling.goes_by_name(self, module, name, sys._getframe(1)):
             return name
         state = {key: value for key, value in attributes.items() if key not in _NOT_PICKLED}
-        return Compiled, (self.__wrapped__, unit.options, unit.token), state
+        return Compiled, (self._callee.function, unit.options, unit.token), state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -169,11 +202,12 @@ def _class_for(options: Options) -> type[Compiled]:
     return _Watched if options.watch else Compiled
 
 
+rule(vars(Compiled)["__class__"].fget, resolve=1)(objects.type_of)
 rule(Compiled.__call__, on=Object, resolve=1)(call_wrapped)
 rule(_Watched.__call__, on=Object, resolve=1)(call_wrapped)
 _CALL = Compiled.__call__
 # As `__call__`, it leads to the plain function with no Python frame in between.
-_BYPASS: Any = property(operator.attrgetter("__wrapped__"))
+_BYPASS: Any = property(operator.attrgetter("_callee.function"))
 
 
 class _Bypassed(Compiled):
@@ -215,7 +249,7 @@ def _compile(callee: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
 
 def refuses_generator(callee: Callee) -> bool:
     """Record that a generator or coroutine function stays as it is, if it is one."""
-    if not callee.root.__code__.co_flags & _SUSPENDS:
+    if not callee.root.__code__.co_flags & SUSPENDS:
         return False
     trace = callee.cache.new_trace()
     why = "its caller is not compiled, and needs a real one"
@@ -246,6 +280,8 @@ def python_function(function: Any) -> FunctionType | None:
     while isinstance(function, MethodType | functools.partial | Wrapper):
         if isinstance(function, functools.partial):
             function = function.func
+        elif isinstance(function, Compiled):
+            function = callee_of(function).function
         else:
             function = function.__func__ if type(function) is MethodType else function.__wrapped__
     if type(function) is not FunctionType:
@@ -260,6 +296,13 @@ def _warn_of_version() -> None:
 
 def callee_of(function: Compiled) -> Callee:
     return function._callee
+
+
+def stand_in(function: Compiled, plain: Callable[..., Any]) -> None:
+    """Let `__wrapped__` give this in place of the function."""
+    vars(function).update({TRACED: function._callee.function, "__wrapped__": plain})
+    if plain is not function._callee.function:
+        _stand_ins.add(plain)
 
 
 def unit_of(function: Compiled) -> Unit:
@@ -308,7 +351,7 @@ def jit(  # type: ignore[misc]
         if isinstance(function, classmethod | staticmethod):
             return type(function)(decorate(function.__func__))
         return Compiled(
-            function.__wrapped__ if isinstance(function, Compiled) else function, options
+            callee_of(function).function if isinstance(function, Compiled) else function, options
         )
 
     return decorate if fn is None else decorate(fn)
@@ -316,7 +359,8 @@ def jit(  # type: ignore[misc]
 
 def reset() -> None:
     """Forget the entries of every compiled function. Sessions and the disk cache stay."""
-    for function in compiled_functions():
-        unit_of(function).clear()
+    for reference in _units.valuerefs():
+        if (unit := reference()) is not None:
+            unit.clear()
     pickling.forget_received()
     forget_code()

@@ -42,7 +42,9 @@ def goes_by_name(value: object, module: str, name: str, caller: FrameType) -> bo
     )
     if found is not value:
         return False
-    pickler = caller.f_locals.get("self") if caller.f_code.co_name == "dump" else None
+    pickler = caller.f_locals.get("self") if caller.f_code.co_name in ("dump", "save") else None
+    if isinstance(pickler, getattr(sys.modules.get("dill"), "Pickler", ())):
+        return module != "__main__"
     if not (isinstance(pickler, pickle.Pickler) and hasattr(pickler, "globals_ref")):
         return True
     # It is cloudpickle, or joblib's copy of it, and a worker has another `__main__`.

@@ -19,11 +19,12 @@ from tracelab.graph.describe import label_of
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.stopwatch import Stopwatch, stopwatch
 from tracelab.graph.types import ArrayType
-from tracelab.runtime.dispatch.compiled import Compiled, jit, switched_off, unit_of
+from tracelab.runtime.dispatch.compiled import Compiled, callee_of, jit, switched_off, unit_of
 from tracelab.runtime.support import recording
 from tracelab.runtime.support.tracebacks import tidy
 from tracelab.runtime.tools.argument_copies import Copier
 from tracelab.runtime.tools.inspection import afresh
+from tracelab.runtime.tools.plain import with_plain_helpers
 from tracelab.runtime.tools.report import Report
 from tracelab.timeline.records import BenchmarkPart
 from tracelab.timeline.trace import Trace
@@ -38,15 +39,15 @@ _MOST_WARM_UPS = 4
 Place = tuple[str, str, str, int]  # kind, name, file, line
 
 
-class _Trials:
-    """Calls a function on fresh copies of the arguments."""
+class Trials:
+    """`fresh` gives the arguments and the keywords for a call that starts like all the others."""
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self._copies = Copier(args, kwargs)
+    def __init__(self, fresh: Callable[[], tuple[Any, ...]]) -> None:
+        self._fresh = fresh
         self.count = 0
 
     def once(self, function: Callable[..., Any]) -> float:
-        args, kwargs = self._copies()
+        args, kwargs = self._fresh()
         self.count += 1
         began = time.perf_counter()
         function(*args, **kwargs)
@@ -95,7 +96,7 @@ def benchmark(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     compiled = fn if isinstance(fn, Compiled) else jit(fn)
     try:
         with _unnoticed():
-            report = _measure(compiled, _Trials(args, kwargs))
+            report = measure(compiled, Trials(Copier(args, kwargs)))
     except BaseException as error:
         tidy(error)
         raise
@@ -104,16 +105,19 @@ def benchmark(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     return report
 
 
-def _measure(compiled: Compiled, trials: _Trials) -> Report:
+def measure(compiled: Compiled, trials: Trials, first_plain: float = 0.0) -> Report:
+    """`first_plain` is the time of an earlier plain call, which is not repeated if it was long."""
     session = compiled.session
     earlier = {trace: trace.calls for trace in session.traces}
     trials.warm_up(compiled)
-    plain: list[float] = []
+    plain = [first_plain] if first_plain > _ENOUGH_SECONDS else []
     native: list[float] = []
+    function = with_plain_helpers(callee_of(compiled).function)
     for _ in range(_ROUNDS):
         native += trials.round(compiled)
-        with switched_off():
-            plain += trials.round(compiled.__wrapped__)
+        if first_plain <= _ENOUGH_SECONDS:
+            with switched_off():
+                plain += trials.round(function)
         if sum(plain) + sum(native) > _ENOUGH_SECONDS:
             break
     # The function may have been compiled long ago. What that took is in the traces that ran.
@@ -131,7 +135,7 @@ def _typical(times: list[float]) -> float:
     return max(quartile, time.get_clock_info("perf_counter").resolution)
 
 
-def _parts(compiled: Compiled, trials: _Trials, seconds: float) -> tuple[BenchmarkPart, ...]:
+def _parts(compiled: Compiled, trials: Trials, seconds: float) -> tuple[BenchmarkPart, ...]:
     """Run a twin whose graphs report to a stopwatch. That slows it, so only its shares count."""
     twin, _ = afresh(compiled)
     unit_of(twin).is_private = True

@@ -30,7 +30,7 @@ def afresh(fn: Callable[..., Any], **changes: Any) -> tuple[Compiled, tuple[Any,
         function, receiver = function.__func__, (function.__self__,)
     options = Options()
     if isinstance(function, Compiled):
-        function, options = function.__wrapped__, unit_of(function).options
+        function, options = callee_of(function).function, unit_of(function).options
     return Compiled(function, dataclasses.replace(options, background=False, **changes)), receiver
 
 

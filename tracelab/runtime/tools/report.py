@@ -19,6 +19,10 @@ _COLOURS = {"kernel": "#2e9e5b", "library": "#3b82c4", "python": "#d98324", "pla
 _CELL = '<td style="text-align:{};padding:1px 8px">{}</td>'
 
 
+def change(speedup: float) -> str:
+    return f"{speedup:,.1f}x faster" if speedup >= 1 else f"{1 / speedup:,.1f}x slower"
+
+
 @dataclass(frozen=True, repr=False)
 class Report:
     """Seconds for a plain and a compiled call, and the `parts` of the latter, largest first."""
@@ -30,6 +34,7 @@ class Report:
     parts: tuple[BenchmarkPart, ...]
     calls: int
     session: Session
+    is_rehearsed: bool = False  # The calls were made in a copy of the process.
 
     @property
     def speedup(self) -> float:
@@ -47,9 +52,7 @@ class Report:
         return {**{name: getattr(self, name) for name in names}, "parts": parts}
 
     def _headline(self) -> str:
-        factor = max(self.speedup, 1 / self.speedup)
-        direction = "faster" if self.speedup >= 1 else "slower"
-        return f"{self.function}: {factor:,.1f}x {direction} when compiled"
+        return f"{self.function}: {change(self.speedup)} when compiled"
 
     def _payoff(self) -> str:
         calls = self.break_even_calls
@@ -57,6 +60,11 @@ class Report:
         return f"Compiling took {duration(self.compile_s)} and {end}."
 
     def _method(self) -> str:
+        if self.is_rehearsed:
+            return (
+                f"It was called repeatedly ({self.calls:,} times) in a copy of the process, each"
+                " time from the same state, and then once for real."
+            )
         return (
             f"The function was called repeatedly ({self.calls:,} times), on copies of its array"
             " arguments and with its printed output hidden. Any other effect was repeated too."

@@ -66,7 +66,12 @@ for _function in (markers.cond, markers.while_loop):
 
 def wrapped(tracer: Tracer, wrapper: Object) -> Var:
     namespace: Any = objects.attributes_of(tracer, wrapper)
-    return dicts.get(tracer, namespace, "__wrapped__") or NONE
+    name = (
+        "__wrapped__"
+        if wrapper.real is None or markers.TRACED not in vars(wrapper.real)
+        else markers.TRACED
+    )
+    return dicts.get(tracer, namespace, name) or NONE
 
 
 @rule(markers.Disabled.__call__, on=Object, resolve=1)

@@ -58,12 +58,25 @@ def package_of(globals: dict[str, Any]) -> str:
     return name.partition(".")[0] if type(name) is str else ""
 
 
+def is_users_file(file: str) -> bool:
+    return not (file.startswith(_STANDARD_LIBRARY) or any(folder in file for folder in _INSTALLED))
+
+
+def is_users(code: types.CodeType, globals: dict[str, Any]) -> bool:
+    """Whether it is neither installed, generated, nor tracelab's own."""
+    return _role(None, code, globals) is Role.USER
+
+
 def role_of(tracer: Tracer, code: types.CodeType, globals: dict[str, Any]) -> Role | None:
     """How a function's frames are treated, or None if it is not inlined."""
+    return _role(tracer.home, code, globals)
+
+
+def _role(home: str | None, code: types.CodeType, globals: dict[str, Any]) -> Role | None:
     file, package = code.co_filename, package_of(globals)
     if file in _HELPER_FILES:
         return Role.HELPER
-    if package == tracer.home:
+    if package == home:
         return Role.USER
     if package == "tracelab" or any(folder in file for folder in _INSTALLED):
         return None

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from tracelab.breaks import Unsupported
 from tracelab.tracer.heap import cells, dicts, exceptions, objects
 from tracelab.tracer.inputs.guarded_values import is_immutable_class
+from tracelab.tracer.markers import Wrapper
 from tracelab.tracer.protocols import attributes, calls, folding, iteration, operators
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.layouts import LAYOUTS
@@ -268,7 +269,9 @@ def new_super(tracer: Tracer, *args: Var) -> Var | None:
 def is_instance(tracer: Tracer, subject: Var, wanted: Var, /) -> Result | None:
     cls = objects.type_of(tracer, subject)
     if isinstance(cls, Const) and not is_immutable_class(cls.value):
-        spoofed = any("__class__" in objects.dict_of(base) for base in cls.value.__mro__[:-1])
+        # A compiled function gives another class only to some libraries.
+        bases = () if issubclass(cls.value, Wrapper) else cls.value.__mro__[:-1]
+        spoofed = any("__class__" in objects.dict_of(base) for base in bases)
     else:
         spoofed = isinstance(cls, Class) and not objects.is_builtin(
             objects.lookup(tracer, cls, "__class__")
