@@ -58,6 +58,17 @@ def lookup_at(program: Program, index: int) -> Item | None:
     return None
 
 
+def callee_at(program: Program, index: int) -> Expression:
+    """What an instruction calls, if it is a call."""
+    stack = _stack_before(program, index)
+    for op in program.instructions[index].ops:
+        if isinstance(op, ins.Call):
+            slots = _pop(stack, op.count + 2 + (op.keywords is None))[:2]
+            return next((slot for slot in slots if slot is not _NULL), None)
+        _apply(op, stack)
+    return None
+
+
 def loops_around(program: Program, index: int) -> list[tuple[list[str], Expression]]:
     """The variables and the iterable of each `for` loop around an instruction, outermost first."""
     found = []

@@ -7,7 +7,7 @@ import inspect
 import sys
 from bisect import bisect_right
 from operator import attrgetter, itemgetter
-from types import CellType, FrameType, TracebackType
+from types import CellType, CodeType, FrameType, TracebackType
 from typing import Any, NamedTuple
 
 from tracelab.cpython.decode import decode
@@ -29,9 +29,12 @@ class Standing(NamedTuple):
 
 
 def standing(entry: TracebackType) -> Standing:
-    code = entry.tb_frame.f_code
+    return standing_at(entry.tb_frame.f_code, entry.tb_lasti)
+
+
+def standing_at(code: CodeType, offset: int) -> Standing:
     own = decode(code)
-    at = max(bisect_right(own.instructions, entry.tb_lasti, key=attrgetter("offset")) - 1, 0)
+    at = max(bisect_right(own.instructions, offset, key=attrgetter("offset")) - 1, 0)
     while own.instructions[at].opname in PREFIXES:  # A specialised PRECALL makes the call itself.
         at += 1
     source = code.co_consts[-1] if code.co_consts else None

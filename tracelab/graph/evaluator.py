@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 import operator
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -18,9 +20,12 @@ from tracelab.errors import InternalError
 from tracelab.graph import safepoints
 from tracelab.graph.ir import Block, Failure, Node, Op, SideExit, Value, carried_by, has_effect
 from tracelab.graph.source import Writer, function_identifier
+from tracelab.graph.spots import is_library_work, spot_of
 from tracelab.graph.stopwatch import stopwatch
 from tracelab.graph.syntax import ATOM
 from tracelab.graph.types import ArrayType
+from tracelab.timeline.meters import Spot
+from tracelab.timing.stacks import GRAPH_SPOT
 
 # CPython compiles at most 20 nested loops, `try` and `with` blocks, and 100 levels of indentation.
 _DEEPEST = 16
@@ -229,6 +234,7 @@ def generate(name: str, body: Block) -> Callable[..., tuple[Any, ...]]:
     code = next(const for const in module.co_consts if isinstance(const, CodeType))
     places = _Places([node for _, node in lines], function_identifier(name))
     writer.namespace["_leave"] = places.leave
+    writer.namespace[GRAPH_SPOT] = places.spot
     return FunctionType(places.relocate(code), writer.namespace)
 
 
@@ -243,6 +249,7 @@ class _Places:
         self._name = name
         self._file = next((node.origin.file for node in nodes if node and node.origin.file), "")
         self._originals: dict[int, CodeType] = {}
+        self._ends: dict[int, list[tuple[int, Node | None, Node | None]]] = {}
 
     def relocate(self, code: CodeType) -> CodeType:
         runs, line = [], 1
@@ -263,6 +270,26 @@ class _Places:
         )
         self._originals[id(moved)] = code
         return moved
+
+    @functools.cached_property
+    def _kind(self) -> str:
+        return (
+            "library" if any(node and is_library_work(node) for node in self._nodes) else "python"
+        )
+
+    def spot(self, frame: FrameType, is_native: bool) -> Spot | None:
+        """For the sampler. On the way to a kernel, it has seen the end of the statement before."""
+        if (ends := self._ends.get(key := id(frame.f_code))) is None:
+            ends, last = [], None
+            for _, end, line in self._originals[key].co_lines():
+                node = self._nodes[line - 1] if line else None
+                last = node if node and node.origin.line and not node.call.kernel else last
+                ends.append((end, node, last))
+            self._ends[key] = ends
+        _, node, last = ends[bisect_right(ends, frame.f_lasti, key=operator.itemgetter(0))]
+        if is_native and node and node.call.kernel:
+            return getattr(node.call.function, "spot", None) or spot_of(node, "native")
+        return spot_of(last, self._kind) if last else None
 
     def leave(self, error: BaseException, checkpoint: tuple[Any, ...]) -> SideExit:
         """The exit that a failure takes."""

@@ -9,6 +9,8 @@ from tracelab.graph.describe import NodeView, describe
 from tracelab.graph.evaluator import generate
 from tracelab.graph.ir import Block
 from tracelab.graph.source import readable
+from tracelab.graph.spots import library_spot
+from tracelab.timing.clock import timed_while_rare
 
 
 class Graph:
@@ -26,10 +28,12 @@ class Graph:
         self._evaluator: Callable[..., tuple[Any, ...]] | None = None
 
     def evaluator(self) -> Callable[..., tuple[Any, ...]]:
-        """The bare function behind `__call__`, generated on first use."""
+        """The function behind `__call__`, generated on first use."""
         if self._evaluator is None:
-            self._evaluator = generate(self.name, self.body)
-            self._evaluator.__globals__["__warningregistry__"] = self.warned
+            run = generate(self.name, self.body)
+            run.__globals__["__warningregistry__"] = self.warned
+            spot = library_spot(self.body)
+            self._evaluator = timed_while_rare("graph", spot, run) if spot else run
         return self._evaluator
 
     def __call__(self, *inputs: Any) -> tuple[Any, ...]:

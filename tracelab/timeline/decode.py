@@ -25,14 +25,17 @@ from tracelab.timeline.records import (
     NoteRecord,
     ProbeRecord,
     RecompileRecord,
+    TimeRecord,
     ValueRecord,
 )
 from tracelab.timeline.schema import Reader, damaged
 from tracelab.timeline.snapshot import Snapshot
+from tracelab.timeline.times import KINDS
 from tracelab.timeline.trace import Trace
 from tracelab.timeline.watch import Onset, Sample, Watch
 
 _INT32 = 2**31
+_MOST_SECONDS = 1e12
 # The first files did not say which nodes are light.
 _LIGHT_IN_FORMAT_1 = ("dim", "view", "load", "transpose", "reshape", "python", "check")
 _NODE_KINDS = ("input", "op", "library", "control", "exit")
@@ -208,6 +211,14 @@ def _watch(reader: Reader, traces: dict[str, Trace]) -> Watch:
     return Watch(*names, reader.get("call", int), own, tuple(samples), onset, is_whole)
 
 
+def _times(reader: Reader) -> tuple[TimeRecord, ...]:
+    times: tuple[TimeRecord, ...] = reader.optional("times", tuple[TimeRecord, ...], ())
+    _require_among((record.kind for record in times), KINDS, reader.path("times.kind"))
+    if not all(0 <= record.seconds < _MOST_SECONDS for record in times):
+        raise damaged(reader.path("times.seconds"), "is out of range")
+    return times
+
+
 def decode(document: Any) -> Snapshot:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise SessionFormatError(
@@ -241,6 +252,7 @@ def decode(document: Any) -> Snapshot:
         values=reader.get("values", bool),
         escaped=escaped,
         watches=[_watch(child, by_id) for child in watches],
+        times=_times(reader),
         cell_numbers=dict(reader.optional("cell_numbers", tuple[tuple[str, int], ...], ())),
         remarks=reader.optional("remarks", tuple[str, ...], ()),
     )

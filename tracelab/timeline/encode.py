@@ -135,6 +135,7 @@ def encode(snapshot: Snapshot) -> Json:
         "error": snapshot.error and snapshot.error._asdict(),
         "failure": failure,
         "watches": list(map(_watch, snapshot.watches)),
+        "times": [record._asdict() for record in snapshot.times],
         "cell_numbers": list(snapshot.cell_numbers.items()),
         "remarks": list(snapshot.remarks),
         "benchmark": snapshot.benchmark and asdict(snapshot.benchmark),

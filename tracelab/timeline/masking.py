@@ -24,7 +24,7 @@ _T = TypeVar("_T")
 # Names of files, functions and kinds, and the project's own advice.
 _STRUCTURE = frozenset(
     """file function name qualname kind op opname code title hint before after entry columns
-    inputs lines timings chosen flags peers""".split()  # noqa: SIM905
+    cause cause_file package meter inputs lines timings chosen flags peers""".split()  # noqa: SIM905
 )
 # In these the user's text has no quotes around it.
 _MESSAGES = frozenset(("message", "notes", "details"))
@@ -132,6 +132,7 @@ def without_secrets(snapshot: Snapshot) -> Snapshot:
         traces=[masked_trace(trace, secrets) for trace in snapshot.traces],
         error=masked(snapshot.error, secrets),
         benchmark=masked(snapshot.benchmark, secrets),
+        times=masked(snapshot.times, secrets),
         escaped=escaped,
         watches=[_watch(watch, secrets) for watch in snapshot.watches],
     )

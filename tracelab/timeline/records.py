@@ -214,6 +214,24 @@ class ProbeRecord(NamedTuple):
     merged: tuple[str, ...] = ()  # The values that it becomes where the arms of branches meet.
 
 
+class TimeRecord(NamedTuple):
+    """Time that one line took, for one cause."""
+
+    file: str
+    line: int
+    function: str
+    kind: str  # native, library, python or compile.
+    seconds: float
+    # What was running: kernel, graph, call (guards and exits), break, loop (one that runs in Python
+    # for a break's sake), fallback, plain (a call that has no entry), cell or compile.
+    cause: str
+    cause_file: str
+    cause_line: int
+    package: str  # The library, where that is known.
+    text: str  # The line's source.
+    meter: str  # By it, copies of one measurement are known.
+
+
 @dataclass(frozen=True, slots=True)
 class BenchmarkPart:
     kind: str  # kernel, library or python.

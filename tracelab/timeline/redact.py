@@ -144,6 +144,8 @@ def without_values(snapshot: Snapshot) -> Snapshot:
         traces=[_trace(trace) for trace in snapshot.traces],
         error=snapshot.error and ErrorText(snapshot.error.type, ""),
         benchmark=benchmark,
+        # One line of a long string cannot be told from code.
+        times=[record._replace(text="") for record in snapshot.times],
         values=False,
         escaped=snapshot.escaped and _escaped(snapshot.escaped),
         watches=[with_samples(watch, _sample, lambda _: "") for watch in snapshot.watches],

@@ -10,14 +10,14 @@ import operator
 import platform
 import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tracelab import assumptions, collector
 from tracelab.errors import SessionFormatError, TracelabError
 from tracelab.settings import config
-from tracelab.timeline import files, front_end, reports
+from tracelab.timeline import files, front_end, meters, reports, times
 from tracelab.timeline.console import for_console
 from tracelab.timeline.decode import decode
 from tracelab.timeline.encode import encode
@@ -25,7 +25,7 @@ from tracelab.timeline.exceptions import KeptError, RecordedError
 from tracelab.timeline.failure import Escaped, Failure, Scene
 from tracelab.timeline.files import StrPath
 from tracelab.timeline.masking import masked, secrets_of, without_secrets
-from tracelab.timeline.records import BenchmarkPart, BenchmarkRecord
+from tracelab.timeline.records import BenchmarkPart, BenchmarkRecord, TimeRecord
 from tracelab.timeline.redact import without_values
 from tracelab.timeline.snapshot import TURNED_OFF, Snapshot
 from tracelab.timeline.state import State
@@ -71,6 +71,8 @@ class Session:
         # By function, and whether it is the first call that made a NaN or else the latest call.
         self._watches: dict[tuple[str, bool], Watch] = {}
         self._latest_watch: Watch | None = None
+        self._windows: list[meters.Window] = []
+        self._loaded_times: Sequence[TimeRecord] = ()
         self._cell_numbers: dict[str, int] = {}
         self._benchmark: BenchmarkRecord | None = None
         self._environment: dict[str, str] | None = None  # That of the file, after `load`.
@@ -97,7 +99,20 @@ class Session:
             self._take(other.traces)
 
         self._take(other.traces)
-        return other.subscribe(catch_up)
+        windows = [window.from_now() for window in other._windows]
+        self._windows += windows
+        unsubscribe = other.subscribe(catch_up)
+
+        def stop() -> None:
+            unsubscribe()
+            for window in windows:
+                if not window.is_on_all:  # Those are shared, and closed by whoever opened them.
+                    window.close()
+
+        return stop
+
+    def measure(self, window: meters.Window) -> None:
+        self._windows.append(window)
 
     def _take(self, traces: Iterable[Trace]) -> None:
         with self._lock:
@@ -237,6 +252,7 @@ class Session:
             escaped=escaped,
             watches=watches,
             remarks=(*self.remarks, *filter(None, ["" if traces else self.why_empty])),
+            times=[*self._loaded_times, *meters.records(self._windows)],
             cell_numbers=front_end.current.cell_numbers(files) | self._cell_numbers,
         )
 
@@ -289,6 +305,11 @@ class Session:
     def lines(self) -> pd.DataFrame:
         """One row for each source line: native, library, folded or python, and why."""
         return self._table("lines")
+
+    @property
+    def times(self) -> pd.DataFrame:
+        """The seconds of each line: in native code, a library, Python or the compiler."""
+        return self._table("times")
 
     @property
     def values(self) -> pd.DataFrame:
@@ -391,6 +412,7 @@ def _restore(snapshot: Snapshot) -> Session:
         session._escaped = KeptError(RecordedError(name, message)), scene
     for watch in snapshot.watches:
         session._keep(watch)
+    session._loaded_times = snapshot.times
     session._cell_numbers = snapshot.cell_numbers
     session.remarks = list(snapshot.remarks)
     return session
@@ -435,6 +457,7 @@ def merge(sessions: Iterable[Session]) -> Session:
             name=", ".join(dict.fromkeys(part.name for part in parts if part.name)),
             traces=list(traces.values()),
             benchmark=next((each.benchmark for each in snapshots if each.benchmark), None),
+            times=times.merged(each.times for each in snapshots),
             values=any(each.values for each in snapshots),
             watches=[watch for each in snapshots for watch in each.watches],
             cell_numbers={f: n for each in snapshots for f, n in each.cell_numbers.items()},

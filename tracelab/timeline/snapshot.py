@@ -12,7 +12,13 @@ from weakref import WeakKeyDictionary, proxy
 
 from tracelab.timeline.failure import Escaped, Failure, likeness, real_frames, steps_at
 from tracelab.timeline.history import Binding, Change
-from tracelab.timeline.records import BenchmarkRecord, ErrorText, FailureRecord, KernelRecord
+from tracelab.timeline.records import (
+    BenchmarkRecord,
+    ErrorText,
+    FailureRecord,
+    KernelRecord,
+    TimeRecord,
+)
 from tracelab.timeline.state import FrameState, Replay, State
 from tracelab.timeline.trace import Trace
 from tracelab.timeline.watch import Watch
@@ -93,6 +99,7 @@ class Snapshot:
     values: bool = True
     escaped: Escaped | None = None
     watches: Sequence[Watch] = ()
+    times: Sequence[TimeRecord] = ()
     cell_numbers: dict[str, int] = field(default_factory=dict)  # By the file of a notebook's cell.
     remarks: Sequence[str] = ()  # They quote names, and no values.
 

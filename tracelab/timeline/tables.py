@@ -12,7 +12,9 @@ import pandas as pd
 from tracelab.timeline import verdicts
 from tracelab.timeline.analysis import break_groups, plural
 from tracelab.timeline.names import probe_names
+from tracelab.timeline.records import TimeRecord
 from tracelab.timeline.snapshot import Placed, Snapshot
+from tracelab.timeline.times import sum_by
 from tracelab.timeline.watch import Watch
 
 Row = tuple[Any, ...]
@@ -95,6 +97,17 @@ def _lines(snapshot: Snapshot) -> Iterator[Row]:
         yield row.file, row.line, row.verdict, row.reason, row.function, row.text
 
 
+def _times(snapshot: Snapshot) -> Iterator[Row]:
+    source = verdicts.source_lines(snapshot)
+
+    def key(record: TimeRecord) -> Row:
+        _, holder = source.get((record.file, record.line), ("", ""))
+        return record.file, record.line, record.function or holder, record.kind
+
+    for row, seconds in sorted(sum_by(key, snapshot.times).items(), key=lambda pair: -pair[1]):
+        yield *row, seconds
+
+
 def _samples(snapshot: Snapshot, watch: Watch) -> Iterator[tuple[int, Row]]:
     """What operations gave or wrote, each with its index among the watch's samples."""
     traces = [
@@ -137,6 +150,7 @@ _TABLES: dict[str, tuple[str, Callable[[Snapshot], Iterator[Row]]]] = {
     ),
     "recompiles": ("function entry source expected actual check", _recompiles),
     "lines": ("file line verdict reason function text", _lines),
+    "times": ("file line function kind seconds", _times),
     "values": ("step trip function file line name dtype shape min max nans infs call", _values),
 }
 

@@ -32,6 +32,7 @@ from tracelab.errors import InternalError
 from tracelab.graph import ops
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import UNDEFINED, Block, Failure, Node, Op, SideExit, values_of
+from tracelab.graph.spots import main_spot
 from tracelab.graph.types import ArrayType, ScalarType
 from tracelab.settings import Options, config
 from tracelab.timeline.records import KernelRecord
@@ -73,6 +74,7 @@ class Kernel:
         self.variants: list[Variant] = []
         self._context = context
         nodes = list(body.walk())
+        self.spot = main_spot(nodes, "native")  # Where its time is shown.
         self._read = {
             value for node in nodes if node.op not in ops.EXITS for value in values_of(node)
         }

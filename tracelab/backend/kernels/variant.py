@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import logging
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -20,8 +20,10 @@ from tracelab.backend.machine.code import compile_module, expect_module, lock
 from tracelab.backend.machine.interrupts import lazily
 from tracelab.graph import safepoints
 from tracelab.graph.ir import UNDEFINED, Block, SideExit
+from tracelab.graph.spots import main_spot
 from tracelab.logs import level_for
 from tracelab.settings import config
+from tracelab.timing import clock
 
 _log = logging.getLogger("tracelab.passes")
 
@@ -73,7 +75,8 @@ class Variant:
         hints = {place: number for place, number in numbers.items() if type(number) is int}
         facts = name, layouts, hints, written, tuning, thresholds
         stored = Stored(body, *facts) if use_disk_cache else None
-        with lock:
+        spot = main_spot(body.walk(), "native")
+        with clock.compiling(spot.file, spot.line), lock:
             if not (metadata := stored and stored.read()):
                 if only_stored:
                     raise NotStoredError
@@ -90,9 +93,8 @@ class Variant:
             _log.log(level, "%s after `%s`:\n%s", name, after, listing or "(unchanged)")
         self.callouts = [call.node for call in metadata.calls]
         calls = tuple(call.function() for call in metadata.calls)
-        self.run: Callable[..., Any] = functools.partial(
-            self.code.builtin(ENTRY), handler, UNDEFINED, calls
-        )
+        bound = self.code.builtin(ENTRY), handler, UNDEFINED, calls
+        self.run = clock.timed_while_rare("kernel", spot, *bound)
         self.seconds = time.perf_counter() - start
 
 

@@ -29,8 +29,10 @@ from tracelab.settings import Options, config
 from tracelab.timeline import Session, environ
 from tracelab.timeline.activity import compiling
 from tracelab.timeline.masking import secrets_of
+from tracelab.timeline.meters import Meter, Spot, Window
 from tracelab.timeline.records import BreakRecord, NodeRecord, RecompileRecord
 from tracelab.timeline.trace import Trace
+from tracelab.timing import clock
 from tracelab.tracer.capture import Capture, GaveUp, Request, capture
 from tracelab.tracer.inputs.graph_inputs import ValueProfile
 from tracelab.tracer.record.recorder import break_at_start
@@ -78,6 +80,13 @@ class Unit:
         self.home = home
         self.options = options
         self.session = Session(name)
+        self.meter = Meter(home)
+        self.rate = clock.Rate()
+        self.session.measure(Window([self.meter]))
+        spot = Spot(self.file, self.line, name, "python")
+        self.call_account, self.plain_account, self.fallback_account = (
+            self.meter.account(cause, spot) for cause in ("call", "plain", "fallback")
+        )
         self.token = os.urandom(16).hex()  # By it, another process knows copies of the function.
         self.is_for_copies = False  # Each of them has its own, equal code objects.
         self.is_private = False  # Made by tracelab for a measurement, so nobody else hears of it.
@@ -213,7 +222,7 @@ class Cache:
                     return outcome
             if self.is_closed or self._limit_reached == config.recompile_limit:
                 return PLAIN
-            with _lock:
+            with clock.compiling(self.unit.file, self.unit.line, self.unit.name), _lock:
                 if self.entries is not entries:
                     continue
                 try:

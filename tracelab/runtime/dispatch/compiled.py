@@ -10,12 +10,13 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from types import FunctionType, MethodType
+from types import FrameType, FunctionType, MethodType
 from typing import Any, overload
 
 from tracelab.backend import forget_code
 from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import SUPPORTED
+from tracelab.cpython.postmortem import variables_of
 from tracelab.cpython.resume import reraise
 from tracelab.cpython.versions import UNSUPPORTED
 from tracelab.library import njit
@@ -30,6 +31,9 @@ from tracelab.runtime.watch.observer import Observer
 from tracelab.runtime.watch.probes import observer
 from tracelab.settings import Options
 from tracelab.timeline import Session
+from tracelab.timeline.meters import Account
+from tracelab.timing.clock import local
+from tracelab.timing.stacks import boundary
 from tracelab.tracer.builtins.standard_library import call_wrapped
 from tracelab.tracer.heap import objects
 from tracelab.tracer.markers import TRACED, Wrapper
@@ -111,8 +115,10 @@ class Compiled(Wrapper):
         return njit.dispatcher_type(self._callee.function)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        callee = self._callee
+        callee, outer = self._callee, None
         try:
+            if not callee.unit.rate.is_high:
+                outer = _start_clock(callee)
             is_bound = len(args) == callee.arity and not kwargs
             arguments = args if is_bound else callee.arguments(args, kwargs)
             for run in callee.cache.runs if arguments is not None else ():
@@ -122,10 +128,17 @@ class Compiled(Wrapper):
                 if outcome is not MISS:
                     break
             else:
-                outcome = PLAIN if callee.cache.is_closed else _compile(callee, args, kwargs)
+                outcome = PLAIN
+                if not callee.cache.is_closed:
+                    outer = outer or _start_clock(callee)
+                    outcome = _compile(callee, args, kwargs)
                 if type(outcome) is not Stop:
                     return outcome
 
+            if outcome is not PLAIN:
+                outer = outer or _start_clock(callee)
+            elif outer:
+                local.clock.switch(callee.unit.plain_account)
             if outcome is PLAIN and callee.running:
                 return self._recurse_plainly(args, kwargs)
             callee.running += 1
@@ -142,6 +155,11 @@ class Compiled(Wrapper):
             if isinstance(error, Exception):
                 callee.fail(error)
             raise
+        finally:
+            if outer:
+                clock = local.clock
+                inner, clock.account = clock.account, outer
+                clock.stopped(inner)
 
     def _recurse_plainly(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Going through `__call__` at each level would make `fib` many times slower."""
@@ -196,6 +214,23 @@ class _Watched(Compiled):
             watch, traces = own.finish(f"{unit.token} {os.getpid()}", unit.name, call)
             for session in unit.audience() if traces else ():
                 session.add_watch(watch, traces)
+
+
+def _start_clock(callee: Callee) -> Account:
+    callee.unit.rate.count()
+    return local.clock.start(callee.unit.call_account)
+
+
+def _untimed_account(frame: FrameType) -> Account | None:
+    """For the sampler, which has found a frame of `Compiled.__call__`."""
+    variables = variables_of(frame)
+    if "callee" not in variables or variables.get("outer"):
+        return None
+    unit: Unit = variables["callee"].unit
+    return unit.plain_account if variables.get("outcome") is PLAIN else unit.call_account
+
+
+boundary(Compiled.__call__, _untimed_account)
 
 
 def _class_for(options: Options) -> type[Compiled]:
@@ -267,6 +302,7 @@ def _go_on(callee: Callee, stop: Stop, args: Any, kwargs: Any) -> Any:
         return trampoline.resume(callee.unit, callee.root, stop)
     # The graph failed before it had changed anything.
     assert stop.stub is not None
+    local.clock.switch(callee.unit.fallback_account)
     thrown, stop.error = [stop.error] if stop.error is not None else [], None
     try:
         return reraise(thrown.pop()) if thrown else callee.function(*args, **kwargs)

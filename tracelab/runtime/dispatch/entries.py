@@ -16,10 +16,12 @@ from tracelab.graph import ops, safepoints
 from tracelab.graph.ir import LOOPS, Node, SideExit
 from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
+from tracelab.runtime.dispatch.frames import remainder
 from tracelab.runtime.support import costs
 from tracelab.runtime.support.polling import Poller
 from tracelab.runtime.watch.probes import watched
 from tracelab.settings import Options
+from tracelab.timeline.meters import Account
 from tracelab.timeline.trace import Trace
 from tracelab.tracer.capture import Capture
 from tracelab.tracer.exits.exits import Exit
@@ -33,12 +35,13 @@ if TYPE_CHECKING:
 class ExitStub:
     """An exit as the trampoline knows it. Without a `number`, it is a checkpoint."""
 
-    __slots__ = ("entry", "is_open", "next", "number", "region", "toll")
+    __slots__ = ("account", "entry", "is_open", "next", "number", "region", "toll")
 
     def __init__(self, entry: Entry, exit: Exit | None = None) -> None:
         record = exit.record if exit else None
         self.entry = entry
         self.number = None if record is None else entry.trace.add_break(record)
+        self.account: Account | None = None  # For the time that its break takes.
         self.region = exit.region if exit else None
         self.is_open = self.region == frozenset()  # CPython has nothing to run here.
         self.toll = costs.toll(len(record.stack) - 1) if record else 0.0
@@ -94,6 +97,7 @@ class Entry:
             n: ExitStub(self, exit) for n, exit in capture.exits.items()
         }
         self._ways_out: dict[int, Callable[..., Any]] = {}
+        self._left_to_python: dict[int, tuple[str, int, tuple[int, ...]]] = {}  # By checkpoint.
         self._pollers: dict[int, Poller] = {}
         self._changes: dict[int, str] = {}  # What each safepoint last found to have changed.
         self._detours: dict[int, ExitStub] = {}  # The breaks that safepoints have become.
@@ -206,10 +210,10 @@ class Entry:
             stub, error, cause = self._detour(index), None, ""
         if safepoints.deferred:
             error = safepoints.take_deferred() or error
-        if cause and error is None and not self.capture.failures:
-            text = f"the graph could not go on, so Python took over: {cause}"
-            self.trace.note("fallback", text, self.trace.file, self.trace.line)
+        if error is not None or self.capture.failures:
+            cause = ""
         if index == 0:
+            self._note_fallback(cause, index, None)
             return Stop(stub, None, error)
         if index not in self._ways_out:
             kept = [name for name in self.capture.exits[index].loader.loads if name in loaded]
@@ -219,9 +223,19 @@ class Entry:
         outcome = self._ways_out[index](function, arguments, loaded, *values)
         if type(outcome) is Stop:
             outcome.stub, outcome.error = stub, error
+            self._note_fallback(cause, index, outcome.suspension)
         elif error is not None:
             raise error
         return outcome
+
+    def _note_fallback(self, cause: str, index: int, suspension: Suspension | None) -> None:
+        """A note with no lines is about the whole function."""
+        if cause:
+            if index not in self._left_to_python:
+                whole = self.trace.file, self.trace.line, ()
+                self._left_to_python[index] = (suspension and remainder(suspension)) or whole
+            text = f"the graph could not go on, so Python took over: {cause}"
+            self.trace.note("fallback", text, *self._left_to_python[index])
 
 
 def _indented(lines: list[str]) -> list[str]:

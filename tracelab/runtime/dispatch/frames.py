@@ -113,3 +113,19 @@ def enclosing_loops(suspension: Suspension) -> list[tuple[int, frozenset[int]]]:
         bodies = [loop.body for loop in loops if frame.index in loop.body]
         found += [(count, body) for body in sorted(bodies, key=len, reverse=True)]
     return found[::-1]
+
+
+def remainder(suspension: Suspension) -> tuple[str, int, tuple[int, ...]] | None:
+    """The file and line where the user's frames stand, and the lines that they may yet run."""
+    frames = [frame for frame in suspension.frames if not is_our_code(frame.code)]
+    if not frames:
+        return None
+    file, line = frames[0].code.co_filename, 0
+    lines: set[int] = set()
+    for frame in (frame for frame in frames if frame.code.co_filename == file):
+        program = decode(frame.code)
+        loops = [loop.body for loop in program.flow.loops.values() if frame.index in loop.body]
+        first = min(map(min, loops), default=frame.index)
+        lines.update(instruction.line for instruction in program.instructions[first:])
+        line = program.instructions[frame.index].line
+    return file, line, tuple(lines)

@@ -10,8 +10,10 @@ from tracelab.cpython.decode import decode
 from tracelab.cpython.instructions import NULL
 from tracelab.cpython.resume import PAUSED, FrameState, reraise, swap_handled
 from tracelab.runtime.dispatch.cache import Unit
-from tracelab.runtime.dispatch.entries import MISS, ExitStub, Stop
+from tracelab.runtime.dispatch.entries import MISS, PLAIN, ExitStub, Stop
 from tracelab.runtime.dispatch.frames import advance, enclosing_loops, interrupt
+from tracelab.timeline.meters import Account, Spot
+from tracelab.timing.clock import local
 from tracelab.tracer.support.exit_helpers import Suspension
 
 # A loop goes on as plain Python once its breaks have cost this many microseconds more than its
@@ -37,6 +39,7 @@ def resume(unit: Unit, function: FunctionType, stop: Stop) -> Any:
 def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
     began = since = perf_counter()
     loss = debt = 0.0
+    clock = local.clock
     plain_loops: dict[ExitStub, int] = {}  # How many of the loops around a break are not stepped.
     stub, suspension = stop.stub, stop.suspension
     assert stub is not None and suspension is not None
@@ -50,6 +53,7 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             loss += cost
             number = stub.number
             if number is None or stop.error is not None:
+                clock.switch(unit.plain_account if stop is PLAIN else unit.fallback_account)
                 thrown, stop.error = [] if stop.error is None else [stop.error], None
                 return advance(suspension, None, thrown, keep=0)
 
@@ -64,9 +68,12 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             trace.hits[number] += 1
             try:
                 if stub in plain_loops:
+                    clock.switch(_account(unit, stub, "loop"))
                     keep, body = enclosing_loops(suspension)[plain_loops[stub] - 1]
                     result = advance(suspension, body, [], keep=keep)
                 else:
+                    # It runs on through the next entry's guards and exits, which the break causes.
+                    clock.switch(stub.account or _account(unit, stub, "break"))
                     result = PAUSED if stub.is_open else advance(suspension, stub.region, [])
             finally:
                 trace.seconds[number] += perf_counter() - now
@@ -103,6 +110,15 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
         unit.account(loss if loss > (perf_counter() - began) * 1e6 * _NOTICEABLE else min(loss, 0))
     # Ctrl-C arrived while none of the frames ran. Their `with` and `try` blocks must still see it.
     return interrupt(suspension, thrown)
+
+
+def _account(unit: Unit, stub: ExitStub, cause: str) -> Account:
+    assert stub.number is not None
+    record = stub.entry.trace.breaks[stub.number]
+    account = unit.meter.account(cause, Spot(record.file, record.line, record.function, "python"))
+    if cause == "break":
+        stub.account = account
+    return account
 
 
 def _let_go(frames: list[FrameState]) -> None:

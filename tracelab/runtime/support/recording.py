@@ -12,7 +12,9 @@ from tracelab.logs import level_for
 from tracelab.runtime.support.postmortem import record_failure
 from tracelab.timeline import Session
 from tracelab.timeline.masking import masked_trace, secrets_of
+from tracelab.timeline.meters import Meter, Spot, Window
 from tracelab.timeline.trace import Trace
+from tracelab.timing import clock
 
 _open: list[Session] = []
 _breaks, _guards, _recompiles = (
@@ -29,6 +31,8 @@ def record(*, dynamo: bool = False) -> Iterator[Session]:
     session = Session()
     torch_compile = dynamo_recording(session, maker_of) if dynamo else contextlib.nullcontext()
     _open.append(session)
+    clock.settle()
+    session.measure(window := Window())
     try:
         with torch_compile:
             yield session
@@ -37,6 +41,13 @@ def record(*, dynamo: bool = False) -> Iterator[Session]:
         raise
     finally:
         _open.remove(session)
+        clock.settle()
+        window.close()
+
+
+def plain_code(file: str, line: int, name: str) -> clock.Running:
+    """A block that times the code in it, as calls of compiled functions are. It can be reused."""
+    return clock.Running(Meter().account("cell", Spot(file, line, name, "python")))
 
 
 def audience(session: Session) -> tuple[Session, ...]:

@@ -139,6 +139,7 @@ def _parts(compiled: Compiled, trials: Trials, seconds: float) -> tuple[Benchmar
     """Run a twin whose graphs report to a stopwatch. That slows it, so only its shares count."""
     twin, _ = afresh(compiled)
     unit_of(twin).is_private = True
+    unit_of(twin).meter.hide()
     watch = Stopwatch()
     token = stopwatch.set(watch)
     try:
