@@ -165,3 +165,10 @@ def test_a_row_that_crosses_its_source_is_copied_as_numpy_does(native, statement
     for at in [(k, k) for k in range(4)] * 4 + [(1, 2), (2, 1), (0, 3), (3, 0)]:
         compiled.check(np.arange(16.0).reshape(4, 4), np.array(at))
     assert not compiled.reasons
+
+
+def test_what_is_reduced_from_an_empty_temporary_has_numpys_order(native):
+    compiled = native(lambda a, x, at: (a - x[at[0] :, None, None]).sum(axis=0))
+    for start in (1, 3):
+        compiled.check(np.ones((4, 5), order="F"), np.ones(3), np.array([start]))
+    assert not compiled.reasons

@@ -105,6 +105,9 @@ def reduction(lowering: Lowering, node: Node) -> Array:
     order = [
         kept.index(axis) for axis in arrays.common_order([array], len(array.shape)) if axis in kept
     ]
+    if order != sorted(order):
+        # NumPy gives an empty array no strides, so what is reduced from one comes in C order.
+        lowering.guard(at_most(1, product(array.shape)))
     site = value if is_array(value) and not keepdims else None
     result = reduced(
         lowering,
