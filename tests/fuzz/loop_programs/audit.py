@@ -29,6 +29,8 @@ class _Watch(ast.NodeTransformer):
         self.generic_visit(node)
         if getattr(node.func, "attr", None) in REORDERED:
             node.func, node.args = ast.Name("_reordered", ast.Load()), [node.func, *node.args]
+        elif getattr(node.func, "attr", None) == "at":
+            node = _call("_at", node.func, *node.args)
         return _call("_counted", node)
 
     def visit_Name(self, node):
@@ -45,12 +47,20 @@ def _call(name, *args):
     return ast.Call(ast.Name(name, ast.Load()), list(args), [])
 
 
+def _at(function, target, index, value):
+    picked = max(map(np.ndim, index if type(index) is tuple else [index]))
+    if np.ndim(target) == np.ndim(value) == 1 < min(picked, np.size(value)):
+        raise UnfitError("NumPy reads past the end of the values")
+    return function(target, index, value)
+
+
 class Audit:
     """`function` is the program's `f`, which raises `UnfitError` in a call that is of no use."""
 
     def __init__(self, source, namespace):
         tree = ast.fix_missing_locations(_Watch().visit(ast.parse(source)))
         namespace = {**namespace, "_counted": self._counted, "_reordered": self._reordered}
+        namespace["_at"] = _at
         exec(compile(tree, "<audit>", "exec"), namespace)
         self._function = namespace["f"]
         self._work = 0
