@@ -6,6 +6,114 @@ take. So what runs once and briefly loses little, and what proves hot is compile
 
 from __future__ import annotations
 
+import math
+import time
+import weakref
+from collections.abc import Sequence
+
+# Tracing, with `background=True`. All these are seconds of the tracing thread's processor time.
+
+_FREE = 0.06  # What a function may spend before it has run at all.
+_FREE_WHILE_RECORDED = 0.5  # And each recording, such as a cell's: there the trace is wanted too.
+_LEAST = 0.02  # With less, an attempt would only be wasted.
+_SHARE = 0.08  # Of the time that passes.
+_LONG_CALL, _SHARE_OF_LONG_CALL = 1.0, 0.4  # Such a call is likely to go on for as long again.
+_RETRY_FACTOR, _RETRY_EXTRA = 2.0, 0.15
+_FIRST_STEPS = 500  # A function's first trace gets this far on any machine.
+# The most that tracing is charged. Anything beyond is an import or a check that is made only once.
+_START_SECONDS, _STEP_SECONDS = 0.01, 0.0004
+
+_spent_while: weakref.WeakKeyDictionary[object, float] = weakref.WeakKeyDictionary()
+
+
+class PostponedError(Exception):
+    """A trace has used up its allowance."""
+
+
+class Attempt:
+    """One trace, which may take so many `seconds`."""
+
+    def __init__(self, seconds: float, recordings: Sequence[object], least_steps: int) -> None:
+        self.recordings = recordings
+        self._seconds, self._least_steps = seconds, least_steps
+        self._began, self._steps = time.thread_time(), 0
+
+    @property
+    def spent(self) -> float:
+        return min(time.thread_time() - self._began, _START_SECONDS + self._steps * _STEP_SECONDS)
+
+    def reach(self, steps: int) -> None:
+        self._steps = steps
+        if steps > self._least_steps and self.spent > self._seconds:
+            raise PostponedError
+
+
+class Allowance:
+    """What one function may spend on tracing. Running as plain Python earns more."""
+
+    def __init__(self) -> None:
+        self._balance = _FREE
+        self._needs = _LEAST
+        self._needs_at: dict[object, float] = {}  # The places from which a trace was put off.
+        self._looked, self._has_traced = time.monotonic(), False
+
+    def earn(self, seconds: float, in_this_call: float) -> None:
+        """The last `seconds`, of those `in_this_call`, were spent waiting for a trace."""
+        late = min(max(in_this_call - _LONG_CALL, 0.0), seconds)
+        self._balance += (seconds - late) * _SHARE + late * _SHARE_OF_LONG_CALL
+        self._looked = time.monotonic()
+
+    def grant(self, place: object, recordings: Sequence[object]) -> Attempt | None:
+        now = time.monotonic()
+        refilled = min(self._balance + (now - self._looked) * _SHARE, _FREE)
+        self._balance, self._looked = max(self._balance, refilled), now
+        seconds = self._balance + _left_for(recordings)
+        if seconds < max(self._needs, self._needs_at.get(place, 0.0)):
+            return None
+        return Attempt(seconds, recordings, 0 if self._has_traced else _FIRST_STEPS)
+
+    def settle(self, place: object, attempt: Attempt, *, is_finished: bool) -> None:
+        """A trace that was put off gets more than twice as much next time, so little is wasted."""
+        spent, self._has_traced = attempt.spent, True
+        covered = min(spent, _left_for(attempt.recordings))
+        for recording in attempt.recordings:
+            _spent_while[recording] = _spent_while.get(recording, 0.0) + covered
+        self._balance = max(self._balance - (spent - covered), -_FREE)
+        self._needs = _LEAST if is_finished else spent * _RETRY_FACTOR + _RETRY_EXTRA
+        self._needs_at[place] = self._needs
+
+
+def _left_for(recordings: Sequence[object]) -> float:
+    least = min((_spent_while.get(each, 0.0) for each in recordings), default=math.inf)
+    return max(_FREE_WHILE_RECORDED - least, 0.0)
+
+
+# Code that waits for a trace is stopped at its loops, and on the way there at this many calls.
+CALLS_LOOKED_INTO = 24
+# After so many calls in a row that were over in this time, it is not stopped at all.
+BRIEF_CALLS, BRIEF_SECONDS = 50, 0.005
+
+
+# Tracing in any mode.
+
+MOST_SECONDS_IN_LOOPS = 5  # Each break in a nest of loops leads to a trace of the whole nest.
+# A function's entries, over all the places where it resumes, in multiples of `recompile_limit`.
+OVERALL_LIMIT = 64
+IDLE_WEIGHT = 8  # One that computes nothing counts so many times, since tracing more seldom pays.
+
+
+# Breaks that do not pay. Losses are in microseconds, as in `runtime/support/costs.py`.
+
+MOST_DEBT = 400.0  # Of one loop, before it is looked at.
+MOST_LOSS, REST_SECONDS = 5000.0, 0.25  # Of a function, before it runs plainly for a while.
+_NOTICEABLE = 0.1
+
+
+def is_noticeable(loss: float, seconds: float) -> bool:
+    """Whether the clock agrees that an estimated loss matters."""
+    return loss > seconds * 1e6 * _NOTICEABLE
+
+
 # Kernels in the background.
 
 _LOWERING_SECONDS = 0.001  # For each node: what the program's own thread loses to the GIL.

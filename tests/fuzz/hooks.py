@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import random
 import re
 from unittest import mock
@@ -9,12 +10,13 @@ from unittest import mock
 import llvmlite.binding as llvm
 
 import tracelab
-from tracelab import backlog
+from tracelab import backlog, policy
 from tracelab.backend import compile_graph
 from tracelab.backend.abi import thresholds
 from tracelab.backend.abi.deopt import ENTRY
 from tracelab.backend.kernels import background, building, kernel
 from tracelab.backend.machine import code, compiler, host, process
+from tracelab.runtime.dispatch.compiled import unit_of
 from tracelab.settings import Options
 from tracelab.timeline.trace import Trace
 
@@ -68,6 +70,13 @@ def moving(seed, reached):
         mock.patch.object(Trace, "add_move", add_move),
     ):
         yield
+
+
+def postpone_traces(compiled, seed):
+    """Chance decides whether each trace is taken, or CPython goes on until a later trip."""
+    rng = random.Random(seed)
+    allowance = unit_of(compiled).allowance = policy.Allowance()
+    allowance.grant = lambda *_: policy.Attempt(math.inf, (), 0) if rng.random() < 0.4 else None
 
 
 @contextlib.contextmanager

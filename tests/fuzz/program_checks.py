@@ -135,8 +135,13 @@ def breaking_at(chosen):
         hooks.before_instruction.remove(force)
 
 
-def check_program(source, breaks, calls=CALLS, backend="eager"):
+def check_program(source, breaks, calls=CALLS, backend="eager", prepare=lambda compiled: None):
     """`breaks` pick instructions of the program, as fractions of its length."""
+
+    def compile_main(main):
+        prepare(compiled := tracelab.jit(main, backend=backend))
+        return compiled
+
     with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
         code = compile(source, FILE, "exec")
     # A collection in the middle of a call would finish abandoned generators at a random moment.
@@ -144,7 +149,7 @@ def check_program(source, breaks, calls=CALLS, backend="eager"):
     try:
         want = observe(code, lambda main: main, calls)
         with breaking_at(instructions_at(code, breaks)):
-            got = observe(code, lambda main: tracelab.jit(main, backend=backend), calls)
+            got = observe(code, compile_main, calls)
     finally:
         gc.enable()
     for number, (plain, compiled) in enumerate(zip(want, got, strict=True)):

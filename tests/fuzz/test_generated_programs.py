@@ -40,6 +40,13 @@ def test_compiled_program_behaves_like_the_plain_one():
     check_programs(check_program)
 
 
+def test_so_does_it_when_traces_are_put_off():
+    def check(source, *rest):
+        check_program(source, *rest, prepare=lambda each: hooks.postpone_traces(each, source))
+
+    check_programs(check)
+
+
 def test_so_does_it_with_native_kernels():
     ran = []
 

@@ -51,7 +51,12 @@ def test_loops_move_to_their_kernels_at_any_trip():
         for seed in range(50):
             if shown := campaign.run(seed):
                 pytest.fail(shown, pytrace=False)
-    least = {"moved at a later trip": 20, "moved at once": 5, "moved at a later call": 3}
+    least = {
+        "moved at a later trip": 20,
+        "moved at once": 5,
+        "moved at a later call": 3,
+        "traced at a loop": 5,
+    }
     assert all(campaign.reached[what] >= least[what] for what in least), campaign.summary()
 
 

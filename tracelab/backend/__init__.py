@@ -23,7 +23,14 @@ if TYPE_CHECKING:
     from tracelab.timeline.records import KernelRecord
     from tracelab.timeline.trace import Trace
 
-__all__ = ["SavedKernels", "compile_graph", "expect_graph", "forget_code", "start_compiler"]
+__all__ = [
+    "SavedKernels",
+    "compile_graph",
+    "expect_graph",
+    "forget_code",
+    "load_back_end",
+    "start_compiler",
+]
 
 _has_traced = False
 
@@ -45,6 +52,11 @@ def _partition() -> ModuleType:
 def start_compiler() -> None:
     """Start the compiler process, so that it is ready by the time that a kernel is."""
     _process().start()
+
+
+def load_back_end() -> None:
+    """Import what every call with kernels needs, so that the first one does not wait for that."""
+    _partition()
 
 
 def forget_code() -> None:

@@ -7,9 +7,12 @@ the next instruction, a cell for each stack item from the top down, then the wri
 from __future__ import annotations
 
 import dis
+import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable
 from types import CodeType
+from typing import Any
 
 from tracelab.cpython import instructions as ins
 from tracelab.cpython.assembler import Assembler, Guard, Label, undirected
@@ -19,7 +22,14 @@ from tracelab.cpython.program import Program
 from tracelab.cpython.prologue import FrameWriter, Resumer
 from tracelab.cpython.reader import Raw
 from tracelab.cpython.translate import TRUTH_TESTS
-from tracelab.cpython.versions import CLEAN_UP, LOCAL_LOADS, NAME_SHIFTS, PAIRS, PREFIXES
+from tracelab.cpython.versions import (
+    CLEAN_UP,
+    LOCAL_LOADS,
+    NAME_SHIFTS,
+    PAIRS,
+    PREFIXES,
+    call_slots,
+)
 
 _CHECKED_LOAD = "LOAD_FAST_CHECK" if "LOAD_FAST_CHECK" in dis.opmap else "LOAD_FAST"
 _SLOT_USERS = frozenset(dis.opname[number] for number in (*dis.haslocal, *dis.hasfree))
@@ -38,13 +48,18 @@ def region_code(
     depth: int,
     region: frozenset[int] | None,
     throws: bool,
+    header: int | None = None,
 ) -> Resumer:
-    """Code that starts at `index` with `depth` stack items. A yield is outside every region."""
+    """Code that starts at `index` with `depth` stack items. A yield is outside every region.
+
+    At a loop's `header`, it also leaves once the program's `countdown` has run out.
+    """
 
     def inside(at: int) -> bool:
         return (region is None or at in region) and program.raw[at].opname not in _SUSPENSIONS
 
     writer = _RegionWriter(code, program, index)
+    writer.header = header
     handler = program.instructions[index].handler
     if not throws:
         writer.explore(index, depth, inside)
@@ -65,6 +80,22 @@ def region_code(
     writer.write_body()
     writer.write_exits(written)
     return writer.finish(written)
+
+
+def depth_at(code: CodeType, program: Program, index: int) -> int:
+    """Of the stack, before an instruction of a function that is no generator."""
+    writer = _RegionWriter(code, program, 0)
+    writer.explore(0, 0, lambda at: at != index)
+    return writer.exits[index]
+
+
+def countdown(program: Program, trips: int | None = None) -> Callable[[], bool]:
+    """It gives False `trips` times and then True, with no Python frame and at little cost."""
+    tick: Any = program.generated.setdefault("countdown", functools.partial(bool))
+    if trips is not None:
+        ticks = itertools.chain(itertools.repeat(False, trips), itertools.repeat(True))
+        tick.__setstate__((next, (ticks,), None, None))
+    return tick  # type: ignore[no-any-return]
 
 
 def generator_code(
@@ -131,7 +162,9 @@ class _RegionWriter(FrameWriter):
         self._entry_position = self.position
         self.labels: defaultdict[int, Label] = defaultdict(Label)
         self.body: set[int] = set()
-        self._exits: dict[int, int] = {}  # The stack's depth, by the index outside the region.
+        self.exits: dict[int, int] = {}  # The stack's depth, by the index outside the region.
+        self.header: int | None = None
+        self._pauses: list[tuple[Label, int, int]] = []  # With the index and the depth.
         self._loop_heads: set[int] = set()
         self._landings: defaultdict[Handler, Label] = defaultdict(Label)
         self._clean_ups: defaultdict[int, list[tuple[Label, Instruction]]] = defaultdict(list)
@@ -144,9 +177,11 @@ class _RegionWriter(FrameWriter):
             if index in self.body:
                 continue
             if not inside(index):
-                self._exits[index] = depth
+                self.exits[index] = depth
                 continue
             self.body.add(index)
+            if index == self.header:
+                self._pauses.append((Label(), index, depth))
             instruction, raw = self.program.instructions[index], self.program.raw[index]
             if falls_through(instruction):
                 pending.append((index + 1, depth + _stack_effect(raw, jump=False)))
@@ -173,6 +208,8 @@ class _RegionWriter(FrameWriter):
                 # A signal seen by a backward jump is raised from the unit before its target.
                 self.emit("NOP")
             self.place(self.labels[index])
+            if index == self.header:
+                self._write_poll()
             self._copy(instruction)
             adjacent = index + 1 in self.body and index + 1 not in self._clean_ups
             if falls_through(instruction) and not adjacent:
@@ -181,6 +218,15 @@ class _RegionWriter(FrameWriter):
         for index in list(self._clean_ups):
             self._write_clean_ups(index)
         self._write_landings()
+
+    def _write_poll(self) -> None:
+        for item in call_slots(countdown(self.program)):
+            if item is NULL:
+                self.emit("PUSH_NULL")
+            else:
+                self.push(item)
+        write_call(self, 0)
+        self.jump("POP_JUMP_IF_TRUE", self._pauses[0][0])
 
     def _copy(self, instruction: Instruction) -> None:
         raw = self.program.raw[instruction.index]
@@ -254,12 +300,13 @@ class _RegionWriter(FrameWriter):
             self.jump("JUMP_NO_INTERRUPT", self.labels[handler.target])
 
     def write_exits(self, written: tuple[int, ...]) -> None:
-        if not self._exits:
+        exits = [(self.labels[index], index, depth) for index, depth in self.exits.items()]
+        if not (exits := exits + self._pauses):
             return
         self.position = self._entry_position
-        drains = [Label() for _ in range(max(self._exits.values()) + 1)]
-        for index, depth in self._exits.items():
-            self.place(self.labels[index])
+        drains = [Label() for _ in range(max(depth for *_, depth in exits) + 1)]
+        for label, index, depth in exits:
+            self.place(label)
             self.push(index)
             self.emit("BUILD_LIST", 1)
             self.jump("JUMP", drains[depth])

@@ -10,15 +10,17 @@ from typing import Any, Final
 
 from tracelab.cpython.decode import decode
 from tracelab.cpython.handled import reraise, swap_handled
-from tracelab.cpython.instructions import NULL
+from tracelab.cpython.instructions import NULL, ForIter, Instruction
 from tracelab.cpython.prologue import FrameWriter, Resumer
 from tracelab.cpython.reader import read
-from tracelab.cpython.region import caller_code, generator_code, region_code
+from tracelab.cpython.region import caller_code, countdown, depth_at, generator_code, region_code
 from tracelab.cpython.versions import call_slots
 
 __all__ = [
     "PAUSED",
     "FrameState",
+    "allow_trips",
+    "iterator_places",
     "listing",
     "reraise",
     "revive",
@@ -50,6 +52,7 @@ def run(
     region: frozenset[int] | None,
     callers: Sequence[FrameState] = (),
     throw: BaseException | None = None,
+    header: int | None = None,
 ) -> Any:
     """Run CPython while control stays in `region`, or with None to the end.
 
@@ -60,11 +63,12 @@ def run(
 
     `throw` is raised as if by the instruction at `frame.index`, which adds one traceback entry.
     `callers`, outermost first, become real frames above this one. They handle nothing, but an
-    exception that passes through them gains their entries.
+    exception that passes through them gains their entries. At a loop's `header` it also pauses,
+    after as many trips as `allow_trips` last said.
     """
     program = decode(frame.code)
     stack = frame.stack
-    key = frame.index, len(stack), region, throw is not None
+    key = frame.index, len(stack), region, throw is not None, header
     resumer = program.generated.get(key)
     if resumer is None:
         resumer = program.generated[key] = region_code(frame.code, program, *key)
@@ -95,6 +99,28 @@ def run(
     outcome.clear()
     cell = None
     return PAUSED
+
+
+def allow_trips(code: CodeType, trips: int) -> None:
+    countdown(decode(code), trips)
+
+
+def iterator_places(code: CodeType, index: int) -> list[int]:
+    """Where on the stack the `for` loops around an instruction have their iterators."""
+    program = decode(code)
+    if (key := ("iterators", index)) not in program.generated:
+        program.generated[key] = [
+            depth_at(code, program, header) - 1
+            for header, loop in program.flow.loops.items()
+            if index in loop.body and _is_for(program.instructions[header:])
+        ]
+    places: list[int] = program.generated[key]
+    return places
+
+
+def _is_for(instructions: Sequence[Instruction]) -> bool:
+    """A prefix may come first."""
+    return isinstance(next(each.ops[-1] for each in instructions if each.ops), ForIter)
 
 
 def revive(

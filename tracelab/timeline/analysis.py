@@ -117,6 +117,8 @@ def _notices(snapshot: Snapshot) -> list[str]:
             if note.kind == "limit":
                 is_named = trace.function in note.text
                 notices.append(note.text if is_named else f"{trace.function}: {note.text}")
+            elif note.kind == "background" and not trace.entry:
+                notices.append(f"{trace.function}: {note.text}")
             elif note.kind == "plain" and not (trace.entry or trace.is_dynamo):
                 notices.append(f"{trace.function} ran as plain Python: {note.text}")
         if trace.failure and trace.failure.internal:

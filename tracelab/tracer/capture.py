@@ -16,6 +16,7 @@ from tracelab.graph.verify import verify
 from tracelab.guards.checks import Guard
 from tracelab.guards.script import Constants
 from tracelab.guards.sources import Source
+from tracelab.policy import Attempt
 from tracelab.settings import Options
 from tracelab.timeline.records import BreakRecord, FailureRecord
 from tracelab.timeline.trace import Trace
@@ -69,8 +70,8 @@ class GaveUp(Exception):  # noqa: N818 - control flow
         self.record = record
 
 
-def capture(request: Request, trace: Trace) -> Capture:
-    """Raise `GaveUp` if the call cannot be traced at all."""
+def capture(request: Request, trace: Trace, limit: Attempt | None = None) -> Capture:
+    """Raise `GaveUp` if the call cannot be traced at all. The `limit` may end it earlier."""
     hints, start, steps_left = RetraceHints(), trace.mark(), MAX_STEPS
     for attempt in range(MAX_RESTARTS + 1):
         recorder = Recorder(trace)
@@ -81,6 +82,7 @@ def capture(request: Request, trace: Trace) -> Capture:
         tracer.home, tracer.outer_exception = request.home, request.handled
         tracer.has_many_entries, tracer.steps_left = request.has_many_entries, steps_left
         tracer.endless, tracer.loop_entries = request.endless, request.loop_entries
+        tracer.limit = limit
         try:
             if attempt == MAX_RESTARTS:
                 raise GiveUp(Unsupported(break_kinds.BUDGET, what=f"{MAX_RESTARTS} restarts"))

@@ -46,12 +46,14 @@ from tracelab.tracer.state.values import (
 from tracelab.tracer.support import polyfills
 
 if TYPE_CHECKING:
+    from tracelab.policy import Attempt
     from tracelab.settings import Options
     from tracelab.tracer.control.loop_fixpoint import Roll
     from tracelab.tracer.record.recorder import Recorder
 
 MAX_STEPS = 200_000
 MAX_DEPTH = 100
+_BETWEEN_LOOKS = 16  # Steps.
 _NOTHING: set[Lazy] = set()
 _HELPER = Role.HELPER  # Looking up a member of an enum is slow, and each step does.
 
@@ -90,7 +92,8 @@ class Tracer:
         self.has_many_entries = False
         self.nesting = 0
         self.instruction_start = 0
-        self.steps_left = MAX_STEPS
+        self.steps_left = self._next_look = MAX_STEPS
+        self.limit: Attempt | None = None
         self.recursive_calls = 0
         # Where the functions are whose recursion depends on data. After a break, inlining one
         # would give each depth, and each way there, entries of its own.
@@ -283,11 +286,18 @@ class Tracer:
             finally:
                 self.builder.at_checkpoint = False
 
+    def _look_at_limits(self) -> None:
+        if self.steps_left < 0:
+            raise GiveUp(Unsupported(break_kinds.BUDGET, what=f"{MAX_STEPS:,} steps"))
+        self._next_look = max(self.steps_left - _BETWEEN_LOOKS, 0) if self.limit else 0
+        if self.limit:
+            self.limit.reach(MAX_STEPS - self.steps_left)
+
     def _execute(self, frame: Frame, *, record: bool) -> None:
         instruction = frame.program.instructions[frame.index]
         self.steps_left -= 1
-        if self.steps_left < 0:
-            raise GiveUp(Unsupported(break_kinds.BUDGET, what=f"{MAX_STEPS:,} steps"))
+        if self.steps_left < self._next_look:
+            self._look_at_limits()
         if record and frame.role is not _HELPER:
             self.recorder.step(frame, instruction)
             for hook in hooks.before_instruction:

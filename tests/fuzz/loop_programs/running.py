@@ -56,6 +56,8 @@ def _compare(case, reached):
     exec(code, ours)
     backend = hooks.native_backend(reached, case.always, in_background=case.moves is not None)
     compiled = tracelab.jit(ours["f"], backend=backend, dynamic=case.dynamic)
+    if case.moves is not None and case.moves % 2:
+        hooks.postpone_traces(compiled, case.moves)
     with breaking_at(instructions_at(code, case.breaks)):
         for number, call in enumerate(case.calls):
             want = observe(theirs["f"], call, names)
@@ -64,6 +66,8 @@ def _compare(case, reached):
             if found := first_difference(want, observe(compiled, call, names)):
                 aspect, text = found
                 return Fault(aspect.partition(" of ")[0], f"call {number}, {aspect}\n{text}")
+    if any("traced after" in n.text for trace in compiled.session.traces for n in trace.notes):
+        reached.add("traced at a loop")
     if any(trace.breaks for trace in compiled.session.traces):
         reached.add("graph break")
     return None

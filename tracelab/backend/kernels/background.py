@@ -59,7 +59,7 @@ class BackgroundKernel(Kernel):
     def _find_variant(self, args: Results) -> Any:
         if self._task is None and not (self.variants or self._instead) and self._decisions.is_made:
             with lock:
-                self._restore()
+                self._restore(args)
         is_compiling = self._task is not None and not self._task.is_done
         if self._task is not None:
             self._task.check()

@@ -14,14 +14,15 @@ from time import perf_counter
 from types import CodeType, FunctionType
 from typing import Any
 
-from tracelab import backend, collector
+from tracelab import backend, collector, policy
 from tracelab.breaks import Unsupported
+from tracelab.cpython.decode import decode
 from tracelab.errors import InternalError, RecompileLimitError, TracelabError
 from tracelab.graph import ops
 from tracelab.graph.describe import describe
 from tracelab.guards.failures import failures
 from tracelab.runtime.dispatch.edits import Definition, definitions_in
-from tracelab.runtime.dispatch.entries import MISS, PLAIN, Entry, ExitStub, Stop
+from tracelab.runtime.dispatch.entries import LATER, MISS, PLAIN, Entry, ExitStub, Stop
 from tracelab.runtime.dispatch.frames import enclosing_loops
 from tracelab.runtime.support import recording, refusals
 from tracelab.runtime.support.tracebacks import tidy
@@ -40,16 +41,15 @@ from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.signals import LoopEntries
 from tracelab.tracer.support.exit_helpers import Suspension
 
-# A function's entries, over all the places where it resumes, in multiples of `recompile_limit`.
-_OVERALL_LIMIT = 64
-_IDLE_WEIGHT = 8
-_PATIENCE = 5  # Seconds. Each break in a nest of loops leads to a trace of the whole nest.
 # With this many entries, conditions on input numbers are traced both ways instead of guarded.
 _MANY_ENTRIES = 4
 # The tracer's own calls need about this much of the recursion limit.
 _HEADROOM = 300
-# A function whose calls have lost this many microseconds runs as plain Python for so many seconds.
-_MOST_LOSS, _REST_SECONDS = 5000.0, 0.25
+
+_POSTPONED = (
+    "tracing was put off, since it would have cost more than the code had taken so far. Such code"
+    " runs as plain Python until it proves hot; `--wait` or `background=False` traces it at once"
+)
 
 # A program that keeps defining its functions anew must still reach `recompile_limit`.
 _MOST_EDITS = 200
@@ -104,6 +104,12 @@ class Unit:
         self.loop_entries: LoopEntries = {}
         self.seconds_in_loops = 0.0  # Of tracing from breaks that lie in loops.
         self._loss = 0.0
+        # The other back ends, `fullgraph` and `watch` are there to see every graph.
+        options = self.options
+        waits = options.fullgraph or options.watch or options.backend != "numba"
+        self.allowance = policy.Allowance() if options.background and not waits else None
+        self.brief_calls = 0  # In a row, while it waited for a trace.
+        self.postponed: Trace | None = None  # It tells of all that was put off.
 
     def audience(self) -> tuple[Session, ...]:
         return (self.session,) if self.is_private else recording.audience(self.session)
@@ -147,28 +153,41 @@ class Unit:
         self.warned_of.add(topic)
         return UserWarning(text)
 
-    def cache_at(self, suspension: Suspension, stub: ExitStub) -> Cache:
+    def postpone(self, wasted: float = 0.0) -> None:
+        """Record that code runs as plain Python for now, perhaps after seconds of tracing."""
+        if self.postponed is None:
+            self.postponed = trace = self.start.new_trace()
+            trace.note("background", _POSTPONED, self.file, self.line)
+            trace.finish(seconds=0.0, guard_source="", entry=False)
+            self.publish(trace)
+        self.postponed.tracing_s += wasted
+
+    def cache_at(self, suspension: Suspension, stub: ExitStub | None) -> Cache:
         """The cache for the place where these frames stand."""
         frames = suspension.frames
         place = (*[(frame.index, len(frame.stack)) for frame in frames], *suspension.afters)
         cache = self.cache_for(tuple(frame.code for frame in frames), place)
         if cache.stub is None:
             cache.stub, cache.is_in_loop = stub, bool(enclosing_loops(suspension))
+            cache.is_at_loop = frames[-1].index in decode(frames[-1].code).flow.loops
         return cache
 
     def cache_for(self, codes: tuple[CodeType, ...], place: Hashable) -> Cache:
         return self.resumptions.setdefault((*map(id, codes), place), Cache(self, codes, place))
 
     def count_entries(self) -> int:
-        """Those that compute nothing count several times, since tracing more seldom pays."""
         entries = [e for cache in (self.start, *self.resumptions.values()) for e in cache.entries]
-        return sum(1 if entry.computes else _IDLE_WEIGHT for entry in entries)
+        return sum(1 if entry.computes else policy.IDLE_WEIGHT for entry in entries)
 
     def account(self, loss: float) -> None:
         """A call has lost about this many microseconds to its breaks, or gained if negative."""
         self._loss = max(self._loss + loss, 0.0)
         # A back end of the user's own is there to see the graphs run.
-        if self._loss > _MOST_LOSS and self.start.entries and not callable(self.options.backend):
+        if (
+            self._loss > policy.MOST_LOSS
+            and self.start.entries
+            and not callable(self.options.backend)
+        ):
             self._loss = 0.0
             self.start.rest()
 
@@ -181,7 +200,7 @@ class Cache:
         self.codes = codes  # Of the frames to resume. Keeping them keeps their ids in use.
         self.place = place
         self.stub: ExitStub | None = None  # The first that led here.
-        self.is_in_loop = False
+        self.is_in_loop = self.is_at_loop = False
         self.clear()
 
     def clear(self) -> None:
@@ -201,7 +220,7 @@ class Cache:
 
     def rest(self) -> None:
         """Let calls run as plain Python, but only for a while: later ones may have more to do."""
-        self._wakes_at = perf_counter() + _REST_SECONDS
+        self._wakes_at = perf_counter() + policy.REST_SECONDS
         self.runs = (self._resting,)
         trace = self.entries[0].trace
         text = "many of its calls run as plain Python: its graphs save less than its breaks cost"
@@ -215,6 +234,7 @@ class Cache:
 
     def call(self, function: FunctionType, arguments: Any) -> Any:
         """Run the entry that fits, compiling one if need be. Gives a result or a `Stop`."""
+        unit = self.unit
         while True:
             entries = self.entries
             for each in entries:
@@ -222,11 +242,16 @@ class Cache:
                     return outcome
             if self.is_closed or self._limit_reached == config.recompile_limit:
                 return PLAIN
+            attempt = unit.allowance.grant(self, unit.audience()[1:]) if unit.allowance else None
+            if unit.allowance and attempt is None:
+                return LATER
             with clock.compiling(self.unit.file, self.unit.line, self.unit.name), _lock:
                 if self.entries is not entries:
                     continue
                 try:
-                    entry = None if self.is_closed else self.compile(function, arguments)
+                    entry = None if self.is_closed else self.compile(function, arguments, attempt)
+                except policy.PostponedError:
+                    return LATER
                 except BaseException as error:
                     if not self.codes:
                         raise
@@ -237,7 +262,9 @@ class Cache:
             outcome = PLAIN if entry is None else entry.run(function, arguments)
             return PLAIN if outcome is MISS else outcome
 
-    def compile(self, function: FunctionType, arguments: Any) -> Entry | None:
+    def compile(
+        self, function: FunctionType, arguments: Any, attempt: policy.Attempt | None = None
+    ) -> Entry | None:
         if _is_stack_deep():
             return None
         self.unit.drop_outdated()
@@ -248,16 +275,24 @@ class Cache:
         try:
             self._explain_misses(trace, function, arguments)
             limit = config.recompile_limit
-            if self.is_in_loop and self.unit.seconds_in_loops > _PATIENCE:
+            if self.is_in_loop and self.unit.seconds_in_loops > policy.MOST_SECONDS_IN_LOOPS:
                 cause = Unsupported(
-                    break_kinds.BUDGET, what=f"{_PATIENCE} s at the breaks in its loops"
+                    break_kinds.BUDGET,
+                    what=f"{policy.MOST_SECONDS_IN_LOOPS} s at the breaks in its loops",
                 )
                 raise GaveUp(break_at_start(cause, trace))
-            if len(self.entries) < limit and self.unit.count_entries() < limit * _OVERALL_LIMIT:
+            if (
+                len(self.entries) < limit
+                and self.unit.count_entries() < limit * policy.OVERALL_LIMIT
+            ):
                 with compiling(f"tracing {self.unit.name}"):
-                    entry = self._trace(trace, function, arguments, handled)
+                    entry = self._trace(trace, function, arguments, handled, attempt)
             else:
                 problem = self._reach_limit(trace, function)
+        except policy.PostponedError:
+            self._settle(attempt, is_finished=False)
+            self.unit.postpone(perf_counter() - began)
+            raise
         except GaveUp as stop:
             problem = self.give_up(trace, stop.record)
         except RecursionError:
@@ -267,6 +302,7 @@ class Cache:
             problem = error
         except Exception as error:
             problem = self._fault(trace, error)
+        self._settle(attempt, is_finished=True)
         source = entry.source if entry else ""
         trace.finish(seconds=perf_counter() - began, guard_source=source, entry=bool(entry))
         self.unit.seconds_in_loops += trace.tracing_s * self.is_in_loop
@@ -278,6 +314,10 @@ class Cache:
         elif problem is not None:
             raise problem
         return entry
+
+    def _settle(self, attempt: policy.Attempt | None, *, is_finished: bool) -> None:
+        if attempt and self.unit.allowance:
+            self.unit.allowance.settle(self, attempt, is_finished=is_finished)
 
     def new_trace(self) -> Trace:
         unit, stub = self.unit, self.stub
@@ -311,7 +351,12 @@ class Cache:
         return self.unit.warning("limit", text)
 
     def _trace(
-        self, trace: Trace, function: FunctionType, arguments: Any, handled: BaseException | None
+        self,
+        trace: Trace,
+        function: FunctionType,
+        arguments: Any,
+        handled: BaseException | None,
+        attempt: policy.Attempt | None,
     ) -> Entry:
         unit = self.unit
         many = len(self.entries) >= _MANY_ENTRIES
@@ -319,7 +364,7 @@ class Cache:
         context = unit.options, self.value_profile, unit.home, handled, many, *lessons
         backend.expect_graph(function.__code__, unit.options)
         with collector.paused():
-            found = capture(Request(function, arguments, *context), trace)
+            found = capture(Request(function, arguments, *context), trace, attempt)
             describe_capture(found, trace)
         for exit in found.exits.values():
             if exit.record is not None and (exit.is_fatal or unit.options.fullgraph):

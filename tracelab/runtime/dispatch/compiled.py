@@ -13,17 +13,18 @@ from collections.abc import Callable, Iterator
 from types import FrameType, FunctionType, MethodType
 from typing import Any, overload
 
-from tracelab.backend import forget_code
+from tracelab import policy
+from tracelab.backend import forget_code, load_back_end
 from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import SUPPORTED
 from tracelab.cpython.postmortem import variables_of
 from tracelab.cpython.resume import reraise
 from tracelab.cpython.versions import UNSUPPORTED
 from tracelab.library import njit
-from tracelab.runtime.dispatch import interop, pickling, trampoline
+from tracelab.runtime.dispatch import coasting, interop, pickling, trampoline
 from tracelab.runtime.dispatch.binding import Callee
 from tracelab.runtime.dispatch.cache import Unit
-from tracelab.runtime.dispatch.entries import MISS, PLAIN, Stop
+from tracelab.runtime.dispatch.entries import LATER, MISS, PLAIN, Stop
 from tracelab.runtime.support import refusals
 from tracelab.runtime.support.recursion import SHALLOW, with_double_room, with_room
 from tracelab.runtime.support.tracebacks import tidy
@@ -279,7 +280,13 @@ def _compile(callee: Callee, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         _warn_of_version()
     if arguments is None or refuses_generator(callee):
         return PLAIN
-    return callee.cache.call(callee.root, arguments)
+    outcome = callee.cache.call(callee.root, arguments)
+    if outcome is not LATER:
+        return outcome
+    if callee.running:
+        return PLAIN
+    is_brief = callee.unit.brief_calls >= policy.BRIEF_CALLS
+    return LATER if is_brief else Stop(None, coasting.at_start(callee.root, arguments))
 
 
 def refuses_generator(callee: Callee) -> bool:
@@ -300,6 +307,8 @@ def refuses_generator(callee: Callee) -> bool:
 def _go_on(callee: Callee, stop: Stop, args: Any, kwargs: Any) -> Any:
     if stop.suspension is not None:
         return trampoline.resume(callee.unit, callee.root, stop)
+    if stop is LATER:
+        return coasting.call_plainly(callee.unit, callee.function, args, kwargs)
     # The graph failed before it had changed anything.
     assert stop.stub is not None
     local.clock.switch(callee.unit.fallback_account)
@@ -382,6 +391,9 @@ def jit(  # type: ignore[misc]
     options = Options(
         backend, fullgraph, dynamic, parallel, cache, autotune, check, background, watch
     )
+
+    if background and backend == "numba":
+        load_back_end()
 
     def decorate(function: Any) -> Any:
         if isinstance(function, classmethod | staticmethod):

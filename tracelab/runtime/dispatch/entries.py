@@ -26,6 +26,7 @@ from tracelab.timeline.trace import Trace
 from tracelab.tracer.capture import Capture
 from tracelab.tracer.exits.exits import Exit
 from tracelab.tracer.inputs.safepoints import CHANGED
+from tracelab.tracer.state import break_kinds
 from tracelab.tracer.support.exit_helpers import Suspension
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 class ExitStub:
     """An exit as the trampoline knows it. Without a `number`, it is a checkpoint."""
 
-    __slots__ = ("account", "entry", "is_open", "next", "number", "region", "toll")
+    __slots__ = ("account", "entry", "is_open", "may_pack", "next", "number", "region", "toll")
 
     def __init__(self, entry: Entry, exit: Exit | None = None) -> None:
         record = exit.record if exit else None
@@ -44,6 +45,7 @@ class ExitStub:
         self.account: Account | None = None  # For the time that its break takes.
         self.region = exit.region if exit else None
         self.is_open = self.region == frozenset()  # CPython has nothing to run here.
+        self.may_pack = record is not None and record.code == break_kinds.ITERATOR.code
         self.toll = costs.toll(len(record.stack) - 1) if record else 0.0
         # The caches of the places where tracing has resumed after it.
         self.next: dict[Hashable, Cache] = {}
@@ -69,6 +71,8 @@ class Stop:
 MISS = Stop(None, None)
 # There is no entry for this call, and there will be none.
 PLAIN = Stop(None, None)
+# There is none yet, and the code has to run for longer before one is worth tracing.
+LATER = Stop(None, None)
 
 
 class Entry:

@@ -19,12 +19,18 @@ def _itself(value: Any) -> Any:
 
 
 def advance(
-    suspension: Suspension, region: Region, thrown: list[BaseException], *, keep: int | None = None
+    suspension: Suspension,
+    region: Region,
+    thrown: list[BaseException],
+    *,
+    keep: int | None = None,
+    header: int | None = None,
 ) -> Any:
     """Run the innermost frame while it stays in `region`. Gives PAUSED or the call's result.
 
     With `keep`, all frames beyond that many run to their end first, and `region` is for the last
     one kept. `thrown` holds an exception to raise first, if any, in a list that can let go of it.
+    It also pauses at a loop's `header`, as in `run`.
     """
     frames = suspension.frames
     keep = len(frames) if keep is None else keep
@@ -34,10 +40,12 @@ def advance(
         if thrown and span is not None:
             span |= {frame.index}
         callers = [f for f in frames[:-1] if not is_our_code(f.code)] if len(frames) > 1 else ()
-        packed = _unpack(frame) if span is None or len(span) > 1 else ()
+        packed = unpack(frame) if span is None or len(span) > 1 else ()
+        if span is None:
+            packed = ()  # A loop's progress bar closes when the loop lets go of it.
         index, lasting = frame.index, _lasting(frame, span)
         try:
-            result = run(frame, span, callers, thrown.pop() if thrown else None)
+            result = run(frame, span, callers, thrown.pop() if thrown else None, header)
         except BaseException as error:
             if not (lasting is None or isinstance(error, Exception) or _has_left(error, frame)):
                 frame.index, frame.stack = index, lasting
@@ -52,6 +60,7 @@ def advance(
                         frame.stack[position] = cursor
                 return PAUSED
         del frames[-1], lasting
+        header = None
         after, suspension.afters = suspension.afters[-1], suspension.afters[:-1]
         if not frames:
             return reraise(thrown.pop()) if thrown else result
@@ -77,6 +86,14 @@ def interrupt(suspension: Suspension, thrown: list[BaseException]) -> Any:
     return advance(suspension, None, thrown, keep=0)
 
 
+def let_go(frames: list[FrameState]) -> None:
+    """A traceback that spent frames hold may lead back to them, by way of our own frames."""
+    while frames:
+        frame = frames.pop()
+        frame.stack.clear()
+        frame.slots.clear()
+
+
 def _lasting(frame: FrameState, region: Region) -> list[Any] | None:
     """The part of the stack that an exception at this instruction would leave.
 
@@ -95,7 +112,7 @@ def _has_left(error: BaseException, frame: FrameState) -> bool:
     return any((each.f_code.co_filename, each.f_code.co_qualname) == name for each, _ in passed)
 
 
-def _unpack(frame: FrameState) -> list[tuple[int, Any, PackedCursor]]:
+def unpack(frame: FrameState) -> list[tuple[int, Any, PackedCursor]]:
     """Give loops their real iterators. Those that outlast the region have not moved in it."""
     packed = []
     for position, item in enumerate(frame.stack):

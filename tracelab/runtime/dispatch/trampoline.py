@@ -6,30 +6,31 @@ from time import perf_counter
 from types import FunctionType
 from typing import Any
 
+from tracelab import policy
 from tracelab.cpython.decode import decode
 from tracelab.cpython.instructions import NULL
-from tracelab.cpython.resume import PAUSED, FrameState, reraise, swap_handled
+from tracelab.cpython.resume import PAUSED, reraise, swap_handled
 from tracelab.runtime.dispatch.cache import Unit
-from tracelab.runtime.dispatch.entries import MISS, PLAIN, ExitStub, Stop
-from tracelab.runtime.dispatch.frames import advance, enclosing_loops, interrupt
+from tracelab.runtime.dispatch.coasting import coast
+from tracelab.runtime.dispatch.cursors import pack
+from tracelab.runtime.dispatch.entries import LATER, MISS, PLAIN, ExitStub, Stop
+from tracelab.runtime.dispatch.frames import advance, enclosing_loops, interrupt, let_go
 from tracelab.timeline.meters import Account, Spot
 from tracelab.timing.clock import local
 from tracelab.tracer.support.exit_helpers import Suspension
 
-# A loop goes on as plain Python once its breaks have cost this many microseconds more than its
-# graphs saved, provided that the clock agrees: the loss must be this share of the time that passed.
-_PATIENCE = 400.0
-_NOTICEABLE = 0.1
-
 
 def resume(unit: Unit, function: FunctionType, stop: Stop) -> Any:
-    """The result of a call that stopped with a suspension."""
+    """The result of a call that stopped with a suspension. With no stub, it has yet to begin."""
+    assert stop.suspension is not None
     # Frames may be rebuilt inside an `except` block, and end in a graph that never leaves it.
     handled = swap_handled(None)
     swap_handled(handled)
     thrown = []
     try:
-        result = _bounce(unit, function, stop)
+        result = stop if stop.stub else coast(unit, function, stop.suspension, perf_counter())
+        if type(result) is Stop:
+            result = _bounce(unit, function, result)
     except BaseException as error:
         thrown.append(error)
     swap_handled(handled)
@@ -60,8 +61,8 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             now = perf_counter()
             if (debt := debt + cost) <= 0:
                 debt, since = 0.0, now
-            elif debt > _PATIENCE:
-                if debt > (now - since) * 1e6 * _NOTICEABLE:
+            elif debt > policy.MOST_DEBT:
+                if policy.is_noticeable(debt, now - since):
                     _stop_stepping(stub, suspension, plain_loops)
                 debt, since = 0.0, now
             trace = stub.entry.trace
@@ -71,6 +72,8 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
                     clock.switch(_account(unit, stub, "loop"))
                     keep, body = enclosing_loops(suspension)[plain_loops[stub] - 1]
                     result = advance(suspension, body, [], keep=keep)
+                elif stub.may_pack and _has_packed(stub, suspension):
+                    result = PAUSED
                 else:
                     # It runs on through the next entry's guards and exits, which the break causes.
                     clock.switch(stub.account or _account(unit, stub, "break"))
@@ -85,20 +88,24 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             cache = stub.next.get(place)
             if cache is None:
                 cache = stub.next[place] = unit.cache_at(suspension, stub)
+            if cache.is_at_loop:
+                pack(frames[-1])
             for entry in cache.entries:
                 if (outcome := entry.run(function, suspension)) is not MISS:
                     break
             else:
                 outcome = cache.call(function, suspension)
                 entry = stub.entry
+                if outcome is LATER:
+                    outcome = coast(unit, function, suspension, began)
             if type(outcome) is not Stop:
-                _let_go(frames)
+                let_go(frames)
                 loss -= entry.gain
                 return outcome
             stop, stub = outcome, outcome.stub or stub.entry.stubs[0]
             suspension = stop.suspension or suspension
             if suspension.frames is not frames:
-                _let_go(frames)
+                let_go(frames)
     except Exception:
         stub.entry.trace.raised += 1
         raise
@@ -107,7 +114,7 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             raise
         thrown = [error]
     finally:
-        unit.account(loss if loss > (perf_counter() - began) * 1e6 * _NOTICEABLE else min(loss, 0))
+        unit.account(loss if policy.is_noticeable(loss, perf_counter() - began) else min(loss, 0))
     # Ctrl-C arrived while none of the frames ran. Their `with` and `try` blocks must still see it.
     return interrupt(suspension, thrown)
 
@@ -121,12 +128,10 @@ def _account(unit: Unit, stub: ExitStub, cause: str) -> Account:
     return account
 
 
-def _let_go(frames: list[FrameState]) -> None:
-    """A traceback that spent frames hold may lead back to them, by way of our own frames."""
-    while frames:
-        frame = frames.pop()
-        frame.stack.clear()
-        frame.slots.clear()
+def _has_packed(stub: ExitStub, suspension: Suspension) -> bool:
+    """A loop's iterator that the tracer could not see into may be one that can become a cursor."""
+    stub.may_pack = pack(suspension.frames[-1])
+    return stub.may_pack
 
 
 def _stop_stepping(

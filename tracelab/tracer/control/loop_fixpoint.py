@@ -114,6 +114,8 @@ class Roll:
         self.continues.append((self.tracer.exits.terminate(Op.CONTINUE), self.tracer.state))
 
     def leave(self) -> None:
+        if self.cursor is not None:
+            iterators.leave(self.tracer, self.cursor)
         self.breaks.append((self.tracer.exits.terminate(Op.BREAK), self.tracer.state))
 
     def run(self) -> None:

@@ -11,7 +11,16 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.builder import INT
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ArrayType
-from tracelab.tracer.heap import containers, dicts, exceptions, lists, numeric, runtime_lists, sets
+from tracelab.tracer.heap import (
+    containers,
+    dicts,
+    exceptions,
+    lists,
+    numeric,
+    progress,
+    runtime_lists,
+    sets,
+)
 from tracelab.tracer.inputs.graph_inputs import Known
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import List, Set
@@ -315,6 +324,12 @@ def _enumerated_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None
     return None if item is None else Tuple((_position(tracer, at), item))
 
 
+def _counted_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
+    item = advance(tracer, cursor.inner[0])
+    progress.report(tracer, at, _position(tracer, at), is_over=item is None)
+    return item
+
+
 def _zipped_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
     items = []
     for inner in cursor.inner:
@@ -367,6 +382,7 @@ _ITEMS = {
     "view": _view_item,
     "enumerate": _enumerated_item,
     "zip": _zipped_item,
+    "progress": _counted_item,
 }
 
 
@@ -480,7 +496,25 @@ def has_item(tracer: Tracer, cursor: Cursor) -> Sym | None:
 def settle(tracer: Tracer, cursor: Cursor, has_more: bool) -> None:
     """Tell a cursor the answer to `has_item`."""
     for member in tree(cursor):
+        if member.kind == "progress" and not has_more:
+            # The loop's node has made the trips, so the cursors are still as before them.
+            less = _apply(tracer, min, _difference(tracer, ZERO, _remaining(tracer, cursor)), ZERO)
+            at = tracer.read(member)
+            progress.report(
+                tracer, at, _difference(tracer, _position(tracer, at), less), is_over=True
+            )
+    for member in tree(cursor):
         tracer.write(member, tracer.read(member).moved("sure" if has_more else "spent"))
+
+
+def leave(tracer: Tracer, cursor: Cursor) -> None:
+    """A trip has left the loop. As in Python, a progress bar does not count that one."""
+    for member in tree(cursor):
+        if member.kind == "progress":
+            at = tracer.read(member)
+            progress.report(
+                tracer, at, _difference(tracer, _position(tracer, at), ONE), is_over=True
+            )
 
 
 def begin_trip(tracer: Tracer, cursor: Cursor, index: Var) -> None:

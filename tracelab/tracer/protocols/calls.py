@@ -64,15 +64,15 @@ def is_users_file(file: str) -> bool:
 
 def is_users(code: types.CodeType, globals: dict[str, Any]) -> bool:
     """Whether it is neither installed, generated, nor tracelab's own."""
-    return _role(None, code, globals) is Role.USER
+    return role_at(None, code, globals) is Role.USER
 
 
 def role_of(tracer: Tracer, code: types.CodeType, globals: dict[str, Any]) -> Role | None:
     """How a function's frames are treated, or None if it is not inlined."""
-    return _role(tracer.home, code, globals)
+    return role_at(tracer.home, code, globals)
 
 
-def _role(home: str | None, code: types.CodeType, globals: dict[str, Any]) -> Role | None:
+def role_at(home: str | None, code: types.CodeType, globals: dict[str, Any]) -> Role | None:
     file, package = code.co_filename, package_of(globals)
     if file in _HELPER_FILES:
         return Role.HELPER

@@ -16,6 +16,7 @@ import numpy as np
 from tracelab.cpython.instructions import NULL
 from tracelab.cpython.resume import FrameState
 from tracelab.guards.probes import is_set
+from tracelab.library.python.progress import Ticking
 from tracelab.tracer.state.delivery import After
 
 
@@ -62,6 +63,8 @@ def real_iterator(kind: str, subject: Any, position: int, step: int, inner: tupl
         return map(subject.item, range(position, subject.size))
     if kind == "enumerate":
         return enumerate(inner[0], position)
+    if kind == "progress":
+        return Ticking(subject[0], inner[0], position)
     if kind == "zip":
         return zip(*inner, strict=False)
     if kind == "grid":
