@@ -148,3 +148,26 @@ _MOST_FAILURES = 8
 
 def fails_too_often(failures: int, calls: int) -> bool:
     return failures >= _MOST_FAILURES and failures * 2 > calls
+
+
+# Callbacks.
+
+_FEWEST_CALLS, _HOT_SECONDS = 4, 0.002
+_QUICKEST_COMPILED_CALL = 1e-6
+_TRIAL_CALLS, _MARGIN = 24, 0.9
+
+
+def is_hot_callback(calls: int, seconds: float, *, is_eager: bool) -> bool:
+    """`is_eager` is for a caller that waits for its own compiling, and a library that iterates."""
+    return calls >= _FEWEST_CALLS and (is_eager or seconds > _HOT_SECONDS)
+
+
+def may_gain_as_callback(plain_seconds: float) -> bool:
+    return plain_seconds > _QUICKEST_COMPILED_CALL
+
+
+def wins_as_callback(calls: int, seconds: float, plain_seconds: float) -> bool | None:
+    """Given the quickest call of each kind. None while it is too early to say that it loses."""
+    if calls >= _FEWEST_CALLS and seconds < plain_seconds * _MARGIN:
+        return True
+    return False if calls >= _TRIAL_CALLS else None

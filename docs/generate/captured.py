@@ -36,7 +36,8 @@ call runs as plain Python.
 
 Anything not on this page is [a graph break](graph-breaks.md). So are object arrays, subclasses of
 `ndarray`, `tolist()`, and callbacks other than those of `vectorize`, `apply_along_axis`,
-`piecewise`, `fromfunction` and `DataFrame.assign`, which are inlined.
+`piecewise`, `fromfunction` and `DataFrame.assign`, which are inlined. Others are
+[compiled apart](#callbacks).
 
 ## Ufuncs, operators and subscripts
 
@@ -51,6 +52,24 @@ Anything not on this page is [a graph break](graph-breaks.md). So are object arr
 - A function under `numba.njit` is an effect. It may return numbers, arrays or a tuple of them.
 
 Array attributes: {attributes}
+
+## Callbacks
+
+A call of a solver is a graph break, but the function that it is given is compiled, and joins the
+caller's session. The library makes the same calls in the same order, and sees each one's effects.
+
+| Library | Which of its functions get a compiled callback |
+|---|---|
+| SciPy | All, such as `odeint`, `solve_ivp`, `quad`, `minimize`, `curve_fit` and `brentq` |
+| NumPy, pandas | Those that apply a function, where the call is not captured whole |
+| Any other installed one | Each, from its second call on, if the first did not keep the callback |
+
+A callback is a function, method or `partial` of your own that is itself an argument, or a callable
+object that is the first. One inside a list or dict, or given to a class, stays as it is.
+
+Its first four calls run plainly. For a library other than SciPy, or with `background=True`, so do
+the first 2 ms of calls, and all calls of a function that takes under 1 µs. It then stays compiled
+only if that is faster. The Overview has both times.
 
 ## Core operations
 

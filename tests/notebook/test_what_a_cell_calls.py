@@ -227,3 +227,12 @@ def test_a_caller_keeps_its_entry_when_the_cell_ends(shell, jit):
     again = "tracelab.jit(functools.wraps(f)(lambda a: -a), backend='eager')"
     assert shell.run_cell(f"h = {again}\ntracelab.jit(lambda: h(1))()").result == -1
     assert shell.run_cell("tracelab.capture(f.__wrapped__, x)(x)[3]").result == 6
+
+
+@pytest.mark.parametrize("where", ["earlier cell", "same cell"])
+def test_a_function_that_the_cell_gives_to_a_solver(shell, jit, where):
+    definition = "from scipy.integrate import quad\ndef f(v):\n    return v * v\n"
+    shell.run_cell(definition)
+    jit(definition * (where == "same cell") + "print(r := quad(f, 0, 3)[0])").raise_error()
+    assert shell.user_ns["r"] == pytest.approx(9)
+    assert "f" in traced(shell)

@@ -155,7 +155,8 @@ class Cell:
         if is_compiled(compiled):
             # Its entries may be those of an earlier cell, and this one would show nothing.
             unit_of(compiled).drop_outdated()
-            self.session.follow(compiled.session)()
+            for trace in compiled.session.traces:
+                self.session.add(trace)
         self._latest[key] = function, compiled
         return compiled
 

@@ -86,13 +86,13 @@ class Session:
         """Take a trace that has finished or failed. Adding it again changes nothing."""
         self._take([trace])
 
-    def follow(self, other: Session) -> Callable[[], None]:
+    def follow(self, other: Session, *, failures: bool = True) -> Callable[[], None]:
         """Take the traces of `other`, and all its news until the returned function is called."""
         escaped, watch = other._escaped, other._latest_watch
 
         def catch_up() -> None:
             nonlocal escaped, watch
-            if other._escaped is not escaped:
+            if failures and other._escaped is not escaped:
                 self._escaped = escaped = other._escaped
             if other._latest_watch is not watch and (watch := other._latest_watch):
                 self._keep(watch)

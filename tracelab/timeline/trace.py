@@ -172,6 +172,11 @@ class Trace(History):
         """The task will add a kernel."""
         self._tasks.append(weakref.ref(task))
 
+    @property
+    def is_waiting(self) -> bool:
+        """Whether a kernel is yet to be compiled in the background."""
+        return any((task := each()) is not None and not task.is_done for each in self._tasks)
+
     def wait(self) -> None:
         for reference in self._tasks[:]:
             if (task := reference()) is not None:

@@ -99,6 +99,7 @@ class Unit:
     def clear(self) -> None:
         self.start.clear()
         self.resumptions: dict[Hashable, Cache] = {}
+        self.callbacks: dict[object, Any] = {}  # See `callbacks`.
         self.warned_of: set[str] = set()
         self.endless: set[tuple[str, int]] = set()
         self.loop_entries: LoopEntries = {}
@@ -113,6 +114,13 @@ class Unit:
 
     def audience(self) -> tuple[Session, ...]:
         return (self.session,) if self.is_private else recording.audience(self.session)
+
+    def adopt(self, callback: Unit) -> None:
+        """Show a callback's traces with these. Nobody asked for them, so they give no warning."""
+        callback.is_private = self.is_private
+        callback.warned_of.add("limit")
+        if callback is not self:
+            self.session.follow(callback.session, failures=False)
 
     def drop_outdated(self) -> None:
         """Forget what was traced through a function that has been edited, and what follows it."""

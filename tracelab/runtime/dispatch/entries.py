@@ -36,7 +36,10 @@ if TYPE_CHECKING:
 class ExitStub:
     """An exit as the trampoline knows it. Without a `number`, it is a checkpoint."""
 
-    __slots__ = ("account", "entry", "is_open", "may_pack", "next", "number", "region", "toll")
+    __slots__ = (
+        *("account", "entry", "is_open", "may_call_back", "may_pack"),
+        *("next", "number", "region", "toll"),
+    )
 
     def __init__(self, entry: Entry, exit: Exit | None = None) -> None:
         record = exit.record if exit else None
@@ -46,6 +49,8 @@ class ExitStub:
         self.region = exit.region if exit else None
         self.is_open = self.region == frozenset()  # CPython has nothing to run here.
         self.may_pack = record is not None and record.code == break_kinds.ITERATOR.code
+        # Until the instruction is seen not to give a function to a library.
+        self.may_call_back = self.region is not None and len(self.region) == 1
         self.toll = costs.toll(len(record.stack) - 1) if record else 0.0
         # The caches of the places where tracing has resumed after it.
         self.next: dict[Hashable, Cache] = {}

@@ -42,6 +42,7 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
     loss = debt = 0.0
     clock = local.clock
     plain_loops: dict[ExitStub, int] = {}  # How many of the loops around a break are not stepped.
+    lender = None
     stub, suspension = stop.stub, stop.suspension
     assert stub is not None and suspension is not None
     try:
@@ -77,7 +78,13 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
                 else:
                     # It runs on through the next entry's guards and exits, which the break causes.
                     clock.switch(stub.account or _account(unit, stub, "break"))
-                    result = PAUSED if stub.is_open else advance(suspension, stub.region, [])
+                    if stub.may_call_back:
+                        lender = lender or _new_lender(unit)
+                        lender.lend(stub, suspension.frames[-1])
+                        result = advance(suspension, stub.region, [])
+                        lender.settle()
+                    else:
+                        result = PAUSED if stub.is_open else advance(suspension, stub.region, [])
             finally:
                 trace.seconds[number] += perf_counter() - now
             if result is not PAUSED:
@@ -117,6 +124,12 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
         unit.account(loss if policy.is_noticeable(loss, perf_counter() - began) else min(loss, 0))
     # Ctrl-C arrived while none of the frames ran. Their `with` and `try` blocks must still see it.
     return interrupt(suspension, thrown)
+
+
+def _new_lender(unit: Unit) -> Any:
+    from tracelab.runtime.dispatch.callbacks import Lender  # It builds on compiled functions.
+
+    return Lender(unit)
 
 
 def _account(unit: Unit, stub: ExitStub, cause: str) -> Account:

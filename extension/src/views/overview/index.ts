@@ -81,11 +81,11 @@ function advice(context: Context): HTMLElement {
 function notes({ recording }: Context): Child {
   const told = recording.traces
     .flatMap((trace) => trace.notes)
-    .filter(({ kind }) => ["background", "loop", "restart"].includes(kind));
+    .filter(({ kind }) => ["background", "callback", "loop", "restart"].includes(kind));
   const distinct = [...new Map(told.map((note) => [placeName(note) + note.text, note])).values()];
   const entry = (note: (typeof told)[number]) =>
     h("div", "entry", h("span", "dim", `${placeName(note)} · `), prose(note.text));
-  return distinct.length > 0 && section("Loops, moves and restarts", paged(distinct, entry, 5));
+  return distinct.length > 0 && section("Loops, callbacks, moves and restarts", paged(distinct, entry, 5));
 }
 
 /** Without `watch`, the processor's flags tell that a NaN was made, but not where. */
