@@ -2,7 +2,10 @@
 
 import base64
 import gzip
+import html
 import json
+import re
+import sys
 
 import numpy as np
 import pytest
@@ -68,3 +71,13 @@ def test_old_outputs_let_go_of_their_widgets(monkeypatch):
     for _ in range(display.MAX_LIVE_OUTPUTS + 1):
         display.show(session)
     assert [explorer.comm is None for explorer in shown[:2]] == [True, False]
+
+
+def test_without_widgets_the_output_holds_the_offline_page(monkeypatch):
+    monkeypatch.delitem(sys.modules, "tracelab.notebook.widget", raising=False)
+    monkeypatch.setitem(sys.modules, "anywidget", None)
+    data = scenarios.nasty_text().explore(view="Breaks")._repr_mimebundle_()
+    assert (data[output.MIME_TYPE]["token"], data[output.MIME_TYPE]["view"]) == ("", "breaks")
+    page = html.unescape(re.search(r'srcdoc="([^"]*)"', data["text/html"])[1])
+    assert page.startswith("<!doctype html>") and data[output.MIME_TYPE]["file"] in page
+    assert "<img" not in data["text/html"]

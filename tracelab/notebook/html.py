@@ -19,8 +19,20 @@ _MARKS = {"native": "●", "library": "◐", "folded": "·", "python": "○"}
 
 def to_html(session: Session) -> str:
     """One page that works offline. The session is in base64, so none of its text is markup."""
-    file = base64.b64encode(session.to_bytes()).decode()
-    return asset("page.html").decode().replace(_SESSION_SLOT, file)
+    return _page(session.to_bytes())
+
+
+def _page(file: bytes) -> str:
+    return asset("page.html").decode().replace(_SESSION_SLOT, base64.b64encode(file).decode())
+
+
+def framed(file: bytes, summary: str) -> str:
+    """That page inside an output. A viewer that drops the frame still has the summary."""
+    return (
+        '<iframe title="tracelab explorer" sandbox="allow-scripts allow-downloads"'
+        f' style="width:100%;height:640px;border:0" srcdoc="{escape(_page(file))}"></iframe>'
+        f"<details><summary>Summary</summary>{summary}</details>"
+    )
 
 
 def _row(tag: str, cells: Iterable[object]) -> str:

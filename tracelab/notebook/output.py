@@ -13,11 +13,19 @@ from tracelab.timeline import reports
 from tracelab.timeline.files import pack
 from tracelab.timeline.session import Session
 
+VIEWS = ("overview", "steps", "graph", "guards", "breaks", "closures", "code", "values")
 MIME_TYPE = "application/vnd.tracelab.session+json"
 # A larger session file is not written into the notebook, which then keeps only the summary.
 MAX_EMBEDDED_BYTES = 2**20
 # Beyond this, sending the session again costs too much just to update its counts of calls.
 _MAX_RECOUNTED_STEPS = 50_000
+
+
+def checked_view(view: str | None) -> str | None:
+    name = view.lower() if isinstance(view, str) else view
+    if name is not None and name not in VIEWS:
+        raise ValueError(f"there is no view {view!r}: choose from {', '.join(VIEWS)}")
+    return name
 
 
 def is_unattended() -> bool:

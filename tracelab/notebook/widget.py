@@ -14,8 +14,6 @@ from tracelab.notebook.assets import asset
 from tracelab.notebook.output import activity, bundle, is_unattended, snapshot_of
 from tracelab.timeline.session import Session
 
-VIEWS = ("overview", "steps", "graph", "guards", "breaks", "closures", "code", "values")
-
 _FILES: dict[str, Callable[[Session], bytes]] = {
     "graphviz": lambda _: asset("graphviz.js.gz"),
     "page": lambda _: asset("page.html"),
@@ -37,6 +35,9 @@ class Explorer(anywidget.AnyWidget):
     # compiles costs one message, and a widget that nobody looks at costs nothing.
     revision = traitlets.Int(0).tag(sync=True)
     snapshot = traitlets.Dict().tag(sync=True)
+
+    # In ipywidgets 7, IPython would call this and never ask for the bundle.
+    _ipython_display_ = None
 
     def __init__(self, session: Session, view: str | None = None) -> None:
         self._esm = asset("widget.js").decode()
@@ -93,10 +94,3 @@ class Explorer(anywidget.AnyWidget):
         self._catch_up()
         data, metadata = (not is_unattended() and super()._repr_mimebundle_()) or ({}, {})
         return data | bundle(self.snapshot, self.token, self.view), metadata
-
-
-def explore(session: Session, view: str | None = None) -> Explorer:
-    name = view.lower() if isinstance(view, str) else view
-    if name is not None and name not in VIEWS:
-        raise ValueError(f"there is no view {view!r}: choose from {', '.join(VIEWS)}")
-    return Explorer(session, name)
