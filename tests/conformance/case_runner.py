@@ -2,7 +2,8 @@
 
 Reads lines of "FILE CASE BACKEND" and answers each with a JSON `[verdict, detail]`. A case named
 `case_whole_*` is compiled with `fullgraph=True`. Each runs in a process of its own, with internal
-errors raised, so that a silent fall-back or a crash cannot hide.
+errors raised, so that a silent fall-back or a crash cannot hide. With CONFORMANCE_PRELOAD set,
+the compiler is loaded once and runs in place, which spares each case a second of imports.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import functools
 import importlib.util
 import io
 import json
+import os
 import sys
 
 import numpy as np
@@ -69,7 +71,18 @@ def judge(path, name, backend):
     return "native" if session.graphs["native_ops"].sum() else "same", ""
 
 
+def preload():
+    from tracelab.backend.machine import compiler, process
+    from tracelab.doctor import declare_all
+
+    declare_all()
+    process._can_start = lambda: False
+    compiler.generator()
+
+
 if __name__ == "__main__":
+    if os.environ.get("CONFORMANCE_PRELOAD"):
+        preload()
     for request in sys.stdin:
         job = functools.partial(judge, *request.strip().rsplit(maxsplit=2))
         print(json.dumps(isolated(job, seconds=120)), flush=True)

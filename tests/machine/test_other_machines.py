@@ -202,3 +202,17 @@ def test_doctor_passes_here():
 def test_doctor_fails_if_native_code_is_wrong_or_unavailable(damage, told):
     done = python("-c", f"from tracelab import doctor\n{damage}\nraise SystemExit(doctor.main())")
     assert done.returncode == 1 and told in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("code", "?bfF")
+def test_powers_have_the_dtypes_of_this_release_of_numpy(code):
+    array = np.arange(4).astype(code)
+    for exponent in (2, 2.0, 0.5, np.int64(2), np.float32(2), np.float64(0.5), np.float64(3)):
+        wanted = array**exponent
+        literal = tracelab.jit(eval(f"lambda x: (x ** {exponent!r}).copy()"), backend="eager")
+        given = tracelab.jit(lambda x, power: (x**power).copy(), backend="eager")
+        for got in (literal(array), given(array, exponent)):
+            assert got.dtype == wanted.dtype and np.array_equal(got, wanted), exponent
+        (trace,) = literal.session.traces
+        last = [node for node in trace.nodes if node.computes][-1]
+        assert last.type.startswith(wanted.dtype.name) and not trace.notes

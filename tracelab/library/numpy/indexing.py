@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import operator
 from collections.abc import Sequence
@@ -236,8 +237,14 @@ def _along_axis_index(builder: Builder, array: Operand, indices: Operand, axis: 
     )
 
 
+# Before NumPy 2.3 there is no default, and the rule declines what stands for none.
+_LAST_AXIS = inspect.signature(np.take_along_axis).parameters["axis"].default
+
+
 @rule("numpy.take_along_axis")
-def take_along_axis(builder: Builder, arr: Operand, indices: Operand, axis: Operand = -1) -> Value:
+def take_along_axis(
+    builder: Builder, arr: Operand, indices: Operand, axis: Operand = _LAST_AXIS
+) -> Value:
     return gather(builder, array_of(arr), _along_axis_index(builder, arr, indices, axis))
 
 

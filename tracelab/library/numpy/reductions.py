@@ -39,6 +39,7 @@ from tracelab.library.core.shapes import (
 from tracelab.library.numpy import attributes
 from tracelab.library.numpy.grids import on_axis
 from tracelab.library.numpy.indexing import main_diagonal
+from tracelab.library.python.scalars import python
 
 # The ufuncs whose `reduce` is a kind of REDUCE node.
 KINDS: dict[np.ufunc, str] = {
@@ -163,13 +164,18 @@ def ptp(
     return ufunc(builder, np.subtract, *ends)
 
 
+_COUNT_IS_INT = not isinstance(np.count_nonzero(1), np.generic)  # Before NumPy 2.3.
+
+
 @rule("numpy.count_nonzero", folds=True)
 def count_nonzero(
     builder: Builder, a: Operand, axis: Operand = None, *, keepdims: Operand = False
 ) -> Operand:
     array = primitives.as_numeric_array(builder, a)
     mask = array if dtype_of(array).kind == "b" else ufunc(builder, np.not_equal, array, 0)
-    return reduction(builder, "sum", mask, axis, keepdims, np.intp)
+    total = reduction(builder, "sum", mask, axis, keepdims, np.intp)
+    is_int = _COUNT_IS_INT and axis is None and not flag(builder, keepdims)
+    return python(builder, int, total) if is_int else total
 
 
 @rule("numpy.var", "ndarray.var", folds=True)
