@@ -1,5 +1,7 @@
 """Writes docs/captured.md from the registry: `python -m docs.generate.captured`."""
 
+# ruff: noqa: E501 - the rows of a table
+
 from __future__ import annotations
 
 import re
@@ -49,9 +51,21 @@ Anything not on this page is [a graph break](graph-breaks.md). So are object arr
 - Reads and writes with slices, ints, masks and integer arrays; `np.mgrid`, `np.ogrid`, `np.s_`.
   So are `np.r_` and `np.c_` without slices. The fields of structured arrays are library calls.
 - Assignment to `.real` and `.imag`, and to the `.shape` of an array that the function has made.
-- A function under `numba.njit` is an effect. It may return numbers, arrays or a tuple of them.
 
 Array attributes: {attributes}
+
+## numba's functions
+
+| Your function | In compiled code |
+|---|---|
+| `njit`, on numbers and arrays, giving numbers, a tuple of them or nothing | A native loop calls its machine code directly. It runs once for each call, and its exceptions are its own |
+| `njit` that gives one new array, and writes to none | The same, and the array is copied |
+| `vectorize`, on numbers | The same, with the loop that NumPy would choose |
+| Any other such call, or one outside a loop | An effect, made from Python |
+| `cfunc` | Inlined, since calling it from Python runs its plain function |
+
+The other way round, `numba.njit(f)`, calls from `njit` code and pandas' `engine="numba"` accept an
+`f` that is under `tracelab.jit`. numba then compiles the plain function.
 
 ## Callbacks
 

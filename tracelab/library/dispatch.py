@@ -70,7 +70,7 @@ def _array_method(function: Any) -> bool:
 
 def knows(function: object) -> bool:
     """Whether `call` takes this function."""
-    checks = (registry.find, _is_plain_ufunc, _ufunc_owner, _array_method, njit.is_dispatcher)
+    checks = (registry.find, _is_plain_ufunc, _ufunc_owner, _array_method, njit.knows)
     return any(check(function) for check in checks)
 
 
@@ -97,6 +97,8 @@ def call(
         return emit_call(
             builder, name, getattr(np.ufunc, function.__name__), (owner, *args), kwargs, kind
         )
+    if njit.is_vectorized(function):
+        return njit.call_vectorized(builder, function, args, kwargs)
     if njit.is_dispatcher(function):
         return njit.call_dispatcher(builder, function, args, kwargs)
     if _array_method(function):

@@ -1,18 +1,31 @@
-"""Functions that are already compiled with `numba.njit`, whose typing gives their result type."""
+"""The user's `numba.njit` and `numba.vectorize` functions. numba's typing gives their results."""
 
 from __future__ import annotations
 
+import builtins
+import math
 import sys
 from collections.abc import Sequence
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+
 from tracelab.breaks import Unsupported
+from tracelab.cpython.decode import decode
 from tracelab.graph.builder import Builder
-from tracelab.graph.types import ArrayType, ScalarType, Size, Type
+from tracelab.graph.types import ArrayType, ScalarType, Size, Type, is_number
 from tracelab.library.core import break_kinds
 from tracelab.library.core.library_calls import append_call, check_arguments
-from tracelab.library.core.operands import Operand
+from tracelab.library.core.operands import (
+    Operand,
+    dtype_of,
+    is_numeric,
+    result_type,
+    scalar_class,
+    shape_of,
+)
+from tracelab.library.core.shapes import broadcast
 from tracelab.library.core.type_probing import Examples
 
 _dispatchers: list[tuple[CodeType, Any]] = []
@@ -22,6 +35,15 @@ _BOXED = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
 def is_dispatcher(function: object) -> bool:
     registry = getattr(sys.modules.get("numba.core.registry"), "__dict__", {})
     return type(function) is registry.get("CPUDispatcher")
+
+
+def is_vectorized(function: object) -> bool:
+    module = getattr(sys.modules.get("numba.np.ufunc.dufunc"), "__dict__", {})
+    return type(function) is module.get("DUFunc")
+
+
+def knows(function: object) -> bool:
+    return is_dispatcher(function) or is_vectorized(function)
 
 
 def dispatcher_type(function: Any) -> Any:
@@ -56,6 +78,30 @@ def call_dispatcher(
     return results if unpack else results[0]
 
 
+def call_vectorized(
+    builder: Builder, function: Any, args: Sequence[Operand], kwargs: dict[str, Operand]
+) -> Operand:
+    """An effect and not a ufunc of the graph, since it may draw random numbers or raise."""
+    name = function.__name__
+    if kwargs or len(args) != function.nin or not all(map(is_numeric, args)):
+        raise Unsupported(break_kinds.UNKNOWN_RESULT, name=name, error="not only its operands")
+    weak = [cls if (cls := scalar_class(a)) in (int, float, complex) else dtype_of(a) for a in args]
+    try:
+        try:
+            loop = function.ufunc.resolve_dtypes((*weak, None))
+        except TypeError:  # The call itself would now add a loop.
+            function._compile_for_args(*Examples({}, longest=2).of(tuple(args)))
+            loop = function.ufunc.resolve_dtypes((*weak, None))
+    except Exception as error:
+        raise Unsupported(
+            break_kinds.UNKNOWN_RESULT, name=name, error=type(error).__name__
+        ) from None
+    if not all(dtype.kind in "biufc" for dtype in loop):
+        raise Unsupported(break_kinds.UNREPRESENTABLE_RESULT, name=name, result=f"a `{loop[-1]}`")
+    made = result_type(loop[-1], broadcast(*map(shape_of, args)))
+    return append_call(builder, function, args, {}, [made], effect=True, fresh=True)[0]
+
+
 def _return_type(function: Any, name: str, args: Sequence[Operand], kwargs: Any) -> Any:
     """Compile for the types of the arguments, as the call itself would, but run nothing."""
     typeof = sys.modules["numba"].typeof
@@ -86,3 +132,55 @@ def _boxed_type(name: str, numba_type: Any) -> Type:
     if isinstance(numba_type, numbers):
         return ScalarType(_BOXED[as_dtype(types.unliteral(numba_type)).kind])
     raise Unsupported(break_kinds.UNREPRESENTABLE_RESULT, name=name, result=f"a `{numba_type}`")
+
+
+# What a kernel needs to know to call one itself. `kinds` are numba's types of the arguments.
+
+
+def call_of(function: Any, kinds: Sequence[Any], keywords: Sequence[str]) -> Any:
+    """numba's result of compiling a call, with its defaults and conversions."""
+    names = [f"_{place}" for place in range(len(kinds))]
+    split = len(names) - len(keywords)
+    passed = [*names[:split], *map("{}={}".format, keywords, names[split:])]
+    source = f"lambda {', '.join(names)}: function({', '.join(passed)})"
+    caller = sys.modules["numba"].njit(eval(source, {"function": function, "__name__": __name__}))
+    caller.compile(tuple(kinds))
+    return caller.overloads[tuple(kinds)]
+
+
+def loop_of(function: Any, kinds: Sequence[Any]) -> Any:
+    """Likewise, the very function that the loop of a `vectorize` for these types calls."""
+    compiled = function._dispatcher.overloads.values()
+    return next(each for each in compiled if list(each.signature.args) == list(kinds))
+
+
+def gives_new_arrays(function: Any, kinds: Sequence[Any], keywords: Sequence[str]) -> bool:
+    """Given read-only arrays, it would not compile if it wrote to one, and a view would be one."""
+    numba = sys.modules["numba"]
+    frozen = [each.copy(readonly=True) if hasattr(each, "ndim") else each for each in kinds]
+    try:
+        made = call_of(numba.njit(function.py_func), frozen, keywords).signature.return_type
+    except numba.core.errors.NumbaError:
+        return False
+    parts = made if isinstance(made, numba.types.BaseTuple) else [made]
+    return all(part.mutable for part in parts if hasattr(part, "ndim"))
+
+
+def is_brief(function: Any, depth: int = 4) -> bool:
+    """Whether, on numbers, it does a little arithmetic: no loop, no array and no recursion."""
+    plain = function.py_func if is_dispatcher(function) else function._dispatcher.py_func
+    code = plain.__code__
+    if not depth or decode(code).flow.loops or CodeType in map(type, code.co_consts):
+        return False
+    names = {**vars(builtins), **vars(math), **vars(np), **plain.__globals__}
+    used = [names.get(name) for name in code.co_names]
+    used += [cell.cell_contents for cell in plain.__closure__ or ()]
+    simple = (abs, min, max, int, float, bool, np.min, np.max, *vars(math).values())
+    return all(
+        is_brief(each, depth - 1)
+        if knows(each)
+        else is_number(each)
+        or type(each) in (ModuleType, np.ufunc)
+        or any(each is other for other in simple)
+        for each in used
+    )

@@ -275,7 +275,13 @@ class _Kernel(Function):
     def emit_invoke(self, statement: Invoke) -> None:
         if statement.needs_gil:
             self._hold()
+        began = support(self.builder, "nanoseconds", I64) if statement.is_timed else None
         super().emit_invoke(statement)
+        if began is not None:
+            support(self.builder, "charge", VOID, self._budget, began)
+        if statement.exit is not None:
+            done = self.builder.icmp_signed("!=", self.values[statement.var], i64(0))
+            self._leave_unless(done, statement.exit)
 
     def emit_callout(self, statement: Callout) -> None:
         builder = self.builder

@@ -1,3 +1,3 @@
 """The library calls that a kernel makes itself, by family. `@intrinsic` declares each one."""
 
-from tracelab.backend.intrinsics import draws, searches, solvers, sorts  # noqa: F401
+from tracelab.backend.intrinsics import draws, numba_calls, searches, solvers, sorts  # noqa: F401

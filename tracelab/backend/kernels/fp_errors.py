@@ -16,6 +16,7 @@ import numpy as np
 
 from tracelab.assumptions import assumption, expect
 from tracelab.backend.abi.deopt import LONG_RUN
+from tracelab.backend.select.intrinsics import intrinsic_call
 from tracelab.backend.select.legality import element_type
 from tracelab.backend.select.strict import signals
 from tracelab.backend.select.unflagged import may_signal, on_floats
@@ -45,6 +46,8 @@ def ASSUMED_ERROR_STATE() -> None:
 
 def _doubtful(node: Node) -> int:
     """The flags that a node may raise in a kernel without NumPy raising them."""
+    if (call := intrinsic_call(node)) and call.intrinsic.is_foreign and not call.intrinsic.signals:
+        return sum(_FLAGS.values())  # numba's own code never warns.
     if node.op is Op.IF:
         # LLVM may compute an arm that is not taken.
         inner = [each for arm in node.blocks for each in arm.walk() if each.op is Op.UFUNC]

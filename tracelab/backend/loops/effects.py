@@ -103,6 +103,10 @@ def _union(parts: Sequence[Effects]) -> Effects:
     )
 
 
+def _addressed(args: Sequence[Expr]) -> list[Expr]:
+    return [anywhere(each.args[0].detail) for each in walk(args) if each.detail == "address"]
+
+
 def own_effects(statement: Statement) -> Effects:
     """Those of the statement itself, its blocks aside."""
     values: Iterable[Expr]
@@ -134,9 +138,8 @@ def own_effects(statement: Statement) -> Effects:
             values, writes = [*statement.operands(), *factors], [result]
         case Invoke(var, _, args):
             # A routine may do anything to the memory whose address it is given.
-            addressed = [each.args[0] for each in walk(args) if each.detail == "address"]
-            writes = [anywhere(each.detail) for each in addressed]
-            values, assigns = [*args, *writes], [var]
+            writes = _addressed([each for each in args if each not in statement.read_only])
+            values, assigns = [*args, *_addressed(args)], [var]
         case Callout(var, _, _, args):
             values, assigns = args, [var]
         case Access(results, _, args):

@@ -266,6 +266,11 @@ class Invoke(Statement):
     symbol: str
     args: tuple[Expr, ...]
     needs_gil: bool = False
+    is_timed: bool = False  # Only the clock can tell how much work it was.
+    exit: Exit | None = (
+        None  # Taken if it gives zero. It has then set an error, so is not repeated.
+    )
+    read_only: tuple[Expr, ...] = ()  # The addresses among `args` that it does not write to.
 
 
 @dataclass(eq=False)
@@ -357,7 +362,7 @@ def exit_of(statement: Statement) -> Exit | None:
     if isinstance(statement, For | While | ParallelFor):
         return statement.interrupt
     if isinstance(
-        statement, Guard | Leave | Allocate | Safepoint | InterruptCheck | Callout | Access
+        statement, Guard | Leave | Allocate | Safepoint | InterruptCheck | Callout | Access | Invoke
     ):
         return statement.exit
     return None

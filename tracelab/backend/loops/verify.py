@@ -17,6 +17,7 @@ from tracelab.backend.loops.statements import (
     For,
     Guard,
     If,
+    Invoke,
     Leave,
     Let,
     Map,
@@ -102,7 +103,7 @@ class _Verifier:
             _require(
                 not isinstance(statement, ParallelFor), "threads cannot start threads", statement
             )
-        if isinstance(statement, Guard | Leave | Allocate | Callout | Access):
+        if isinstance(statement, Guard | Leave | Allocate | Callout | Access | Invoke):
             for exit in (each for each in own.exits if each.kind is ExitKind.FAIL):
                 _require(exit is state.exit, "its checkpoint is not in force", statement)
                 _require(state.good, "Python would repeat a write if it failed", statement)

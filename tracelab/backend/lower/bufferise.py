@@ -14,7 +14,7 @@ from tracelab.backend.select.legality import (
     is_array,
     is_callout,
     is_view,
-    target_of_write,
+    targets_of_write,
 )
 from tracelab.graph import ops
 from tracelab.graph.ir import Block, Node, Op, Value, values_of
@@ -85,7 +85,7 @@ class Bufferisation(Aliases):
                 last = max(last, self.last_use[user.results[0]])
             if user.op in ops.EXITS or user.op is Op.DIM or user.op is Op.FULL:
                 continue
-            in_memory |= bool(user.blocks) or not (user.results or target_of_write(user))
+            in_memory |= bool(user.blocks) or not (user.results or targets_of_write(user))
             turn = (
                 (user,) if is_view(user) or user.op in ops.FOLDS or _looks_up(user, value) else ()
             )

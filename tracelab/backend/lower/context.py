@@ -66,7 +66,7 @@ from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.bufferise import Bufferisation
 from tracelab.backend.lower.operations import assign, convert, fails
 from tracelab.backend.lower.pricing import is_dear, size_of, without_repeats
-from tracelab.backend.select.legality import is_view, target_of_write
+from tracelab.backend.select.legality import is_view, targets_of_write
 from tracelab.graph.ir import Node, Op, Value, values_of
 from tracelab.graph.types import ArrayType, ScalarType
 
@@ -151,10 +151,11 @@ class Lowering:
             self._inlined[value] = {} if is_made else nodes
 
     def _forget_selections(self, node: Node) -> None:
-        target = target_of_write(node)
-        for key in list(self._selections) if target or node.blocks else ():
+        targets = targets_of_write(node)
+        written = {root for target in targets for root in self.bufferisation.roots[target]}
+        for key in list(self._selections) if targets or node.blocks else ():
             roots = [read.detail.roots for read in reads(key)]
-            if not target or not all(map(self.bufferisation.roots[target].isdisjoint, roots)):
+            if not targets or not all(map(written.isdisjoint, roots)):
                 del self._selections[key]
 
     def define(self, value: Value, result: Array | Expr) -> None:
@@ -308,8 +309,8 @@ class Lowering:
         self.emit(let := Let(Var(name, initial.type, mutable=True), initial))
         return let.var
 
-    def invoke(self, symbol: str, type: ScalarType, *args: Expr, needs_gil: bool = False) -> Expr:
-        self.emit(call := Invoke(Var("result", type), symbol, args, needs_gil))
+    def invoke(self, symbol: str, type: ScalarType, *args: Expr, **options: Any) -> Expr:
+        self.emit(call := Invoke(Var("result", type), symbol, args, **options))
         return call.var
 
     def allocate(

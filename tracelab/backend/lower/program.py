@@ -43,7 +43,7 @@ from tracelab.backend.lower.bufferise import Bufferisation
 from tracelab.backend.lower.context import Lowering
 from tracelab.backend.lower.exits import exit_with
 from tracelab.backend.select.aliases import Aliases
-from tracelab.backend.select.legality import element_type, target_of_write
+from tracelab.backend.select.legality import element_type, targets_of_write
 from tracelab.graph import ops
 from tracelab.graph.ir import LOOPS, Block, Op, Value
 from tracelab.graph.types import ArrayType, ObjectType
@@ -114,7 +114,7 @@ def _written_before_failure(
                 yield from _written_before_failure(inner, aliases, own)
             if not any(each.op is Op.CHECKPOINT for each in inner.walk()):
                 written |= own
-        if target := target_of_write(node):
+        for target in targets_of_write(node):
             written |= aliases.roots[target]
 
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from tracelab.backend.select.legality import is_array, is_view, target_of_write
+from tracelab.backend.select.legality import is_array, is_view, targets_of_write
 from tracelab.graph import ops
 from tracelab.graph.flow import edges
 from tracelab.graph.ir import LOOPS, Block, Node, Op, Value, carried_by, values_of
@@ -40,8 +40,7 @@ class Aliases:
         self._propagate()
         self.writes: dict[Hashable, list[int]] = defaultdict(list)
         for node, position in self.position.items():
-            target = target_of_write(node)
-            for root in self.roots[target] if target else ():
+            for root in {root for each in targets_of_write(node) for root in self.roots[each]}:
                 self.writes[root].append(position)
 
     def _scan(self, block: Block, loops: tuple[Node, ...]) -> None:

@@ -38,12 +38,14 @@ class Intrinsic(NamedTuple):
     signature: inspect.Signature  # A call that passes any other parameter stays in Python.
     accepts: Callable[..., bool]  # Of the operands. The lowering may still refuse them.
     gain: Callable[..., Gain]
-    target: str | None  # The parameter that it writes to.
+    targets: tuple[str, ...]  # The parameters that it may write to.
     signals: bool  # Whether NumPy may report a floating-point event for it.
     draws: bool  # Whether it advances a generator.
+    is_foreign: bool = False  # It is the user's own machine code, which may do anything.
 
 
 _TABLE: dict[Any, Intrinsic] = {}
+_FAMILIES: list[Callable[[Node], Intrinsic | None]] = []
 
 
 def _key(function: Any) -> Any:
@@ -68,13 +70,20 @@ def intrinsic(
         own = [*inspect.signature(lowering).parameters.values()][2:]
         signature = inspect.Signature(own if parameters is None else parameters)
         worth = (lambda *operands: gain) if isinstance(gain, Gain) else gain
+        targets = (target,) if target else ()
         for function in functions:
             _TABLE[_key(function)] = Intrinsic(
-                function.__qualname__, lowering, signature, accepts, worth, target, signals, draws
+                function.__qualname__, lowering, signature, accepts, worth, targets, signals, draws
             )
         return lowering
 
     return declare
+
+
+def family(find: Callable[[Node], Intrinsic | None]) -> Callable[[Node], Intrinsic | None]:
+    """Declare intrinsics whose functions cannot be listed beforehand."""
+    _FAMILIES.append(find)
+    return find
 
 
 class IntrinsicCall(NamedTuple):
@@ -82,9 +91,9 @@ class IntrinsicCall(NamedTuple):
     operands: Mapping[str, Any]
 
     @property
-    def target(self) -> Value | None:
-        """The array that it writes to."""
-        return self.operands[self.intrinsic.target] if self.intrinsic.target else None
+    def targets(self) -> list[Value]:
+        """The arrays that it may write to."""
+        return [self.operands[name] for name in self.intrinsic.targets]
 
     @property
     def gain(self) -> Gain:
@@ -93,7 +102,11 @@ class IntrinsicCall(NamedTuple):
 
 def intrinsic_call(node: Node) -> IntrinsicCall | None:
     """What the node calls, if that is an intrinsic which accepts its operands."""
-    found = _TABLE.get(_key(node.call.function)) if node.op is Op.CALL else None
+    if node.op is not Op.CALL:
+        return None
+    found = _TABLE.get(_key(node.call.function))
+    for find in _FAMILIES:
+        found = found or find(node)
     if found is None:
         return None
     keywords = node.call.keywords

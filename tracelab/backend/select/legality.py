@@ -41,19 +41,19 @@ def is_part(node: Node) -> bool:
     )
 
 
-def target_of_write(node: Node) -> Value | None:
-    """The array that a node of a kernel writes to."""
+def targets_of_write(node: Node) -> list[Value]:
+    """The arrays that a node of a kernel may write to."""
     if node.op in ops.WRITES:
-        target: Value = node.args[0]
-        return target
+        return [node.args[0]]
     found = intrinsic_call(node)
-    return found and found.target
+    return found.targets if found else []
 
 
 def has_hidden_effect(node: Node) -> bool:
     """Whether it changes something that is not an array of the graph."""
     found = intrinsic_call(node)
-    return node.op is Op.CALL and has_effect(node) and (not found or found.intrinsic.draws)
+    is_hidden = not found or found.intrinsic.draws or found.intrinsic.is_foreign
+    return node.op is Op.CALL and has_effect(node) and is_hidden
 
 
 def is_callout(node: Node) -> bool:

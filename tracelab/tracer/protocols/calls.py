@@ -78,6 +78,8 @@ def role_at(home: str | None, code: types.CodeType, globals: dict[str, Any]) -> 
         return Role.HELPER
     if package == home:
         return Role.USER
+    if package == "numba" and code.co_qualname == "CFunc.__call__":
+        return Role.STANDARD  # Called from Python, a `cfunc` runs its plain function.
     if package == "tracelab" or any(folder in file for folder in _INSTALLED):
         return None
     if file.startswith(_STANDARD_LIBRARY):

@@ -1,0 +1,128 @@
+import math
+import warnings
+
+import numba
+import numpy as np
+import pytest
+
+import tracelab
+
+
+@numba.njit
+def kick(x, rate=0.99, limit=1e300):
+    if x > limit:
+        raise ValueError("too far", x)
+    return rate * x + math.sin(x), x > 1
+
+
+@numba.njit
+def swap_in(a, b, i):
+    a[i % len(a)] += b[0]
+    b[0] = 1 / (40 - i)
+
+
+@numba.njit
+def slope(y):
+    return np.array([y[1], -y[0]])
+
+
+@numba.njit
+def bump(y):
+    y += 1
+    return y
+
+
+@numba.vectorize
+def triple(v):
+    return 3 * v
+
+
+@numba.cfunc("float64(float64)")
+def half(v):
+    return v / 2
+
+
+def same(function, *args, native=True):
+    def outcome(run):
+        given = [np.copy(arg) if np.ndim(arg) else arg for arg in args]
+        try:
+            result = run(*given)
+        except (ArithmeticError, ValueError) as error:
+            result = (repr(error),)
+        return result, list(map(type, result)), given
+
+    compiled = tracelab.jit(function)
+    with warnings.catch_warnings(record=True) as log:
+        warnings.simplefilter("always")
+        np.testing.assert_equal(outcome(compiled), outcome(function))
+    assert not log and compiled.session.breaks.empty
+    graphs = compiled.session.graphs
+    assert (graphs.native_ops == graphs.ops).all() == native
+    return compiled
+
+
+def test_numbers_keywords_and_an_exception():
+    def run(x, limit, path):
+        count = 0
+        for i in range(len(path)):
+            path[i] = x
+            x, is_large = kick(x + 1, limit=limit)
+            count += is_large
+        return x, count, is_large
+
+    same(run, 0.3, 1e9, np.zeros(600))
+    same(run, 0.3, 4.0, np.zeros(600))
+
+
+def test_writes_happen_once_and_in_their_place():
+    def run(a, b, n):
+        total = 0.0
+        for i in range(n):
+            before = a[:, 1] * 2
+            swap_in(a[:, 1], b, i)
+            total += (before - a[:, 1]).sum() + b[0]
+        return (total,)
+
+    same(run, np.ones((3, 2)), np.ones(1), 39)
+    same(run, np.ones((3, 2)), np.ones(1), 600)  # It divides by zero after its first write.
+
+
+def test_a_new_array_is_taken_but_not_a_view():
+    def run(y):
+        for _ in range(600):
+            y = y + 0.01 * slope(y + 0.005 * slope(y))
+        return (y,)
+
+    def aliasing(y):
+        for _ in range(600):
+            bump(y)[0] = 0
+        return (y,)
+
+    same(run, np.array([1.0, 0.0]))
+    same(aliasing, np.ones(2), native=False)
+
+
+def test_vectorize_and_cfunc():
+    def run(x):
+        total = np.float32(0)
+        for i in range(len(x)):
+            total += triple(x[i]) + half(float(i))
+        return (total,)
+
+    same(run, np.ones(600, np.float32))
+    same(lambda x: (triple(x) + 1,), np.ones(3, np.float32), native=False)
+
+
+@pytest.mark.parametrize("factor", [1e308, 2.0])
+def test_a_function_of_the_same_name_has_its_own_code_and_no_warning(factor):
+    @numba.njit
+    def scale(v):
+        return min(v * factor, 1e3)
+
+    def run(x):
+        total = np.float64(0)
+        for i in range(len(x)):
+            total += scale(x[i]) * x[i]
+        return (total,)
+
+    same(run, np.full(600, 4.0))
