@@ -103,7 +103,8 @@ densities of {families}, and the `cdf` and `sf` of `norm`. Without the logarithm
 - Where the data decides whether a result is real or complex, as for `np.linalg.eig`, the graph has
   a branch for each.
 - Sparse matrices and interpolants are captured if they were built before the call, or before a
-  break in it: `A @ x`, `spsolve(A, b)`, and calls of `CubicSpline`, `interp1d` and their kin.
+  break in it: `A @ x`, `x @ A`, `A.T`, `-A`, sums and multiples, `spsolve(A, b)`, and calls of
+  `CubicSpline`, `interp1d` and their kin.
 
 ## Effects
 
@@ -114,7 +115,8 @@ Random draws keep their exact streams and their order.
 ## pandas
 
 pandas 3 is captured; with another version its objects are graph breaks. Column labels and names
-must be unique strings or ints, and `attrs` must be empty.
+must be unique strings or ints, and `attrs` must be empty. Rows, elements, groups and callbacks have
+[a page of their own](pandas.md).
 
 Numeric columns that share an index become arrays, and fuse with the NumPy code around them. A
 Series is built only if something other than array arithmetic needs it. This covers `df["a"]`,
@@ -133,7 +135,7 @@ Attributes: {frame_attributes}
 
 Two arguments with different indexes, and a reduction with too few values to work on, hand the
 rest of the call to pandas. `inplace=True`, `+=` on a Series argument or across trips of a loop,
-assignment to rows or elements, and methods that would look into an object column are graph breaks.
+assignment to rows or by a mask, and methods that would look into an object column are graph breaks.
 """
 
 

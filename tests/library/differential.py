@@ -80,6 +80,10 @@ class Backend:
             definers.setdefault(dim, (value, axis))
 
         def check(real):
+            if real is None or real is UNDEFINED:
+                for axis, dim in enumerate(getattr(value.type, "shape", ())):
+                    if definers[dim] == (value, axis) and type(dim) is not int:
+                        lengths.pop(dim, None)
             if not isinstance(value.type, ArrayType):
                 right = type(real) is value.type.cls
             elif right := type(real) is np.ndarray and real.ndim == value.type.ndim:
@@ -89,7 +93,7 @@ class Backend:
                 ):
                     if definers[dim] == (value, axis):
                         lengths[dim] = dim if type(dim) is int else length
-                    right &= length == lengths[dim]
+                    right &= length == lengths.get(dim, length)
             if not right and real is not None and real is not UNDEFINED:
                 self.mistyped.append(f"{what} gave {real!r:.80}, not {value.type}")
 
@@ -138,6 +142,8 @@ def assert_same(want, got, want_inputs, got_inputs):
             assert_same(*pair, want_inputs, got_inputs)
     elif isinstance(want, dict):
         assert_same(list(want.items()), list(got.items()), want_inputs, got_inputs)
+    elif want is pd.NaT or want is pd.NA:
+        assert got is want
     elif isinstance(want, Exception):
         assert str(got) == str(want)
     elif isinstance(want, pd.Series):

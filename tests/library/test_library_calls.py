@@ -43,7 +43,7 @@ def test_every_entry_names_a_function():
         )
         for part in name[len(definition.module) + 1 :].split("."):
             found = getattr(found, part, None)
-        found = getattr(found, "__func__", found) if ":" in name else found
+        found = getattr(found, "__func__", getattr(found, "fget", found)) if ":" in name else found
         if found is None or not (definition.module == "ndarray" or library.knows(found)):
             missing.add(name)
     assert missing <= {"math.fma", "math.sumprod"}  # These came with later versions of Python.

@@ -3,24 +3,40 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from tracelab.graph.ir import Block, CallInfo, Node, Op, Origin, Value
-from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
+from tracelab.graph.types import ArrayType, Dim, ObjectType, ScalarType, Size, Type
 
 INT = ScalarType(int)
 BOOL = ScalarType(bool)
 
 
+class Recipe(NamedTuple):
+    """A virtual object, such as a row of a frame: the trace holds only its parts.
+
+    Whenever it is made, the same parts give an equal object, and making it cannot fail.
+    """
+
+    emit: Callable[..., Value]  # Takes a builder and the parts. Its nodes go away if unused.
+    make: Callable[..., Any]  # Takes the real parts, at an exit.
+    parts: tuple[Any, ...]
+    cls: type
+
+
 class Builder:
-    """All that a library rule sees of the tracer, which overrides `concrete` and `call`."""
+    """All that a library rule sees of the tracer, which overrides its questions."""
+
+    is_in_loop = False  # A rolled one.
+    writes_elements = False  # See `expect_element_writes`.
 
     def __init__(self) -> None:
         self.block = Block()
         self.origin = Origin()
         self.errstate: tuple[tuple[str, str], ...] = ()
         self.slice_extents: dict[tuple[Any, ...], Size] = {}  # By the axis and the bounds.
+        self.recipes: dict[Value, Recipe] = {}
         self._node_ids = itertools.count()
         self._value_ids = itertools.count()
         self._extents: dict[Value, Size] = {}
@@ -28,11 +44,12 @@ class Builder:
     def value(self, type: Type, node: Node | None = None) -> Value:
         return Value(type, f"v{next(self._value_ids)}", node)
 
+    def node_id(self) -> int:
+        return next(self._node_ids)
+
     def node(self, op: Op, args: Sequence[Any], types: Sequence[Type] = (), **attrs: Any) -> Node:
         """Append a node with one result for each of `types`."""
-        node = Node(
-            next(self._node_ids), op, tuple(args), attrs, (), (), self.origin, self.errstate
-        )
+        node = Node(self.node_id(), op, tuple(args), attrs, (), (), self.origin, self.errstate)
         node.results = tuple([self.value(type, node) for type in types])
         self.block.nodes.append(node)
         return node
@@ -60,6 +77,23 @@ class Builder:
     def extent(self, length: int | Value) -> Dim:
         """The extent of an axis that is exactly this long."""
         return self._extents.setdefault(length, Size()) if isinstance(length, Value) else length
+
+    def virtual(self, recipe: Recipe) -> Value:
+        """A value that no node makes. A rule may only return it, for the tracer to hold."""
+        value = self.value(ObjectType(recipe.cls))
+        self.recipes[value] = recipe
+        return value
+
+    def expect_element_writes(self) -> None:
+        """A rule is about to write into a library's object, so none may take those for constant.
+
+        The tracer starts again if rules have run that did not know.
+        """
+        self.writes_elements = True
+
+    def named_objects(self, *, before_loops: bool = False) -> list[Value]:
+        """The objects that variables, attributes and containers hold, now or before all loops."""
+        return []
 
     def concrete(self, value: Value) -> Any:
         """The number that a scalar holds, which the trace then assumes.

@@ -60,6 +60,18 @@ class Origin(NamedTuple):
     frame: int = -1
 
 
+class Access(enum.Enum):
+    """Kinds of accessor: a call that gets at a part of an object, and never warns.
+
+    Each time it gives the same array or object, whatever is stored in arrays meanwhile. So it can
+    be moved out of a loop, and out of a branch in there.
+    """
+
+    FIXED = enum.auto()  # Nothing changes that part.
+    CURRENT = enum.auto()  # A call with an effect may replace that part, and so may unsharing.
+    UNSHARES = enum.auto()  # It first does the copying that copy-on-write would do for a write.
+
+
 class CallInfo(NamedTuple):
     """What a `call` node runs, and what may be assumed of that."""
 
@@ -71,6 +83,7 @@ class CallInfo(NamedTuple):
     fresh: bool = False  # Its results share no memory with its arguments.
     c_ordered: bool = False  # C-ordered arguments are likely to give C-ordered results.
     kernel: bool = False  # It is a back end's own, so its results are not checked.
+    access: Access | None = None
 
 
 _NO_CALL = CallInfo(None)

@@ -11,6 +11,10 @@ def item_or(items: Any, index: int, blank: Any) -> tuple[bool, Any]:
     return (True, item) if type(item) is type(blank) else (False, blank)
 
 
+def holds_at(items: list[Any], index: int, expected: object) -> bool:
+    return items[index] is expected
+
+
 # Each by the name of what it does. An index is a Python int, and `pop` takes none.
 ACCESSES = {
     id(len): "length",

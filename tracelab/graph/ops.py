@@ -84,7 +84,7 @@ class Op(enum.StrEnum):
     DIM = "dim", 1, "axis", T.LIGHT | T.INFALLIBLE
     # array, basic index. `array[*index, ...]`, always an array.
     VIEW = "view", 2, "", T.ALIASES | T.INDEXED | T.LIGHT
-    # array, index of ints. A NumPy scalar.
+    # array, index of ints; is_safe (the index is known to be in bounds). A NumPy scalar.
     LOAD = "load", 2, "", T.INDEXED | T.LIGHT
     # array; axes.
     TRANSPOSE = "transpose", 1, "axes", T.ALIASES | T.LIGHT | T.INFALLIBLE

@@ -109,13 +109,20 @@ def is_removable(node: Node) -> bool:
     if op is Op.PYTHON:
         function, classes = node.attrs["function"], set(map(_class_of, args))
         # An int that meets a float can overflow.
+        if function in (bool, int, float) and _is_lossless(function, _class_of(args[0])):
+            return True
         alike = classes <= {bool, int} or classes == {float}
         return function in _TESTS_OF_TRUTH or (
             alike and function in (*_EXACT, *_EXACT_IN_PLACE, *_TESTS)
         )
     if op is Op.VIEW or op is Op.LOAD:
-        return _in_bounds(*args)
+        return "is_safe" in node.attrs or _in_bounds(*args)
     return op is Op.DIM or op is Op.TRANSPOSE
+
+
+def _is_lossless(cls: type, given: type) -> bool:
+    """Whether a conversion only makes Python's number of a NumPy scalar."""
+    return issubclass(given, np.generic) and type(given(0).item()) is cls
 
 
 def _class_of(operand: Any) -> type:

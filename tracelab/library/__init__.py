@@ -11,11 +11,15 @@ Each part imports only those below it:
 """
 
 from tracelab.library.core import polyfills
+from tracelab.library.core.hoisting import hoist_calls
 from tracelab.library.core.inputs import detail, input_type, is_constant
 from tracelab.library.core.operands import Either, Foreign, Inline, Method, WillRaise
 from tracelab.library.core.type_probing import grown_list
 from tracelab.library.dispatch import attribute, call, call_method, knows
 from tracelab.library.numpy.assignment import set_attribute
+from tracelab.library.pandas.calls import iterate
+from tracelab.library.pandas.layout import is_pandas
+from tracelab.library.pandas.loops import is_table
 
 # isort: split
 # These modules fill the registry as they are imported.
@@ -44,8 +48,12 @@ __all__ = [
     "call_method",
     "detail",
     "grown_list",
+    "hoist_calls",
     "input_type",
     "is_constant",
+    "is_pandas",
+    "is_table",
+    "iterate",
     "knows",
     "polyfills",
     "set_attribute",

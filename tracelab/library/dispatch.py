@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import sys
 import types
 from collections.abc import Sequence
@@ -30,10 +31,11 @@ from tracelab.library.core.operands import (
 )
 from tracelab.library.core.registry import Definition, Kind, Rule, try_rule
 from tracelab.library.core.type_probing import is_grown
-from tracelab.library.numpy import attributes, products, reductions, ufuncs
+from tracelab.library.numpy import attributes, indexing, products, reductions, ufuncs
 from tracelab.library.pandas import calls as pandas_calls
 from tracelab.library.pandas.layout import is_pandas
 from tracelab.library.python import math
+from tracelab.library.scipy import sparse_and_splines
 
 _UFUNC_METHODS: dict[str, tuple[Rule | None, Kind]] = {
     "reduce": (reductions.ufunc_reduce, Kind.SHAPED),
@@ -42,6 +44,14 @@ _UFUNC_METHODS: dict[str, tuple[Rule | None, Kind]] = {
     "reduceat": (None, Kind.SHAPED),
     "at": (None, Kind.EFFECT),
 }
+_ON_SPARSE = (
+    operator.add,
+    operator.matmul,
+    operator.mul,
+    operator.neg,
+    operator.sub,
+    operator.truediv,
+)
 _TO_PYTHON = frozenset({"tolist", "tobytes", "dumps", "flat", "data"})
 _TEXT_FUNCTIONS = frozenset({"builtins.format", "builtins.repr", "builtins.str"})
 
@@ -87,10 +97,15 @@ def call(
                 break_kinds.PANDAS_OPERATION, name=function.__name__, why="it has no rule"
             )
         return pandas_calls.call(builder, function, args, kwargs, definition)
+    if function in _ON_SPARSE and not kwargs and any(map(sparse_and_splines.is_sparse, args)):
+        with contextlib.suppress(Decline):
+            return sparse_and_splines.operate(builder, function, *args)
     if type(function) is np.ufunc:
         return _call_ufunc(builder, function, args, kwargs)
     if owner := _ufunc_owner(function):
         rule, kind = _UFUNC_METHODS[function.__name__]
+        if function.__name__ == "at":
+            args = indexing.with_index_arrays(builder, args)
         with contextlib.suppress(Decline):
             return try_rule(rule, builder, (owner, *args), kwargs)
         name = f"{owner.__name__}.{function.__name__}"
@@ -130,7 +145,7 @@ def _check_lists(
     if not any(map(is_grown, objects)):
         return
     if definition is None:
-        reads = _is_plain_ufunc(function)
+        reads = _is_plain_ufunc(function) or bool(_ufunc_owner(function) and not is_grown(args[0]))
     elif definition.module in ("builtins", "operator"):
         reads = is_array(next(leaves(args), None))
     else:
@@ -168,6 +183,9 @@ def attribute(builder: Builder, value: Value, name: str) -> Operand | Method:
     if is_pandas(value):
         return pandas_calls.attribute(builder, value, name)
     cls = class_of(value)
+    if name == "T" and sparse_and_splines.is_sparse(value):
+        with contextlib.suppress(Decline):
+            return sparse_and_splines.operate(builder, cls.transpose, value)  # type: ignore[attr-defined]
     if not hasattr(cls, name) and not cls.__dictoffset__:
         raise WillRaise
     if _method_definition(value, name):

@@ -12,8 +12,9 @@ from tracelab.graph.ir import Block, Node, Op, Value
 from tracelab.graph.types import ArrayType, Type
 from tracelab.tracer.builtins import errstate
 from tracelab.tracer.heap import numeric
-from tracelab.tracer.state import break_kinds
+from tracelab.tracer.state import break_kinds, references
 from tracelab.tracer.state.signals import NeedsCheckpoint, Restart
+from tracelab.tracer.state.values import Choice, Sym, Virtual
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -28,6 +29,7 @@ class TracingBuilder(Builder):
         self.last_array_node = -1
         # A checkpoint has been placed for the very instruction that is running.
         self.at_checkpoint = False
+        self.writes_elements = tracer.hints.writes_elements
 
     @property
     def block(self) -> Block:
@@ -83,6 +85,25 @@ class TracingBuilder(Builder):
         if op is Op.CALL and not self.at_checkpoint:
             raise NeedsCheckpoint
         tracer.state.needs_checkpoint = True
+
+    @property
+    def is_in_loop(self) -> bool:  # type: ignore[override]
+        return bool(self.tracer.rolls)
+
+    def expect_element_writes(self) -> None:
+        if not self.writes_elements:
+            self.tracer.hints.writes_elements = True
+            raise Restart("elements of a pandas object are written")
+
+    def named_objects(self, *, before_loops: bool = False) -> list[Value]:
+        rolls = self.tracer.rolls
+        state = rolls[0].entry if before_loops and rolls else self.tracer.state
+        held = [var for frame in state.frames for var in frame.slots.values()]
+        held += [obj for obj in state.heap if obj.source is not None]
+        found = references.walk(state, held, opaque=(Choice, Virtual))
+        return list(
+            {var.value: None for var in found if isinstance(var, Sym) and var.source is None}
+        )
 
     def concrete(self, value: Value) -> Any:
         return self.tracer.inputs.concrete(value)

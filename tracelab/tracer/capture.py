@@ -16,6 +16,7 @@ from tracelab.graph.verify import verify
 from tracelab.guards.checks import Guard
 from tracelab.guards.script import Constants
 from tracelab.guards.sources import Source
+from tracelab.library import hoist_calls
 from tracelab.policy import Attempt
 from tracelab.settings import Options
 from tracelab.timeline.records import BreakRecord, FailureRecord
@@ -193,6 +194,8 @@ def _finish(tracer: Tracer, trace: Trace) -> Capture:
         final, last.op, last.attrs = last.attrs["exit"], Op.RETURN, {}
     body.params = tuple(tracer.inputs.sources)
     simplify(body)
+    if not tracer.options.watch:
+        hoist_calls(body, tracer.builder)
     trips = tracer.trips.take_out(body) if tracer.trips else None
     nodes = list(body.walk())
     kept = [node.attrs["exit"] for node in nodes if node.op in ops.EXITS]

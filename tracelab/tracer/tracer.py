@@ -12,6 +12,7 @@ from tracelab.tracer import all_rules  # noqa: F401 - fills tables
 from tracelab.tracer.builder import TracingBuilder
 from tracelab.tracer.control import branches, loop_policy
 from tracelab.tracer.exits.exits import Exits
+from tracelab.tracer.heap import numeric
 from tracelab.tracer.heap.element_profiles import ElementProfiles
 from tracelab.tracer.heap.row_aliasing import RowAliasing
 from tracelab.tracer.inputs.graph_inputs import Inputs, ValueProfile
@@ -42,6 +43,7 @@ from tracelab.tracer.state.values import (
     HeapObject,
     Lazy,
     Var,
+    Virtual,
 )
 from tracelab.tracer.support import polyfills
 
@@ -124,7 +126,7 @@ class Tracer:
             return var.resolved or self.outside.resolve(var)
         if type(var) is Choice:
             return self.resolve(self.choose(var))
-        return var
+        return numeric.look_at(self, var) if type(var) is Virtual else var
 
     def choose(self, var: Var) -> Var:
         """Settle a choice, without looking at a value from outside."""

@@ -166,7 +166,7 @@ def append_call(
     args: Sequence[Operand],
     kwargs: dict[str, Operand],
     types: Sequence[Type],
-    **flags: bool,
+    **flags: Any,
 ) -> tuple[Value, ...]:
     """A call with keywords. The flags are those of `CallInfo`."""
     call = CallInfo(function, tuple(kwargs), **flags)

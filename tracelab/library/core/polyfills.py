@@ -7,6 +7,8 @@ stands for all that its rule lets through.
 # Annotations would be evaluated code to the tracer, and these take anything.
 # mypy: disable-error-code="no-untyped-def, no-untyped-call"
 
+import math
+
 import numpy as np
 
 
@@ -60,3 +62,43 @@ def over(labels):
 def over_elements(values):
     # The tracer has a rule for this function.
     return map(values.item, range(values.size))
+
+
+def over_table(table):
+    # The tracer has a rule for this function.
+    return table.iterate(0)
+
+
+def over_pairs(labels, series):
+    return zip(over_table(labels), series)  # noqa: B905 - a Series is as long as its index
+
+
+def over_columns(frame, labels):
+    for label in labels:
+        yield label, frame[label]
+
+
+def applied(items, results, function, args, kwargs):
+    for position in range(len(items)):
+        if not results.is_traced:
+            return results.finish(position, function, args, kwargs)
+        result = function(items[position], *args, **kwargs)
+        results.codes[position] = results.code_for(result)
+        results[position] = result
+    return results.result
+
+
+def applied_to_windows(windows, function, args, kwargs):
+    is_full, results = windows.is_full, windows.results
+    with np.errstate(all="ignore"):
+        for position in range(len(results)):
+            if is_full[position]:
+                result = function(windows[position], *args, **kwargs)
+                is_real = isinstance(result, (int, float, np.integer, np.floating, np.bool))
+                # `ldexp` takes whatever C can make a double of, and words the same errors.
+                results[position] = result if is_real else math.ldexp(result, 0)
+    return windows.result
+
+
+# A break inside one of these would cost more than leaving the whole call to pandas.
+INDIVISIBLE = (applied.__code__, applied_to_windows.__code__)

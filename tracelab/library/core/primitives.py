@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from tracelab.graph.builder import Builder
-from tracelab.graph.ir import CallInfo, Op, Value, has_effect
+from tracelab.graph.ir import Access, CallInfo, Op, Value, has_effect
 from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
 from tracelab.library.core.operands import (
     INDEX_DTYPE,
@@ -41,12 +41,16 @@ from tracelab.library.core.operands import (
 from tracelab.library.core.quiet import fold_number
 from tracelab.library.core.shapes import (
     Length,
+    as_length,
+    assume,
     assume_length,
     broadcast,
     check,
     extents,
     lengths_of,
     matching,
+    modulo,
+    plus,
     static_size,
 )
 from tracelab.library.core.type_probing import is_grown
@@ -245,7 +249,7 @@ def as_array(builder: Builder, operand: Operand, dtype: DType | None = None) -> 
             return concatenate(builder, rows, 0)
         if len(arrays) <= _MOST_STORES:
             return _stacked(builder, arrays, dtype)
-    return library_call(builder, np.array, (operand, dtype), type_, removable=is_safe)
+    return library_call(builder, np.array, (operand, dtype), type_, removable=is_safe, fresh=True)
 
 
 def _stacked(builder: Builder, arrays: Sequence[Value], dtype: DType) -> Value:
@@ -264,7 +268,7 @@ def _from_grown(builder: Builder, items: Value, dtype: DType | None) -> Value:
     require(is_numeric(item))
     shape = (Size(), *(dim if isinstance(dim, int) else Size() for dim in shape_of(item)))
     type_ = ArrayType(dtype_of(item) if dtype is None else dtype, shape)
-    return library_call(builder, np.array, (items, dtype), type_)
+    return library_call(builder, np.array, (items, dtype), type_, fresh=is_scalar(item))
 
 
 def _nested_shape(operand: Operand) -> Shape:
@@ -297,10 +301,25 @@ def library_call(
     *,
     removable: bool = False,
     effect: bool = False,
+    fresh: bool = False,
 ) -> Value:
     """A call with one result whose type the rule knows."""
+    call = CallInfo(function, effect=effect, removable=removable, fresh=fresh)
+    return builder.call_node(call, args, (type_,))[0]
+
+
+def accessor(
+    builder: Builder,
+    function: Any,
+    args: Sequence[Operand],
+    type_: Type,
+    access: Access = Access.CURRENT,
+    *,
+    removable: bool = True,
+) -> Value:
+    """A call that gets at a part of an object, and that can be moved out of a loop."""
     return builder.call_node(
-        CallInfo(function, effect=effect, removable=removable), args, (type_,)
+        CallInfo(function, removable=removable, access=access), args, (type_,)
     )[0]
 
 
@@ -349,9 +368,18 @@ def along(axis: int, item: Operand) -> tuple[Operand, ...]:
     return (*[ALL] * axis, item)
 
 
-def load(builder: Builder, array: Value, *index: Operand) -> Value:
+def load(builder: Builder, array: Value, *index: Operand, is_safe: bool = False) -> Value:
     require(is_numeric(array))
-    return builder.emit(Op.LOAD, (array, index), ScalarType(dtype_of(array).type))
+    attrs = {"is_safe": True} if is_safe else {}
+    return builder.emit(Op.LOAD, (array, index), ScalarType(dtype_of(array).type), **attrs)
+
+
+def in_bounds(builder: Builder, index: Operand, length: Length) -> Length:
+    """The position that an index stands for. The graph fails if there is none."""
+    at = as_length(builder, index)
+    assume(builder, operator.lt, at, length)
+    assume(builder, operator.ge, plus(builder, at, length), 0)
+    return at if type(at) is int and at >= 0 else modulo(builder, at, length)
 
 
 @overload

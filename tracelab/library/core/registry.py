@@ -133,7 +133,7 @@ def _resolve_imported() -> None:
                 function = namespace.get(first)
                 if method:
                     function = getattr(function, method, None)
-                    function = getattr(function, "__func__", function)
+                    function = getattr(function, "__func__", getattr(function, "fget", function))
                 if function is not None and _is_original(function, name):
                     _originals[definition.name] = function
                     _resolved.setdefault(id(function), (function, definition))

@@ -157,6 +157,10 @@ def times(builder: Builder, a: Length, b: Length) -> Length:
     return _calculate(builder, operator.mul, a, b)
 
 
+def modulo(builder: Builder, a: Length, b: Length) -> Length:
+    return _calculate(builder, operator.mod, a, b)
+
+
 def _calculate(
     builder: Builder, function: Callable[[int, int], int], a: Length, b: Length
 ) -> Length:

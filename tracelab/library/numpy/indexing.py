@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import itertools
 import operator
@@ -19,6 +20,7 @@ from tracelab.library.core.inputs import is_index_trick
 from tracelab.library.core.library_calls import emit_call
 from tracelab.library.core.operands import (
     INDEX_DTYPE,
+    Decline,
     Operand,
     Shape,
     WillRaise,
@@ -38,7 +40,8 @@ from tracelab.library.core.operands import (
 from tracelab.library.core.primitives import ALL, LOOK_BACK
 from tracelab.library.core.registry import Kind, rule
 from tracelab.library.core.shapes import as_length, broadcast, flag, lengths_of, matching, one_axis
-from tracelab.library.numpy import grids
+from tracelab.library.core.type_probing import is_grown
+from tracelab.library.numpy import grids, records
 
 Index = tuple[Operand, ...]
 
@@ -73,12 +76,27 @@ def _item(builder: Builder, item: Operand) -> Operand:
         return slice(*(_bound(builder, part) for part in (item.start, item.stop, item.step)))
     if is_integer(item):
         return item if isinstance(item, Value) else int(item)
-    if is_sequence(item):
+    if is_grown(item):
+        item = primitives.as_array(builder, item)
+    elif is_sequence(item):
         empty = not any(True for _ in leaves(item))
         item = primitives.as_array(builder, item, INDEX_DTYPE if empty else None)
     item = array_of(item)
     require(ndim_of(item) and dtype_of(item).kind in "biu")
     return item
+
+
+def with_index_arrays(builder: Builder, args: Sequence[Operand]) -> Sequence[Operand]:
+    """The arguments of `ufunc.at`, with arrays in place of the lists in its index."""
+
+    def converted(item: Operand) -> Operand:
+        return _item(builder, item) if type(item) is list or is_grown(item) else item
+
+    with contextlib.suppress(Decline):
+        require(len(args) > 1)
+        key = tuple(map(converted, args[1])) if type(args[1]) is tuple else converted(args[1])
+        return (args[0], key, *args[2:])
+    return args
 
 
 def _bound(builder: Builder, part: Operand) -> Operand:
@@ -158,7 +176,9 @@ def getitem(builder: Builder, array: Operand, key: Operand, /) -> Operand:
             name="[]",
             result="an item of a sequence that is chosen at run time",
         )
-    array = array_of(array)
+    array, key = records.place(builder, array, key) or (array_of(array), key)
+    if records.is_structured(array) and (type(key) is str or is_integer(key)):
+        return (records.field if type(key) is str else records.row)(builder, array, key)
     if type(key) is str:
         return emit_call(builder, "[]", operator.getitem, (array, key), {})
     index = normalise(builder, array, key)
@@ -173,7 +193,9 @@ def getitem(builder: Builder, array: Operand, key: Operand, /) -> Operand:
 def setitem(builder: Builder, array: Operand, key: Operand, value: Operand, /) -> None:
     if is_scalar(array):
         raise WillRaise
-    array = array_of(array)
+    array, key = records.place(builder, array, key) or (array_of(array), key)
+    if records.is_structured(array) and type(key) is str:
+        array, key = records.field(builder, array, key), ...
     require(is_numeric(array))
     index = normalise(builder, array, key)
     if any(map(is_array, index)):

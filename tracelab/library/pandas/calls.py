@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
 
-from tracelab.breaks import Unsupported
-from tracelab.graph.builder import INT, Builder
-from tracelab.graph.ir import Op, Value
-from tracelab.graph.types import ArrayType, ObjectType
-from tracelab.library.core import break_kinds, polyfills, primitives, registry
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Access, Op, Value
+from tracelab.graph.types import ArrayType
+from tracelab.library.core import primitives, registry
 from tracelab.library.core.inputs import UNCAPTURABLE
-from tracelab.library.core.library_calls import append_call, emit_call, learn
+from tracelab.library.core.library_calls import emit_call, learn
 from tracelab.library.core.operands import (
     Decline,
     Foreign,
@@ -31,7 +31,6 @@ from tracelab.library.core.operands import (
     is_integer,
     is_scalar,
     is_static,
-    items_of,
     leaves,
     ndim_of,
     require,
@@ -39,10 +38,11 @@ from tracelab.library.core.operands import (
 )
 from tracelab.library.core.registry import Kind, Rule, try_rule
 from tracelab.library.core.shapes import assume, known_int
-from tracelab.library.core.type_probing import Examples, MadeBy
-from tracelab.library.pandas import columns, helpers, methods, series
+from tracelab.library.pandas import cells, columns, elements, loops, methods, parts, rows, series
+from tracelab.library.pandas.cells import refusal
 from tracelab.library.pandas.layout import (
     OBJECT,
+    OWNERS_NAME,
     Label,
     Note,
     array_dtype,
@@ -51,31 +51,20 @@ from tracelab.library.pandas.layout import (
     is_index,
     is_pandas,
     is_series,
-    loosely,
     note_of,
     pandas,
     spell,
 )
-from tracelab.library.python import operators
+from tracelab.library.pandas.loops import is_table
+from tracelab.library.python import operators, scalars
 
 registry.allow("pandas", methods.FUNCTIONS, Kind.DATA, fresh=False)
 registry.allow("pandas:DataFrame", "__iter__")
 registry.allow("pandas:Series", "__iter__")
 
 
-def _refuse(name: str, why: str) -> Unsupported:
-    return Unsupported(break_kinds.PANDAS_OPERATION, name=name, why=why)
-
-
 def _is_deferred(result: object) -> bool:
     return type(result).__name__ in methods.DEFERRED
-
-
-def _source(value: Value) -> Value:
-    """The Series or frame behind a window, a grouping or an indexer."""
-    while isinstance(value.note, MadeBy) and isinstance(maker := value.note.args[0], Value):
-        value = maker
-    return value
 
 
 def _has_objects(operand: Operand) -> bool:
@@ -84,25 +73,35 @@ def _has_objects(operand: Operand) -> bool:
     return any(type(part) is str and part == OBJECT for part in leaves(note_of(operand).layout))
 
 
+def _is_unmade(builder: Builder, operand: Operand) -> bool:
+    """Whether making it for a library call would cost more than pandas' own loop does."""
+    source = columns.source_of(operand) if is_pandas(operand) else None
+    if is_series(source) or is_frame(source):
+        return note_of(source).is_virtual and not note_of(source).is_slice
+    return rows.is_row(builder, source)
+
+
 def library(
     builder: Builder,
     name: str,
     function: Callable[..., Any],
     args: Sequence[Operand],
     kwargs: dict[str, Operand],
-    rows: Value | None = None,
+    like: Value | None = None,
 ) -> Operand:
-    """Let pandas do it, and check the layout of the result, which may have the index of `rows`."""
+    """Let pandas do it, and check the layout of the result, which may have the index of `like`."""
     if kwargs.get("inplace", False) is not False or "out" in kwargs:
-        raise _refuse(name, "it changes an object in place")
+        raise refusal(name, "it changes an object in place")
     if name not in methods.STRUCTURAL and any(map(_has_objects, leaves((args, kwargs)))):
-        raise _refuse(name, "an object column can run any Python code")
+        raise refusal(name, "an object column can run any Python code")
+    if any(_is_unmade(builder, leaf) for leaf in leaves((args, kwargs))):
+        raise refusal(name, "it has no rule for one row, group or window")
     result = emit_call(builder, name, function, args, kwargs, Kind.DATA, is_deferred=_is_deferred)
     for value in leaves(result):
         if is_series(value) or is_frame(value) or is_index(value):
             columns.expect_layout(builder, value)
-    if rows is not None and (is_series(result) or is_frame(result)):
-        _share_rows(builder, result, rows)
+    if like is not None and (is_series(result) or is_frame(result)):
+        columns.share_rows(builder, result, like)
     elif name in methods.SUMMARISE and is_frame(args[0]) and kwargs.get("axis") in (None, 0):
         _forecast_rows(result, note_of(args[0]).layout.labels)
     elif args and is_series(args[0]) and name in methods.KEEP_ROWS:
@@ -113,7 +112,8 @@ def library(
 def _copied(builder: Builder, function: Callable[..., Any], data: Value, key: Operand) -> Value:
     """A part of an object, which pandas takes without looking into any item."""
     part = library(builder, "copy", function, (data, key), {})
-    assert isinstance(part, Value)
+    assert isinstance(part, Value) and part.node is not None
+    part.node.attrs["call"] = part.node.call._replace(access=Access.CURRENT)
     return part
 
 
@@ -121,14 +121,6 @@ def _forecast_rows(result: Operand, labels: tuple[Any, ...] | None) -> None:
     """A summary of each column goes on to be aligned with them, as in `df - df.mean()`."""
     if (is_series(result) or is_frame(result)) and note_of(result).layout.rows.dtype == "str":
         note_of(result).likely_rows = labels
-
-
-def _share_rows(builder: Builder, result: Value, rows: Value) -> None:
-    theirs, layout = note_of(rows), note_of(result).layout
-    has_columns = not is_frame(rows) or theirs.layout.labels  # Otherwise it takes any index.
-    if has_columns and loosely(layout.rows) == loosely(theirs.layout.rows):
-        append_call(builder, helpers.expect_rows, (result, theirs.owner), {}, ())
-        result.note = Note(layout, theirs.owner, theirs.size)
 
 
 def _common_rows(operands: Operand) -> Value | None:
@@ -151,18 +143,18 @@ def call(
     ):
         raise WillRaise
     if function is operator.setitem:
-        _set_column(builder, *args)
+        _set_item(builder, *args)
         return None
     if function in operators.IN_PLACE and is_scalar(args[0]):
         function = operators.IN_PLACE[function]
     elif function in operators.IN_PLACE and is_series(args[0]) and _is_local(builder, args[0]):
         return _update(builder, function, args[0], args[1])
     elif definition is not None and definition.kind is Kind.EFFECT:
-        raise _refuse(name, "it has an effect")
+        raise refusal(name, "it has an effect")
     function = operator.abs if function is abs else function
     is_ufunc = type(function) is np.ufunc
     if is_ufunc and len(args) > function.nin:
-        raise _refuse(name, "it changes an object in place")
+        raise refusal(name, "it changes an object in place")
     with contextlib.suppress(Decline):
         if (is_ufunc or function in operators.UFUNCS) and not kwargs and any(map(is_series, args)):
             rule = series.call_ufunc if is_ufunc else series.operate
@@ -171,20 +163,20 @@ def call(
             _FUNCTIONS.get(definition.name if definition else ""), builder, args, kwargs
         )
     elementwise = (is_ufunc or function in operators.UFUNCS) and name != "matmul"
-    rows = _common_rows(args) if elementwise else None
-    return library(builder, name, function, args, kwargs, rows)
+    like = _common_rows(args) if elementwise else None
+    return library(builder, name, function, args, kwargs, like)
 
 
 def _is_local(builder: Builder, operand: Value) -> bool:
     """Whether a Series has no other value for an alias, and no later trip has read."""
-    made = operand.node
+    made = None if note_of(operand).is_virtual else operand.node
     return made is not None and made.op is Op.CALL and made in reversed(builder.block.nodes)
 
 
 def _update(builder: Builder, function: Any, target: Value, other: Operand) -> Value:
     """An augmented assignment, which gives a Series new values and keeps its index and name."""
     if _has_objects(target) or _has_objects(other):
-        raise _refuse(function.__name__, "an object column can run any Python code")
+        raise refusal(function.__name__, "an object column can run any Python code")
     _, result = learn(function.__name__, lambda a, b: function(a.copy(), b), (target, other), {})
     primitives.effect_call(builder, function, target, other)
     note = note_of(target)
@@ -193,6 +185,10 @@ def _update(builder: Builder, function: Any, target: Value, other: Operand) -> V
 
 
 def _length(builder: Builder, data: Value, /) -> Operand:
+    if is_table(data):
+        return cells.length(builder, data)
+    if rows.is_row(builder, data):
+        return len(rows.names(builder, data))
     require(is_series(data) or is_frame(data) or is_index(data))
     return columns.length(builder, data)
 
@@ -200,7 +196,7 @@ def _length(builder: Builder, data: Value, /) -> Operand:
 def _truth(builder: Builder, data: Value, /) -> Operand:
     if is_series(data) or is_frame(data) or is_index(data):
         raise WillRaise
-    raise _refuse("bool", "it is not a Series or a frame")
+    raise refusal("bool", "it is not a Series or a frame")
 
 
 def _where(builder: Builder, condition: Operand, x: Operand, y: Operand, /) -> Value:
@@ -211,6 +207,8 @@ def _where(builder: Builder, condition: Operand, x: Operand, y: Operand, /) -> V
 
 def _contains(builder: Builder, data: Value, item: Operand, /) -> bool:
     require(type(item) is str)
+    if is_series(data):
+        return item in rows.names(builder, data)
     if is_frame(data):
         columns.expect_layout(builder, data)
         return item in note_of(data).layout.labels
@@ -223,14 +221,16 @@ def _is_label(key: Operand, frame: Value) -> TypeGuard[str | int]:
     return type(key) in (str, int) and key in note_of(frame).layout.labels
 
 
-def _getitem(builder: Builder, data: Operand, key: Operand, /) -> Operand:
+def _getitem(builder: Builder, data: Operand, key: Operand, /) -> Result:
+    if is_table(data):
+        return loops.item(builder, data, key)  # type: ignore[no-any-return]
     if is_frame(data):
         if _is_label(key, data):
-            return columns.read_column(builder, data, key)
+            return _column(builder, data, key)
         if type(key) is list and all(_is_label(label, data) for label in key):
             return library(builder, "copy", operator.getitem, (data, key), {}, data)
         if is_integer(key) or class_of(key) is str:
-            raise _refuse("[]", "the column is not known to exist")
+            raise refusal("[]", "the column is not known to exist")
     if is_index(data) and (labels := note_of(data).labels) is not None and is_integer(key):
         position = known_int(builder, key)
         require(-len(labels) <= position < len(labels))
@@ -246,38 +246,13 @@ def _getitem(builder: Builder, data: Operand, key: Operand, /) -> Operand:
         return part
     if not isinstance(data, Value):
         raise Decline
-    return _element(builder, data, key)
+    return elements.read(builder, data, key)  # type: ignore[no-any-return]
 
 
-def _element(builder: Builder, data: Value, key: Operand) -> Value:
-    """One number of a column, by position or by an integer label."""
-    source = _source(data)
-    by_position = class_of(data).__name__ in ("_iLocIndexer", "_iAtIndexer")
-    require(
-        by_position or is_series(data) or class_of(data).__name__ in ("_LocIndexer", "_AtIndexer")
+def _column(builder: Builder, frame: Value, label: Label) -> Value:
+    return (parts.column if note_of(frame).is_virtual else columns.read_column)(
+        builder, frame, label
     )
-    if is_frame(source):
-        if is_integer(key):
-            raise _refuse(
-                "iloc[]" if by_position else "loc[]", "the name of a row depends on the data"
-            )
-        require(type(key) is tuple and len(key) == 2)
-        key, label = items_of(key)
-        labels = note_of(source).layout.labels
-        if by_position:
-            require(type(label) is int and 0 <= label < len(labels))
-            label = labels[label]
-        if not (is_integer(key) and _is_label(label, source)):
-            raise Decline
-        if by_position:
-            columns.expect_layout(builder, source)
-        source = columns.read_column(builder, source, label)
-    require(is_series(source) and is_integer(key))
-    values, owner = columns.values_of(builder, source), note_of(source).owner
-    if not by_position:
-        require(loosely(note_of(source).layout.rows).dtype == spell(np.dtype(np.int64)))
-        key = primitives.library_call(builder, helpers.row_position, (owner, key), INT)
-    return primitives.load(builder, values, key)
 
 
 def _series(
@@ -294,15 +269,19 @@ def _series(
     return columns.make_series(builder, primitives.cast(builder, data, dtype_of(data)), owner, name)
 
 
-def _iterate(builder: Builder, data: Operand, /) -> Inline:
-    if is_frame(data):
-        columns.expect_layout(builder, data)
-        return Inline(polyfills.over, (note_of(data).layout.labels,))
-    if is_index(data) and note_of(data).labels is not None:
-        return Inline(polyfills.over, (note_of(data).labels,))
-    if not is_series(data) or array_dtype(note_of(data).layout.dtype) is None:
-        raise _refuse("iter", "its items are not plain numbers")
-    return Inline(polyfills.over_elements, (columns.values_of(builder, data),))
+def iterate(builder: Builder, data: Value, /) -> Inline:
+    try:
+        return loops.iterate(builder, data)
+    except Decline:
+        raise refusal("iter", f"a loop over this `{class_of(data).__name__}` has no rule") from None
+
+
+def _is_missing(wanted: bool, builder: Builder, cell: Operand, /) -> Operand:
+    if class_of(cell) in (str, int, bool, pandas().Timestamp, pandas().Timedelta):
+        return not wanted
+    require(is_scalar(cell) and dtype_of(cell).kind == "f")
+    test = np.not_equal if wanted else np.equal
+    return scalars.python(builder, bool, primitives.ufunc(builder, test, cell, cell))
 
 
 def _as_method(name: str, **options: Operand) -> Callable[..., Operand]:
@@ -341,8 +320,8 @@ _FUNCTIONS: dict[str, Rule] = {
             "zeros_like",
         )
     },
-    "pandas:DataFrame.__iter__": _iterate,
-    "pandas:Series.__iter__": _iterate,
+    "pandas:DataFrame.__iter__": iterate,
+    "pandas:Series.__iter__": iterate,
     "builtins.bool": _truth,
     "builtins.len": _length,
     "numpy.where": _where,
@@ -351,13 +330,23 @@ _FUNCTIONS: dict[str, Rule] = {
     "operator.not_": _truth,
     "operator.truth": _truth,
     "pandas.Series": _series,
+    **dict.fromkeys(("pandas.isna", "pandas.isnull"), functools.partial(_is_missing, True)),
+    **dict.fromkeys(("pandas.notna", "pandas.notnull"), functools.partial(_is_missing, False)),
 }
 
 
-def _set_column(builder: Builder, frame: Operand, label: Operand, value: Operand) -> None:
-    if not (is_frame(frame) and type(label) is str):
-        raise _refuse("[] =", "only the assignment of a whole column is captured")
+def _set_item(builder: Builder, target: Operand, key: Operand, value: Operand) -> None:
+    if is_table(target):
+        return loops.keep(builder, target, key, value)
+    if is_frame(target) and type(key) is str and not note_of(target).is_virtual:
+        return _set_column(builder, target, key, value)
+    with contextlib.suppress(Decline):
+        if is_pandas(target):
+            return elements.write(builder, target, key, value)
+    raise refusal("[] =", "only a whole column, or one number in a numeric column, is captured")
 
+
+def _set_column(builder: Builder, frame: Value, label: str, value: Operand) -> None:
     def with_column(example: Any, item: Any) -> Any:
         changed = example.copy()
         changed[label] = item
@@ -365,7 +354,7 @@ def _set_column(builder: Builder, frame: Operand, label: Operand, value: Operand
 
     layout = frame_layout(learn("[] =", with_column, (frame, value), {})[1])
     if layout is UNCAPTURABLE:
-        raise _refuse("[] =", "the frame would get columns that cannot be captured")
+        raise refusal("[] =", "the frame would get columns that cannot be captured")
     was_empty = not note_of(frame).layout.labels
     if not (was_empty or is_scalar(value) or (is_series(value) and _common_rows((frame, value)))):
         # A frame with no rows would take the index of the value.
@@ -379,10 +368,14 @@ def _set_column(builder: Builder, frame: Operand, label: Operand, value: Operand
 
 def attribute(builder: Builder, value: Value, name: str) -> Operand | Method:
     cls = class_of(value)
+    if (cls.__name__, name) in loops.METHODS:
+        return Method(name)
+    with contextlib.suppress(Decline):
+        return _of_model(builder, value, name)  # type: ignore[no-any-return]
     if not hasattr(cls, name):
         if is_frame(value) and _is_label(name, value):
-            return columns.read_column(builder, value, name)
-        if is_frame(_source(value)) and _is_label(name, _source(value)):
+            return _column(builder, value, name)
+        if is_frame(columns.source_of(value)) and _is_label(name, columns.source_of(value)):
             return library(builder, name, getattr, (value, name), {})
     elif name in methods.PURE and callable(getattr(cls, name)):
         return Method(name)
@@ -390,9 +383,30 @@ def attribute(builder: Builder, value: Value, name: str) -> Operand | Method:
         with contextlib.suppress(Decline):
             return _known_attribute(builder, value, name)
     if name in methods.ATTRIBUTES and hasattr(cls, name):
-        rows = _source(value) if cls.__name__ == "DatetimeProperties" else None
-        return library(builder, name, getattr, (value, name), {}, rows)
-    raise _refuse(f"{cls.__name__}.{name}", "it has no rule")
+        like = columns.source_of(value) if cls.__name__ == "DatetimeProperties" else None
+        return library(builder, name, getattr, (value, name), {}, like)
+    raise refusal(f"{cls.__name__}.{name}", "it has no rule")
+
+
+def _of_model(builder: Builder, value: Value, name: str) -> Any:
+    """An attribute of a table, a row, a group or a date, for which no object need be made."""
+    cls = class_of(value)
+    if is_table(value):
+        return loops.attribute(builder, value, name)
+    if rows.is_row(builder, value) and not (is_series(value) and hasattr(cls, name)):
+        return rows.by_name(builder, value, name)
+    if cls.__name__ in ("Timestamp", "Timedelta") and hasattr(cls, name):
+        if name in methods.OF_TIMES:
+            return Method(name)
+        if name in cells.FIELDS:
+            return cells.field(builder, value, name) or library(
+                builder, name, getattr, (value, name), {}
+            )
+    require(name == "name" and (is_series(value) or is_frame(value)))
+    named = note_of(value if is_frame(value) else note_of(value).owner).name
+    if named is None or (is_series(value) and note_of(value).layout.name is not OWNERS_NAME):
+        raise Decline
+    return named(builder)
 
 
 def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
@@ -401,11 +415,8 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
         index = _copied(builder, getattr, data, name)
         index.note = Note(note_of(index).layout, note.owner, note.size)
         return index
-    if name in ("at", "iat", "iloc", "loc"):
-        type_ = ObjectType(type(getattr(Examples({}).of(data), name)))
-        indexer = primitives.library_call(builder, getattr, (data, name), type_, removable=True)
-        indexer.note = MadeBy(getattr, (data, name), {})
-        return indexer
+    if name in elements.INDEXERS:
+        return elements.indexer(builder, data, name)
     if is_frame(data):
         require(name in ("columns", "shape"))
         columns.expect_layout(builder, data)
@@ -416,6 +427,7 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
         return labels
     if name == "name":
         label: Label = note.layout.name
+        require(label is not OWNERS_NAME)
         return label
     if name in ("shape", "size"):
         length = columns.length(builder, data)
@@ -424,7 +436,10 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
     array = columns.values_of(builder, data)
     if name == "dtype":
         return dtype_of(array)
-    return primitives.library_call(builder, getattr, (data, name), array.type, removable=True)
+    if note.is_virtual:
+        require(note.read and not rows.is_row(builder, data))
+        return array
+    return primitives.accessor(builder, getattr, (data, name), array.type)
 
 
 def call_method(
@@ -432,6 +447,25 @@ def call_method(
 ) -> Result:
     if not isinstance(attribute(builder, value, name), Method):
         raise WillRaise
+    if rule := loops.METHODS.get((class_of(value).__name__, name)):
+        with contextlib.suppress(Decline):
+            return try_rule(rule, builder, (value, *args), kwargs)
+        if name not in methods.PURE:
+            raise refusal(name, "this form of the call has no rule")
+    if (
+        name == "weekday"
+        and not (args or kwargs)
+        and (day := cells.field(builder, value, "day_of_week"))
+    ):
+        return day
+    if (
+        name == "to_numpy"
+        and is_series(value)
+        and note_of(value).is_virtual
+        and not (args or kwargs)
+    ):
+        with contextlib.suppress(Decline):
+            return _known_attribute(builder, value, "values")
     if is_series(value):
         # Every reduction and scan skips NaN unless it is told not to.
         skips = kwargs.get("skipna") is True and name in methods.SKIP_NAN
@@ -443,8 +477,8 @@ def call_method(
     if name in methods.TAKE_NAMES:
         _check_method_names(name, (args, kwargs))
     function = getattr(class_of(value), name)
-    rows = _source(value) if _keeps_rows(value, name, args, kwargs) else None
-    result = library(builder, name, function, (value, *args), kwargs, rows)
+    like = columns.source_of(value) if _keeps_rows(value, name, args, kwargs) else None
+    result = library(builder, name, function, (value, *args), kwargs, like)
     if name == "to_numpy" and is_array(result) and not is_index(value):
         result.type = ArrayType(dtype_of(result), (note_of(value).size, *shape_of(result)[1:]))
     return result
@@ -453,7 +487,7 @@ def call_method(
 def _keeps_rows(
     value: Value, name: str, args: Sequence[Operand], kwargs: dict[str, Operand]
 ) -> bool:
-    source = _source(value)
+    source = columns.source_of(value)
     if not (is_series(source) or is_frame(source)):
         return False
     if class_of(value).__name__ in methods.WINDOWS:
@@ -468,7 +502,7 @@ def _check_method_names(name: str, operands: Operand) -> None:
     owners = (pandas().DataFrame, pandas().Series, np)  # pandas looks for the name in these.
     for leaf in leaves(operands):
         if type(leaf) is str and leaf not in methods.PURE and any(leaf in dir(o) for o in owners):
-            raise _refuse(name, f"{leaf!r} is not known to be pure")
+            raise refusal(name, f"{leaf!r} is not known to be pure")
 
 
 def _assign(builder: Builder, frame: Value, new: dict[str, Operand]) -> Operand:
@@ -483,7 +517,7 @@ def _assign(builder: Builder, frame: Value, new: dict[str, Operand]) -> Operand:
     for label, item in new.items():
         if type(item) is Foreign:
             if not callable(item.cls.__dict__.get("__call__")):
-                raise _refuse("assign", f"it was given a `{item.cls.__name__}`")
+                raise refusal("assign", f"it was given a `{item.cls.__name__}`")
             frame, waiting = extended(frame, waiting), {}
             item = builder.call(item, [frame])
         waiting[label] = item

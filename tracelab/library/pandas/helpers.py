@@ -7,7 +7,7 @@ from typing import Any
 
 from tracelab.graph.ir import Failure
 from tracelab.library.core.inputs import detail
-from tracelab.library.pandas.layout import Label, loosely, pandas
+from tracelab.library.pandas.layout import OWNERS_NAME, Label, loosely, pandas
 
 
 def series_values(series: Any) -> Any:
@@ -19,6 +19,18 @@ def column_values(frame: Any, label: Label) -> Any:
     return frame._get_column_array(frame.columns.get_loc(label))
 
 
+def writable_values(data: Any, label: Label, *alive: Any) -> Any:
+    """The array of a Series or a column, which nothing shares any more. `alive` are only held."""
+    place = 0 if data.ndim == 1 else (0, data.columns.get_loc(label))
+    if len(data):
+        data.iat[place] = data.iat[place]
+    return series_values(data) if data.ndim == 1 else column_values(data, label)
+
+
+def is_one_block(frame: Any) -> bool:
+    return bool(frame._mgr.is_single_block)
+
+
 def row_position(data: Any, label: Label) -> int:
     """It raises for a label that is missing or repeated."""
     return operator.index(data.index.get_loc(label))
@@ -26,6 +38,7 @@ def row_position(data: Any, label: Label) -> int:
 
 def make_series(values: Any, owner: Any, name: Label) -> Any:
     """A Series that takes over a new array, on the index of another object."""
+    name = owner.name if name is OWNERS_NAME else name
     return pandas().Series(values, index=owner.index.view(), name=name, copy=False)
 
 

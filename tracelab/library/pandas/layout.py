@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from types import EllipsisType
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
+from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.graph.types import ObjectType, Size
+from tracelab.graph.types import Dim, ObjectType, Size
 from tracelab.library.core.inputs import OBJECT_CLASSES, UNCAPTURABLE
 from tracelab.library.core.operands import DType, Operand, object_class
 from tracelab.library.core.type_probing import COMMON_LENGTH, MAKERS, Examples
 
-Label = str | int | None  # Of a column, or the name of a Series or an index.
+Label = str | int | EllipsisType | None  # Of a column, or the name of a Series or an index.
+
+# In place of a name that depends on the data: the label of a row, or the key of a group.
+OWNERS_NAME = ...
 
 OBJECT = "|O"
 _NAME_CLASSES = (str, int, type(None))
@@ -48,11 +53,18 @@ class Note:
 
     layout: Any
     owner: Value  # The object whose index it has.
-    size: Size = field(default_factory=Size)
+    size: Dim = field(default_factory=Size)
     values: Value | None = None  # The array from which a Series was made.
     labels: tuple[Label, ...] | None = None  # The items of a frame's `columns`.
     # The row labels to give its examples, where they are likely to be the columns of a frame.
     likely_rows: tuple[Label, ...] | None = None
+    # A row, a run of rows, or what is computed from one. The tracer holds it by its recipe, and
+    # each look at it gives another value.
+    is_virtual: bool = False
+    is_slice: bool = False  # The user took it, so pandas' own methods cost no more than before.
+    identity: Any = None  # Equal for owners that have the same rows.
+    read: Callable[[Builder, Label], Value] | None = None  # The array of it, or of a column.
+    name: Callable[[Builder], Any] | None = None  # What `OWNERS_NAME` stands for.
 
 
 def pandas() -> Any:
@@ -61,7 +73,7 @@ def pandas() -> Any:
 
 def is_pandas(operand: Operand) -> TypeGuard[Value]:
     cls = object_class(operand)
-    return cls is not None and cls.__module__.partition(".")[0] == "pandas"
+    return cls is not None and f"{cls.__module__}.".startswith(("pandas.", __package__))
 
 
 def _layout_of(operand: Operand) -> Hashable:
@@ -96,6 +108,18 @@ def array_dtype(spelled: str) -> DType | None:
     """The dtype, if columns of it are plain arrays on which pandas does what NumPy does."""
     plain = spelled[0] in "<>|" and (dtype := np.dtype(spelled)).isnative
     return dtype if plain and (dtype.kind in "biu" or dtype.char in "fd") else None
+
+
+def holds_text(spelled: str) -> bool:
+    """Whether its items are likely to be strings, or NaN where they are missing."""
+    return spelled in (OBJECT, "str", "string", "category")
+
+
+def time_class(spelled: str) -> type | None:
+    """The class of its items, if those are dates or durations."""
+    if spelled[1] == "M" or spelled.startswith("datetime64["):
+        return pandas().Timestamp  # type: ignore[no-any-return]
+    return pandas().Timedelta if spelled[:2] in ("<m", ">m") else None
 
 
 def _is_ordinary(data: Any) -> bool:
@@ -142,7 +166,7 @@ def frame_layout(frame: Any) -> Any:
 def _column(spelled: str, examples: Examples, *, distinct: bool = False) -> Any:
     pd = pandas()
     counts = np.arange(COMMON_LENGTH) if distinct else np.arange(COMMON_LENGTH) % 3
-    if spelled in (OBJECT, "str", "string", "category"):
+    if holds_text(spelled):
         return pd.Series([f"k{n}" for n in counts], dtype=spelled).array
     if spelled[1] in "Mm" or spelled.startswith("datetime"):
         unit = "m8[D]" if spelled[1] == "m" else "M8[D]"
@@ -189,3 +213,6 @@ _DESCRIBERS = {"Series": series_layout, "DataFrame": frame_layout} | dict.fromke
 for _name, _describer in _DESCRIBERS.items():
     OBJECT_CLASSES["pandas", _name] = _describer
     MAKERS[_name] = _example
+for _name in ("Timestamp", "Timedelta"):
+    OBJECT_CLASSES["pandas", _name] = lambda value: None
+    MAKERS[_name] = lambda value, examples: value.type.cls(1, unit="D")

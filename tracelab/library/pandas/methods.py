@@ -17,7 +17,7 @@ PURE = KEEP_ROWS | words("""
     equals ewm expanding first groupby head idxmax idxmin join kurt last max mean median melt merge
     min nlargest nsmallest nunique prod quantile reindex resample reset_index rolling searchsorted
     select_dtypes sem set_index size skew sort_index sort_values std sum tail take to_numpy unique
-    value_counts var item combine_first mode
+    value_counts var item combine_first mode set_axis
 """)
 
 # On a frame, these give a row for each column.
@@ -41,5 +41,8 @@ ATTRIBUTES = words("""
     at day dayofweek dayofyear dt empty hasnans hour iat iloc index loc minute month ndim quarter
     second size values weekday year
 """)
+
+# The methods of `Timestamp` and `Timedelta`.
+OF_TIMES = words("day_name isoformat month_name normalize strftime total_seconds weekday")
 
 FUNCTIONS = "DataFrame Series concat isna isnull merge notna notnull to_numeric"

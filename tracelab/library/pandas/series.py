@@ -31,8 +31,9 @@ from tracelab.library.core.operands import (
     require,
 )
 from tracelab.library.core.primitives import ignoring, is_nan, reduce, ufunc
+from tracelab.library.core.registry import DEFINITIONS, try_rule
 from tracelab.library.core.shapes import as_length, assume, check, known_int
-from tracelab.library.numpy import elementwise, reductions
+from tracelab.library.numpy import elementwise, indexing, reductions
 from tracelab.library.pandas.columns import aligned, combined, values_of
 from tracelab.library.pandas.layout import is_series
 from tracelab.library.python import operators
@@ -333,11 +334,29 @@ _register_test("any")
 _register_test("all")
 
 
+@method("median")
+def median(builder: Builder, series: Value) -> Any:
+    # Sorting a whole column gains nothing over pandas.
+    require(builder.is_in_loop)
+    values = _reducible(builder, series)
+    require(dtype_of(values).kind != "f" or dtype_of(values) == _DOUBLE)
+    _present(builder, values, 1)
+    if dtype_of(values).kind == "f":
+        values = indexing.gather(builder, values, (ufunc(builder, np.equal, values, values),))
+    values = primitives.as_dtype(builder, values, _DOUBLE)
+    with ignoring(builder):
+        return try_rule(DEFINITIONS["numpy.median"].rule, builder, (values,), {})
+
+
 @method("var")
 def var(builder: Builder, series: Value, *, ddof: Operand = 1) -> Operand:
     original = _reducible(builder, series)
     require(type(ddof) is int and ddof >= 0)
-    number = _present(builder, original, known_int(builder, ddof) + 1)
+    assume(builder, operator.gt, builder.size(original, 0), 0)
+    number = _present(builder, original)
+    # With too few values, pandas divides by NaN, which gives no warning.
+    enough = ufunc(builder, np.greater, number, ddof)
+    number = primitives.scalar_if_0d(builder, primitives.where(builder, enough, number, math.nan))
     values = primitives.as_dtype(builder, original, _DOUBLE)
     average = ufunc(
         builder, np.divide, reduce(builder, "sum", _cleaned(builder, values, 0)), number

@@ -34,6 +34,7 @@ from tracelab.tracer.state.values import (
     Position,
     Range,
     Var,
+    Virtual,
     same,
 )
 
@@ -261,6 +262,6 @@ def _is_fragile(template: Template) -> bool:
         return any(map(_is_fragile, template.options))
     if not isinstance(template, Parts):
         return False
-    return isinstance(template.example, Position | Range | Method) or any(
+    return isinstance(template.example, Position | Range | Method | Virtual) or any(
         map(_is_fragile, template.parts)
     )

@@ -10,6 +10,8 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.ir import Node, Op, Value
 from tracelab.guards.script import Constants, Loader
 from tracelab.guards.sources import Source
+from tracelab.library.core.break_kinds import PANDAS_OPERATION
+from tracelab.library.core.polyfills import INDIVISIBLE
 from tracelab.timeline.records import BreakRecord, FailureRecord
 from tracelab.tracer.exits.reconstruction import Rebuilder
 from tracelab.tracer.heap import exceptions, iterators
@@ -82,6 +84,16 @@ class Exits:
         for cursor in rebuilder.cursors:
             if cursor.made_at and (cause := iterators.obstacle(self.tracer.state, cursor)):
                 exit.blockers.append((cursor.made_at, cause))
+            elif (
+                exact
+                and cursor.kind == "table"
+                and cursor.made_at
+                and id(cursor) in rebuilder.built
+            ):
+                why = "its iterator is used by more than a `for` loop"
+                exit.blockers.append(
+                    (cursor.made_at, Unsupported(PANDAS_OPERATION, name="iter", why=why))
+                )
         self.table[self.count + 1] = exit
         return self.count, exit
 
@@ -152,6 +164,12 @@ class Exits:
         """Restart if the break cannot be taken here, or need not be."""
         tracer = self.tracer
         for each in reversed(tracer.state.frames):
+            if each.code in INDIVISIBLE and each.called_from is not None:
+                if each is not frame:
+                    why = f"in its callback, {cause.reason}"
+                    cause = Unsupported(PANDAS_OPERATION, name="apply", why=why)
+                tracer.hints.break_at[each.called_from] = cause
+                raise Restart(cause.reason)
             if each.is_generator and each.called_from is not None:
                 why = f"inside it, {cause.reason}"
                 refusal = Unsupported(break_kinds.GENERATOR, name=each.code.co_qualname, why=why)

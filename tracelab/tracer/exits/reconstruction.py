@@ -39,6 +39,7 @@ from tracelab.tracer.state.values import (
     Traceback,
     Tuple,
     Var,
+    Virtual,
 )
 from tracelab.tracer.support import exit_helpers
 
@@ -147,6 +148,8 @@ class Rebuilder:
             return self.call(getattr(owner.base, var.detail), *parts)
         if isinstance(var, Proxy) and getattr(var.parts[0], "storage", None) == "class":
             return self.call(vars, *parts)
+        if isinstance(var, Virtual):
+            return self.call(var.detail.make, *parts)
         if isinstance(var, Getter):
             return self.call(var.detail[0], *parts)
         if isinstance(var, Traceback):

@@ -67,6 +67,7 @@ class ElementProfile:
         self.kinds: dict[Any, Any] = {}
         self.is_used = False
         self.is_deep_outside = False  # It is of what lies inside the items of a list from outside.
+        self.is_one_array = False  # It began as `[array] * n`.
         self.resizes = 0  # How many nodes change the length of such a list.
 
     @property
@@ -94,6 +95,8 @@ class ElementProfile:
         """Whether kernels can read all items."""
         if self.is_flat or len(self.kinds) > 1:
             return self.is_flat
+        if self.is_one_array:
+            return True
         parts = self.latest if type(self.latest) is tuple else (self.latest,)
         return all(type(part) is ElementProfile and part.is_native for part in parts)
 

@@ -11,6 +11,7 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.builder import INT
 from tracelab.graph.ir import Op
 from tracelab.graph.types import ArrayType
+from tracelab.library import is_table
 from tracelab.tracer.heap import (
     containers,
     dicts,
@@ -379,6 +380,7 @@ _ITEMS = {
     "sequence": _sequence_item,
     "reversed": _sequence_item,
     "elements": _sequence_item,
+    "table": _sequence_item,
     "view": _view_item,
     "enumerate": _enumerated_item,
     "zip": _zipped_item,
@@ -413,7 +415,7 @@ def is_countable(tracer: Tracer, var: Var) -> bool:
     """Whether a rolled loop can take its items by a symbolic index."""
     if containers.is_container(var):
         return containers.model_of(var).is_countable(tracer, var)
-    return is_array(var)
+    return is_array(var) or (isinstance(var, Sym) and is_table(var.value))
 
 
 class Measured(NamedTuple):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from tracelab.graph.ir import CallInfo, Op, Value
 from tracelab.graph.types import ObjectType, ScalarType, Type
 from tracelab.guards import checks
 from tracelab.library import Foreign
+from tracelab.library.core.type_probing import is_grown
 from tracelab.tracer.heap import dicts, exceptions, keys, lists, objects, runtime_lists
 from tracelab.tracer.inputs.guarded_values import is_literal
 from tracelab.tracer.state import break_kinds
@@ -32,6 +34,7 @@ from tracelab.tracer.state.values import (
     Sym,
     Tuple,
     Var,
+    Virtual,
 )
 
 if TYPE_CHECKING:
@@ -117,6 +120,9 @@ def _adopt(tracer: Tracer, var: Var, describe: Callable[[Any], Hashable]) -> Val
 def from_operand(tracer: Tracer, result: Any) -> Var:
     kind = type(result)
     if kind is Value:
+        if (recipe := tracer.builder.recipes.get(result)) is not None:
+            parts = [from_operand(tracer, part) for part in recipe.parts]
+            return Virtual(parts, recipe._replace(parts=()))
         return Sym(result, tracer.inputs.sources.get(result))
     if kind is library.Either:
         return Choice(result.flags, map(Sym, result.options))
@@ -137,6 +143,14 @@ def from_operand(tracer: Tracer, result: Any) -> Var:
             from_operand(tracer, part) for part in (result.start, result.stop, result.step)
         )
     return tracer.outside.constant(result) if kind is range else Const(result)
+
+
+def look_at(tracer: Tracer, var: Virtual) -> Sym:
+    """A value for a virtual object. Rules see its recipe, so its node is seldom needed."""
+    parts = tuple([operand(tracer, part) for part in var.parts])
+    value = var.detail.emit(tracer.builder, *parts)
+    tracer.builder.recipes[value] = var.detail._replace(parts=parts)
+    return Sym(value)
 
 
 def _operands(
@@ -161,10 +175,39 @@ def call_or_inline(
     args: Sequence[Var],
     kwargs: dict[str, Var],
 ) -> Result:
-    result = library.call(tracer.builder, function, *_operands(tracer, args, kwargs))
+    """`function` is a library's, or a graph value and the name of its method."""
+    positional, named = _operands(tracer, args, kwargs)
+    if type(function) is tuple:
+        result = library.call_method(tracer.builder, function[0], function[1], positional, named)
+    else:
+        result = library.call(tracer.builder, function, positional, named)
     if not isinstance(result, library.Inline):
         return from_operand(tracer, result)
-    return inline(tracer, Const(result.function), [from_operand(tracer, a) for a in result.args])
+    given = zip([*positional, *named.values()], [*args, *kwargs.values()], strict=True)
+    originals = dict(itertools.chain(*[_originals(tracer, *pair) for pair in given]))
+    return inline(
+        tracer, Const(result.function), [_restored(tracer, a, originals) for a in result.args]
+    )
+
+
+def _originals(tracer: Tracer, given: Any, var: Var) -> Iterator[tuple[int, Var]]:
+    """By the id of their operands, the containers that a callback must get as themselves."""
+    if type(given) in (tuple, list, dict) or is_grown(given):
+        yield id(given), var
+    if type(given) is tuple and isinstance(resolved := tracer.resolve(var), Tuple):
+        for pair in zip(given, resolved.parts, strict=True):
+            yield from _originals(tracer, *pair)
+
+
+def _restored(tracer: Tracer, given: Any, originals: dict[int, Var]) -> Var:
+    if id(given) in originals:
+        return originals[id(given)]
+    if type(given) is tuple:
+        return Tuple([_restored(tracer, item, originals) for item in given])
+    if type(given) is dict:
+        items = {key: _restored(tracer, item, originals) for key, item in given.items()}
+        return objects.new_dict(tracer, items)
+    return from_operand(tracer, given)
 
 
 def add(tracer: Tracer, var: Var, count: int) -> Var:

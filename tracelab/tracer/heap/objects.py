@@ -38,6 +38,7 @@ from tracelab.tracer.state.values import (
     Sym,
     Tuple,
     Var,
+    Virtual,
 )
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ def type_of(tracer: Tracer, var: Var) -> Var:
         return tracer.outside.class_of(var)
     if isinstance(var, Object):
         return var.cls
-    return Const(_builtin_type(var))
+    # A date that is missing is of another class, and a look at it checks that.
+    return Const(_builtin_type(tracer.resolve(var) if type(var) is Virtual else var))
 
 
 def _builtin_type(var: Var) -> type:

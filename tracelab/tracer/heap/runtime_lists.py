@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import BOOL, INT
 from tracelab.graph.ir import CallInfo, Value
-from tracelab.graph.items import item_or
+from tracelab.graph.items import holds_at, item_or
 from tracelab.graph.types import ArrayType, ObjectType, Size
 from tracelab.guards import checks
 from tracelab.guards.probes import first_class
@@ -148,10 +148,12 @@ def of_objects(tracer: Tracer, real: Var) -> List:
 
 
 def repeated(tracer: Tracer, items: list[Var], count: Var) -> List | None:
-    """`items * count`, for numbers and None."""
+    """`items * count`, for numbers and None, or for one array."""
     profile = tracer.profiles.new()
+    first = tracer.resolve(items[0]) if len(items) == 1 else NONE
+    profile.is_one_array = isinstance(first, Sym) and isinstance(first.value.type, ArrayType)
     profile.learn_all(tracer, items)
-    operands = operands_for(tracer, items) if profile.is_flat else None
+    operands = operands_for(tracer, items) if profile.is_flat or profile.is_one_array else None
     if operands is None:
         return None
     arguments = list(operands), numeric.operand(tracer, count)
@@ -237,6 +239,11 @@ def _item(tracer: Tracer, real: Value, index: Any, profile: ElementProfile) -> V
         tracer.row_aliasing.has_read = True
         inner = numeric.opaque(tracer, getter, (real, index), _LIST)
         return _new(tracer, Materialised(inner, is_row=True), kind)
+    if profile.is_one_array and real.node and real.node.call.function is operator.mul:
+        # Kernels cannot take an array out of a list, but can have Python see that it is there.
+        (array,), _ = real.node.args
+        numeric.require(tracer, numeric.opaque(tracer, holds_at, (real, index, array), BOOL))
+        return numeric.from_operand(tracer, array)
     if isinstance(kind, ArrayType):
         kind = ArrayType(kind.dtype, tuple(d if isinstance(d, int) else Size() for d in kind.shape))
     return numeric.opaque(tracer, getter, (real, index), kind)
@@ -328,5 +335,7 @@ def _admitted(tracer: Tracer, obj: List, items: list[Var]) -> tuple[Any, ...]:
     if operands is None:
         why = "changes in a rolled loop, where it cannot take objects that have other names"
         raise Unsupported(break_kinds.LARGE_CONTAINER, name="list", why=why)
-    tracer.profiles.of(obj).learn_all(tracer, items)
+    profile = tracer.profiles.of(obj)
+    profile.learn_all(tracer, items)
+    profile.is_one_array = False
     return operands

@@ -101,7 +101,8 @@ def call(
         function, receiver = callee.parts
         name = callee.detail or _method_name(tracer, function, receiver)
         if name is not None:
-            return numeric.call_method(tracer, tracer.resolve(receiver), name, args, kwargs)  # type: ignore[arg-type]
+            owner: Any = tracer.resolve(receiver)
+            return numeric.call_or_inline(tracer, call, (owner.value, name), args, kwargs)
         return call(tracer, function, [receiver, *args], kwargs)
     if isinstance(callee, Function):
         if callee.code is _DISPATCH and (found := _dispatch(tracer, callee, args)):

@@ -6,15 +6,16 @@ import operator
 import types
 from typing import TYPE_CHECKING, Any
 
+from tracelab import library
 from tracelab.breaks import Unsupported
-from tracelab.library.core.polyfills import over_elements
+from tracelab.library.core.polyfills import over_elements, over_table
 from tracelab.tracer.heap import exceptions, iterators, keys, lists, numeric, objects, runtime_lists
 from tracelab.tracer.inputs.guarded_values import check_size
 from tracelab.tracer.protocols import calls, generators, operators
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import Dict, List, Set
 from tracelab.tracer.state.layouts import LAYOUTS
-from tracelab.tracer.state.path import Generator
+from tracelab.tracer.state.path import Generator, Role
 from tracelab.tracer.state.registry import RULES, Result, methods, rule
 from tracelab.tracer.state.values import (
     FALSE,
@@ -58,6 +59,10 @@ def iterate(tracer: Tracer, iterable: Var) -> Result:
         return iterable
     if iterators.is_array(iterable):
         return _builtin_iterator(tracer, iterable) or NONE
+    if isinstance(iterable, Sym) and library.is_pandas(iterable.value):
+        loop = library.iterate(tracer.builder, iterable.value)
+        operands = [numeric.from_operand(tracer, arg) for arg in loop.args]
+        return tracer.now(calls.call(tracer, Const(loop.function), operands))
     method = objects.special(tracer, iterable, "__iter__")
     if (
         method is None
@@ -93,6 +98,17 @@ def _builtin_iterator(tracer: Tracer, iterable: Var, /) -> Var | None:
 @rule(over_elements)
 def _over_elements(tracer: Tracer, values: Var, /) -> Var:
     return iterators.make(tracer, "elements", map, values)
+
+
+@rule(over_table)
+def _over_table(tracer: Tracer, table: Var, /) -> Var:
+    cursor = iterators.make(tracer, "table", map, table)
+    cursor.made_at = (
+        tracer.frame.called_from
+        if tracer.frame.role is Role.HELPER and tracer.frame.called_from
+        else tracer.frame.site
+    )
+    return cursor
 
 
 @rule(iter)

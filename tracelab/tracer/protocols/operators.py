@@ -29,6 +29,7 @@ from tracelab.tracer.state.values import (
     Tuple,
     Var,
     boolean,
+    graph_type,
     is_none,
     same,
 )
@@ -81,8 +82,24 @@ def _has_own_operators(tracer: Tracer, var: Var) -> bool:
     )
 
 
+def _is_taken_for_array(function: Any, sequence: Var, other: Var) -> bool:
+    """A NumPy scalar makes an array of a list or tuple, unless that could be repeated or grow."""
+    if type(sequence) is not List and type(sequence) is not Tuple:
+        return False
+    is_plain = (
+        objects.is_exactly(sequence.cls, list)
+        if isinstance(sequence, List)
+        else not sequence.detail
+    )
+    found = graph_type(other)
+    is_numpy = isinstance(found, ScalarType) and found.is_numpy
+    return is_plain and is_numpy and function not in (operator.mul, operator.imul, operator.iadd)
+
+
 def binary(tracer: Tracer, function: Any, a: Var, b: Var) -> Result:
     a, b = tracer.resolve(a), tracer.resolve(b)
+    if _is_taken_for_array(function, a, b) or _is_taken_for_array(function, b, a):
+        return numeric.call(tracer, function, [a, b])
     if type(a) is Sym or type(b) is Sym:
         if type(a) is Sym and type(a.value.type) is ArrayType:
             return numeric.call(tracer, function, [a, b])

@@ -37,6 +37,7 @@ from tracelab.tracer.state.values import (
     Traceback,
     Tuple,
     Var,
+    Virtual,
     is_none,
 )
 from tracelab.tracer.support.exit_helpers import PackedCursor
@@ -146,7 +147,7 @@ class Description:
         if isinstance(var, Method):
             name = var.detail if isinstance(var.detail, str) else None
             return name or self.text(var.parts[0], 0)
-        if isinstance(var, DictView | Traceback):
+        if isinstance(var, DictView | Traceback | Virtual):
             return f"<{type_name(var)}>"
         if isinstance(var, Slice):
             ends = ["" if is_none(part) else self.text(part, 0) for part in var.parts]

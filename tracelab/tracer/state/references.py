@@ -32,8 +32,8 @@ def referents(state: State, var: Var) -> Iterable[Var]:
     return var.options if isinstance(var, Choice) else ()
 
 
-def walk(state: State, start: Iterable[Var]) -> Iterator[Var]:
-    """Every value that these lead to, once, and the nearest first."""
+def walk(state: State, start: Iterable[Var], opaque: tuple[type, ...] = ()) -> Iterator[Var]:
+    """Every value that these lead to, once, and the nearest first. It stops at the `opaque`."""
     pending = collections.deque(start)
     seen: dict[int, Var] = {}
     while pending:
@@ -41,7 +41,7 @@ def walk(state: State, start: Iterable[Var]) -> Iterator[Var]:
         if id(var) not in seen:
             seen[id(var)] = var
             yield var
-            pending += referents(state, var)
+            pending += () if isinstance(var, opaque) else referents(state, var)
 
 
 def reachable(state: State, *, if_live: bool = False) -> set[HeapObject]:

@@ -91,3 +91,5 @@ class RetraceHints:
     materialised_early: set[SourceKey] = field(default_factory=set)
     # Whether the graph may take lists out of lists from outside.
     may_read_rows: bool = True
+    # Whether the graph writes into the columns of pandas objects.
+    writes_elements: bool = False

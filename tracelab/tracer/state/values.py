@@ -143,6 +143,17 @@ class Getter(Composite):
         return self.detail[1]  # type: ignore[no-any-return]
 
 
+class Virtual(Composite):
+    """A library's object, such as a row of a frame, that only an exit or a look at it makes.
+
+    `detail` is its recipe, without the parts.
+    """
+
+    @property
+    def python_type(self) -> type:  # type: ignore[override]
+        return self.detail.cls  # type: ignore[no-any-return]
+
+
 class DictView(Composite):
     """The part is the dict, and `detail` is "keys", "values" or "items"."""
 
@@ -293,7 +304,8 @@ class Cursor(HeapObject):
     """A builtin iterator whose items can be found by counting.
 
     The `kind` is "range" (the subject is the stop), "sequence", "reversed", "elements" (of a
-    vector, as Python's numbers), "view" (the subject pairs a dict view or set with the keys that
+    vector, as Python's numbers), "table" (of a pandas object),
+    "view" (the subject pairs a dict view or set with the keys that
     it had), "grid" (the subject is its class, ranges and array), "enumerate" or "zip" (over
     `inner`).
     """

@@ -47,7 +47,12 @@ class PackedCursor:
         return self
 
     def __next__(self) -> Any:
-        item = next(real_iterator(self.kind, self.subject, self.position, self.step, self.inner))
+        if self.kind == "table" and self.position < len(self.subject):
+            item = self.subject[self.position]  # An iterator over all the rest would cost more.
+        else:
+            item = next(
+                real_iterator(self.kind, self.subject, self.position, self.step, self.inner)
+            )
         self.position += self.step
         return item
 
@@ -61,6 +66,8 @@ def real_iterator(kind: str, subject: Any, position: int, step: int, inner: tupl
         return iter(range(position, subject, step))
     if kind == "elements":
         return map(subject.item, range(position, subject.size))
+    if kind == "table":
+        return subject.iterate(position)
     if kind == "enumerate":
         return enumerate(inner[0], position)
     if kind == "progress":

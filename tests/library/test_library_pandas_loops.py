@@ -1,0 +1,108 @@
+"""Loops and callbacks over pandas objects, against pandas."""
+
+import numpy as np
+import pytest
+
+import tracelab
+from tests.library.differential import compare
+from tests.library.pandas_loops import AWKWARD, NATIVE, ordinary, seeded
+from tracelab.graph.ir import LOOPS, Op
+
+# What a kernel does itself, or has Python do on lists and strings.
+LIGHT = {"append", "__setitem__", "item_or", "eq", "searchsorted", "median", "sort"}
+
+
+def calls_in_loops(backend):
+    loops = [node for graph in backend.graphs for node in graph.body.walk() if node.op in LOOPS]
+    nodes = [node for loop in loops for node in loop.blocks[0].walk() if node.op is Op.CALL]
+    return loops, {node.call.function.__name__ for node in nodes}
+
+
+@pytest.mark.parametrize("number", range(len(NATIVE)), ids=NATIVE)
+def test_loops_are_rolled_and_call_nothing_of_pandas(number):
+    backend = compare(NATIVE[number], ordinary(("dates", "range", "text")[number % 3]))
+    loops, calls = calls_in_loops(backend)
+    assert not backend.raised
+    assert loops or "items()" in NATIVE[number]
+    assert calls <= LIGHT
+
+
+@pytest.mark.parametrize("source", AWKWARD)
+def test_the_rest_is_exact_or_left_to_pandas(source):
+    compare(source, ordinary(), whole=False)
+
+
+@pytest.mark.parametrize("seed", range(0, len(NATIVE + AWKWARD), 2))
+def test_seeded_frames(seed):
+    compare((NATIVE + AWKWARD)[seed], seeded(seed), whole=False)
+
+
+@pytest.mark.parametrize(
+    "part", ["r.when.month", "w.max()", "v.std()", 'df.at[i, "b"] =', "len(df), 1]", "d.b[i - 1]"]
+)
+def test_kernels(part):
+    source = next(each for each in NATIVE if part in each)
+    backend = compare(source, ordinary(), native=True)
+    native = {node for kernel in backend.kernels if kernel.native for node in kernel.nodes}
+    assert {loop.id for loop in calls_in_loops(backend)[0]} <= native
+
+
+def test_a_row_that_a_global_keeps_is_made_once():
+    scope = {"__name__": "cell"}
+    exec(
+        "def cell(df):\n global i, row, total\n total = 0.0\n"
+        " for i, row in df.iterrows():\n  total += row.b\n return total",
+        scope,
+    )
+    backend = compare(scope["cell"], lambda: {"df": ordinary()()["df"]})
+    assert not calls_in_loops(backend)[1]
+    last = ordinary()()["df"].iloc[-1]
+    assert (scope["i"], scope["row"].tolist()) == (last.name, last.tolist())
+
+
+def test_a_break_in_a_callback_leaves_the_call_to_pandas():
+    def doubled(x):
+        tracelab.graph_break()
+        return 2 * x
+
+    compiled = tracelab.jit(lambda s: s.apply(doubled), backend="eager")
+    s = ordinary()()["s"]
+    assert compiled(s).equals(s * 2)
+    (reason,) = compiled.session.breaks.reason
+    assert "pandas has to run `apply` itself: in its callback" in reason
+
+
+def test_a_loop_stays_rolled_around_a_rare_break():
+    def total(df):
+        found = 0.0
+        for row in df.itertuples():
+            if row.k == 0:
+                tracelab.graph_break()
+            found += row.b
+        return found
+
+    backend = compare(total, lambda: {"df": ordinary()()["df"]}, whole=False)
+    assert len(backend.graphs) == len(calls_in_loops(backend)[0]) == 2
+    assert not calls_in_loops(backend)[1]
+
+
+def bodies():
+    dtype = [("mass", "f8"), ("name", "U2"), ("count", "i2"), ("at", "f4", 2)]
+    return {"x": np.array([(n + 0.5, "ab", n, (n, 1)) for n in range(5)], dtype), "t": 0.0}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "for r in x:\n t += r['mass'] * r[2] + r['at'].sum()\nt, r['count'], type(r)",
+        "for r in x:\n r['mass'] += r['count']\n r['at'][1] = r['mass']",
+        "for i in range(1, len(x)):\n x[i]['mass'] = x[i - 1]['mass'] * x['count'][-i]",
+        "for i in range(3):\n x['mass'] += 1",
+    ],
+)
+def test_rows_of_structured_arrays(source):
+    assert not calls_in_loops(compare(source, bodies, native="at" in source))[1]
+
+
+def test_a_row_out_of_bounds_raises_even_if_unused():
+    assert compare("for i in range(6):\n r = x[i]\n x['count'][0] = i", bodies).raised
