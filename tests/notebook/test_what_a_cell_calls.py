@@ -1,3 +1,4 @@
+import linecache
 import textwrap
 
 import pytest
@@ -90,8 +91,9 @@ def test_a_later_cell_reuses_the_entries_and_reset_forgets_them(shell, jit):
 @pytest.mark.parametrize(
     ("body", "reason"),
     [
-        ("import io\ny = np.loadtxt(io.StringIO('1 2')) * 2", "`numpy.loadtxt`"),
+        ("import io\ny = np.loadtxt(io.StringIO('1 2')) * 2", "`loadtxt`"),
         ("for k in range(3):\n    print(k, x * k)", "It calls `range` and `print`."),
+        ("print(np.sin(x) * 2)", "It calls `print` and `sin`."),
         ("n = 3\nm = n * 2 + 1", "no work on arrays"),
         ("def f(): pass", "Nothing calls `f` yet"),
         ("for k in range(3):\n    n: int = k", "line 2 is plain Python"),
@@ -236,3 +238,14 @@ def test_a_function_that_the_cell_gives_to_a_solver(shell, jit, where):
     jit(definition * (where == "same cell") + "print(r := quad(f, 0, 3)[0])").raise_error()
     assert shell.user_ns["r"] == pytest.approx(9)
     assert "f" in traced(shell)
+
+
+@pytest.mark.parametrize("flags", ["-q", "-q --backend eager"])
+@pytest.mark.parametrize(
+    "body", ["y = x * 2\n\nz = np.log(y)\nz = z * 2", "y = x[::2]\nz = f(y)[0]"]
+)
+def test_a_warning_names_the_users_line(shell, jit, flags, body):
+    shell.run_cell("def f(a):\n\n\n    return np.log(a)", store_history=True)
+    with pytest.warns(RuntimeWarning, match="divide by zero") as log:
+        jit(body, flags).raise_error()
+    assert "np.log" in linecache.getline(log[0].filename, log[0].lineno)

@@ -17,7 +17,7 @@ from tracelab.cpython.line_table import line_table
 from tracelab.cpython.reader import Position
 from tracelab.cpython.warning_state import may_raise
 from tracelab.errors import InternalError
-from tracelab.graph import safepoints
+from tracelab.graph import ops, safepoints
 from tracelab.graph.ir import Block, Failure, Node, Op, SideExit, Value, carried_by, has_effect
 from tracelab.graph.source import Writer, function_identifier
 from tracelab.graph.spots import is_library_work, spot_of
@@ -40,6 +40,10 @@ def floating_errors_raise() -> bool:
     return may_raise(RuntimeWarning) or not _HARMLESS.issuperset(np.geterr().values())
 
 
+def _may_warn(node: Node) -> bool:
+    return node.op in ops.SIGNALLING or (node.op is Op.CALL and not node.call.kernel)
+
+
 class _Generator(Writer):
     """Adds constants, result checks, checkpoints and `del` to the readable source."""
 
@@ -55,6 +59,7 @@ class _Generator(Writer):
         self.countdowns: list[str] = []  # They set up the variables that time each loop's polls.
         self._calls_kernels = any(node.call.kernel for node in body.walk())
         self._constants: dict[int, str] = {}
+        self._warns_at: tuple[str, int] | None = None
         self._outer_loops = 0  # How many of the loops lie outside the function being written.
 
     def constant(self, value: Any) -> str:
@@ -63,6 +68,15 @@ class _Generator(Writer):
             name = self._constants[id(value)] = f"_c{len(self._constants)}"
             self.namespace[name] = value
         return name
+
+    def approach(self, node: Node) -> None:
+        # What may warn must not be nested in a statement that stands for another line.
+        place = node.origin.file, node.origin.line
+        if self._warns_at not in (None, place):
+            self.flush()
+            self._warns_at = None
+        if _may_warn(node):
+            self._warns_at = place
 
     def release(self) -> None:
         names = [self.name(value) for value in self.dying if value not in self.nested]
@@ -247,7 +261,11 @@ class _Places:
     def __init__(self, nodes: Sequence[Node | None], name: str) -> None:
         self._nodes = nodes
         self._name = name
+        # Code has one file: the caller's, unless all that can warn is in one helper's.
         self._file = next((node.origin.file for node in nodes if node and node.origin.file), "")
+        files = {node.origin.file for node in nodes if node and _may_warn(node)}
+        if len(files) == 1:
+            self._file = files.pop() or self._file
         self._originals: dict[int, CodeType] = {}
         self._ends: dict[int, list[tuple[int, Node | None, Node | None]]] = {}
 

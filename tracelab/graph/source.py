@@ -48,6 +48,9 @@ class Writer(Syntax):
         self.flush()
         self.line(text, node)
 
+    def approach(self, node: Node) -> None:
+        """The node is the next to be written."""
+
     def release(self) -> None:
         """Let go of the `dying` values, which a reader does not need to see."""
         self.dying.clear()
@@ -70,6 +73,7 @@ class Writer(Syntax):
         nodes, position = block.nodes, 0
         while position < len(nodes):
             node = nodes[position]
+            self.approach(node)
             if node.errstate != self.errstate or node.blocks:
                 self._enter_errstate(node, *outer[1:])
             position += 1

@@ -191,7 +191,9 @@ class Cell:
         index: int | None = first
         judge = Judge(scope.values())
         while index is not None and scope.admits(statement := pieces[index].statement):
-            if not judge.gains(statement):
+            if not judge.gains(statement) or (
+                pieces[index].is_part and not judge.iterates(statement)
+            ):
                 break
             indexes.append(index)
             judge = judge.after(statement)
@@ -253,12 +255,9 @@ def _lines_of(pieces: list[Piece]) -> str:
 def _name_of(callee: object) -> str:
     if function := users_function(callee):
         return function.__qualname__
-    is_function = type(callee) in (FunctionType, BuiltinFunctionType, type)
-    name = (callee if is_function else type(callee)).__name__  # type: ignore[attr-defined]
-    package = package_of(callee)
-    if package == "numpy":  # Most of its functions are objects.
-        name = getattr(callee, "__name__", name)
-    return f"{package}.{name}".removeprefix("builtins.")
+    if type(callee) in (FunctionType, type) or package_of(callee) == "numpy":
+        return str(getattr(callee, "__qualname__", ""))
+    return type(callee).__qualname__
 
 
 def _listed(names: list[str]) -> str:

@@ -38,6 +38,7 @@ class Piece:
     statement: ast.stmt
     echoes: bool = False  # The shell displays each expression statement in it.
     has_value: bool = False  # The code takes the value of its expression afterwards.
+    is_part: bool = False  # Of a statement that runs plainly.
     next: int | None = None  # The piece that runs directly after it.
 
 
@@ -178,7 +179,7 @@ class Rewriter(ast.NodeTransformer):
         test = None
         if isinstance(node, ast.expr) and self._is_expression_piece(node):
             statement = ast.copy_location(ast.Expr(copy.deepcopy(node)), node)
-            test = self._add(Piece(statement, has_value=True))
+            test = self._add(Piece(statement, has_value=True, is_part=True))
         was_inside = self._in_comprehension
         self._in_comprehension |= isinstance(node, _COMPREHENSIONS)
         self.generic_visit(node)

@@ -88,6 +88,18 @@ class Judge:
         opaque = [call for call, kind in calls if kind in (Kind.OPAQUE, Kind.INPUT_OUTPUT)]
         return all(map(self._calls_back, opaque)) and self._computes(statement)
 
+    def iterates(self, statement: ast.stmt) -> bool:
+        """Whether Python code runs many times in it. For less, plain code is not cut up."""
+        return any(
+            isinstance(node, ast.comprehension)
+            or (isinstance(node, ast.Call) and (self._calls_back(node) or self._generates(node)))
+            for node in ast.walk(statement)
+        )
+
+    def _generates(self, call: ast.Call) -> bool:
+        function = users_function(self._value(call.func))
+        return bool(function and function.__code__.co_flags & inspect.CO_GENERATOR)
+
     def _only_reports(self, loop: ast.For | ast.While) -> bool:
         """Whether each trip loads, prints or draws, and only calls do anything else."""
         return self._does_output(loop) and not self._any_computes(loop)
@@ -130,8 +142,7 @@ class Judge:
                 return False
             case ast.Call() if self._kind(node) is Kind.USER:
                 # It is better compiled alone, for later cells. A generator needs its consumer.
-                function = users_function(self._value(node.func))
-                return bool(function and function.__code__.co_flags & inspect.CO_GENERATOR)
+                return self._generates(node)
             case ast.Call() if self._calls_back(node) or self._works_on_arrays(node):
                 return True
             case ast.BinOp() | ast.AugAssign() | ast.Compare() if self._has_data(node):

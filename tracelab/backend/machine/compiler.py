@@ -1,7 +1,7 @@
 """Optimises LLVM IR and turns it into object code, with numba's code generator, and links that.
 
 The compiler process loads it by its path, so it imports nothing of tracelab's. No other module
-knows LLVM's version, or private attributes of numba and llvmlite's bindings.
+knows LLVM's version, or private attributes of numba's code generator and llvmlite's bindings.
 """
 
 from __future__ import annotations

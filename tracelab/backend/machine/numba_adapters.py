@@ -2,7 +2,6 @@
 
 An adapter takes a pointer to each number, and an array as its data, shape and strides in bytes.
 Then comes a pointer to each result. It returns 0 if the function raised, and Python's error is set.
-This is the one place that uses numba's code generation interface.
 """
 
 from __future__ import annotations
