@@ -18,7 +18,7 @@ from collections.abc import Callable
 
 from tracelab import policy
 
-_GLANCE_SECONDS = 0.04
+_GLANCE_SECONDS = 0.05
 _GRACE_SECONDS = 1.0  # A finaliser may swallow the exception that was to end the thread.
 
 raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_object)(

@@ -13,13 +13,13 @@ from collections.abc import Sequence
 
 # Tracing, with `background=True`. All these are seconds of the tracing thread's processor time.
 
-_FREE = 0.06  # What a function may spend before it has run at all.
+_FREE = 0.05  # What a function may spend before it has run at all.
 _FREE_WHILE_RECORDED = 0.5  # And each recording, such as a cell's: there the trace is wanted too.
 _LEAST = 0.02  # With less, an attempt would only be wasted.
 _SHARE = 0.08  # Of the time that passes.
 _LONG_CALL, _SHARE_OF_LONG_CALL = 1.0, 0.4  # Such a call is likely to go on for as long again.
 _RETRY_FACTOR, _RETRY_EXTRA = 2.0, 0.15
-_FIRST_STEPS = 500  # A function's first trace gets this far on any machine.
+_FIRST_STEPS = 400  # A function's first trace gets this far on any machine.
 # The most that tracing is charged. Anything beyond is an import or a check that is made only once.
 _START_SECONDS, _STEP_SECONDS = 0.01, 0.0004
 
@@ -122,7 +122,7 @@ _PAYBACK = 2.0
 # A loop that has run for so long asks for a kernel of its own. An inner one is slower to ask, since
 # the loop around it takes it along at its next trip.
 _LONG_LOOP, _LONG_INNER_LOOP = 0.03, 0.25
-_IDLE_SHARE = 0.05
+_IDLE_SHARE = 0.02
 
 
 def is_worth_compiling(seconds_in_numpy: float, nodes: int, *, is_first: bool) -> bool:

@@ -8,7 +8,7 @@ import functools
 import itertools
 import operator
 from collections.abc import Iterator
-from time import perf_counter
+from time import perf_counter, thread_time
 from typing import Any
 
 from tracelab import backlog, policy
@@ -129,13 +129,13 @@ class BackgroundKernel(Kernel):
         for rest in rests:
             loops.append(_RunningLoop(rest, None if rest.outer is None else loops[rest.outer]))
             args += itertools.chain.from_iterable(loops[-1].batches()), loops[-1].move
-        began = perf_counter()
+        began, used = perf_counter(), thread_time()
         try:
             return self._evaluate(run, args)
         finally:
             seconds = perf_counter() - began - sum(loop.native_seconds for loop in loops)
             if task is not None:
-                task.seconds_in_numpy += seconds
+                task.seconds_in_numpy += min(seconds, thread_time() - used)
             if not any([loop.close() for loop in loops]):  # noqa: C419 - each must be closed
                 self._missed += 1
                 self._missed_seconds += seconds
@@ -186,7 +186,8 @@ class _RunningLoop:
         self._rest, self._outer = rest, outer
         self._batch: Iterator[bool] = iter(())
         self._dealt = 0
-        self._began = self._since = 0.0  # Of its first trip, and of the run that is under way.
+        self._began = 0.0
+        self._since = 0.0  # When the run that is under way began, in processor time.
         self._task: backlog.Task | None = None
         self._move: MoveRecord | None = None
         self._is_ready = False
@@ -198,12 +199,13 @@ class _RunningLoop:
 
     def batches(self) -> Iterator[Iterator[bool]]:
         """Its ticks, in batches that last about as long as the time between two polls."""
-        self._began = self._since = last = perf_counter()
+        self._began = last = perf_counter()
+        self._since = thread_time()
         size, run = 1, self._outer and self._outer.trips
         while True:
             yield self._deal(False, size)
-            now = perf_counter()
-            size = safepoints.trips_until_poll(size, now - last)
+            now = thread_time()
+            size = safepoints.trips_until_poll(size, perf_counter() - last)
             if run != (run := self._outer and self._outer.trips):
                 self._since = now
             if self.is_due(now - self._since):
@@ -227,7 +229,7 @@ class _RunningLoop:
         except _NotReady as signal:
             self._is_ready, self._task = False, signal.task
             if signal.task is not None:
-                signal.task.seconds_in_numpy = began - self._since
+                signal.task.seconds_in_numpy = thread_time() - self._since
             return False, *[None] * len(self._rest.loop.results)
         finally:
             if self._is_ready and self._rest.kernel.is_native:

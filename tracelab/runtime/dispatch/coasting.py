@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from time import perf_counter
+from time import perf_counter, thread_time
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -39,17 +39,17 @@ def at_start(function: FunctionType, parameters: tuple[Any, ...]) -> Suspension:
 
 def call_plainly(unit: Unit, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """For a function whose calls have been too brief to be worth pausing."""
-    began = perf_counter()
+    earnings = _Earnings(unit, perf_counter())
     local.clock.switch(unit.plain_account)
     try:
         return function(*args, **kwargs)
     finally:
-        _Earnings(unit, began, began).close()
+        earnings.close()
 
 
 def coast(unit: Unit, function: FunctionType, suspension: Suspension, began: float) -> Any:
     """Gives the result of the call that `began` then, or the `Stop` of an entry that took over."""
-    earnings = _Earnings(unit, began, perf_counter())
+    earnings = _Earnings(unit, began)
     try:
         unit.postpone()
         local.clock.switch(unit.plain_account)
@@ -77,22 +77,24 @@ def coast(unit: Unit, function: FunctionType, suspension: Suspension, began: flo
 
 
 class _Earnings:
-    def __init__(self, unit: Unit, began: float, since: float) -> None:
-        self._unit, self._began, self.since = unit, began, since
+    """They are in processor time, as tracing is, so a busy machine changes no decision."""
+
+    def __init__(self, unit: Unit, began: float) -> None:
+        self._unit, self._began = unit, began
+        self.since: float | None = thread_time()
         self.seconds = 0.0
 
     def collect(self) -> float:
         """Gives the seconds since the last time."""
-        now = perf_counter()
-        seconds, self.since = now - self.since, now
+        now = thread_time()
+        seconds, self.since = now - (self.since or now), now
         self.seconds += seconds
         if self._unit.allowance:
-            self._unit.allowance.earn(seconds, now - self._began)
+            self._unit.allowance.earn(seconds, self.seconds)
         return seconds
 
     def close(self) -> None:
-        if self.since:
-            self.collect()
+        self.collect()
         is_brief = perf_counter() - self._began < policy.BRIEF_SECONDS
         self._unit.brief_calls = self._unit.brief_calls + 1 if is_brief else 0
 
@@ -139,10 +141,10 @@ class _Coast:
         cache = self._unit.cache_at(suspension, None)
         code = suspension.frames[-1].code
         line = decode(code).instructions[suspension.frames[-1].index].line
-        known, earnings.since = len(cache.entries), 0.0
+        known, earnings.since = len(cache.entries), None
         outcome = cache.call(self._function, suspension)
         if outcome is LATER:
-            earnings.since = perf_counter()
+            earnings.since = thread_time()
         elif len(cache.entries) > known:
             text = f"this loop was traced after {earnings.seconds:.2g} s in plain Python"
             cache.entries[0].trace.note("background", text, code.co_filename, line)
