@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import tracelab
+from tracelab.runtime.watch import summaries
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 COLUMNS = "step trip function file line name dtype shape min max nans infs call"
@@ -71,6 +72,20 @@ def test_the_first_infinity_with_its_operands_and_the_trips_around_it(tmp_path):
     onset = session.snapshot().watches[0].onset
     assert all(np.isfinite(float(operand.element)) for operand in onset.operands)
     assert f"trip {trip}" in str(session)
+
+
+@pytest.mark.parametrize("shape", [(9000,), (100, 90), (3, 60, 50)])
+def test_a_large_array_on_the_trip_before_the_nan(shape):
+    def sink(x):
+        for _ in range(200):
+            x = x - 1.0
+            root = np.sqrt(x)
+        return root
+
+    x = 100.5 + np.arange(9000.0).reshape(shape)
+    samples = [s for s in watch(sink, x).snapshot().watches[0].samples if s.trip == (99,)]
+    assert samples[-1][3:] == summaries.of_array(np.sqrt(x - 100), 32)[3:]
+    assert (samples[-1].min, samples[-1].shape) == (0.5**0.5, shape)
 
 
 def rolled(x, n):

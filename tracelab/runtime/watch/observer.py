@@ -18,6 +18,8 @@ from tracelab.timeline.watch import Onset, Operand, Sample, Watch
 
 Nest = tuple[LoopRecord, ...]
 
+# Larger results are sketched if they can be: held, they would crowd the processor's cache.
+_LARGEST_RAW = 1 << 13
 # Larger arrays are summed up at once: holding two trips of them would take too much memory.
 _LARGEST_HELD = 1 << 20
 # An array that was written to is copied only as often as the work done pays for, in elements.
@@ -134,12 +136,16 @@ class Observer:
     def array(self, point: Point, value: Any, *operands: Any) -> None:
         if point.nest is not self._nest:
             self._move(point.nest)
+        trip, side = self._trip, preview_side(len(point.nest))
+        self._credit += _CREDIT_FOR_ELEMENT * value.size
+        is_sketched = value.size > _LARGEST_RAW and value.dtype.kind == "f"
+        if is_sketched and (sketch := summaries.sketch(value, side)):
+            trip.seen[point] = sketch
+            return
         if point.is_checked and self._found is None and not _all_finite(value):
             self._examine(point, value, operands)
-        trip = self._trip
-        self._credit += _CREDIT_FOR_ELEMENT * value.size
         if trip.is_kept or value.size > _LARGEST_HELD:
-            trip.seen[point] = summaries.of_array(value, preview_side(len(point.nest)))
+            trip.seen[point] = summaries.of_array(value, side)
         else:
             trip.seen[point] = value if point.is_stable else value.copy(order="K")
 

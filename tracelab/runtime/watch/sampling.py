@@ -1,7 +1,7 @@
 """Which trips of a loop are kept: an even spread, the last, and those around the first NaN.
 
 Nobody knows that a trip is the last, or comes before the NaN, until it is over. So each loop also
-holds the raw values of its latest two trips, and sums them up only if they turn out to matter.
+holds its latest two trips, raw or sketched, and sums them up only if they turn out to matter.
 """
 
 from __future__ import annotations
@@ -51,6 +51,8 @@ class Trip:
                 continue
             if type(item) is np.ndarray:
                 item = self.seen[key] = summaries.of_array(item, preview_side(depth))
+            elif type(item) is summaries.Sketch:
+                item = self.seen[key] = summaries.of_sketch(item)
             self.size += _ROW_BYTES + (len(item.preview) if type(item) is Sample else 0)
 
     def walk(self, counts: tuple[int, ...]) -> Iterator[tuple[Any, tuple[int, ...], Sample]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import functools
 import math
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -51,6 +51,29 @@ def of_unwritten(array: Any) -> Sample:
     return Sample(-1, -1, (), _name(array.dtype), array.shape, None, None, 0, 0, "", (), "")
 
 
+class Sketch(NamedTuple):
+    """What a sample needs of a large array of finite floats. It is quick to take."""
+
+    shape: tuple[int, ...]
+    low: Any
+    high: Any
+    picked: Any
+
+
+def sketch(array: Any, side: int) -> Sketch | None:
+    low, high = np.minimum.reduce(array, None), np.maximum.reduce(array, None)
+    if not (math.isfinite(low) and math.isfinite(high)):
+        return None
+    return Sketch(array.shape, low, high, _picked(array[(0,) * (array.ndim - 2)], side))
+
+
+def of_sketch(taken: Sketch) -> Sample:
+    low, high = _real(taken.low), _real(taken.high)
+    with np.errstate(all="ignore"):
+        preview = _preview(_levels(taken.picked, low, high), (0,) * (len(taken.shape) - 2))
+    return Sample(-1, -1, (), _name(taken.picked.dtype), taken.shape, low, high, 0, 0, "", *preview)
+
+
 def of_array(array: Any, side: int) -> Sample:
     """The preview has at most `side` rows and columns. Complex numbers count by their size."""
     if not array.size or array.dtype.kind not in "biufc":
@@ -67,32 +90,42 @@ def of_array(array: Any, side: int) -> Sample:
             low = _real(data.min(where=finite, initial=np.inf))
             high = _real(data.max(where=finite, initial=-np.inf))
             plane = tuple(map(int, np.unravel_index(finite.argmin(), data.shape)[:-2]))
-        cells = _cells(data[plane], side, low or 0.0, high or 0.0, bool(nans or infs))
+        cells = _levels(_picked(data[plane], side), low, high)
+    if nans or infs:
+        _mark_nonfinite(cells, data[plane], side)
     is_small = array.size <= _SPELLED_OUT and array.ndim <= 1
     text = f"[{', '.join(map(brief, array.flat))}]" if is_small else ""
-    preview = (*cells.shape, *plane), base64.b64encode(cells.tobytes()).decode()
     facts = low, high, nans, infs, text
-    return Sample(-1, -1, (), _name(array.dtype), array.shape, *facts, *preview)
+    return Sample(-1, -1, (), _name(array.dtype), array.shape, *facts, *_preview(cells, plane))
+
+
+def _preview(cells: Any, plane: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
+    return (*cells.shape, *plane), base64.b64encode(cells.tobytes()).decode()
 
 
 @functools.lru_cache(maxsize=64)
-def _edges(length: int, most: int) -> Any:
-    """Where each cell of a preview begins, along one axis."""
-    count = min(length, most)
-    return np.arange(count) * length // count
+def _edges(shape: tuple[int, ...], side: int) -> tuple[Any, ...]:
+    """The rows and the columns at which the cells of a preview begin."""
+    axes = ((1, 1), (shape[0], 4 * side)) if len(shape) == 1 else ((n, side) for n in shape)
+    return tuple(np.arange(min(n, most)) * n // min(n, most) for n, most in axes)
 
 
-def _cells(plane: Any, side: int, low: float, high: float, has_nonfinite: bool) -> Any:
-    """Each cell shows its first element, or else any NaN or infinity in it."""
-    is_vector = plane.ndim == 1
-    plane = np.atleast_2d(plane)
-    rows, columns = _edges(len(plane), side), _edges(plane.shape[1], side * (4 if is_vector else 1))
-    picked = plane[rows].take(columns, axis=1).astype(np.float64)
+def _picked(plane: Any, side: int) -> Any:
+    """The first element of each cell."""
+    rows, columns = _edges(plane.shape, side)
+    return plane[columns][None] if plane.ndim == 1 else plane[rows].take(columns, axis=1)
+
+
+def _levels(picked: Any, low: float | None, high: float | None) -> Any:
     # In halves, since the range itself may overflow.
-    levels = (picked / 2 - low / 2) / (high / 2 - low / 2 or 1.0) * _TOP_LEVEL + 0.5
-    cells = levels.astype(np.uint8)
-    tests = (np.isneginf, _MINUS_INF), (np.isposinf, _PLUS_INF), (np.isnan, _NAN)
-    for test, code in tests if has_nonfinite else ():
-        in_rows = np.logical_or.reduceat(test(plane), rows, axis=0)
+    start, end = (low or 0.0) / 2, (high or 0.0) / 2
+    shares = (picked.astype(np.float64) / 2 - start) / (end - start or 1.0)
+    return (shares * _TOP_LEVEL + 0.5).astype(np.uint8)
+
+
+def _mark_nonfinite(cells: Any, plane: Any, side: int) -> None:
+    """A cell shows any NaN or infinity in it."""
+    rows, columns = _edges(plane.shape, side)
+    for test, code in (np.isneginf, _MINUS_INF), (np.isposinf, _PLUS_INF), (np.isnan, _NAN):
+        in_rows = np.logical_or.reduceat(np.atleast_2d(test(plane)), rows, axis=0)
         cells[np.logical_or.reduceat(in_rows, columns, axis=1)] = code
-    return cells
