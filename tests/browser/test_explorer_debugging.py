@@ -111,7 +111,7 @@ def test_line_and_trip_of_a_nan_and_the_array_one_trip_earlier(show):
     expect(variable(explorer, "total")).to_contain_text(f"real {total}")
     node = open_view(explorer, "Graph").locator(".tl-node[aria-current=true]")
     expect(node).to_contain_text("0.02236 … 1.043")
-    press(explorer, "Next trip")
+    explorer.get_by_role("slider", name="Loop at line").press("ArrowRight")
     expect(node).to_contain_text("1 NaN")
 
 
@@ -133,19 +133,21 @@ def test_a_kernel_after_each_pass(exported):
     session = scenarios.diffusion()
     explorer = exported(session)
     panel = open_view(explorer, "Code")
-    expect(group(panel, "After pass")).to_be_hidden()
+    stages = panel.get_by_role("combobox", name="After pass")
+    expect(stages).to_be_hidden()
     press(panel, "kernel0")
-    code, stages = panel.get_by_role("listbox", name="Generated code"), group(panel, "After pass")
+    code = panel.get_by_role("listbox", name="Generated code")
     [kernel] = [kernel for kernel in session.traces[0].kernels if kernel.native]
-    expect(stages.get_by_role("button")).to_have_text([*dict(kernel.passes), "final"])
+    names = [name if listing else f"{name} (no change)" for name, listing in kernel.passes]
+    expect(stages.get_by_role("option")).to_have_text([*names, "all: as it runs"])
     expect(code).not_to_contain_text("in each(")
-    press(stages, "lowered")
-    expect(stages.get_by_role("button", pressed=True)).to_have_text("lowered")
+    stages.select_option("lowered")
     code.get_by_role("option").filter(has_text="in each(").first.click()
     expect(group(panel, "Nodes of the line")).to_contain_text("subtract")
-    press(stages, "tile")
-    expect(panel).to_contain_text("after tile, which changed nothing")
-    press(stages, "final")
+    press(panel, "Next pass")
+    expect(stages).to_have_value("fuse")
+    expect(code).to_contain_text("in each(")
+    stages.select_option("expand")
     expect(code).not_to_contain_text("in each(")
 
 

@@ -36,6 +36,11 @@ export interface Range {
 export const loopKey = ({ file, line, site }: Loop) => `${site} ${line}:${file}`;
 const startsWith = (trip: number[], start: number[]) => start.every((n, at) => trip[at] === n);
 
+export function nearest(kept: number[], goal: number): number {
+  const nearer = (a: number, b: number) => (Math.abs(b - goal) < Math.abs(a - goal) ? b : a);
+  return kept.length ? kept.reduce(nearer) : goal;
+}
+
 export function wanting(loops: Loop[], trip: number[]): Wanted {
   return Object.fromEntries(trip.flatMap((n, at) => (loops[at] ? [[loopKey(loops[at]), n]] : [])));
 }
@@ -109,10 +114,8 @@ export class WatchedCall {
   resolve(loops: Loop[], wanted: Wanted = {}): number[] {
     const trip: number[] = [];
     for (const [depth, loop] of loops.entries()) {
-      const goal = wanted[loopKey(loop)] ?? 0;
-      const nearer = (a: number, b: number) => (Math.abs(b - goal) < Math.abs(a - goal) ? b : a);
       const kept = this.trips(loops.slice(0, depth + 1), trip);
-      trip.push(kept.length ? kept.reduce(nearer) : goal);
+      trip.push(nearest(kept, wanted[loopKey(loop)] ?? 0));
     }
     return trip;
   }

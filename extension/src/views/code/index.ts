@@ -6,11 +6,14 @@ import {
   type View,
   type ViewName,
 } from "../../context";
+import type { GraphNode, Trace } from "../../session/document";
+import { append } from "../../session/history";
 import { Names } from "../../session/names";
 import { placeKey, samePlace } from "../../session/recording";
 import { columns } from "../../ui/columns";
-import { button, type Child, fill, h, set } from "../../ui/dom";
+import { button, type Child, clamp, fill, h, set } from "../../ui/dom";
 import { highlight } from "../../ui/highlight";
+import { iconButton } from "../../ui/icons";
 import { paged, VirtualList } from "../../ui/list";
 import { autotuning, empty, kernelStatus, pane, prose, traceChooser } from "../../ui/parts";
 import { lineOf, rowAt, type SourceRow, sourceRow, sourceRows } from "../source";
@@ -35,13 +38,25 @@ function sourceOf({ recording }: Context, trace: number): SourceRow[] {
   return sourceRows(recording, lines);
 }
 
+/** By node. Those that one line of source made again and again are counted: `tanh #10`. */
+function captionsOf(trace: Trace): Map<number, string> {
+  const names = new Names(trace);
+  const alike = new Map<string, GraphNode[]>();
+  for (const node of trace.nodes) append(alike, `${placeKey(node)} ${names.caption(node)}`, node);
+  const counted = (node: GraphNode, at: number, { length }: GraphNode[]): [number, string] => [
+    node.id,
+    names.caption(node) + (length > 1 ? ` #${at + 1}` : ""),
+  ];
+  return new Map([...alike.values()].flatMap((nodes) => nodes.map(counted)));
+}
+
 export function code(context: Context): View {
   const { recording } = context;
   let trace = -1;
   let listings: Listing[] = [];
   let listing: Listing | undefined;
   let rows: SourceRow[] = [];
-  let names: Names;
+  let captions = new Map<number, string>();
   /** The pass after which a kernel is shown. Without one, it is shown as it runs. */
   let pass = "";
   /** Many lines share an origin, so the selection alone cannot tell which one was clicked. */
@@ -91,8 +106,25 @@ export function code(context: Context): View {
   const index = set(h("span", "choices grow"), { role: "group", "aria-label": "Listings" });
   const remark = h("span", "dim clip");
   const facts = h("div", "kernel");
-  const passes = set(h("div", "choices stages"), { role: "group", "aria-label": "After pass" });
-  const strip = set(h("div", "strip flow"), { role: "group", "aria-label": "Nodes of the line" });
+  const passes = set(h("select", "select"), { "aria-label": "After pass" });
+  const showPass = (by: number) => () => {
+    passes.selectedIndex = clamp(passes.selectedIndex + by, 0, passes.length - 1);
+    pass = passes.value;
+    context.select({ ...context.selection() });
+  };
+  passes.addEventListener("change", showPass(0));
+  const stageBar = h(
+    "div",
+    "stages",
+    h("span", "dim", "After pass"),
+    iconButton("previous", "Previous pass", showPass(-1)),
+    passes,
+    iconButton("next", "Next pass", showPass(1)),
+  );
+  const strip = set(h("div", "strip origins"), {
+    role: "group",
+    "aria-label": "Nodes of the line",
+  });
   const none = empty("No generated code", "This trace ended before any was made.");
 
   function choice({ key, title }: Listing): HTMLElement {
@@ -100,15 +132,8 @@ export function code(context: Context): View {
     return set(button("choice", pick, title), { "data-key": key });
   }
 
-  function passChoice({ name, changed }: Pick<Stage, "name" | "changed">): HTMLElement {
-    const pick = () => {
-      pass = name;
-      context.select({ ...context.selection() });
-    };
-    const title = changed ? undefined : "This pass changed nothing";
-    const element = button(changed ? "choice" : "choice idle", pick, name || "final");
-    return set(element, { "data-pass": name, title });
-  }
+  const passOption = ({ name, changed }: Stage) =>
+    new Option(changed ? name : `${name} (no change)`, name);
 
   function selectedLine(selection: Selection, all: CodeLine[]): number {
     if (selection.initial) return -1;
@@ -141,14 +166,9 @@ export function code(context: Context): View {
 
   /** The nodes of the selected line, each a way back to the graph. */
   function nodesOf(line: CodeLine | undefined, selected: number | undefined): Child {
-    const { nodes } = recording.history(trace);
     const origins = (line?.origins ?? []).filter(({ node }) => node !== undefined).toReversed();
     const choice = (origin: Origin) => {
-      const element = button(
-        "choice mono",
-        () => pickOrigin(origin),
-        names.caption(nodes.get(origin.node!)!),
-      );
+      const element = button("choice mono", () => pickOrigin(origin), captions.get(origin.node!));
       return set(element, {
         "aria-pressed": origin.node === selected,
         "data-focus": `node ${origin.node}`,
@@ -171,7 +191,7 @@ export function code(context: Context): View {
       columns(
         "code",
         pane("Your source", "", null, source.element),
-        pane("What runs", "", remark, none, facts, passes, lines.element, strip),
+        pane("What runs", "", remark, none, facts, stageBar, lines.element, strip),
       ),
     ),
     update(selection) {
@@ -179,22 +199,18 @@ export function code(context: Context): View {
         trace = selection.trace;
         listings = listingsOf(recording.history(trace));
         rows = sourceOf(context, trace);
-        names = new Names(recording.traces[trace]);
+        captions = captionsOf(recording.traces[trace]);
         fill(index, paged(listings, choice));
       }
       const wanted = selection.listing ?? listing?.key;
       const before = listing;
       listing = listings.find(({ key }) => key === wanted) ?? listings.at(0);
       const stages = listing?.stages ?? [];
-      if (listing !== before) {
-        const choices = [...stages, { name: "", changed: true }].map(passChoice);
-        fill(passes, h("span", "dim", "After pass"), choices);
-      }
-      passes.hidden = stages.length === 0;
+      if (listing !== before)
+        fill(passes, stages.map(passOption), new Option("all: as it runs", ""));
+      stageBar.hidden = stages.length === 0;
       const stage = stages.find(({ name }) => name === pass);
-      for (const each of passes.querySelectorAll<HTMLElement>("[data-pass]")) {
-        set(each, { "aria-pressed": each.dataset.pass === (stage?.name ?? "") });
-      }
+      passes.value = stage?.name ?? "";
       for (const each of index.querySelectorAll<HTMLElement>("[data-key]")) {
         set(each, { "aria-pressed": each.dataset.key === listing?.key });
       }
@@ -214,10 +230,9 @@ export function code(context: Context): View {
       fill(strip, nodesOf(all[selected], selection.node));
       strip.hidden = !strip.hasChildNodes();
       const pressed = strip.querySelector<HTMLElement>("[aria-pressed=true]");
-      if (pressed)
-        pressed.parentElement!.scrollTop = pressed.offsetTop - pressed.parentElement!.offsetTop;
-      const outcome = stage?.changed ? "" : ", which changed nothing";
-      fill(remark, stage ? `after ${stage.name}${outcome}` : listing?.remark);
+      const row = pressed?.parentElement;
+      if (row) row.scrollLeft = pressed.offsetLeft - (row.clientWidth - pressed.clientWidth) / 2;
+      fill(remark, listing?.remark);
       fill(facts, listing && kernelFacts(listing));
     },
   };

@@ -1,8 +1,8 @@
 /** Real values and trips, as the Values, Steps and Graph views all show them. */
 import { type Context, watchedCall } from "../../context";
 import type { Loop, Sample } from "../../session/document";
-import { loopKey, type Seen, type WatchedCall, wanting } from "../../session/values";
-import { button, type Child, fill, h, set } from "../../ui/dom";
+import { loopKey, nearest, type Seen, type WatchedCall, wanting } from "../../session/values";
+import { button, type Child, fill, h, onKeys, set } from "../../ui/dom";
 import { figure, number, placeName } from "../../ui/format";
 import { iconButton } from "../../ui/icons";
 import { prose } from "../../ui/parts";
@@ -79,14 +79,20 @@ export class TripSlider {
   private readonly name = h("span", "dim");
   private readonly count = h("strong", "figure");
   private kept: number[] = [];
+  private trip = 0;
   private loop?: Loop;
 
   constructor(
     private readonly context: Context,
     private readonly moved: (trips: Record<string, number>) => void,
   ) {
-    const by = (steps: number) => () => this.choose(this.kept[this.input.valueAsNumber + steps]);
-    this.input.addEventListener("input", by(0));
+    const by = (steps: number) => () =>
+      this.choose(this.kept[this.kept.indexOf(this.trip) + steps]);
+    // It is to scale, like the chart above it, and snaps to the trips that were kept.
+    this.input.addEventListener("input", () =>
+      this.choose(nearest(this.kept, this.input.valueAsNumber)),
+    );
+    onKeys(this.input, { ArrowLeft: by(-1), ArrowDown: by(-1), ArrowRight: by(1), ArrowUp: by(1) });
     this.element = h(
       "div",
       "trip",
@@ -107,10 +113,11 @@ export class TripSlider {
   show(call: WatchedCall, loops: Loop[], trip: number[]): void {
     this.loop = loops.at(-1)!;
     this.kept = call.trips(loops, trip.slice(0, -1));
-    const text = `trip ${number(trip.at(-1)!)}`;
+    this.trip = trip.at(-1)!;
+    const text = `trip ${number(this.trip)}`;
     const label = `Loop at line ${this.loop.line}`;
-    set(this.input, { max: this.kept.length - 1, "aria-label": label, "aria-valuetext": text });
-    this.input.value = String(this.kept.indexOf(trip.at(-1)!));
+    set(this.input, { max: this.kept.at(-1) ?? 0, "aria-label": label, "aria-valuetext": text });
+    this.input.value = String(this.trip);
     fill(this.name, label);
     fill(this.count, this.kept.length ? text : "no trip kept");
   }

@@ -1,11 +1,13 @@
 /** A variable's range over the trips, a vector as a line, and a matrix as a heat map. */
 import type { Sample } from "../../session/document";
-import { previewOf, type Range } from "../../session/values";
+import { nearest, previewOf, type Range } from "../../session/values";
 import { type Child, clamp, h, onDrag, set, svg } from "../../ui/dom";
 import { figure, number } from "../../ui/format";
 
 const HEIGHT = 96;
-const [LEFT, RIGHT, TOP, BOTTOM] = [68, 10, 16, 16];
+const [LEFT, RIGHT, TOP, BOTTOM] = [76, 10, 16, 16];
+/** The least distance between two marks of NaN or infinity. */
+const MARK_ROOM = 13;
 /** Values whose sizes span more than this factor get a logarithmic axis. */
 const WIDE_RANGE = 1e4;
 /** How many times the radius of the ring around an element fits into a heat map's height. */
@@ -59,11 +61,12 @@ function plot(points: Point[], last: number, axis: Axis, width: number, chosen?:
     ...finite.map(({ at, max }) => `${x(at)},${axis.y(max!)}`),
     ...finite.toReversed().map(({ at, min }) => `${x(at)},${axis.y(min!)}`),
   ];
-  const marks = new Map<number, SVGElement>();
+  const marks: SVGElement[] = [];
+  let free = 0;
   for (const { at, nans, infs } of points) {
-    const mark =
-      (nans > 0 || infs > 0) && label(nans ? "×" : "∞", x(at), TOP - 5, "middle", "error");
-    if (mark && !marks.has(Math.round(x(at) / 9))) marks.set(Math.round(x(at) / 9), mark);
+    if (nans + infs === 0 || x(at) < free) continue;
+    marks.push(label(nans ? "×" : "∞", x(at), TOP - 5, "middle", "error"));
+    free = x(at) + MARK_ROOM;
   }
   const element = svg(
     "svg",
@@ -72,12 +75,12 @@ function plot(points: Point[], last: number, axis: Axis, width: number, chosen?:
     svg("polygon", { points: outline.join(" ") }),
     svg("path", { class: "tl-curve", d: path("min") + path("max") }),
     ...(finite.length ? [axis.high, axis.low] : []).map((end) =>
-      label(figure(end), LEFT - 5, axis.y(end) + 4, "end"),
+      label(figure(end, figure(end).length > 9 ? 2 : 4), LEFT - 5, axis.y(end) + 4, "end"),
     ),
     label(axis.isLogarithmic ? "log scale" : "", LEFT - 5, HEIGHT / 2 + 4, "end"),
     label("0", LEFT, HEIGHT - 3, "start"),
     label(number(last), width - RIGHT, HEIGHT - 3, "end"),
-    ...marks.values(),
+    ...marks,
   );
   if (chosen !== undefined) {
     const d = `M${x(chosen)} ${TOP}V${HEIGHT - BOTTOM}`;
@@ -104,7 +107,7 @@ export function rangeChart(
     const { left } = element.getBoundingClientRect();
     const follow = ({ clientX }: PointerEvent) => {
       const goal = ((clientX - left - LEFT) / (width - LEFT - RIGHT)) * last;
-      pick(kept.reduce((a, b) => (Math.abs(b - goal) < Math.abs(a - goal) ? b : a), 0));
+      pick(nearest(kept, goal));
     };
     follow(press);
     return follow;
