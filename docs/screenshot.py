@@ -1,7 +1,9 @@
-"""Makes docs/explorer.png in a real JupyterLab. Run `python -m docs.screenshot`."""
+"""Makes docs/explorer.png and docs/values.png in a real JupyterLab. Run `python -m docs.screenshot`."""
 
 import tempfile
 from pathlib import Path
+
+import nbformat
 
 from tests.browser import driver
 
@@ -20,6 +22,9 @@ def diffuse(u, rate, steps):
     print("done")
     return u / u.max()
 out = diffuse(u.copy(), 0.1, 200)"""
+
+WATCHED = """%%jit --watch
+drain(np.ones((32, 48)), well, 600)"""
 
 
 def main():
@@ -46,6 +51,13 @@ def main():
         lab.current.locator(".jp-CodeCell").last.screenshot(
             path=Path(__file__).with_name("explorer.png")
         )
+
+        hunt = nbformat.read(driver.ROOT / "notebooks/nan-hunt.ipynb", as_version=4)
+        lab.run(next(cell.source for cell in hunt.cells if cell.source.startswith("def ")))
+        explorer = driver.explorer_in(lab.run(WATCHED))
+        driver.press(explorer, "Go to it")
+        page.mouse.move(0, 0)
+        explorer.screenshot(path=Path(__file__).with_name("values.png"))
 
 
 if __name__ == "__main__":

@@ -66,7 +66,9 @@ CLAIMS = {
         "keys: 'biases', 'scale'",
         "source: params (closure of make_model)",
         "passes",
+        "trip: day = 700",
     ],
+    "nan-hunt": ["raised the invalid value flag", "first nan: `sqrt`", "first NaN: None"],
     "custom-backend": ["def softmax(", "5 runs", "NaN came out of this graph"],
     "dask": ["####", "escape_time: 2 graphs · 0 breaks · 0 recompiles · 100% of ops native"],
 }
@@ -104,3 +106,13 @@ def test_the_magic_in_a_kernel(execute):
     assert [entry for entry in error.traceback if "Cell" in entry or "File" in entry][1:] == []
     assert "raised IndexError" in str(of_type(failed, "display_data"))
     assert [output.data["text/plain"] for output in slow] == [""]
+
+
+def test_a_notebook_that_a_program_runs_is_small_and_has_the_later_calls(execute):
+    cell = "%%jit --backend eager\ndef f{0}(x):\n    return x * {0} + 1\ny = f{0}(np.ones(3))"
+    sources = ["%load_ext tracelab\nimport numpy as np", *map(cell.format, range(10))]
+    sources.append("y = f0(np.ones(3, np.float32))")
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    first = execute(notebook)[1][-1].data
+    assert len(nbformat.writes(notebook)) < 100_000 and "widget" not in nbformat.writes(notebook)
+    assert "1 recompile" in first["text/plain"] and "1 recompile" in first["text/html"]
