@@ -1,4 +1,4 @@
-"""Makes docs/explorer.png and docs/values.png in a real JupyterLab. Run `python -m docs.screenshot`."""
+"""Makes the pictures of the explorer in a real JupyterLab. Run `python -m docs.screenshot`."""
 
 import tempfile
 from pathlib import Path

@@ -101,6 +101,7 @@ def test_line_and_trip_of_a_nan_and_the_array_one_trip_earlier(show):
 
     press(explorer, "Previous trip")
     expect(group(explorer, "On trip 299")).to_contain_text(re.compile(r"Least0\.02236.*NaN0"))
+    expect(group(explorer, "On trip 299").locator("dl")).to_have_css("display", "grid")
     expect(heat.locator("rect")).to_have_count(25 * 32)
     expect(heat.locator(".tl-nonfinite")).to_have_count(0)
 

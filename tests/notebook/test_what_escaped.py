@@ -4,7 +4,6 @@ import pytest
 
 import tracelab
 from tests.cli.test_command import run  # noqa: F401
-from tests.notebook.test_jit_magic import jit, shell  # noqa: F401
 
 # ruff: noqa: F811
 
