@@ -90,7 +90,7 @@ class Writer:
         if chance.random() < 0.15:
             self.add(inner, "try:")
             self.work(inner + 1, level, last, counter)
-            self.add(inner, "finally:", "    out[0] = 1.0")
+            self.add(inner, "finally:", "    out[0] = 1.0", f"    a{level} += 1")
         else:
             self.work(inner, level, last, counter)
         self.filler(inner, level, counter)

@@ -216,7 +216,8 @@ def test_memory_does_not_grow_with_the_trips_and_no_array_is_kept():
         compiled(np.ones(4), trips)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 1.5 * peaks[0] and compiled.session.values.trip.max() == (19_999,)
+    assert peaks[1] < 1.5 * peaks[0]
+    assert compiled.session.values.query("name == 'x'").trip.max() == (19_999,)
     gc.disable()
     try:
         result = weakref.ref(compiled(np.ones(4), 77))

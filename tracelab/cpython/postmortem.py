@@ -14,7 +14,7 @@ from tracelab.cpython.decode import decode
 from tracelab.cpython.instructions import NULL
 from tracelab.cpython.program import Program
 from tracelab.cpython.prologue import Provenance
-from tracelab.cpython.variables import may_be_bound, may_be_dropped
+from tracelab.cpython.variables import changed_by_handlers, may_be_bound, may_be_dropped
 from tracelab.cpython.versions import PREFIXES
 
 _EMPTY = CellType()
@@ -47,6 +47,13 @@ def standing_at(code: CodeType, offset: int) -> Standing:
         at += 1
     doubtful = may_be_bound if source.is_partial else may_be_dropped
     return Standing(program, at, doubtful(original, program, at))
+
+
+def outdated(entry: TracebackType) -> frozenset[str]:
+    """The locals that plain Python's frame may hold otherwise: a handler can run in a later one."""
+    program, at, _ = standing(entry)
+    is_resumed = program is not decode(entry.tb_frame.f_code)
+    return changed_by_handlers(program, at) if is_resumed else frozenset()
 
 
 def variables_of(frame: FrameType) -> dict[str, Any]:

@@ -35,6 +35,27 @@ def may_be_dropped(code: CodeType, program: Program, index: int) -> frozenset[st
     return may_be_bound(code, program, index) - program.flow.live(index)
 
 
+def changed_by_handlers(program: Program, index: int) -> frozenset[str]:
+    """The locals that may be set while an exception from an instruction leaves the frame."""
+    handler = program.instructions[index].handler
+    pending, seen, names = [(handler.target, 0)] if handler else [], set(), set()
+    while pending:
+        at, depth = pending.pop()
+        if at in seen or at >= len(program.instructions):
+            continue
+        seen.add(at)
+        instruction = program.instructions[at]
+        targets = successors(instruction)
+        for op in instruction.ops:
+            if isinstance(op, ins.StoreLocal | ins.DeleteLocal):
+                names.add(op.name)
+            depth += isinstance(op, ins.EnterHandler) - isinstance(op, ins.LeaveHandler)
+            if isinstance(op, ins.LeaveHandler) and depth <= 0:  # It was caught, or goes outward.
+                targets = [instruction.handler.target] if instruction.handler else []
+        pending += [(target, depth) for target in targets]
+    return frozenset(names)
+
+
 def _may_be_bound(code: CodeType, program: Program) -> dict[int, frozenset[str]]:
     # Another frame can fill a cell at any time.
     before = {0: frozenset((*parameters(code), *code.co_cellvars, *program.free))}

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.cpython import instructions as ins
-from tracelab.cpython.postmortem import cells_of, standing, variables_of
+from tracelab.cpython.postmortem import cells_of, outdated, standing, variables_of
 from tracelab.cpython.program import Program
 from tracelab.cpython.variables import maker_of
 from tracelab.dynamo import describe_real
@@ -54,6 +54,7 @@ class RealFrame:
         self._frame = frame = entry.tb_frame
         self.code, self.globals = frame.f_code, frame.f_globals
         self.program, self.at, self._doubtful = standing(entry)
+        self._entry = entry
         self.is_user = _is_users(self.code.co_filename, self.globals, home)
         self.is_top_level = self.code.co_name == "<module>"
         self.is_described = False
@@ -69,6 +70,9 @@ class RealFrame:
     def read(self, callers: list[RealFrame]) -> None:
         self.is_described = True
         self.variables = variables_of(self._frame)
+        for name in outdated(self._entry).difference(self.cell_names):
+            self.variables.pop(name, None)
+            self._doubtful |= {name}
         self.cells = cells_of(self._frame, self.cell_names, self.variables)
         for name, cell in self.cells.items():
             for caller in callers if name in self.program.free else ():
