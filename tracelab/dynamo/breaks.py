@@ -78,7 +78,9 @@ class Raised(NamedTuple):
 
 def raised_in(trace: Trace, attempt: Attempt, frame: Frame, tracker: Any) -> Raised:
     value = trace.values[attempt.values.number(tracker)]
-    arguments = vars(realised(tracker)).get("args", ())
+    fields = vars(realised(tracker))
+    inner = fields.get("exc_vt") or fields.get("_base_vt")  # Of an exception class of the user's.
+    arguments = (vars(inner) if inner else fields).get("args", ())
     message = ", ".join(map(brief, arguments))
     details = _lookup(trace, attempt, frame) if value.type == "KeyError" else {}
     return Raised(tracker, Site.of(frame), value.type, message, details)

@@ -66,7 +66,7 @@ class _Flattener:
     def _is_weight(self, node: Any) -> bool:
         source = getattr(node.meta.get("grapharg"), "source", None)
         return source is not None and any(
-            f"._{kind}[" in source.name for kind in ("parameters", "buffers")
+            f"._{kind}[" in source.name for kind in ("modules", "parameters", "buffers")
         )
 
     def nodes(self, module: Any, parent: int, outer: Mapping[str, int]) -> Iterator[NodeRecord]:

@@ -36,6 +36,7 @@ _ROUTINE = re.compile(
 _ROUTINE_TYPES = frozenset(("module", "function", "builtin_function_or_method", "method", "type"))
 _COMMENT_PLACE = re.compile(r"# (\S+):(\d+) in ")
 _GLOBAL_STATE = "global state"
+_KEYS = " (dispatch keys)"
 _UNKNOWN: Any = object()
 
 
@@ -80,7 +81,7 @@ def _tensor_facts(code: str) -> dict[str, str] | None:
         ".shape": _dimensions(found["size"].split(", ") if found["size"] else ()),
         ".requires_grad": found["grad"],
         ".stride()": _dimensions(found["stride"].split(", ") if found["stride"] else ()),
-        " (dispatch keys)": found["keys"],
+        _KEYS: found["keys"],
     }
 
 
@@ -93,7 +94,7 @@ def _observed(tensor: Any) -> dict[str, str]:
         ".shape": _dimensions(tensor.shape),
         ".requires_grad": str(tensor.requires_grad),
         ".stride()": _dimensions(tensor.stride() if tensor.layout is torch.strided else ()),
-        " (dispatch keys)": keys.removeprefix("DispatchKeySet(").removesuffix(")"),
+        _KEYS: keys.removeprefix("DispatchKeySet(").removesuffix(")"),
     }
 
 
@@ -249,8 +250,10 @@ class Tree:
         if facts and issubclass(type(value), torch.Tensor):
             now = _observed(value)
             for check, (part, old) in zip(checks, facts.items(), strict=True):
-                if not _fits(old, now[part]):
-                    yield Miss(check.source, check.text, old, now[part])
+                if _fits(old, new := now[part]):
+                    continue
+                texts = (_only_in(old, new), _only_in(new, old)) if part == _KEYS else (old, new)
+                yield Miss(check.source, check.text, *texts)
         elif text.startswith("type is "):
             yield Miss(name, text, text.removeprefix("type is "), name_of(type(value)))
         elif text.startswith("len(") and type(value) in (list, tuple, dict, set):
@@ -267,12 +270,21 @@ def _redacted(source: str, text: str) -> str:
     return text if source.endswith((".shape", ".stride()")) else mask(text)
 
 
-def _flat(state: dict[str, Any]) -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for name, value in state.items():
-        inner = value.items() if type(value) is dict else [("", value)]
-        flat |= {f"{name}.{key}".rstrip("."): each for key, each in inner}
-    return flat
+def _flat(state: Any, path: str = "") -> dict[str, Any]:
+    if type(state) is dict:
+        parts = [_flat(each, f"{path}.{name}") for name, each in state.items()]
+    elif type(state) is list:
+        parts = [_flat(each, f"{path}[{index}]") for index, each in enumerate(state)]
+    else:
+        return {path[1:]: state}
+    return {name: value for part in parts for name, value in part.items()}
+
+
+def _only_in(keys: str, others: str) -> str:
+    """Of two long lists of dispatch keys, what tells this one from the other."""
+    own, other = keys.split(", "), others.split(", ")
+    extra = [key for key in own if key not in other]
+    return ", ".join(extra or [f"no {key}" for key in other if key not in own])
 
 
 @functools.lru_cache(maxsize=8192)

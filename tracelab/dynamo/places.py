@@ -21,6 +21,7 @@ _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _MEMBER = re.compile(r"\._(?:modules|parameters|buffers)\['([^'\\]+)'\]")
 _BUILTIN = re.compile(r"\bG\['__builtins_dict__\w*'\]\['(\w+)'\]")
 _VARIABLE = re.compile(r"\b[LG]\['([\w.]+)'\]")
+_NUMPY = re.compile(r"___from_numpy\(([^()]*)\)")
 _CELL = re.compile(r"\.__closure__\[\d+\]\.cell_contents")
 
 
@@ -67,6 +68,7 @@ def plain(text: str, cells: Mapping[str, str]) -> str:
     """
     if "__closure__" in text:
         text = _CELL.sub(lambda match: _cell(match, cells), text)
+    text = _NUMPY.sub(r"\1", text)
     return _VARIABLE.sub(_variable, _BUILTIN.sub(r"\1", _MEMBER.sub(_member, text)))
 
 

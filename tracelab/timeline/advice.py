@@ -20,8 +20,9 @@ class Advice(NamedTuple):
 # The hints for a trace of `torch.compile`, where the rewrites below do not apply.
 DYNAMO_HINTS = {
     "plain": "The frame runs eagerly. Dynamo tries each function that it calls on its own.",
-    "recompile": "Keep this value the same from call to call, or pass it as a tensor. If it is a"
-    " size, `torch._dynamo.mark_dynamic` or `dynamic=None` compiles once for all sizes.",
+    "recompile": "Keep this value the same from call to call, or pass it as a tensor. A size"
+    " becomes symbolic once it changes, unless `dynamic=False`; `torch._dynamo.mark_dynamic` makes"
+    " it so from the start.",
 }
 
 # Most serious first.

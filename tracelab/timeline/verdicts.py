@@ -121,14 +121,17 @@ def _graph_fates(placed: Placed) -> Iterator[_Fate]:
             for caller, line, callee in placed.replay().callers(frame, max(step, 0)):
                 place = trace.code_of(caller).file, line
                 reason = f"`{trace.code_of(callee).name}` is inlined; {fate.reason}"
-                yield _Fate(place, fate.verdict, reason, is_weak=True)
+                if trace.code_of(caller).user:
+                    yield _Fate(place, fate.verdict, reason, is_weak=True)
 
 
 def _refusal(trace: Trace) -> str:
     """Why the trace gave no compiled code, if it did not."""
-    # The functions that a skipped frame calls are offered to Dynamo again, each on its own.
-    if trace.entry or trace.is_dynamo:
+    if trace.entry:
         return ""
+    if trace.is_dynamo:  # What a skipped frame calls is offered to Dynamo again, on its own.
+        failure = trace.failure if trace.raised else None
+        return f"not compiled: torch.compile raised {failure.type}" if failure else ""
     if trace.failure and trace.failure.internal:
         return f"not compiled: tracelab failed with {trace.failure.type}"
     reasons = [note.text for note in trace.notes if note.kind in ("plain", "limit")]

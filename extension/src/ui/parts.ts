@@ -72,7 +72,10 @@ export function facts(...rows: ([term: string, ...description: Child[]] | false 
 /** Goes to a step in the Steps view. Plain text where the step was not recorded. */
 export function stepLink(context: Context, step: number, ...label: Child[]): HTMLElement {
   if (!context.recording.has(step)) return h("span", "", label);
-  return button("link", () => context.select({ step }, "steps"), label);
+  // What torch does on a line's behalf is shown at that line.
+  const { recording } = context;
+  const frame = () => (recording.isDynamo ? recording.usersFrame(step).frame : undefined);
+  return button("link", () => context.select({ step, frame: frame() }, "steps"), label);
 }
 
 export function valueText({ kind, type, text, source }: Value): HTMLElement {

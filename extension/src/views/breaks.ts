@@ -25,7 +25,7 @@ function groupRow(group: BreakGroup): HTMLElement {
     "div",
     "stacked",
     h("div", "", badge(group.code, "python"), h("strong", "clip", prose(group.title))),
-    h("div", "dim", h("span", "clip", group.reason.replaceAll("`", ""))),
+    h("div", "dim", h("span", "clip", group.reason.split("\n")[0].replaceAll("`", ""))),
     h("div", "dim", h("span", "clip grow", where), h("span", "figure", `${number(group.hits)}×`)),
   );
 }

@@ -31,7 +31,11 @@ function failedGuard(context: Context, entry: number, failed: Recompile["failed"
       h("span", "fresh", failed.actual),
     ),
     recording.has(failed.step) &&
-      stepLink(context, failed.step, `assumed at ${placeName(recording.at(failed.step))}`),
+      stepLink(
+        context,
+        failed.step,
+        `assumed at ${placeName(guards[guard] ?? recording.at(failed.step))}`,
+      ),
   );
 }
 

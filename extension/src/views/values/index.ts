@@ -183,6 +183,8 @@ export function values(context: Context): View {
   if (calls.length) return new ValuesView(context);
   const element = traces.some(({ options }) => options.watch === "True")
     ? empty("No values", "No operation on arrays or numbers ran in a graph, so none was watched.")
-    : empty("Values were not recorded", prose(HOW));
+    : context.recording.isDynamo
+      ? empty("No values", "Dynamo traces with fake tensors, which have shapes but no contents.")
+      : empty("Values were not recorded", prose(HOW));
   return { element, update() {} };
 }
