@@ -11,11 +11,11 @@ import time
 from pathlib import Path
 
 import torch
-
 import tracelab
-from benchmarks.explorer import FIRST_SCREEN, Meter
 from tests.browser import driver
 from tests.dynamo.programs import Transformer
+
+from benchmarks.explorer import FIRST_SCREEN, Meter
 
 
 def compile_once(model, *, is_recorded):

@@ -48,8 +48,10 @@ def _output(given: str | None, source: str, suffix: str) -> Path:
 
 def _execute(source: bytes, file: str, cell: Cell, flags: argparse.Namespace, scope: Any) -> None:
     module = ast.parse(source, file)
+    if flags.dynamo:
+        cell.record_dynamo()
     # A script that uses tracelab has chosen what to compile.
-    if not _imports_tracelab(module) if flags.jit is None else flags.jit:
+    elif not _imports_tracelab(module) if flags.jit is None else flags.jit:
         module.body = cell.rewrite(module.body)
     else:
         cell.session.why_empty = "No `jit` function was called. `--jit` compiles the whole script."
@@ -96,6 +98,8 @@ def _run(flags: argparse.Namespace) -> int:
         status = _report_failure(error)
     else:
         cell.conclude(None)
+    if flags.dynamo:
+        cell.close()
     if os.getpid() == process:  # A child that the script forked also comes back here.
         cell.session.save(output, values=flags.values)
         print(f"{cell.session}\nSaved to {output}", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import dis
 import gzip
 import json
 import os
@@ -50,6 +51,19 @@ def test_every_instruction_that_dynamo_traces_is_a_step(monkeypatch):
     monkeypatch.setattr(base, "step", step)
     session = programs.nested_break()
     assert [(op, len(session.state(n).stack)) for n, op in enumerate(session.steps.opname)] == seen
+
+
+def test_instructions_read_as_dis_gives_them():
+    def f(x, names):
+        x += 0 if "a" not in names and names is not None else 7
+        return x.sum(dim=0) * -2.5
+
+    steps = recorded(f, [torch.ones(2), ("b",)]).steps
+    named = steps[steps.opname.str.contains("CONST|_OP|FAST")]
+    known = {(each.opname, each.argrepr) for each in dis.get_instructions(f)}
+    shown = set(zip(named.opname, named.argrepr, strict=True))
+    assert {("LOAD_CONST", "0"), ("BINARY_OP", "+="), ("CONTAINS_OP", "not in")} <= shown
+    assert {text for _, text in shown - known} <= {"not in", "is", "is not", "None"}
 
 
 def test_values_are_in_the_users_words(gated):

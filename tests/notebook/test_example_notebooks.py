@@ -70,14 +70,22 @@ CLAIMS = {
     ],
     "nan-hunt": ["raised the invalid value flag", "first nan: `sqrt`", "first NaN: None"],
     "custom-backend": ["def softmax(", "5 runs", "NaN came out of this graph"],
+    "dynamo": [
+        "Net.forward: 4 graphs · 1 break",
+        "GB0170",
+        "recompiled score: x.shape: (16, 8) → (17, 8)",
+        "score reached recompile_limit (8)",
+        "score: 2 graphs · 0 breaks · 1 recompile",
+        "source: params (closure of make_model)",
+    ],
     "dask": ["####", "escape_time: 2 graphs · 0 breaks · 0 recompiles · 100% of ops native"],
 }
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_a_notebook_is_stored_clean_and_shows_what_it_says(path, execute):
-    if path.stem == "dask":
-        pytest.importorskip("distributed")
+    if needed := {"dask": "distributed", "dynamo": "torch"}.get(path.stem):
+        pytest.importorskip(needed)
     notebook = nbformat.read(path, as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells)
     outputs = [output for cell in execute(notebook) for output in cell]

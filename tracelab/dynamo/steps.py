@@ -22,6 +22,12 @@ _QUIET = frozenset(
 _RESUME_PLUMBING = frozenset(
     ("__nested_resume_fns", "__nested_frame_values", "__is_tracing_resume_prologue")
 )
+_ARITHMETIC = ("+", "&", "//", "<<", "@", "*", "%", "|", "**", ">>", "-", "/", "^")
+_SYMBOLS = {
+    "BINARY_OP": (*_ARITHMETIC, *(f"{symbol}=" for symbol in _ARITHMETIC), "[]"),
+    "IS_OP": ("is", "is not"),
+    "CONTAINS_OP": ("in", "not in"),
+}
 _CELL_ACCESS = {"LOAD_DEREF": False, "STORE_DEREF": True, "DELETE_DEREF": True}  # Does it write?
 
 
@@ -32,16 +38,16 @@ def original(code: CodeType) -> CodeType:
 
 
 def _argument(instruction: Any) -> str:
-    value = instruction.argval
+    opname, value = instruction.opname, instruction.argval
     if instruction.target is not None:
         return f"to {instruction.target.offset}"
     if type(value) is CodeType:
         return f"<code {value.co_name}>"
-    if instruction.opname == "KW_NAMES":
-        return brief(value)
-    if type(value) is str and "CONST" not in instruction.opname:
-        return value
-    return instruction.argrepr or ("" if instruction.arg is None else str(instruction.arg))
+    if opname in _SYMBOLS:
+        return _SYMBOLS[opname][instruction.arg]
+    if opname in ("LOAD_CONST", "RETURN_CONST", "KW_NAMES"):
+        return brief(value, 2)
+    return value if type(value) is str else "" if instruction.arg is None else str(instruction.arg)
 
 
 def code_record(code: CodeType, instructions: list[Any], *, is_user: bool) -> CodeRecord:

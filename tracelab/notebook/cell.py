@@ -78,7 +78,16 @@ class Cell:
         self.session.remarks += self._rewriter.obstacles
         return rewritten
 
+    def record_dynamo(self) -> None:
+        """Instead of `rewrite`: the code runs as it is, and is recorded until `close`."""
+        self.session.follow(self._recording.enter_context(tracelab.record(dynamo=True)))
+        self.session.why_empty = (
+            "`torch.compile` traced nothing. What it had compiled before is traced again only"
+            " after `torch._dynamo.reset()`."
+        )
+
     def close(self) -> None:
+        self._recording.close()
         RUNNING.pop(self._number, None)
 
     def conclude(self, error: BaseException | None) -> None:

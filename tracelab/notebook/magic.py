@@ -147,12 +147,19 @@ class JitMagic(ast.NodeTransformer):
     def _begin(self, line: str, body: list[ast.stmt], interactivity: str) -> list[ast.stmt]:
         flags, options = self._parse(line, "")
         name = ", ".join([each.name for each in body if isinstance(each, ast.FunctionDef)][:3])
-        cell = Cell(name or "cell", options, mute=self._mute if flags.bench else None)
+        cell = Cell(
+            name or ("" if flags.dynamo else "cell"),
+            options,
+            mute=self._mute if flags.bench else None,
+        )
         self._open.append((cell, flags))
         if flags.quiet:
             progress.silence(self._shell)
         if flags.session:
             self._shell.user_ns[flags.session] = cell.session
+        if flags.dynamo:
+            cell.record_dynamo()
+            return body
         return cell.rewrite(body, interactivity)
 
     def _mute(self) -> None:

@@ -78,9 +78,9 @@ export function stepLink(context: Context, step: number, ...label: Child[]): HTM
   return button("link", () => context.select({ step, frame: frame() }, "steps"), label);
 }
 
-export function valueText({ kind, type, text, source }: Value): HTMLElement {
-  if (kind === "module")
-    return h("span", "value", source && `${source}: `, h("span", "type", type));
+export function valueText({ kind, type, text, source }: Value, heldIn = ""): HTMLElement {
+  const path = source && source !== heldIn && `${source}: `;
+  if (kind === "module") return h("span", "value", path, h("span", "type", type));
   if (kind === "untracked") return h("span", "value dim", type);
   // A constant's text gives its type away.
   const typed = !(text && (kind === "constant" || text === type));

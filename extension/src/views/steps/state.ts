@@ -162,7 +162,7 @@ export function statePane(context: Context) {
       was === undefined ? "variable" : "variable changed",
       toggle,
       h("span", "name", name),
-      value ? valueText(value) : h("span", "value dim", "empty"),
+      value ? valueText(value, name) : h("span", "value dim", "empty"),
       !remark && isInGraph && h("span", "chip", value.name),
       remark && h("span", "remark", remark),
       was !== undefined && badge(was ? "changed" : "new", "fresh"),
