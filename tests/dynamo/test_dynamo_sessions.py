@@ -323,7 +323,7 @@ def test_generators_higher_order_operators_and_odd_values():
 
     def f(x, loud, table):
         pair = Pair(*(part * 2 for part in halves(x)))
-        seen = {1, 2} | set(range(3))
+        seen = [{1, 2} | set(range(3)), loud]
         with torch.no_grad():
             y = torch.cond(x.sum() > 0, lambda v: v.sin(), lambda v: v.cos(), (pair.a,))
         try:
@@ -335,7 +335,7 @@ def test_generators_higher_order_operators_and_odd_values():
     nodes = {node.label: node for node in session.traces[0].nodes}
     assert nodes["sin"].parent == nodes["cond_true_0"].id and nodes["sin"].inputs
     assert session.failure is None and session.traces[0].failure is None
-    last = session.state(-1).locals
+    last = session.state(-1).frames[0].locals
     assert (str(last["loud"]), last["pair"].type) == ("Loud", "Pair")
     assert all(state.frames[0].name == "f" for state in states(session, halves.__qualname__))
 

@@ -140,9 +140,9 @@ class Compilation:
 
     def on_exception(self, translator: Any) -> None:
         """The traced program has raised. Each frame that it leaves reports it."""
-        tracker = translator.exn_vt_stack.get_current_exception()
+        tracker = translator.exn_vt_stack._current_exception
         frame = self.attempt.frames.get(id(translator))
-        if frame and not (self._raised and self._raised.tracker is tracker):
+        if frame and tracker is not None and not (self._raised and self._raised.tracker is tracker):
             self._raised = breaks.raised_in(self.trace, self.attempt, frame, tracker)
 
     def _observed(self, error: BaseException) -> Raised | None:

@@ -27,7 +27,7 @@ _NEEDED = {
         "InstructionTranslatorBase.update_block_stack": "inst",
         "InstructionTranslatorBase.exception_handler": "raised_exception .exn_vt_stack",
         "InstructionTranslatorBase.log_graph_break": "exc",
-        "ExceptionStack.get_current_exception": "",
+        "ExceptionStack.clear_current_exception": "._current_exception",
     },
     "torch._dynamo.output_graph": {
         "OutputGraph.push_tx": "._current_tx",

@@ -44,7 +44,7 @@ def _argument(instruction: Any) -> str:
     if type(value) is CodeType:
         return f"<code {value.co_name}>"
     if opname in _SYMBOLS:
-        return _SYMBOLS[opname][instruction.arg]
+        return _SYMBOLS[opname][int(instruction.arg)]
     if opname in ("LOAD_CONST", "RETURN_CONST", "KW_NAMES"):
         return brief(value, 2)
     return value if type(value) is str else "" if instruction.arg is None else str(instruction.arg)
