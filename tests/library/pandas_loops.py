@@ -39,6 +39,18 @@ NATIVE = _programs("""
     df[["a", "k"]].apply(lambda r: r.k, axis=1)
     df[["k", "b"]].apply(lambda r: r.max() - r.iloc[0] + len(r) + sum(r), axis=1)
     df[["k"]].apply(lambda r: r["k"] // 2, axis=1)
+    df.apply(lambda r: pd.Series([r.a + 1, r.k]), axis=1)
+    df.apply(lambda r: pd.Series([r.k, r.get("none", 2)], index=["p", "q"]), axis=1)
+    df.k.apply(lambda n: pd.Series({"half": n / 2, "whole": n}))
+    df.when.apply(lambda d: 100 * d.year + d.month)
+    df.b.rolling(3).apply(lambda w: w.argmax() + np.dot(w, [1, 2, 3]) + np.argmin(w))
+    df.groupby("g").apply(lambda g: pd.Series({"n": len(g), "v": (g.b * g.k).sum()}))
+    df.groupby("g").apply(lambda g: np.average(g.b, weights=g.k + 2))
+    df.groupby("g").apply(lambda g: g.iloc[-1]["b"] - g.iloc[0].k + g[g.k > 0].b.sum())
+    df.groupby("g").a.agg(lambda v: v.quantile(0.75) - v[v > 0].mean() + len(v.dropna()))
+    df.groupby("g").k.agg(lambda v: v.quantile(0.25))
+    for i, r in df.iterrows(): |  if r.b > 1: |   df.loc[i, "sym"] = "z"
+    old = df.sym | for i in range(len(df)): |  df.iat[i, 5] = "z" if df.b.iat[i] else "n" | old
     df.a.rolling(3).apply(lambda w: w.max() - w[0], raw=True)
     df.k.rolling(4, min_periods=1, center=True).apply(lambda w: len(w) + w[-1], raw=True)
     df.b.rolling(2, closed="left").apply(lambda w, by: w.sum() / by, raw=True, args=(0,))
@@ -103,6 +115,24 @@ AWKWARD = _programs("""
     df.k.apply(lambda n: [n] if n > 2 else n)
     df.k.apply(lambda n: pd.Series([n, 1]))
     df.k.apply(lambda n: f"{n}!")
+    df.k.map(lambda n: pd.Series([n, 1])).dtype
+    df.k.apply(lambda n: pd.Series([n, 1]) if n > 2 else pd.Series([0.5]))
+    df.k.apply(lambda n: pd.Series([n, n if n > 2 else 0.5]))
+    df.k.apply(lambda n: pd.Series([n, 10**n * 10**13]))
+    df.apply(lambda r: pd.Series({"p": r.a}) if r.k > 2 else None, axis=1)
+    df.groupby("g").k.apply(lambda v: pd.Series({"n": len(v), "top": v.max()}))
+    df.groupby(["g", "sym"]).apply(lambda g: pd.Series([len(g), 2]))
+    df.groupby("g").k.apply(lambda v: (v[v > 1] * 2).name)
+    df.groupby("g").a.transform(lambda v: v.dropna())
+    df.groupby("g").apply(lambda g: g.iloc[1].sym)
+    df.when.map(lambda d: d.weekday() > 3)
+    df.when.map(lambda d: d)
+    df.when.map(lambda d: "late" if d.day > 27 else "early")
+    for i in range(len(df)): |  df.iat[i, 5] = "z" |  log.append(df.sym.iloc[0])
+    for i in range(len(df)): |  r = df.iloc[i] |  df.iat[i, 5] = "z" |  log.append(r.sym)
+    for i in range(len(df)): |  df.iat[i, 0] = "z"
+    for i in range(len(df) + 1): |  df.iat[i, 5] = "z"
+    last = None | for r in df.itertuples(): |  log.append(last and r.when - last) |  last = r.when
     df.k.apply(lambda n: (n, 1))
     df.a.apply(lambda x: None)
     df.flag.map(lambda x: x + x)
@@ -274,7 +304,7 @@ def main(frames=3, first=0):
     for number, source in enumerate(NATIVE + AWKWARD):
         for seed in range(first + number * frames, first + (number + 1) * frames):
             try:
-                compare(source, seeded(seed), whole=False)
+                compare(source, seeded(seed), whole=False, native=seed % 8 == 0)
             except Exception:
                 failures += 1
                 print(f"seed {seed}: {source!r}\n{traceback.format_exc(-2)[-900:]}")

@@ -9,7 +9,7 @@ from tests.library.pandas_loops import AWKWARD, NATIVE, ordinary, seeded
 from tracelab.graph.ir import LOOPS, Op
 
 # What a kernel does itself, or has Python do on lists and strings.
-LIGHT = {"append", "__setitem__", "item_or", "eq", "searchsorted", "median", "sort"}
+LIGHT = {"append", "__setitem__", "item_or", "eq", "searchsorted", "median", "quantile", "call"}
 
 
 def calls_in_loops(backend):
@@ -54,8 +54,11 @@ def test_a_row_that_a_global_keeps_is_made_once():
         " for i, row in df.iterrows():\n  total += row.b\n return total",
         scope,
     )
-    backend = compare(scope["cell"], lambda: {"df": ordinary()()["df"]})
-    assert not calls_in_loops(backend)[1]
+    backend = compare(scope["cell"], lambda: {"df": ordinary()()["df"]}, native=True)
+    (loop,), calls = calls_in_loops(backend)
+    assert not calls and any(
+        loop.id in kernel.nodes and kernel.native for kernel in backend.kernels
+    )
     last = ordinary()()["df"].iloc[-1]
     assert (scope["i"], scope["row"].tolist()) == (last.name, last.tolist())
 

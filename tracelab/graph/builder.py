@@ -37,6 +37,7 @@ class Builder:
         self.errstate: tuple[tuple[str, str], ...] = ()
         self.slice_extents: dict[tuple[Any, ...], Size] = {}  # By the axis and the bounds.
         self.recipes: dict[Value, Recipe] = {}
+        self.column_uses: dict[object, str] = {}  # For the rules of pandas, by label.
         self._node_ids = itertools.count()
         self._value_ids = itertools.count()
         self._extents: dict[Value, Size] = {}

@@ -22,6 +22,7 @@ from tracelab.graph import ops
 from tracelab.graph.builder import Builder
 from tracelab.graph.flow import edges, map_operands
 from tracelab.graph.ir import Access, Block, CallInfo, Failure, Node, Op, Value, values_of
+from tracelab.graph.passes import simplify
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType
 from tracelab.library.core.operands import is_array, object_class
 from tracelab.library.core.quiet import quiet
@@ -56,7 +57,10 @@ def hoist_calls(body: Block, builder: Builder) -> None:
     """Rewrite a simplified graph. The builder names the new nodes and values."""
     loops = [node for node in body.walk() if node.op in ops.LOOPS]
     if any(node.op is Op.CALL for loop in loops for node in loop.blocks[0].walk()):
-        _Hoister(body, builder).visit(body)
+        hoister = _Hoister(body, builder)
+        hoister.visit(body)
+        if hoister.has_forwarded:
+            simplify(body)
 
 
 def _is_library_object(value: Value) -> bool:
@@ -84,9 +88,8 @@ class _Hoister:
     def __init__(self, body: Block, builder: Builder) -> None:
         self._builder = builder
         self._body = body
-        self._sources: dict[Value, list[Value]] = defaultdict(list)
-        for source, target in edges(body):
-            self._sources[target] += [source] if type(source) is Value else []
+        self._sources = _sources_in(body)
+        self.has_forwarded = False
 
     def visit(self, block: Block) -> None:
         nodes = []
@@ -94,7 +97,8 @@ class _Hoister:
             for inner in node.blocks:
                 self.visit(inner)
             if node.op in ops.LOOPS:
-                nodes += self._accessors(node)
+                nodes += (moved := self._accessors(node))
+                self._forward(node, {value for each in moved for value in each.results})
                 nodes += self._pure_calls(node)
             nodes.append(node)
         block.nodes[:] = nodes
@@ -132,6 +136,24 @@ class _Hoister:
         for node in body.walk() if same else ():
             node.args = map_operands(node.args, lambda value: same.get(value, value))
         return moved
+
+    def _forward(self, loop: Node, hoisted: set[Value]) -> None:
+        """Stop carrying an object that is the same one wherever it is defined.
+
+        A virtual object that outlives its trip has such parts, and kernels carry no objects.
+        """
+        sources = _sources_in(Block((), [loop])) if hoisted else {}
+        same = {}
+        for value in filter(object_class, sources):
+            reached = [value]
+            for each in reached:
+                reached += [source for source in sources.get(each, ()) if source not in reached]
+            origins = [each for each in reached if each not in sources]
+            if len(origins) == 1 and origins[0] in hoisted and _is_library_object(value):
+                same[value] = origins[0]
+        self.has_forwarded |= bool(same)
+        for node in self._body.walk() if same else ():
+            node.args = map_operands(node.args, lambda value: same.get(value, value))
 
     # Pure calls.
 
@@ -254,6 +276,14 @@ class _Hoister:
     def _call(self, beside: Node, function: Callable[..., Any], args: tuple[Any, ...]) -> Node:
         attrs = {"call": CallInfo(function, access=Access.FIXED)}
         return Node(self._builder.node_id(), Op.CALL, args, attrs, origin=beside.origin)
+
+
+def _sources_in(block: Block) -> dict[Value, list[Value]]:
+    """For each value that a loop or a branch passes on, the values that it may be."""
+    sources: dict[Value, list[Value]] = defaultdict(list)
+    for source, target in edges(block):
+        sources[target] += [source] if type(source) is Value else []
+    return sources
 
 
 def _is_list_method(function: Any) -> bool:

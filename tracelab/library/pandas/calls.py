@@ -15,7 +15,7 @@ from tracelab.graph.ir import Access, Op, Value
 from tracelab.graph.types import ArrayType
 from tracelab.library.core import primitives, registry
 from tracelab.library.core.inputs import UNCAPTURABLE
-from tracelab.library.core.library_calls import emit_call, learn
+from tracelab.library.core.library_calls import call_definition, emit_call, learn
 from tracelab.library.core.operands import (
     Decline,
     Foreign,
@@ -38,7 +38,17 @@ from tracelab.library.core.operands import (
 )
 from tracelab.library.core.registry import Kind, Rule, try_rule
 from tracelab.library.core.shapes import assume, known_int
-from tracelab.library.pandas import cells, columns, elements, loops, methods, parts, rows, series
+from tracelab.library.pandas import (
+    cells,
+    columns,
+    elements,
+    loops,
+    methods,
+    parts,
+    records,
+    rows,
+    series,
+)
 from tracelab.library.pandas.cells import refusal
 from tracelab.library.pandas.layout import (
     OBJECT,
@@ -77,7 +87,7 @@ def _is_unmade(builder: Builder, operand: Operand) -> bool:
     """Whether making it for a library call would cost more than pandas' own loop does."""
     source = columns.source_of(operand) if is_pandas(operand) else None
     if is_series(source) or is_frame(source):
-        return note_of(source).is_virtual and not note_of(source).is_slice
+        return note_of(source).is_virtual and not note_of(source).is_users
     return rows.is_row(builder, source)
 
 
@@ -258,7 +268,9 @@ def _column(builder: Builder, frame: Value, label: Label) -> Value:
 def _series(
     builder: Builder, data: Operand, index: Operand = None, *, name: Operand = None
 ) -> Value:
-    """`pd.Series(array, index=other.index)`."""
+    """`pd.Series(array, index=other.index)`, or a record."""
+    if type(data) in (list, dict) and name is None:
+        return records.record(builder, data, index)
     data = array_of(data)
     if not (is_index(index) and (name is None or type(name) is str)):
         raise Decline
@@ -298,28 +310,23 @@ def _on_values(name: str) -> Rule:
     """These functions see nothing of a Series but `np.asarray` of it, and give no view of that."""
 
     def on_values(builder: Builder, *args: Operand, **kwargs: Operand) -> Result:
-        operands = [columns.values_of(builder, x) if is_series(x) else x for x in args]
-        require(not any(map(is_pandas, leaves((operands, kwargs)))))
-        return try_rule(registry.DEFINITIONS[name].rule, builder, operands, kwargs)
+        def unpacked(operand: Operand) -> Operand:
+            return columns.values_of(builder, operand) if is_series(operand) else operand
+
+        operands, options = list(map(unpacked, args)), {k: unpacked(x) for k, x in kwargs.items()}
+        require(not any(map(is_pandas, leaves((operands, options)))))
+        definition = registry.DEFINITIONS[name]
+        if definition.rule is None:
+            return call_definition(builder, definition, registry.original(name), operands, options)
+        return try_rule(definition.rule, builder, operands, options)
 
     return on_values
 
 
 _FUNCTIONS: dict[str, Rule] = {
-    **{f"numpy.{name}": _as_method(name) for name in ("cumsum", "max", "mean", "min", "sum")},
+    **{f"numpy.{name}": _as_method(name) for name in methods.NUMPY_PASSES_ON},
     **{f"numpy.{name}": _as_method(name, ddof=0) for name in ("std", "var")},
-    **{
-        f"numpy.{name}": _on_values(f"numpy.{name}")
-        for name in (
-            "corrcoef",
-            "diff",
-            "interp",
-            "median",
-            "ones_like",
-            "percentile",
-            "zeros_like",
-        )
-    },
+    **{f"numpy.{name}": _on_values(f"numpy.{name}") for name in methods.NUMPY_UNPACKS},
     "pandas:DataFrame.__iter__": iterate,
     "pandas:Series.__iter__": iterate,
     "builtins.bool": _truth,
@@ -368,7 +375,7 @@ def _set_column(builder: Builder, frame: Value, label: str, value: Operand) -> N
 
 def attribute(builder: Builder, value: Value, name: str) -> Operand | Method:
     cls = class_of(value)
-    if (cls.__name__, name) in loops.METHODS:
+    if (cls.__name__, name) in loops.METHODS and (name != "get" or rows.is_row(builder, value)):
         return Method(name)
     with contextlib.suppress(Decline):
         return _of_model(builder, value, name)  # type: ignore[no-any-return]
@@ -437,7 +444,7 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
     if name == "dtype":
         return dtype_of(array)
     if note.is_virtual:
-        require(note.read and not rows.is_row(builder, data))
+        require(parts.is_view(builder, data))
         return array
     return primitives.accessor(builder, getattr, (data, name), array.type)
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import operator
 
+from tracelab.breaks import Unsupported
 from tracelab.graph.builder import INT, Builder, Recipe
 from tracelab.graph.ir import Access, CallInfo, Op, Value
 from tracelab.graph.types import ArrayType, ObjectType
+from tracelab.library.core import break_kinds
 from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     Decline,
@@ -101,8 +103,15 @@ def _series_of(builder: Builder, values: Value, owner: Value, name: Label) -> Va
         builder, helpers.make_series, (values, owner, name), type_, removable=True
     )
     series.note = note = Note(layout, owner, rows.size, values)
-    note.is_virtual, note.is_slice = rows.is_virtual, rows.is_slice
+    note.is_virtual, note.is_users = rows.is_virtual, rows.is_users
     return series
+
+
+def claim(builder: Builder, label: Label, use: str) -> None:
+    """Strings are read as if none changed, so a graph's loops either read a column or write it."""
+    if builder.column_uses.setdefault(label, use) != use:
+        why = f"a loop both reads and writes the strings of {label!r}"
+        raise Unsupported(break_kinds.PANDAS_OPERATION, name="[]", why=why)
 
 
 def read_column(builder: Builder, frame: Value, label: Label) -> Value:
@@ -110,6 +119,8 @@ def read_column(builder: Builder, frame: Value, label: Label) -> Value:
     layout = SeriesLayout(spelled_dtype(frame, label), label, note.layout.rows)
     type_, args = ObjectType(pandas().Series, layout), (frame, label)
     if array_dtype(layout.dtype) is None:
+        if builder.is_in_loop:
+            claim(builder, label, "read")
         series = accessor(builder, operator.getitem, args, type_)
         series.note = Note(layout, note.owner, note.size)
         expect_layout(builder, series)
@@ -161,7 +172,7 @@ def length(builder: Builder, data: Value) -> Length:
     return len(note.labels) if note.labels is not None else accessor(builder, len, (data,), INT)
 
 
-def _are_same_rows(owner: Value, other: Value) -> bool:
+def are_same_rows(owner: Value, other: Value) -> bool:
     identity = note_of(owner).identity
     return other is owner or (identity is not None and identity == note_of(other).identity)
 
@@ -175,7 +186,7 @@ def aligned(builder: Builder, *operands: Operand) -> list[Operand]:
             require(array_dtype(note_of(item).layout.dtype) is not None)
             other = note_of(item).owner
             # Arguments mostly do share an index. A selection or a summary mostly does not.
-            require(_are_same_rows(owner, other) or (other.node is None and owner.node is None))
+            require(are_same_rows(owner, other) or (other.node is None and owner.node is None))
         else:
             require(is_scalar(item) or (is_array(item) and is_numeric(item) and ndim_of(item) == 1))
     for item in filter(is_series, operands):
@@ -187,7 +198,7 @@ def aligned(builder: Builder, *operands: Operand) -> list[Operand]:
 
 
 def _expect_aligned(builder: Builder, owner: Value, other: Value) -> None:
-    done = _are_same_rows(owner, other) or any(
+    done = are_same_rows(owner, other) or any(
         node.op is Op.CALL
         and node.call.function is helpers.expect_aligned
         and {*node.args} == {owner, other}

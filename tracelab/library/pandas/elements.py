@@ -6,6 +6,7 @@ pandas do what copy-on-write would.
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -13,10 +14,9 @@ import numpy as np
 
 from tracelab.graph.builder import BOOL, INT, Builder, Recipe
 from tracelab.graph.ir import Access, CallInfo, Value
-from tracelab.graph.types import ArrayType, ObjectType, ScalarType, Size
+from tracelab.graph.types import ArrayType, ObjectType, ScalarType, Size, Type
 from tracelab.library.core import primitives
 from tracelab.library.core.operands import (
-    Decline,
     DType,
     Operand,
     class_of,
@@ -27,11 +27,12 @@ from tracelab.library.core.operands import (
     require,
 )
 from tracelab.library.core.primitives import accessor, load, ufunc
-from tracelab.library.core.shapes import as_length, check
+from tracelab.library.core.shapes import as_length, check, minus, plus
 from tracelab.library.core.type_probing import MadeBy
 from tracelab.library.pandas import cells, columns, helpers, parts, rows
 from tracelab.library.pandas.cells import INT64
 from tracelab.library.pandas.layout import (
+    OBJECT,
     Label,
     array_dtype,
     is_frame,
@@ -140,6 +141,12 @@ def read(builder: Builder, target: Value, key: Operand) -> Any:
         return (rows.by_position if how in ("iat", "iloc") else rows.by_name)(builder, data, key)
     if type(key) is slice and how in ("", "iloc"):
         return parts.sliced(builder, data, key)
+    if is_series(key) and how in ("", "loc"):
+        return parts.selected(builder, data, key)
+    if is_frame(data) and how == "iloc" and note_of(data).is_virtual and is_integer(key):
+        whole, start, stop = parts.bounds(builder, data)
+        place = primitives.in_bounds(builder, key, minus(builder, stop, start))
+        return rows.taken(builder, whole, plus(builder, start, place))
     if is_frame(data) and how in ("iloc", "loc") and type(key) is not tuple:
         return rows.taken(builder, data, _position(builder, data, key, how))
     label, position = _locate(builder, data, key, how)
@@ -167,22 +174,37 @@ def _label(builder: Builder, index: Value, key: Operand) -> Any:
 
 def write(builder: Builder, target: Value, key: Operand, value: Operand) -> None:
     data, how = _subject(builder, target)
-    require(is_scalar(value) and not note_of(data).is_virtual)
+    require((is_scalar(value) or class_of(value) is str) and not note_of(data).is_virtual)
     # pandas warns of an assignment to an object that has no name, such as `df["a"][0] = 1`.
     require(data.node is None or data in builder.named_objects())
     label, position = _locate(builder, data, key, how)
     dtype = array_dtype(columns.spelled_dtype(data, label))
     if dtype is None:
-        raise Decline
-    converted = _exactly(builder, value, dtype)
+        _write_text(builder, data, label, position, value)
+        return
+    converted, type_ = _exactly(builder, value, dtype), ArrayType(dtype, (note_of(data).size,))
+    values = _unshared(builder, helpers.writable_values, data, label, type_)
+    primitives.store(builder, values, (position,), converted)
+
+
+def _unshared(builder: Builder, function: Any, data: Value, label: Label, type_: Type) -> Value:
     builder.expect_element_writes()
     # Whether pandas copies depends on the objects that are alive, even those with no further use.
     alive = [each for each in builder.named_objects(before_loops=True) if is_pandas(each)]
-    type_ = ArrayType(dtype, (note_of(data).size,))
-    values = accessor(
-        builder, helpers.writable_values, (data, label, *alive), type_, Access.UNSHARES
-    )
-    primitives.store(builder, values, (position,), converted)
+    return accessor(builder, function, (data, label, *alive), type_, Access.UNSHARES)
+
+
+def _write_text(
+    builder: Builder, frame: Value, label: Label, position: Operand, text: Operand
+) -> None:
+    require(is_frame(frame) and class_of(text) is str and builder.is_in_loop)
+    dtype = columns.spelled_dtype(frame, label)
+    require(dtype in ("str", OBJECT))
+    columns.claim(builder, label, "written")
+    columns.expect_layout(builder, frame)
+    position = primitives.in_bounds(builder, position, columns.length(builder, frame))
+    writer = _unshared(builder, helpers.text_writer, frame, label, ObjectType(functools.partial))
+    primitives.effect_call(builder, operator.call, writer, position, text)
 
 
 def _exactly(builder: Builder, number: Operand, dtype: DType) -> Operand:

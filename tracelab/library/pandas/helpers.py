@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
@@ -25,6 +26,10 @@ def writable_values(data: Any, label: Label, *alive: Any) -> Any:
     if len(data):
         data.iat[place] = data.iat[place]
     return series_values(data) if data.ndim == 1 else column_values(data, label)
+
+
+def text_writer(frame: Any, label: Label, *alive: Any) -> Any:
+    return functools.partial(operator.setitem, writable_values(frame, label))
 
 
 def is_one_block(frame: Any) -> bool:

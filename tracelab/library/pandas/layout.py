@@ -61,7 +61,7 @@ class Note:
     # A row, a run of rows, or what is computed from one. The tracer holds it by its recipe, and
     # each look at it gives another value.
     is_virtual: bool = False
-    is_slice: bool = False  # The user took it, so pandas' own methods cost no more than before.
+    is_users: bool = False  # The user's code made it, so library calls on it cost as before.
     identity: Any = None  # Equal for owners that have the same rows.
     read: Callable[[Builder, Label], Value] | None = None  # The array of it, or of a column.
     name: Callable[[Builder], Any] | None = None  # What `OWNERS_NAME` stands for.

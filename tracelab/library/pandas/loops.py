@@ -17,7 +17,7 @@ import numpy as np
 
 from tracelab.graph.builder import INT, Builder
 from tracelab.graph.ir import Access, Value
-from tracelab.graph.types import ObjectType
+from tracelab.graph.types import ArrayType, ObjectType, Size
 from tracelab.library.core import polyfills, primitives
 from tracelab.library.core.inputs import UNCAPTURABLE, detail, input_type
 from tracelab.library.core.library_calls import learn
@@ -38,7 +38,7 @@ from tracelab.library.core.primitives import accessor, load
 from tracelab.library.core.registry import Rule
 from tracelab.library.core.shapes import as_length, assume, minus, plus
 from tracelab.library.core.type_probing import Examples
-from tracelab.library.pandas import cells, columns, parts, rows, tables
+from tracelab.library.pandas import cells, columns, parts, records, rows, tables
 from tracelab.library.pandas.cells import INT64, layout_of
 from tracelab.library.pandas.layout import (
     array_dtype,
@@ -49,6 +49,7 @@ from tracelab.library.pandas.layout import (
     note_of,
     pandas,
     spell,
+    time_class,
 )
 from tracelab.library.pandas.results import ANY, Key, Results
 from tracelab.library.pandas.tables import Cells, Groups, GroupsLayout, Rows, Windows, WindowsLayout
@@ -115,6 +116,12 @@ def _series_items(builder: Builder, series: Value, /) -> Inline:
     return Inline(polyfills.over_pairs, (cells.labels(builder, series), series))
 
 
+@_method("Series.get")
+def _get(builder: Builder, row: Value, key: Operand, default: Operand = None, /) -> Any:
+    require(type(key) is str and (default is None or type(default) is str or is_scalar(default)))
+    return rows.by_name(builder, row, key) if key in rows.names(builder, row) else default
+
+
 @_method("DataFrame.items")
 def _frame_items(builder: Builder, frame: Value, /) -> Inline:
     columns.expect_layout(builder, frame)
@@ -178,7 +185,8 @@ def _series_map(builder: Builder, series: Value, func: Operand, /) -> Inline:
 
 def _each_element(builder: Builder, series: Value, method: str, call: Any) -> Inline:
     note = note_of(series)
-    require(_is_function(call[0]) and not note.is_virtual and array_dtype(note.layout.dtype))
+    require(_is_function(call[0]) and not note.is_virtual)
+    require(array_dtype(note.layout.dtype) or time_class(note.layout.dtype))
     return _applied(builder, series, cells.of_series(builder, series, is_kept=True), method, call)
 
 
@@ -322,7 +330,9 @@ def _collected(results: Value) -> _Collected:
     return results.note
 
 
-def _key_of(result: Operand, method: str) -> Key:
+def _key_of(builder: Builder, result: Operand, method: str) -> Key:
+    if method == "apply" and (record := records.key_of(builder, result)):
+        return "record", record
     if is_scalar(result):
         return "number", class_of(result)
     if method == "transform" and is_series(result):
@@ -334,16 +344,23 @@ def _key_of(result: Operand, method: str) -> Key:
 
 @_method("Results.code_for")
 def _code_for(builder: Builder, results: Value, result: Operand) -> Value:
-    key = _key_of(result, layout_of(results))
+    key = _key_of(builder, result, layout_of(results))
     return accessor(builder, Results.code, (results, key), INT, Access.FIXED)
 
 
 def keep(builder: Builder, results: Value, position: Operand, result: Operand) -> None:
     """`results[position] = result`."""
     note = _collected(results)
-    kind, what = key = _key_of(result, layout_of(results))
+    kind, what = key = _key_of(builder, result, layout_of(results))
     if kind == "constant":
         note.samples[key] = lambda item: what
+        return
+    if kind == "record":
+        assert isinstance(result, Value)
+        note.samples[key] = lambda item: records.make_record(what[0], *np.ones(*what[1:]))
+        type_ = ArrayType(np.dtype(what[2]), (Size(), what[1]))
+        slots = accessor(builder, Results.slots, (results, key), type_, Access.FIXED)
+        primitives.store(builder, slots, (position,), columns.values_of(builder, result))
         return
     if kind == "number":
         note.samples[key] = lambda item: what(1.5)
@@ -366,7 +383,7 @@ def _group_values(builder: Builder, result: Operand, groups: Value, position: Op
     if is_series(result) and array_dtype(note_of(result).layout.dtype):
         owner = builder.recipes.get(note_of(result).owner)
         identity: Any = note_of(note_of(result).owner).identity
-        if owner and identity[0] == (groups,) and owner.parts[4:] == (position,):
+        if owner and identity and identity[0] == (groups,) and owner.parts[4:] == (position,):
             return columns.values_of(builder, result)
     raise cells.refusal("transform", "its callback gives no numbers for the rows of the group")
 

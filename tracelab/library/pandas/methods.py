@@ -45,4 +45,10 @@ ATTRIBUTES = words("""
 # The methods of `Timestamp` and `Timedelta`.
 OF_TIMES = words("day_name isoformat month_name normalize strftime total_seconds weekday")
 
+# NumPy's functions that call the method of the same name, and those that see only the array.
+NUMPY_PASSES_ON = words("argmax argmin cumsum max mean min prod sum")
+NUMPY_UNPACKS = words("""
+    average corrcoef diff dot interp median ones_like percentile polyfit quantile zeros_like
+""")
+
 FUNCTIONS = "DataFrame Series concat isna isnull merge notna notnull to_numeric"

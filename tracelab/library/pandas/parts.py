@@ -7,10 +7,10 @@ import operator
 from typing import Any
 
 from tracelab.graph.builder import Builder, Recipe
-from tracelab.graph.ir import Access, Value
+from tracelab.graph.ir import Access, Op, Value
 from tracelab.graph.types import ArrayType, ObjectType, Size
 from tracelab.library.core import primitives
-from tracelab.library.core.operands import Decline, Operand, class_of, is_integer, require
+from tracelab.library.core.operands import Decline, Operand, class_of, dtype_of, is_integer, require
 from tracelab.library.core.primitives import accessor
 from tracelab.library.pandas import cells, columns, tables
 from tracelab.library.pandas.layout import (
@@ -41,7 +41,7 @@ def _looked_at(builder: Builder, whole: Value, start: Operand, stop: Operand, *k
     made.note = note = Note(layout, made, size, is_virtual=True)
     note.identity = (note_of(theirs.owner).identity or theirs.owner, start, stop)
     note.read = functools.partial(_read, whole, rows)
-    note.is_slice = theirs.is_slice or (
+    note.is_users = theirs.is_users or (
         whole.node is not None and whole.node.call.function is tables.snapshot
     )
     if key:
@@ -77,6 +77,52 @@ def sliced(builder: Builder, data: Value, rows: slice) -> Value:
     return part(builder, data, rows.start, rows.stop)
 
 
+def selected(builder: Builder, data: Value, mask: Value) -> Value:
+    """`data[mask]`, for a virtual object and a Series of bools that is computed from its rows."""
+    note = note_of(mask)
+    require(note_of(data).is_virtual and note.is_virtual and note.values is not None)
+    require(note.layout.dtype == "|b1" and columns.are_same_rows(note_of(data).owner, note.owner))
+    return builder.virtual(
+        Recipe(_selection, operator.getitem, (data, note.values), class_of(data))
+    )
+
+
+def _selection(builder: Builder, data: Value, mask: Value) -> Value:
+    theirs = note_of(data)
+    type_ = ObjectType(class_of(data), theirs.layout)
+    made = primitives.library_call(builder, operator.getitem, (data, mask), type_, removable=True)
+    size = builder.slice_extents.setdefault((mask,), Size())
+    made.note = note = Note(theirs.layout, made, size, is_virtual=True, is_users=theirs.is_users)
+    note.identity = (mask,)
+    # A frame's `name` is not handed on.
+    note.name = note_of(theirs.owner).name if is_series(data) else None
+
+    def read(builder: Builder, label: Label) -> Value:
+        values = columns.array_at(builder, data, label)
+        return builder.emit(Op.GATHER, (values, (mask,)), ArrayType(dtype_of(values), (size,)))
+
+    note.read = read
+    return made
+
+
+def is_view(builder: Builder, series: Value) -> bool:
+    """Whether the array of a virtual Series is a read-only view, as its `values` would be."""
+    recipe = builder.recipes.get(series)
+    if recipe is None or recipe.emit not in (_looked_at, _column):
+        return False
+    return not note_of(recipe.parts[0]).is_virtual or is_view(builder, recipe.parts[0])
+
+
+def bounds(builder: Builder, data: Value) -> tuple[Value, Any, Any]:
+    """For a group or a window: what it is rows of, and where they start and stop."""
+    recipe = builder.recipes.get(data)
+    if recipe is None or recipe.emit is not _looked_at or note_of(data).is_users:
+        raise Decline
+    whole, start, stop = recipe.parts[:3]
+    require(not note_of(whole).is_virtual)
+    return whole, start, stop
+
+
 def column(builder: Builder, frame: Value, label: Label) -> Value:
     """Of a virtual frame."""
     return builder.virtual(Recipe(_column, operator.getitem, (frame, label), pandas().Series))
@@ -89,7 +135,7 @@ def _column(builder: Builder, frame: Value, label: Label) -> Value:
     assert read is not None
     made = primitives.library_call(builder, operator.getitem, (frame, label), type_, removable=True)
     made.note = note = Note(layout, frame, theirs.size, is_virtual=True)
-    note.read, note.is_slice = lambda builder, _: read(builder, label), theirs.is_slice
+    note.read, note.is_users = lambda builder, _: read(builder, label), theirs.is_users
     return made
 
 

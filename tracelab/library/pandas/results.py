@@ -14,9 +14,11 @@ import numpy as np
 
 from tracelab.library.pandas import helpers, tables
 from tracelab.library.pandas.layout import pandas
+from tracelab.library.pandas.records import make_record
 from tracelab.library.pandas.tables import Groups, Table
 
-# What a result is: ("number", its class), ("constant", itself), ("rows", their dtype) or ANY.
+# What a result is: ("number", its class), ("constant", itself), ("rows", their dtype),
+# ("record", its labels, length and dtype) or ANY.
 Key = tuple[str, Any]
 ANY: Key = ("object", None)
 
@@ -57,7 +59,9 @@ class Results(Table):
 
     def slots(self, key: Key) -> Any:
         """Numbers have a slot for each result, and a group's rows one each."""
-        if key not in self._slots:
+        if key not in self._slots and key[0] == "record":
+            self._slots[key] = np.zeros((len(self), key[1][1]), key[1][2])
+        elif key not in self._slots:
             length = len(self._items.order if key[0] == "rows" else self)
             self._slots[key] = np.zeros(length, key[1])
         return self._slots[key]
@@ -71,10 +75,19 @@ class Results(Table):
     def result(self) -> Any:
         counts = np.bincount(self.codes, minlength=len(self._keys))
         keys = [key for key, count in zip(self._keys, counts, strict=True) if count]
+        if len(keys) == 1 and keys[0][0] == "record" and (index := self._index()) is not None:
+            labels = keys[0][1][0]
+            return pandas().DataFrame(self.slots(keys[0]), index, labels and list(labels))
         values = self._as_array(keys)
         if values is None or (series := self._wrapped(values, keys)) is None:
             return self._call(functools.partial(next, iter(self._as_objects(len(self)))))
         return series
+
+    def _index(self) -> Any:
+        """That of the frame which records make, if they make one."""
+        if type(self._items) is not Groups:
+            return None if self.layout == "map" else self._source.index.view()
+        return self._items.keys.items if self._source.obj.ndim == 2 else None
 
     def _as_array(self, keys: list[Key]) -> Any:
         """The results, if there is no doubt about the dtype that pandas gives them."""
@@ -121,6 +134,9 @@ class Results(Table):
                 numbers = self.slots((kind, detail))[places]
                 is_numpy = issubclass(detail, np.generic)
                 found[places] = np.fromiter(numbers, object) if is_numpy else numbers
+            elif kind == "record":
+                for place in places:
+                    found[place] = make_record(detail[0], *self.slots((kind, detail))[place])
             elif kind == "rows":
                 for place in places:
                     found[place] = self.slots((kind, detail))[

@@ -15,7 +15,7 @@ from tracelab.library.core.library_calls import learn
 from tracelab.library.core.operands import Decline, Operand, is_integer, require
 from tracelab.library.core.primitives import accessor
 from tracelab.library.core.shapes import check, known_int
-from tracelab.library.pandas import cells
+from tracelab.library.pandas import cells, columns
 from tracelab.library.pandas.layout import (
     OBJECT,
     OWNERS_NAME,
@@ -39,6 +39,9 @@ def table(
     row = None if kind == "tuples" else learn("[]", _row_layout, (frame,), {})[1]
     require(row or kind == "tuples")
     layout = RowsLayout(kind, note.layout, row, has_label, name)
+    for label in note.layout.labels if layout.is_live else ():
+        if not array_dtype(columns.spelled_dtype(frame, label)):
+            columns.claim(builder, label, "read")
     # A snapshot for a loop is taken anew each time, since elements may have been written.
     call = CallInfo(Rows, access=Access.CURRENT if kind == "taken" else None)
     return builder.call_node(call, (frame, layout), (ObjectType(Rows, layout),))[0]
@@ -47,8 +50,8 @@ def table(
 def _row_layout(frame: Any) -> SeriesLayout | None:
     """None unless a row is a plain array of objects, or of the numbers' common dtype."""
     dtype = frame.iloc[0].dtype
-    columns = [array_dtype(spell(each)) for each in frame.dtypes]
-    is_plain = spell(dtype) == OBJECT or (array_dtype(spell(dtype)) and all(columns))
+    dtypes = [array_dtype(spell(each)) for each in frame.dtypes]
+    is_plain = spell(dtype) == OBJECT or (array_dtype(spell(dtype)) and all(dtypes))
     if not is_plain or dtype != frame.to_numpy().dtype:
         return None
     return SeriesLayout(spell(dtype), OWNERS_NAME, index_layout(frame.columns))

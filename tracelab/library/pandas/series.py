@@ -17,6 +17,7 @@ import numpy as np
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
 from tracelab.library.core import primitives
+from tracelab.library.core.library_calls import call_definition
 from tracelab.library.core.operands import (
     DType,
     Numeric,
@@ -31,11 +32,12 @@ from tracelab.library.core.operands import (
     require,
 )
 from tracelab.library.core.primitives import ignoring, is_nan, reduce, ufunc
-from tracelab.library.core.registry import DEFINITIONS, try_rule
+from tracelab.library.core.registry import DEFINITIONS, original
 from tracelab.library.core.shapes import as_length, assume, check, known_int
 from tracelab.library.numpy import elementwise, indexing, reductions
+from tracelab.library.pandas import parts
 from tracelab.library.pandas.columns import aligned, combined, values_of
-from tracelab.library.pandas.layout import is_series
+from tracelab.library.pandas.layout import is_series, note_of
 from tracelab.library.python import operators
 from tracelab.library.python.scalars import negation, python
 
@@ -334,18 +336,46 @@ _register_test("any")
 _register_test("all")
 
 
-@method("median")
-def median(builder: Builder, series: Value) -> Any:
-    # Sorting a whole column gains nothing over pandas.
-    require(builder.is_in_loop)
+def _order_statistic(builder: Builder, name: str, series: Value, *args: Operand) -> Any:
+    require(builder.is_in_loop)  # Sorting a whole column gains nothing over pandas.
     values = _reducible(builder, series)
-    require(dtype_of(values).kind != "f" or dtype_of(values) == _DOUBLE)
+    require(dtype_of(values) == _DOUBLE or dtype_of(values) == np.int64)
     _present(builder, values, 1)
     if dtype_of(values).kind == "f":
         values = indexing.gather(builder, values, (ufunc(builder, np.equal, values, values),))
-    values = primitives.as_dtype(builder, values, _DOUBLE)
-    with ignoring(builder):
-        return try_rule(DEFINITIONS["numpy.median"].rule, builder, (values,), {})
+    return call_definition(builder, DEFINITIONS[name], original(name), (values, *args), {})
+
+
+@method("median")
+def median(builder: Builder, series: Value) -> Any:
+    with ignoring(builder, "invalid"):
+        return _order_statistic(builder, "numpy.median", series)
+
+
+@method("quantile")
+def quantile(builder: Builder, series: Value, q: Operand = 0.5) -> Any:
+    require(class_of(q) is float)
+    return _order_statistic(builder, "numpy.quantile", series, q)
+
+
+def _register_search(kind: str, identity: float) -> None:
+    @method(kind)
+    def search(builder: Builder, series: Value) -> Value:
+        values = _reducible(builder, series)
+        place = reduce(builder, kind, _cleaned(builder, values, identity))
+        found = primitives.load(builder, values, place)
+        check(builder, ufunc(builder, np.equal, found, found))
+        return place
+
+
+_register_search("argmin", math.inf)
+_register_search("argmax", -math.inf)
+
+
+@method("dropna")
+def dropna(builder: Builder, series: Value) -> Value:
+    require(note_of(series).is_virtual)
+    return parts.selected(builder, series, notna(builder, series))
 
 
 @method("var")
