@@ -67,6 +67,13 @@ Array attributes: {attributes}
 The other way round, `numba.njit(f)`, calls from `njit` code and pandas' `engine="numba"` accept an
 `f` that is under `tracelab.jit`. numba then compiles the plain function.
 
+## Progress bars
+
+A loop over `tqdm(...)` or `trange(...)`, also those of `tqdm.auto` and `tqdm.notebook`, stays native.
+Making the bar is a break, and the kernel then moves it about a thousand times. The bar may be around
+a range, list, tuple or array, and inside or around `enumerate` and `zip`. A call of `update`,
+`set_description` or `set_postfix` is a break.
+
 ## Callbacks
 
 A call of a solver is a graph break, but the function that it is given is compiled, and joins the

@@ -30,7 +30,8 @@ MAX_TRIPS = 512
 _FEW, _MODERATE, _LIGHT = 6, 64, 256
 _MAX_FOLDED_STEPS = 2000
 _MAX_PASSES = 20
-_LARGE = 32  # Operations on arrays, in a body that is worth a break to compile only once.
+# In operations on arrays: a body that is worth a break to compile only once, and what others count.
+_LARGE, _INNER_LOOP, _ON_SCALARS = 20, 8, 0.25
 
 Ending = tuple[Node, State]
 
@@ -137,6 +138,8 @@ class Roll:
             self._weight = sum(1 for each in body.walk() if each.op not in ops.BOOKKEEPING)
             if self._widen(join, head) or tracer.profiles.revisions > revisions:
                 self._leaders = None
+                if not (tracer.rolls or is_start or self._mixed_classes(join)):
+                    self._compile_once(body, join, is_start=False)  # More passes would be wasted.
             else:
                 assumed, rows = self._leaders or [], [join.operands(s) for _, s in self.continues]
                 self._leaders = leaders(join.types(), assumed, *rows)
@@ -165,20 +168,26 @@ class Roll:
     def _stand_alone(self, body: Block, join: Join, *, is_start: bool) -> None:
         """Restart if the graph should end before this loop."""
         tracer, frame = self.tracer, self.frame
+        self._compile_once(body, join, is_start=is_start)
         if self.is_short or not can_break_before(tracer):
             return
-        nodes = list(body.walk())
-        weight = sum(any(type(v.type) is ArrayType for v in node.results) for node in nodes)
-        place = frame.code, frame.index
-        if weight >= _LARGE and any(n.op is Op.EXIT for n in nodes):
-            tracer.loop_entries.setdefault(place, self._mixed_classes(join))
-            if not is_start:
-                raise Restart(break_kinds.LOOP_ENTRY.reason)
         if name := tracer.shared.pending_flag:
             why = "which is set before it and must be there for other threads to change"
             cause = Unsupported(break_kinds.SHARED_STATE, name=name, why=why)
             tracer.hints.break_before[frame.site] = cause
             raise Restart(cause.reason)
+
+    def _compile_once(self, body: Block, join: Join, *, is_start: bool) -> None:
+        """A large loop with a break inside is entered again, so it starts a graph of its own."""
+        tracer, nodes = self.tracer, list(body.walk())
+        if self.is_short or sum(map(_size, nodes)) < _LARGE:
+            return
+        tracer.switch(self.entry)
+        if any(node.op is Op.EXIT for node in nodes) and can_break_before(tracer):
+            place = self.frame.code, self.frame.index
+            tracer.loop_entries.setdefault(place, self._mixed_classes(join))
+            if not is_start:
+                raise Restart(break_kinds.LOOP_ENTRY.reason)
 
     def _mixed_classes(self, join: Join) -> dict[str, tuple[type, ...]]:
         """The variables that hold None or numbers, of a class that depends on the trip."""
@@ -409,6 +418,13 @@ class Roll:
                 lambda arm: self._dispatch(rest, arm),
             )
             branches.branch(tracer, state.copy(block), flag, arms)
+
+
+def _size(node: Node) -> float:
+    if node.op in ops.LOOPS:
+        return _INNER_LOOP
+    on_arrays = any(type(value.type) is ArrayType for value in node.results)
+    return 1 if on_arrays else _ON_SCALARS * (node.op not in ops.BOOKKEEPING)
 
 
 def can_break_before(tracer: Tracer) -> bool:
