@@ -106,6 +106,7 @@ IDLE_WEIGHT = 8  # One that computes nothing counts so many times, since tracing
 
 MOST_DEBT = 400.0  # Of one loop, before it is looked at.
 MOST_LOSS, REST_SECONDS = 5000.0, 0.25  # Of a function, before it runs plainly for a while.
+PASSES_TIMED = 8  # The quickest counts, since a busy machine only ever adds time.
 _NOTICEABLE = 0.1
 
 

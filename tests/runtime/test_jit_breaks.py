@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import tracelab
-from tracelab import graph_break
+from tracelab import graph_break, policy
 from tracelab.runtime.dispatch import cache, trampoline
+from tracelab.runtime.dispatch.compiled import unit_of
 
 eager = functools.partial(tracelab.jit, backend="eager")
 X = np.arange(4.0)
@@ -287,3 +288,38 @@ def test_a_function_that_keeps_losing_rests_for_a_while(frozen_clock):
     assert (before := hits(f)) < 1000
     frozen_clock[0] += 1.0
     assert f(X)[0] == 1 and hits(f) == before + 1
+
+
+def test_a_break_is_charged_what_its_exit_is_seen_to_cost():
+    def shuffle():
+        rows = [[n] for n in range(12)]
+        for _ in range(12):
+            rows = [[*row] for row in rows]
+            tracelab.graph_break()
+        return rows
+
+    compiled = tracelab.jit(shuffle)
+    for _ in range(2):
+        assert compiled() == shuffle()
+    entries = [e for cache in unit_of(compiled).resumptions.values() for e in cache.entries]
+    stub = next(s for e in entries for s in e.stubs.values() if s.toll and s.samples is None)
+    stub.samples = [1.0] * (policy.PASSES_TIMED - 1)
+    stub.observe(0.5)
+    assert stub.toll == pytest.approx(5e5, rel=0.01)
+
+
+@pytest.mark.parametrize("first", [0, 40])
+def test_a_rare_print_does_not_compile_a_nest_of_loops_twice(first):
+    def relax(u):
+        for step in range(100):
+            for i in range(1, len(u) - 1):
+                for j in range(1, len(u) - 1):
+                    u[i, j] = 0.25 * (u[i - 1, j] + u[i + 1, j] + u[i, j - 1] + u[i, j + 1])
+            if step % 50 == first:
+                print(end="")
+        return u
+
+    compiled = tracelab.jit(relax)
+    assert (compiled(np.eye(20)) == relax(np.eye(20))).all()
+    kernels = [kernel for trace in compiled.session.traces for kernel in trace.kernels]
+    assert sum("0.25" in kernel.source for kernel in kernels) == 1

@@ -10,10 +10,11 @@ from collections.abc import Callable, Collection, Hashable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from tracelab import policy
 from tracelab.backend import SavedKernels, compile_graph
 from tracelab.errors import InternalError
 from tracelab.graph import ops, safepoints
-from tracelab.graph.ir import LOOPS, Node, SideExit
+from tracelab.graph.ir import LOOPS, Node, Op, SideExit
 from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
 from tracelab.runtime.dispatch.frames import remainder
@@ -38,7 +39,7 @@ class ExitStub:
 
     __slots__ = (
         *("account", "entry", "is_open", "may_call_back", "may_pack"),
-        *("next", "number", "region", "toll"),
+        *("next", "number", "region", "samples", "toll"),
     )
 
     def __init__(self, entry: Entry, exit: Exit | None = None) -> None:
@@ -54,6 +55,17 @@ class ExitStub:
         self.toll = costs.toll(len(record.stack) - 1) if record else 0.0
         # The caches of the places where tracing has resumed after it.
         self.next: dict[Hashable, Cache] = {}
+        # How long its first passes took, where all of that is overhead. None once it is priced.
+        self.samples: list[float] | None = [] if record and entry.only_moves_objects else None
+
+    def observe(self, seconds: float) -> None:
+        """Getting here from the last break took so long. Guards and exits can be of any size."""
+        samples = self.samples or []  # Another thread may just have priced it.
+        self.samples = samples = [*samples, seconds]
+        if len(samples) >= policy.PASSES_TIMED:
+            if self.toll:  # A break with none is known to pay.
+                self.toll = max(self.toll, costs.measured_toll(min(samples), self.entry.steps))
+            self.samples = None
 
 
 class Stop:
@@ -101,6 +113,8 @@ class Entry:
         self.computes = any(_works_on_numbers(node) for node in capture.graph.body.walk())
         # Plain Python cannot be watched, so a watched call stays in its graphs at any cost.
         self._is_watched = capture.trips is not None
+        calls = any(node.op is Op.CALL for node in capture.graph.body.walk())
+        self.only_moves_objects = not (self.computes or calls)
         self.gain = math.inf if self._is_watched else costs.gain(capture, self.steps)
         self.stubs = {0: ExitStub(self)} | {
             n: ExitStub(self, exit) for n, exit in capture.exits.items()

@@ -38,7 +38,7 @@ def resume(unit: Unit, function: FunctionType, stop: Stop) -> Any:
 
 
 def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
-    began = since = perf_counter()
+    began = since = left = perf_counter()
     loss = debt = 0.0
     clock = local.clock
     plain_loops: dict[ExitStub, int] = {}  # How many of the loops around a break are not stepped.
@@ -60,6 +60,8 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
                 return advance(suspension, None, thrown, keep=0)
 
             now = perf_counter()
+            if stub.samples is not None and left != began:
+                stub.observe(now - left)
             if (debt := debt + cost) <= 0:
                 debt, since = 0.0, now
             elif debt > policy.MOST_DEBT:
@@ -86,7 +88,7 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
                     else:
                         result = PAUSED if stub.is_open else advance(suspension, stub.region, [])
             finally:
-                trace.seconds[number] += perf_counter() - now
+                trace.seconds[number] += (left := perf_counter()) - now
             if result is not PAUSED:
                 return result
 

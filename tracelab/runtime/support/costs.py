@@ -15,6 +15,7 @@ from tracelab.tracer.capture import Capture
 
 _BREAK, _GUARD = 8.0, 0.06
 _STEP, _SCALAR, _ARRAY, _ELEMENT = 0.01, 0.04, 0.4, 0.0005
+_SLOW_STEP = 0.03
 # Guesses for what is known only at run time.
 _LENGTH, _TRIPS = 1000, 1000
 
@@ -40,6 +41,11 @@ def _is_varying(type: object) -> bool:
 def toll(depth: int) -> float:
     """What it costs to pass a break that lies in this many inlined frames."""
     return _BREAK * (1 + depth / 2)
+
+
+def measured_toll(seconds: float, steps: int) -> float:
+    """For an entry that took so long, and has no work but what CPython does in its steps."""
+    return seconds * 1e6 - steps * _SLOW_STEP
 
 
 def _saving(block: Block, size: int | None) -> float:
