@@ -61,12 +61,18 @@ def headline(results):
 
 
 def rewrite(results):
-    """Replace what lies between each `<!-- name -->` and `<!-- end -->` that has results."""
     figures = {"machine": results["machine"], "costs": report.costs(results["costs"])}
     figures["speed"] = headline(results)
     for name, suite in results["suites"].items():
         figures[f"{name} summary"] = summary(name, suite)
         figures[f"{name} details"] = details(name, suite)
+    fill(figures)
+    if "npbench-S" in results["suites"]:
+        CHART.write_text(report.chart(results["suites"]["npbench-S"]), encoding="utf-8")
+
+
+def fill(figures):
+    """Replace what lies between each `<!-- name -->` and `<!-- end -->` that has a figure."""
 
     def replace(match):
         name = match[1]
@@ -76,5 +82,3 @@ def rewrite(results):
         text = path.read_text(encoding="utf-8")
         text = re.sub(r"<!-- ([\w -]+) -->\n.*?<!-- end -->", replace, text, flags=re.DOTALL)
         path.write_text(text, encoding="utf-8")
-    if "npbench-S" in results["suites"]:
-        CHART.write_text(report.chart(results["suites"]["npbench-S"]), encoding="utf-8")

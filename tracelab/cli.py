@@ -22,7 +22,7 @@ from tracelab.timeline.reports import printable
 
 _TABLES = (
     *("steps", "frames", "cells", "graphs", "guards"),
-    *("breaks", "recompiles", "lines", "values"),
+    *("breaks", "recompiles", "lines", "times", "values"),
 )
 
 

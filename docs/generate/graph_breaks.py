@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from tracelab.breaks import REGISTRY, BreakKind
+from tracelab.breaks import REGISTRY, BreakKind, worded
 
 PAGE = Path(__file__).parents[1] / "graph-breaks.md"
 
@@ -29,9 +29,12 @@ a float64 vector.
 def _entry(kind: BreakKind) -> str:
     reason = re.sub(r"\{\w+\}", "…", kind.reason)
     parts = [f"## {kind.code}", f"**{kind.title}.** " + ("" if reason == "…" else f"{reason}.")]
-    parts.append(kind.hint)
+    parts.append(worded(kind.hint))
     for title, source in (("Breaks", kind.before), ("Whole", kind.after)):
         parts.append(f"```python\n# {title}\n{source}```")
+    if kind.cases:
+        parts.append("Depending on the cause, the hint is one of these instead:")
+        parts.append("\n".join(f"- {worded(case.hint)}" for case in kind.cases))
     return "\n\n".join(part.rstrip() for part in parts)
 
 

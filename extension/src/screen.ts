@@ -14,6 +14,7 @@ import { code } from "./views/code";
 import { graph } from "./views/graph";
 import { guards } from "./views/guards";
 import { overview } from "./views/overview";
+import { shareBar } from "./views/overview/times";
 import { steps } from "./views/steps";
 import { steppingKeys, transport } from "./views/steps/transport";
 import { values } from "./views/values";
@@ -53,6 +54,16 @@ const fingerprint = ({ views, document }: Recording) =>
   JSON.stringify([views.failure, document.failure?.scene?.frames.id]);
 
 /** The explorer's content for one state of a session. */
+/** The time comes first. */
+function headline({ views: { summary, times } }: Recording): Child {
+  const { timing } = summary;
+  const rest = summary.headline.split(" · ").filter((part) => part !== timing);
+  return [
+    timing && times && [shareBar(times), h("span", "", timing)],
+    h("span", "headline", rest.join(" · ")),
+  ];
+}
+
 export class Screen {
   readonly element: HTMLElement;
   readonly context: Context;
@@ -113,7 +124,7 @@ export class Screen {
         "div",
         "flow grow",
         set(h("strong", "title mono", shortName(summary.title)), { title: summary.title }),
-        h("span", "headline", summary.headline),
+        headline(recording),
       ),
       shell.badge,
       popup(icon("keys"), "Keyboard shortcuts", "dialog", help),

@@ -4,9 +4,12 @@ import base64
 import codecs
 import gzip
 import json
+import re
 import subprocess
 import sys
+import time
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -15,6 +18,7 @@ from benchmarks.programs import features, kmeans, rk4
 from tests.browser import scenarios
 from tests.browser.driver import ROOT, current_row, open_view, press, step_box
 from tracelab.notebook.assets import asset
+from tracelab.timeline.records import MoveRecord
 
 # Steps through the whole session, and reads what the Steps view shows each time.
 READ_EVERY_STEP = """(root, count) => Array.from({ length: count }, () => {
@@ -204,3 +208,23 @@ def test_the_viewer_names_what_is_wrong_with_a_file(open_page, tmp_path):
         expect(alert).to_contain_text("SessionFormatError")
         expect(alert).to_contain_text(cause)
     expect(view(codecs.BOM_UTF8 + text)).to_contain_text("1 break")
+
+
+def test_the_first_screen_shows_the_time(exported):
+    @tracelab.disable
+    def wait():
+        time.sleep(0.1)
+
+    def program(x):
+        wait()
+        return x + 1
+
+    session = tracelab.explain(tracelab.jit(program, backend="eager"), np.ones(3))
+    session.traces[0].add_move(MoveRecord("kernel0", __file__, 7, "trip", 100, 0.5, 1000, 0.4))
+    explorer = exported(session)
+    expect(explorer.locator(".tl-header")).to_contain_text(re.compile(r"\d+% Python"))
+    expect(explorer.locator(".tl-line-time .tl-figure").first).to_contain_text("s")
+    expect(explorer.get_by_role("group", name="Where the time went")).to_contain_text("sleep")
+    expect(explorer.get_by_role("group", name="Was compiling worth it?")).to_contain_text(
+        "about 12x faster as a kernel (estimate)"
+    )

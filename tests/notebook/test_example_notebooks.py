@@ -41,7 +41,7 @@ CLAIMS = {
         "recompiled diffuse: u.dtype: float64 → float32",
     ],
     "simulation": [
-        "simulate: 1 graph · 0 breaks · 0 recompiles · 100% of ops native",
+        "simulate: 1 graph · 0 breaks · 0 recompiles · ran ",
         "when compiled",
         "this loop is rolled",
         "0 new graphs",
@@ -78,7 +78,7 @@ CLAIMS = {
         "score: 2 graphs · 0 breaks · 1 recompile",
         "source: params (closure of make_model)",
     ],
-    "dask": ["####", "escape_time: 2 graphs · 0 breaks · 0 recompiles · 100% of ops native"],
+    "dask": ["####", "escape_time: 2 graphs · 0 breaks · 0 recompiles · ran "],
 }
 
 

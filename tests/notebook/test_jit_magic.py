@@ -26,9 +26,7 @@ def test_a_stencil_runs_natively_and_is_summarised(shell, jit, capsys):
     session = shell.user_ns["s"]
     assert session.graphs.function.tolist() == ["diffuse"]
     assert session.frames.function.str.endswith("curvature").sum() == 1
-    assert (
-        "diffuse: 1 graph · 0 breaks · 0 recompiles · 100% of ops native" in capsys.readouterr().out
-    )
+    assert "diffuse: 1 graph · 0 breaks · 0 recompiles · ran " in capsys.readouterr().out
 
 
 def test_top_level_loops_are_compiled_and_their_names_land(shell, jit):

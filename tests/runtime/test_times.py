@@ -190,8 +190,8 @@ def work():
     time.sleep(0.3)
     child = os.fork()
     tracelab.step_unsupported()
-    end = time.perf_counter() + 0.1
-    while not child and time.perf_counter() < end:
+    end = time.thread_time() + 0.2
+    while not child and time.thread_time() < end:
         fractions.Fraction(1, 3) + fractions.Fraction(2, 7)
     return child
 

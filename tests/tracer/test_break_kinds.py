@@ -35,5 +35,16 @@ def test_rewrite_is_whole(code):
     assert compiled.session.breaks.empty
 
 
+CASES = [(kind, case) for kind in REGISTRY.values() for case in kind.cases if case.before]
+
+
+@pytest.mark.parametrize(("kind", "cause"), CASES)
+def test_a_case_gives_its_own_rewrite_which_is_whole(kind, cause):
+    before, after = (tracelab.jit(function_in(each), backend="eager") for each in cause[2:])
+    np.testing.assert_equal(after(vector()), before(vector()))
+    assert after.session.breaks.empty
+    assert before.session.traces[0].breaks[0].after == cause.after
+
+
 def test_page_is_current():
     assert graph_breaks.PAGE.read_text(encoding="utf-8") == graph_breaks.page()

@@ -69,6 +69,44 @@ def callee_at(program: Program, index: int) -> Expression:
     return None
 
 
+def subject_at(program: Program, index: int) -> tuple[str, str]:
+    """What an instruction does (item, attribute, call or loop), and the name of what to.
+
+    That of a call is the object whose method it is, or else its first argument.
+    """
+    instruction, stack = program.instructions[index], _stack_before(program, index)
+    for op in instruction.ops:
+        match op:
+            case ins.ForIter():
+                return "loop", _name_of(loops_around(program, index + 1)[-1][1])
+            case ins.Apply(operator.getitem) | ins.StoreItem() | ins.DeleteItem():
+                return "item", _name_of(_pop(stack, 2)[0])
+            case ins.LoadAttr():
+                return "attribute", _name_of(_pop(stack, 1)[0])
+            case ins.Call(count, keywords):
+                first, second, *arguments = _pop(stack, count + 2 + (keywords is None))
+                callee = second if first is _NULL else first
+                owner = callee.owner if type(callee) is Attribute else None
+                # A global before the dot may be a module.
+                is_global = type(owner) is Variable and owner.is_global
+                is_method = owner is not None and not (is_global and arguments)
+                return "call", _name_of(owner if is_method else next(iter(arguments), None))
+        _apply(op, stack)
+    return "", ""
+
+
+def _name_of(expression: Expression) -> str:
+    """It holds names only, and none of the user's values."""
+    match expression:
+        case Variable(name):
+            return name if name.isidentifier() else ""
+        case Attribute(owner, name) if before := _name_of(owner):
+            return f"{before}.{name}"
+        case Item(container, key) if before := _name_of(container):
+            return f"{before}[{_name_of(key) or '…'}]"
+    return ""
+
+
 def loops_around(program: Program, index: int) -> list[tuple[list[str], Expression]]:
     """The variables and the iterable of each `for` loop around an instruction, outermost first."""
     found = []
@@ -176,7 +214,9 @@ def _operand_count(op: Op) -> int | None:
             return count + 2 + (keywords is None)
         case ins.Format(has_spec=has_spec):
             return 1 + has_spec
-        case ins.Contains():
+        case ins.MakeFunction(parts):
+            return len(parts) + 1
+        case ins.Contains() | ins.SetFunctionPart():
             return 2
     return None
 

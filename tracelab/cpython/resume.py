@@ -15,6 +15,7 @@ from tracelab.cpython.prologue import FrameWriter, Resumer
 from tracelab.cpython.reader import read
 from tracelab.cpython.region import caller_code, countdown, depth_at, generator_code, region_code
 from tracelab.cpython.versions import call_slots
+from tracelab.timing.clock import compiling
 
 __all__ = [
     "PAUSED",
@@ -71,7 +72,9 @@ def run(
     key = frame.index, len(stack), region, throw is not None, header
     resumer = program.generated.get(key)
     if resumer is None:
-        resumer = program.generated[key] = region_code(frame.code, program, *key)
+        line = program.instructions[frame.index].line
+        with compiling(frame.code.co_filename, line, frame.code.co_qualname):
+            resumer = program.generated[key] = region_code(frame.code, program, *key)
     if throw is not None:
         stack += *call_slots(reraise), throw
         # This frame will be in the exception's traceback, and would close a cycle.

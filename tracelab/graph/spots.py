@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 
 from tracelab.graph import ops
@@ -17,9 +18,14 @@ def spot_of(node: Node, kind: str) -> Spot:
     return Spot(node.origin.file, node.origin.line, "", kind, cause=cause)
 
 
+def _is_pythons_own(function: object) -> bool:
+    module = getattr(getattr(function, "__objclass__", function), "__module__", None)
+    return module in sys.stdlib_module_names
+
+
 def is_library_work(node: Node) -> bool:
     """Whether the evaluator has a library do more for it than look at one element."""
-    if node.op is Op.CALL:
+    if node.op is Op.CALL and (node.call.kernel or not _is_pythons_own(node.call.function)):
         return not node.call.kernel
     if node.op in ops.LIGHT or node.op in ops.BOOKKEEPING or node.op in ops.CONTROL:
         return False

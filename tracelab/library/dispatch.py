@@ -7,6 +7,7 @@ import operator
 import sys
 import types
 from collections.abc import Sequence
+from types import MethodDescriptorType
 from typing import Any
 
 import numpy as np
@@ -193,9 +194,16 @@ def attribute(builder: Builder, value: Value, name: str) -> Operand | Method:
     if name in attributes.ATTRIBUTES and not object_class(value):
         with contextlib.suppress(Decline):
             return attributes.ATTRIBUTES[name](builder, value)
+    # A break here would be followed by a second one, at the call.
+    if type(getattr(cls, name, None)) is MethodDescriptorType and not object_class(value):
+        return Method(name)
+    raise _no_rule(cls, name)
+
+
+def _no_rule(cls: type, name: str) -> Unsupported:
     if name in _TO_PYTHON:
-        raise Unsupported(break_kinds.ARRAY_TO_PYTHON, name=f"{cls.__name__}.{name}")
-    raise Unsupported(break_kinds.UNKNOWN_ATTRIBUTE, owner=cls.__name__, name=name)
+        return Unsupported(break_kinds.ARRAY_TO_PYTHON, name=f"{cls.__name__}.{name}")
+    return Unsupported(break_kinds.UNKNOWN_ATTRIBUTE, owner=cls.__name__, name=name)
 
 
 def _method_definition(value: Value, name: str) -> Definition | None:
@@ -215,7 +223,8 @@ def call_method(
         return pandas_calls.call_method(builder, value, name, args, kwargs)
     definition = _method_definition(value, name)
     if definition is None or not hasattr(class_of(value), name):
-        attribute(builder, value, name)
+        if isinstance(attribute(builder, value, name), Method):
+            raise _no_rule(class_of(value), name)
         raise WillRaise  # It is an attribute that cannot be called.
     function = getattr(class_of(value), name)
     objects = _objects_in(args, kwargs)

@@ -30,6 +30,8 @@ from tracelab.runtime.tools.cell_benchmark import CellBenchmark
 from tracelab.runtime.tools.plain import with_plain_helpers
 from tracelab.settings import Options
 from tracelab.timeline import Session
+from tracelab.timeline.meters import Meter, Spot
+from tracelab.timing.clock import Running, compiling
 
 # Rewritten code finds its cell here, which keeps the user's namespace free of our names.
 RUNNING: dict[int, Cell] = {}
@@ -70,6 +72,7 @@ class Cell:
         self._made: list[Compiled] = []  # Those of them that no decorator had compiled.
         self._left_alone: dict[str, None] = {}
         self._recording = ExitStack()
+        self._meter = Meter()
         self._began = 0.0
         RUNNING[self._number] = self
 
@@ -115,6 +118,9 @@ class Cell:
     def __enter__(self) -> None:
         recorded = self._recording.enter_context(tracelab.record())
         self.session.follow(recorded)
+        caller = sys._getframe(1)
+        spot = Spot(caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_qualname, "python")
+        self._recording.enter_context(Running(self._meter.account("cell", spot)))
         self._began = time.perf_counter()
 
     def __exit__(
@@ -174,8 +180,9 @@ class Cell:
         if index in self._done:
             self._done.remove(index)
             return True
-        with self._apart():
-            scope = Scope(sys._getframe(1), variables)
+        caller = sys._getframe(1)
+        with self._apart(), compiling(caller.f_code.co_filename, caller.f_lineno):
+            scope = Scope(caller, variables)
             if index not in self._stretches:
                 self._stretches[index] = self._stretch(index, scope)
             if (stretch := self._stretches[index]) is None:

@@ -9,6 +9,7 @@ class Advice(NamedTuple):
     """`before` and `after` define `f(x)` for a vector, like those of a break.
 
     Called a few times, with ever longer vectors, `before` has this blocker and `after` has not.
+    `remedies.py` words the hint for the cause that was seen.
     """
 
     title: str
@@ -68,8 +69,7 @@ def f(x):
     ),
     "recompile": Advice(
         "Compiled again",
-        "Keep this value's type, dtype and number of dimensions the same from call to call, and"
-        " pass what varies as a float or an array. `dynamic=True` makes sizes and ints inputs.",
+        "With `dynamic=True`, sizes and ints are inputs from the first call on.",
         before="""\
 @tracelab.jit
 def f(x):
@@ -83,8 +83,8 @@ def f(x):
     ),
     "library": Advice(
         "Runs in a library",
-        "One large call is already fast. In a hot loop, call it once outside, or write it with"
-        " element-wise operations and reductions, which are fused.",
+        "It is called on each trip. Call it once for all the data outside the loop, or write it"
+        " with element-wise operations and reductions, which are fused.",
         before="""\
 def f(x):
     total = 0.0

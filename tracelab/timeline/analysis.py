@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tracelab.timeline.records import BreakRecord, RecompileRecord
 from tracelab.timeline.snapshot import TURNED_OFF, Placed, Snapshot, compile_seconds
+from tracelab.timeline.times import LEAST_SECONDS, totals
 from tracelab.timeline.trace import Trace
 from tracelab.timeline.verdicts import is_watched
+
+_HAS_ITEM = re.compile(r"\.position\)? < .* is True|\.subject has item .* == True")
 
 
 class Summary(NamedTuple):
     title: str
     headline: str
+    timing: str  # The shares of the running time. The headline has it too.
     steps: int
     graphs: int
     breaks: int
@@ -97,6 +103,11 @@ def recompiles(snapshot: Snapshot) -> list[Recompile]:
     return found
 
 
+def is_loop_end(failed: Iterable[RecompileRecord]) -> bool:
+    """Whether a loop that runs trip by trip has only run out of items, as it was bound to."""
+    return any(_HAS_ITEM.search(f"{record.source} {record.check}") for record in failed)
+
+
 def _signature(trace: Trace, step: int) -> tuple[object, ...]:
     code = trace.code_of(trace.step_frame[step])
     row = trace.step_stack[step]
@@ -108,6 +119,47 @@ def parting_step(one: Trace, other: Trace) -> int:
     """The first step at which two traces run different code or hold different values, or -1."""
     steps = range(min(one.step_count, other.step_count))
     return next((s for s in steps if _signature(one, s) != _signature(other, s)), -1)
+
+
+def is_timed(snapshot: Snapshot) -> bool:
+    """Not so a file of format 1, or what Dynamo traced."""
+    return bool(snapshot.times) and not any(trace.is_dynamo for trace in snapshot.traces)
+
+
+class Gain(NamedTuple):
+    """An estimate, from code that ran first in NumPy and then as a kernel."""
+
+    file: str
+    line: int
+    unit: str
+    before_s: float  # For each unit.
+    after_s: float
+    saved_s: float
+
+    @property
+    def text(self) -> str:
+        ratio = self.before_s / self.after_s
+        factor = float(f"{max(ratio, 1 / ratio):.2g}")
+        return f"about {factor:,g}x {'faster' if ratio >= 1 else 'slower'} as a kernel (estimate)"
+
+
+def gains(snapshot: Snapshot) -> list[Gain]:
+    """The one that saved most comes first."""
+    found = []
+    for move in (move for trace in snapshot.traces for move in trace.moves):
+        if min(move.before, move.after, move.after_s) > 0 and move.before_s >= LEAST_SECONDS:
+            before, after = move.before_s / move.before, move.after_s / move.after
+            saved = (before - after) * move.after
+            found.append(Gain(move.file, move.line, move.unit, before, after, saved))
+    return sorted(found, key=lambda gain: -gain.saved_s)
+
+
+def _timing(snapshot: Snapshot) -> str:
+    spent = totals(snapshot.times)
+    if not (is_timed(snapshot) and spent.running):
+        return ""
+    shares = zip(spent.percents(), ("native", "libraries", "Python"), strict=True)
+    return f"ran {duration(spent.running)}: " + ", ".join(f"{n}% {kind}" for n, kind in shares)
 
 
 def _notices(snapshot: Snapshot) -> list[str]:
@@ -148,14 +200,16 @@ def summary(snapshot: Snapshot) -> Summary:
         parts.append("watched in NumPy")
     elif ops and "numba" not in backends:
         parts.append(f"{', '.join(sorted(backends))} back end")
-    elif ops:
+    elif ops and not snapshot.times:
         parts.append(f"{100 * native // ops}% of ops native")
+    parts += filter(None, [timing := _timing(snapshot)])
     parts.append(f"compiled in {duration(seconds)}")
     if any(loaded):
         parts.append(f"{plural(sum(loaded), 'kernel')} from the disk cache")
     if not any(trace.entry for trace in traces):
         found = [plural(breaks, "break")] if breaks else []
         parts = ["not compiled", *found] if traces else ["nothing compiled yet"]
+        parts += filter(None, [timing])
     if any(trace.failure and trace.failure.internal for trace in traces):
         parts.append("internal error")
     if snapshot.escaped:
@@ -163,6 +217,7 @@ def summary(snapshot: Snapshot) -> Summary:
     return Summary(
         title=snapshot.name or (traces[0].function if traces else "session"),
         headline=" · ".join(parts),
+        timing=timing,
         steps=snapshot.step_count,
         graphs=len(graphs),
         breaks=breaks,

@@ -7,15 +7,26 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from tracelab.timeline.analysis import break_groups, duration, plural, recompiles, summary
-from tracelab.timeline.blockers import blockers
+from tracelab.timeline.analysis import (
+    break_groups,
+    duration,
+    gains,
+    is_loop_end,
+    is_timed,
+    plural,
+    recompiles,
+    summary,
+)
+from tracelab.timeline.blockers import Blocker, all_clear, ranking
 from tracelab.timeline.flags import raised_flags
 from tracelab.timeline.records import BenchmarkRecord
 from tracelab.timeline.snapshot import Snapshot
 from tracelab.timeline.state import FrameState, chain_text
+from tracelab.timeline.times import totals
 from tracelab.timeline.verdicts import source_lines
 
 _MAX_ITEMS = 10
+_MAX_GAINS = 3
 _MAX_REPORT_ITEMS = 50
 _MAX_SOURCE_LINES = 200
 _STEPS_BEFORE_FAILURE = 12
@@ -90,10 +101,32 @@ def _recompile_lines(snapshot: Snapshot) -> list[str]:
     changes = (
         f"{record.function}: {record.source}: {record.expected} → {record.actual}"
         for recompile in latest.values()
-        if recompile.placed.trace.entry
+        if recompile.placed.trace.entry and not is_loop_end(recompile.failed)
         for record in recompile.failed
     )
     return list(dict.fromkeys(changes))
+
+
+def _advice_lines(snapshot: Snapshot) -> list[str]:
+    worthwhile, minor = ranking(snapshot)
+    running = totals(snapshot.times).running
+
+    def describe(blocker: Blocker) -> str:
+        at = place(blocker.file, blocker.line, snapshot.cell_numbers)
+        return f"{blocker.code or blocker.kind} at {at} in {blocker.function}: {blocker.reason}"
+
+    lines, hints = [], set()
+    for each in worthwhile:
+        share = "compiling" if each.kind == "recompile" else f"{each.seconds / (running or 1):.0%}"
+        cost = f" ({duration(each.seconds)}, {share})" if is_timed(snapshot) else ""
+        hint = "" if each.hint in hints else f"\n{each.hint}"
+        lines.append(f"{describe(each)}{cost}{hint}".replace("\n", "\n    "))
+        hints.add(each.hint)
+    is_whole = running and snapshot.traces and not (snapshot.escaped or snapshot.fault)
+    if not worthwhile and is_whole and is_timed(snapshot):
+        lines.append(all_clear(snapshot))
+    breaks = [f"costs little: {describe(each)}" for each in minor if each.kind == "break"]
+    return _first(lines, _MAX_ITEMS) + _first(breaks, _MAX_ITEMS)
 
 
 def to_text(snapshot: Snapshot) -> str:
@@ -101,15 +134,12 @@ def to_text(snapshot: Snapshot) -> str:
     lines = [*facts.notices, *_failure_lines(snapshot), *_onset_lines(snapshot)]
     if snapshot.benchmark:
         lines.append(_benchmark_line(snapshot.benchmark))
-    advice, hints = [], set()
-    for each in blockers(snapshot):
-        if each.kind != "recompile":
-            at = place(each.file, each.line, snapshot.cell_numbers)
-            where = f"{each.code or each.kind} at {at} in {each.function}"
-            hint = "" if each.hint in hints else f"\n{each.hint}"
-            advice.append(f"{where}: {each.reason}{hint}".replace("\n", "\n    "))
-            hints.add(each.hint)
-    lines += _first(advice, _MAX_ITEMS)
+    for gain in gains(snapshot)[:_MAX_GAINS]:
+        subject = "the loop" if gain.unit == "trip" else "the code"
+        lines.append(
+            f"{subject} at {place(gain.file, gain.line, snapshot.cell_numbers)} is {gain.text}"
+        )
+    lines += _advice_lines(snapshot)
     lines += _first([f"recompiled {line}" for line in _recompile_lines(snapshot)], _MAX_ITEMS)
     return printable("\n  ".join([f"{facts.title}: {facts.headline}", *lines]))
 

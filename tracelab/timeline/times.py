@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 from tracelab.timeline.records import TimeRecord
@@ -13,6 +13,7 @@ KINDS = (*RUNNING_KINDS, "compile")
 # Less than this share of the running time, or than these seconds, is not worth a word.
 LEAST_SHARE, LEAST_SECONDS = 0.02, 0.001
 
+Place = tuple[str, int]
 _K = TypeVar("_K", bound=Hashable)
 
 
@@ -44,6 +45,19 @@ def sum_by(key: Callable[[TimeRecord], _K], times: Iterable[TimeRecord]) -> defa
     for record in times:
         sums[key(record)] += record.seconds
     return sums
+
+
+def spent_on(
+    times: Iterable[TimeRecord], causes: Container[str], places: Container[Place]
+) -> list[TimeRecord]:
+    """What causes at these places took. Native code that ran meanwhile is no cost of a break."""
+    return [
+        record
+        for record in times
+        if record.cause in causes
+        and (record.cause_file, record.cause_line) in places
+        and (record.kind != "native" or record.cause == "kernel")
+    ]
 
 
 def totals(times: Iterable[TimeRecord]) -> Totals:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from tracelab.timeline.records import KernelRecord, NodeRecord
 from tracelab.timeline.snapshot import Placed, Snapshot, kernels_by_node
+from tracelab.timeline.stretches import outside_kernels
+from tracelab.timeline.times import Place, sum_by, totals
 from tracelab.timeline.trace import Trace
 
 # Where a line has several fates, the one that the user can do most about is shown.
@@ -30,8 +32,6 @@ _SUBJECTS = {
 _FOLDED = "worked out while tracing; nothing is left to run"
 _RAISES = "if this raises, CPython takes over and raises the exception itself"
 
-Place = tuple[str, int]
-
 
 class Line(NamedTuple):
     file: str
@@ -42,6 +42,7 @@ class Line(NamedTuple):
     text: str
     step: int
     code: str  # That of a break on this line.
+    seconds: float  # That it took to run.
 
 
 class _Fate(NamedTuple):
@@ -198,6 +199,15 @@ def lines(snapshot: Snapshot) -> list[Line]:
             known = fates.get(fate.place)
             if known is None or fate.weight > known.weight:
                 fates[fate.place] = fate
+    for stretch in outside_kernels(snapshot):
+        for place in stretch.places & fates.keys():
+            if fates[place].verdict != "python" or fates[place].is_weak:
+                fates[place] = _Fate(place, stretch.verdict, stretch.reason)
+    running = (each for each in snapshot.times if each.kind != "compile")
+    seconds = sum_by(lambda each: (each.file, each.line), running)
+    in_graphs = (each for each in snapshot.times if each.cause == "graph")
+    meanwhile = sum_by(lambda each: (each.file, each.line), in_graphs)
+    noticeable = totals(snapshot.times).noticeable
     source = source_lines(snapshot)
     rows = []
     for place, fate in sorted(fates.items()):
@@ -207,5 +217,8 @@ def lines(snapshot: Snapshot) -> list[Line]:
         reason = "; ".join([*([] if is_explained else [fate.reason]), *loops.get(place, ())])
         text, holder = source.get(place, ("", ""))
         function, step = visits.get(place, (holder, -1))
-        rows.append(Line(*place, fate.verdict, reason, function, text, step, fate.code))
+        if fate.verdict == "native" and meanwhile[place] >= noticeable:
+            reason += "; some of its time was in NumPy, before a kernel was ready or in its place"
+        row = Line(*place, fate.verdict, reason, function, text, step, fate.code, seconds[place])
+        rows.append(row)
     return rows

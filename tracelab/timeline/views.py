@@ -6,12 +6,13 @@ from dataclasses import asdict
 from typing import Any
 
 from tracelab.timeline import analysis, dot
-from tracelab.timeline.blockers import Blocker, blockers
+from tracelab.timeline.blockers import Blocker, all_clear, ranking
 from tracelab.timeline.flags import raised_flags
 from tracelab.timeline.names import probe_names
 from tracelab.timeline.reports import to_markdown
 from tracelab.timeline.snapshot import GraphFacts, Snapshot
-from tracelab.timeline.verdicts import Place, lines
+from tracelab.timeline.times import RUNNING_KINDS, Place, sum_by, totals
+from tracelab.timeline.verdicts import lines
 
 Json = dict[str, Any]
 
@@ -112,14 +113,34 @@ def _graph(snapshot: Snapshot, facts: GraphFacts) -> Json:
     }
 
 
+def _times(snapshot: Snapshot) -> Json:
+    running = [each for each in snapshot.times if each.kind != "compile"]
+    seconds = sum_by(lambda each: (each.file, each.line, each.kind), running)
+    by_line = sum_by(lambda each: (each.file, each.line), running)
+    texts = {(each.file, each.line): each.text for each in running}
+    return {
+        **totals(snapshot.times)._asdict(),
+        "lines": [
+            {"file": file, "line": line, "text": texts[file, line]}
+            | {kind: seconds[file, line, kind] for kind in RUNNING_KINDS}
+            for file, line in sorted(by_line, key=lambda place: -by_line[place])
+        ],
+        "gains": [{**gain._asdict(), "text": gain.text} for gain in analysis.gains(snapshot)],
+    }
+
+
 def views(snapshot: Snapshot) -> Json:
     rows = lines(snapshot)
     steps = {(row.file, row.line): row.step for row in rows}
+    worthwhile, minor = ranking(snapshot)
     return {
         "summary": analysis.summary(snapshot)._asdict(),
         "failure": _failure(snapshot),
         "lines": [row._asdict() for row in rows],
-        "blockers": [_blocker(blocker, steps) for blocker in blockers(snapshot)],
+        "blockers": [_blocker(blocker, steps) for blocker in worthwhile],
+        "minor_blockers": [_blocker(blocker, steps) for blocker in minor],
+        "all_clear": all_clear(snapshot),
+        "times": _times(snapshot) if analysis.is_timed(snapshot) else None,
         "breaks": [_break(snapshot, group) for group in analysis.break_groups(snapshot)],
         "recompiles": [_recompile(snapshot, each) for each in analysis.recompiles(snapshot)],
         "cells": _cells(snapshot),

@@ -100,6 +100,11 @@ class Running:
         clock.stopped(inner)
 
 
+def untimed() -> Running:
+    """For a block that is no part of the program, within one that is."""
+    return Running(IDLE)
+
+
 def compiling(file: str, line: int, function: str = "") -> AbstractContextManager[None]:
     """For a block in which the program waits for the compiler."""
     meter, spot = local.clock.account.meter, Spot(file, line, function, "compile")

@@ -30,7 +30,8 @@ _PERIOD = 0.008  # Seconds, on average.
 _FIRST_PERIOD, _FIRST_SAMPLES = 0.0015, 16
 _LINGER = 0.05  # Seconds. So often the clocks take over again, or the idle thread ends.
 _GOLDEN = 0.618033988749895  # Its multiples spread the periods, which then match no loop's.
-_USUAL_INTERVAL, _SHORT_INTERVAL = 5000, 7  # Microseconds.
+# Microseconds. While it waits for the GIL, the thread wakes once in each interval.
+_USUAL_INTERVAL, _SHORT_INTERVAL = 5000, 43
 # Those that the program has blocked must not be delivered to this thread instead.
 _SIGNALS = signal.valid_signals()
 
@@ -111,6 +112,11 @@ class Sampler:
             if not self._running():  # The call has ended meanwhile.
                 self.relax()
 
+    def _is_in_long_kernel(self) -> bool:
+        began = perf_counter() - _PERIOD
+        clocks = list(self.clocks.values())
+        return any(each.account.cause == "kernel" and each.since < began for each in clocks)
+
     def _running(self) -> list[Account]:
         return [c.account for c in list(self.clocks.values()) if c.account is not IDLE]
 
@@ -130,7 +136,12 @@ class Sampler:
             is_new = any(a.meter and a.meter.samples_taken < _FIRST_SAMPLES for a in running)
             phase = (phase + _GOLDEN) % 1
             # Threads that compete for the GIL would be slowed by a short interval.
-            if is_alone and len(running) == 1 and running[0].meter:
+            if (
+                is_alone
+                and len(running) == 1
+                and running[0].meter
+                and not self._is_in_long_kernel()
+            ):
                 self._hurry()
             is_stopped = alarm.acquire(True, (_FIRST_PERIOD if is_new else _PERIOD) * (0.5 + phase))
             self.relax()
@@ -166,9 +177,11 @@ class Sampler:
                 untimed.seconds += weight
                 account.seconds -= weight
                 account = untimed
+            # After a delay, the account may be one that has only just begun.
+            own = weight if untimed else min(weight, perf_counter() - clock.since + 2 * _PERIOD)
             if meter := account.meter:
                 del frames[thread]
-                account.samples[stacks.sample(frame, account.spot, meter.home)] += weight
+                account.samples[stacks.sample(frame, account.spot, meter.home)] += own
                 meter.samples_taken += 1
         return has_found
 

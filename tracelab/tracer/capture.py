@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tracelab.breaks import Unsupported
+from tracelab.cpython.expressions import loops_around
 from tracelab.graph import ops
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import Op, values_of
@@ -172,9 +173,10 @@ def _resume(tracer: Tracer, request: Request) -> None:
                     else real.code.co_qualname.rpartition(".<locals>.")[0]
                 )
         tracer.enter(frame)
+        loops = _loop_labels(frame, real.stack)
         for index, value in enumerate(real.stack):
             what = "loop" if type(value) is PackedCursor else "value"
-            label = f"{prefix}{what} {index} at line {frame.instruction.line}"
+            label = prefix + loops.get(index, f"{what} {index} at line {frame.instruction.line}")
             item = outside.lazy(
                 outside.sources.get("{0}[{1}]", stack, index, label=label), value, optional=True
             )
@@ -183,6 +185,18 @@ def _resume(tracer: Tracer, request: Request) -> None:
             )
     tracer.finaliser.adopt(tracer.state.frames)
     _push(tracer, tracer.state.frames.pop())
+
+
+def _loop_labels(frame: Frame, stack: list[Any]) -> dict[int, str]:
+    """By their place on the stack, if every loop around the frame has a cursor there."""
+    places = [index for index, value in enumerate(stack) if type(value) is PackedCursor]
+    # The frame may stand at a loop's header, or at its last instruction.
+    near = (frame.index, frame.index + 1) if places else ()
+    loops = max((loops_around(frame.program, index) for index in near), key=len, default=[])
+    if len(loops) != len(places):
+        return {}
+    pairs = zip(places, loops, strict=True)
+    return {place: f"<for {', '.join(names)}>" for place, (names, _) in pairs if names}
 
 
 def _finish(tracer: Tracer, trace: Trace) -> Capture:

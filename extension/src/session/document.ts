@@ -218,10 +218,30 @@ export interface Kernel {
   peers?: number[][];
 }
 
+/** Seconds of each kind. */
+export interface Shares {
+  native: number;
+  library: number;
+  python: number;
+}
+
+export interface LineTime extends Place, Shares {
+  text: string;
+}
+
+export interface Times extends Shares {
+  compile: number;
+  /** Costliest first. */
+  lines: LineTime[];
+  gains: (Place & { unit: string; before_s: number; after_s: number; text: string })[];
+}
+
 export interface Views {
   summary: {
     title: string;
     headline: string;
+    /** The part of the headline that gives the shares of the time. */
+    timing?: string;
     steps: number;
     graphs: number;
     recompiles: number;
@@ -235,6 +255,10 @@ export interface Views {
   failure: Failure | null;
   lines: Line[];
   blockers: Blocker[];
+  /** Those that cost too little to be advice. */
+  minor_blockers?: Blocker[];
+  all_clear?: string;
+  times?: Times | null;
   breaks: BreakGroup[];
   recompiles: Recompile[];
   spans: Columns<{ frame: number; trace: number; depth: number; first: number; last: number }>;

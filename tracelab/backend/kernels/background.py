@@ -22,6 +22,7 @@ from tracelab.graph import safepoints
 from tracelab.graph.graph import Graph
 from tracelab.graph.ir import Block, Op
 from tracelab.timeline.records import MoveRecord
+from tracelab.timing.clock import compiling
 
 _PENDING = "its kernel is being compiled in the background"
 
@@ -67,9 +68,10 @@ class BackgroundKernel(Kernel):
             return result
         if is_compiling:
             backlog.attend()
-        elif self._request(args):
-            return self._run_fitting(args)
-        return self._run_meanwhile(args)
+            return self._run_meanwhile(args)
+        with compiling(self.spot.file, self.spot.line):
+            is_stored = self._request(args)
+        return self._run_fitting(args) if is_stored else self._run_meanwhile(args)
 
     def _run_fitting(self, args: Results) -> Any:
         for variant in self.variants:

@@ -37,6 +37,7 @@ from tracelab.graph.types import ArrayType, ScalarType
 from tracelab.settings import Options, config
 from tracelab.timeline.records import KernelRecord
 from tracelab.timeline.trace import Trace
+from tracelab.timing.clock import compiling
 
 Results = tuple[Any, ...]
 Runner = Callable[..., Results]
@@ -151,6 +152,8 @@ class Kernel:
         if exit.kind is ExitKind.FAIL and error is None:
             self._count_failure()
             if exit.number is None and not self._has_effects:
+                if self._latest and not self._latest.reason:
+                    self._record("it met a case that it leaves to Python", native=True)
                 return self._evaluate(self.graph, args)
         if flags:
             self._report_flags(flags, args, collected)
@@ -207,7 +210,7 @@ class Kernel:
                     return result
             if self._instead is not None:
                 return None
-            with lock:
+            with compiling(self.spot.file, self.spot.line), lock:
                 if tried < len(self.variants):
                     continue
                 if self._instead is not None:

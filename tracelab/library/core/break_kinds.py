@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from tracelab.breaks import BreakKind
+from tracelab.breaks import BreakKind, Case
 
 ARRAY_TO_PYTHON = BreakKind(
     code="TL101",
     title="Array contents turned into Python objects",
     reason="`{name}` turns the contents of an array into Python objects",
-    hint="Keep it an array, or convert it after the compiled function returns.",
+    hint="Keep {subject:it} an array, or convert it after the compiled function returns.",
     before="def f(x):\n    return sum((x * 2.0).tolist())\n",
     after="def f(x):\n    return float((x * 2.0).sum())\n",
 )
@@ -64,5 +64,32 @@ PANDAS_OPERATION = BreakKind(
     after=(
         "import pandas as pd\n\n"
         "def f(x):\n    s = pd.Series(x)\n    return s.mask(s < 0, 0.0).sum()\n"
+    ),
+    cases=(
+        Case(
+            r"\b(apply|map|applymap|transform|agg|aggregate|filter)` itself|callback",
+            "pandas calls your function for each item, row or group of {subject:the data}. Write it"
+            " with operations on whole columns, or as a loop over their `.to_numpy()`.",
+        ),
+        Case(
+            r"\b(iterrows|itertuples|items|iter)` itself",
+            "Take the columns of {subject:the frame} as arrays with `.to_numpy()` before the loop,"
+            " and loop over those.",
+        ),
+        Case(
+            r"\.i?at$|\.iloc$",
+            "pandas is slow on single elements. Run the loop on `.to_numpy(copy=True)` of"
+            " {subject:the data}, and make a Series of the array afterwards.",
+        ),
+        Case(
+            "object column|item of dtype",
+            "Select the numeric columns of {subject:the frame}, or turn its strings into codes with"
+            " `factorize`, before the numeric work.",
+        ),
+        Case(
+            r"\A(?!.*(`\[\] =`|in place))",
+            "pandas does this at its own speed, and the break adds only microseconds. In a loop,"
+            " do it once for all the data instead.",
+        ),
     ),
 )

@@ -17,13 +17,14 @@ from tracelab.graph import ops, safepoints
 from tracelab.graph.ir import LOOPS, Node, Op, SideExit
 from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
-from tracelab.runtime.dispatch.frames import remainder
+from tracelab.runtime.dispatch.frames import Remainder, remainder
 from tracelab.runtime.support import costs
 from tracelab.runtime.support.polling import Poller
 from tracelab.runtime.watch.probes import watched
 from tracelab.settings import Options
 from tracelab.timeline.meters import Account
 from tracelab.timeline.trace import Trace
+from tracelab.timing import clock
 from tracelab.tracer.capture import Capture
 from tracelab.tracer.exits.exits import Exit
 from tracelab.tracer.inputs.safepoints import CHANGED
@@ -120,7 +121,7 @@ class Entry:
             n: ExitStub(self, exit) for n, exit in capture.exits.items()
         }
         self._ways_out: dict[int, Callable[..., Any]] = {}
-        self._left_to_python: dict[int, tuple[str, int, tuple[int, ...]]] = {}  # By checkpoint.
+        self._left_to_python: dict[int, Remainder] = {}  # By checkpoint.
         self._pollers: dict[int, Poller] = {}
         self._changes: dict[int, str] = {}  # What each safepoint last found to have changed.
         self._detours: dict[int, ExitStub] = {}  # The breaks that safepoints have become.
@@ -242,7 +243,8 @@ class Entry:
             kept = [name for name in self.capture.exits[index].loader.loads if name in loaded]
             lines = [f"{name} = loaded[{name!r}]" for name in kept] + self._exit_lines(index, kept)
             header = f"def exit(F, S, loaded, {self._value_names(index)}):"
-            self._ways_out[index] = self._define("\n".join([header, *_indented(lines)]), "exit")
+            with clock.compiling(self.trace.file, self.trace.line, self.trace.function):
+                self._ways_out[index] = self._define("\n".join([header, *_indented(lines)]), "exit")
         outcome = self._ways_out[index](function, arguments, loaded, *values)
         if type(outcome) is Stop:
             outcome.stub, outcome.error = stub, error
@@ -253,12 +255,14 @@ class Entry:
 
     def _note_fallback(self, cause: str, index: int, suspension: Suspension | None) -> None:
         """A note with no lines is about the whole function."""
-        if cause:
-            if index not in self._left_to_python:
-                whole = self.trace.file, self.trace.line, ()
-                self._left_to_python[index] = (suspension and remainder(suspension)) or whole
-            text = f"the graph could not go on, so Python took over: {cause}"
-            self.trace.note("fallback", text, *self._left_to_python[index])
+        if not cause:
+            return
+        if index not in self._left_to_python:
+            whole = Remainder(self.trace.file, self.trace.line, (), "")
+            self._left_to_python[index] = (suspension and remainder(suspension)) or whole
+        file, line, lines, remark = self._left_to_python[index]
+        text = f"the graph could not go on, so Python took over: {cause}{remark}"
+        self.trace.note("fallback", text, file, line, lines)
 
 
 def _indented(lines: list[str]) -> list[str]:

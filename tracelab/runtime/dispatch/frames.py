@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import traceback
-from typing import Any
+from typing import Any, NamedTuple
 
 from tracelab.cpython.decode import decode
 from tracelab.cpython.resume import PAUSED, FrameState, reraise, run
@@ -12,6 +12,7 @@ from tracelab.tracer.state.delivery import After, deliver, exhaust
 from tracelab.tracer.support.exit_helpers import PackedCursor, Suspension
 
 Region = frozenset[int] | None
+_MANY_BITS = 31  # The square of such an integer may not fit in 64.
 
 
 def _itself(value: Any) -> Any:
@@ -132,8 +133,16 @@ def enclosing_loops(suspension: Suspension) -> list[tuple[int, frozenset[int]]]:
     return found[::-1]
 
 
-def remainder(suspension: Suspension) -> tuple[str, int, tuple[int, ...]] | None:
-    """The file and line where the user's frames stand, and the lines that they may yet run."""
+class Remainder(NamedTuple):
+    """Where the user's frames stand, and the lines of that file that they may yet run."""
+
+    file: str
+    line: int
+    lines: tuple[int, ...]
+    remark: str  # On an integer that is close to the end of 64 bits.
+
+
+def remainder(suspension: Suspension) -> Remainder | None:
     frames = [frame for frame in suspension.frames if not is_our_code(frame.code)]
     if not frames:
         return None
@@ -145,4 +154,7 @@ def remainder(suspension: Suspension) -> tuple[str, int, tuple[int, ...]] | None
         first = min(map(min, loops), default=frame.index)
         lines.update(instruction.line for instruction in program.instructions[first:])
         line = program.instructions[frame.index].line
-    return file, line, tuple(lines)
+    variables = zip(decode(frames[-1].code).slots, frames[-1].slots, strict=True)
+    bits, name = max(((v.bit_length(), n) for n, v in variables if type(v) is int), default=(0, ""))
+    remark = f"; `{name}` had grown to {bits} bits" if bits > _MANY_BITS else ""
+    return Remainder(file, line, tuple(lines), remark)

@@ -16,7 +16,7 @@ from tracelab.runtime.dispatch.cursors import pack
 from tracelab.runtime.dispatch.entries import LATER, MISS, PLAIN, ExitStub, Stop
 from tracelab.runtime.dispatch.frames import advance, enclosing_loops, interrupt, let_go
 from tracelab.timeline.meters import Account, Spot
-from tracelab.timing.clock import local
+from tracelab.timing.clock import compiling, local
 from tracelab.tracer.support.exit_helpers import Suspension
 
 
@@ -129,7 +129,8 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
 
 
 def _new_lender(unit: Unit) -> Any:
-    from tracelab.runtime.dispatch.callbacks import Lender  # It builds on compiled functions.
+    with compiling(unit.file, unit.line, unit.name):
+        from tracelab.runtime.dispatch.callbacks import Lender  # It builds on compiled functions.
 
     return Lender(unit)
 

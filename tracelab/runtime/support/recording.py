@@ -12,7 +12,7 @@ from tracelab.logs import level_for
 from tracelab.runtime.support.postmortem import record_failure
 from tracelab.timeline import Session
 from tracelab.timeline.masking import masked_trace, secrets_of
-from tracelab.timeline.meters import Meter, Spot, Window
+from tracelab.timeline.meters import Window
 from tracelab.timeline.trace import Trace
 from tracelab.timing import clock
 
@@ -43,11 +43,6 @@ def record(*, dynamo: bool = False) -> Iterator[Session]:
         _open.remove(session)
         clock.settle()
         window.close()
-
-
-def plain_code(file: str, line: int, name: str) -> clock.Running:
-    """A block that times the code in it, as calls of compiled functions are. It can be reused."""
-    return clock.Running(Meter().account("cell", Spot(file, line, name, "python")))
 
 
 def audience(session: Session) -> tuple[Session, ...]:

@@ -25,6 +25,7 @@ from tracelab.timeline import Session
 from tracelab.timeline.analysis import duration
 from tracelab.timeline.records import BenchmarkPart
 from tracelab.timeline.reports import printable
+from tracelab.timing.clock import untimed
 
 _MOST_CALLS = 16  # Of one part.
 _WORTH_SHOWING = 0.01  # Of the plain time of all parts.
@@ -117,7 +118,8 @@ class CellBenchmark:
                     self._untimed.setdefault(name, f"it is called over {_MOST_CALLS} times")
                 if name not in self._untimed:
                     try:
-                        self._reports[name].append(_measure(function, args, kwargs, self._mute))
+                        with untimed():
+                            self._reports[name].append(_measure(function, args, kwargs, self._mute))
                     except NotRepeatableError as error:
                         self._untimed[name] = str(error)
                 return function(*args, **kwargs)

@@ -134,7 +134,7 @@ class Roll:
             steps, revisions = tracer.steps_left, tracer.profiles.revisions
             body, head = self._trace_body(join)
             if not self.continues:
-                raise Unmergeable("no path through its body reaches the next trip")
+                raise Unmergeable(self._why_no_trip_ends(body))
             self._weight = sum(1 for each in body.walk() if each.op not in ops.BOOKKEEPING)
             if self._widen(join, head) or tracer.profiles.revisions > revisions:
                 self._leaders = None
@@ -237,6 +237,14 @@ class Roll:
                     for o in options
                     if isinstance(o, Hole) and hasattr(o.type, "is_numpy")
                 ]
+
+    def _why_no_trip_ends(self, body: Block) -> str:
+        table = self.tracer.exits.table
+        exits = [table.get(node.attrs["exit"]) for node in body.walk() if node.op is Op.EXIT]
+        if record := next((exit.record for exit in exits if exit and exit.record), None):
+            self.tracer.hints.always_breaks[self.frame.site] = record
+            return f"its trips break at line {record.line}: {record.reason}"
+        return "no path through its body reaches the next trip"
 
     def _trace_body(self, join: Join) -> tuple[Block, State]:
         tracer, builder = self.tracer, self.tracer.builder

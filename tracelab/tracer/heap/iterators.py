@@ -298,6 +298,10 @@ def _sequence_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
         return numeric.call(tracer, operator.getitem, [sequence, position])
     if isinstance(sequence, List) and (item := runtime_lists.read(tracer, sequence, position)):
         return item
+    known = tracer.inputs.known(position.value) if isinstance(position, Sym) else None
+    if known and isinstance(outer := at.subject, Lazy) and type(outer.value) is tuple:
+        # A loop that resumes after a break would otherwise be traced again for each position.
+        return tracer.outside.item(outer.source, outer.value, tuple, known.value, known.source)
     index = numeric.concrete(tracer, position)
     if isinstance(sequence, Const):
         return Const(sequence.value[index])

@@ -11,6 +11,7 @@ from types import BuiltinFunctionType, CellType, CodeType, FunctionType, ModuleT
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 from tracelab.breaks import Unsupported
+from tracelab.cpython.expressions import subject_at
 from tracelab.cpython.instructions import NULL, DeleteCell, Instruction, LoadCell, StoreCell
 from tracelab.cpython.resume import listing
 from tracelab.cpython.variables import may_be_dropped
@@ -28,6 +29,7 @@ from tracelab.tracer.record.descriptions import (
     resolved,
     scope_of,
 )
+from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.path import Frame, Role
 from tracelab.tracer.state.values import EMPTY, Cell, Lazy, Sym, Var
 
@@ -294,13 +296,17 @@ class Recorder:
         function, file, line = stack[-1]
         # The reason of a call names the function, and its last argument is not to blame.
         is_call = "CALL" in frame.instruction.opname
+        subject = subject_at(frame.program, frame.index) if frame is shown[-1] else ()
+        hint, before, after = kind.advice(cause.reason, *subject)
+        if kind is break_kinds.LOOP and (inner := self.tracer.hints.always_breaks.get(frame.site)):
+            hint, before, after = inner.hint, inner.before, inner.after
         return BreakRecord(
             code=kind.code,
             title=kind.title,
             reason=cause.reason,
-            hint=kind.hint,
-            before=kind.before,
-            after=kind.after,
+            hint=hint,
+            before=before,
+            after=after,
             function=function,
             file=file,
             line=line,
@@ -316,7 +322,7 @@ class Recorder:
 def break_at_start(cause: Unsupported, trace: Trace) -> BreakRecord:
     """A break that lies before the function's first instruction."""
     kind, place = cause.kind, (trace.function, trace.file, trace.line)
-    advice = kind.hint, kind.before, kind.after
+    advice = kind.advice(cause.reason)
     return BreakRecord(kind.code, kind.title, cause.reason, *advice, *place, 0, 0, (place,))
 
 

@@ -1,6 +1,6 @@
 """The graph breaks that the tracer itself causes. The library rules declare their own."""
 
-from tracelab.breaks import BreakKind
+from tracelab.breaks import BreakKind, Case
 
 _WHOLE = "def f(x):\n    y = x * 2.0\n    return y + 1.0\n"
 
@@ -63,10 +63,25 @@ FRAME_ACCESS = BreakKind(
 DATA_DEPENDENT = BreakKind(
     code="TL020",
     title="Python needs a computed value",
-    reason="Python needs the value of this {what}, which is computed from array data",
+    reason="Python needs the value of this {what}, which is known only at run time",
     hint="Keep the data in arrays: index an array rather than a dict or a list of objects.",
     before="def f(x):\n    return x * {0: 0.5 * x, 1: 2.0 * x}[int(x.sum() > 0)]\n",
     after="def f(x):\n    return x * np.array([0.5 * x, 2.0 * x])[int(x.sum() > 0)]\n",
+    cases=(
+        Case(
+            r"\nitem: ",
+            "Only an array can be indexed by a number that changes at run time. Make"
+            " {subject:the container} an array, allocated before the loop if one fills it.",
+            before=(
+                "def f(x):\n    seen = {}\n    for i in range(2000):\n        seen[i] = x[0] * i\n"
+                "    return x * seen[1999]\n"
+            ),
+            after=(
+                "def f(x):\n    seen = np.empty(2000)\n    for i in range(2000):\n"
+                "        seen[i] = x[0] * i\n    return x * seen[1999]\n"
+            ),
+        ),
+    ),
 )
 BRANCH = BreakKind(
     code="TL021",
@@ -85,7 +100,7 @@ LOOP = BreakKind(
     code="TL022",
     title="Loop that cannot be rolled",
     reason="this loop is too long to unroll, and {why}",
-    hint="Loop over a range or an array, and keep the structure of what the loop carries.",
+    hint="Keep the items of {subject:what it goes over} in an array, and loop over that.",
     before=(
         "ROWS = [np.ones(4)] * 2000\n\n"
         "def f(x):\n    for row in ROWS:\n        x = x * 0.5 + row\n    return x\n"
@@ -94,12 +109,23 @@ LOOP = BreakKind(
         "ROWS = np.ones((2000, 4))\n\n"
         "def f(x):\n    for row in ROWS:\n        x = x * 0.5 + row\n    return x\n"
     ),
+    cases=(
+        Case(
+            "Python needs the value of a variable",
+            "Index arrays with the variable that changes, rather than dicts, strings or tuples.",
+        ),
+        Case(
+            r"\A(?!.*not over a range)",
+            "Let each variable keep its type and shape from trip to trip, and fill arrays that are"
+            " allocated before the loop.",
+        ),
+    ),
 )
 ITERATOR = BreakKind(
     code="TL023",
     title="Iterator from outside",
     reason="the state of this `{name}` cannot be seen from outside",
-    hint="Pass a list, a range or an array instead of an iterator.",
+    hint="Pass a list, a range or an array instead of {subject:an iterator}.",
     before=(
         "import itertools\nGAIN = itertools.repeat(2.0)\n\ndef f(x):\n    return x * next(GAIN)\n"
     ),
@@ -109,7 +135,7 @@ LARGE_CONTAINER = BreakKind(
     code="TL024",
     title="Large or growing container",
     reason="this {name} {why}",
-    hint="Keep many numbers in an array, allocated before the loop that fills it.",
+    hint="Use an array for {subject:many numbers}, allocated before any loop that fills it.",
     before="DATA = [0.5] * 5000\n\ndef f(x):\n    return x * sorted(DATA)[9]\n",
     after="DATA = np.full(5000, 0.5)\n\ndef f(x):\n    return x * np.sort(DATA)[9]\n",
 )
@@ -210,12 +236,23 @@ BUDGET = BreakKind(
         "def f(x):\n    return g(x, 300)\n"
     ),
     after="def f(x):\n    for _ in range(300):\n        x = x + 1.0\n    return x\n",
+    cases=(
+        Case(
+            "breaks in its loops",
+            "Tracing goes on again after each break in a loop. Move them out of the inner loops.",
+        ),
+        Case(
+            r"\A(?!.*(nested calls|recursi))",
+            "Loops over lists, tuples and dicts are traced trip by trip. Loop over a range or an"
+            " array instead, or compile only the function that does the numeric work.",
+        ),
+    ),
 )
 RECURSION = BreakKind(
     code="TL041",
     title="Recursion that depends on data",
     reason="`{name}` calls itself under a condition that depends on array data",
-    hint="Write it as a `while` loop.",
+    hint="Write it as a `while` loop, with an array for a stack if it calls itself twice.",
     before="def f(x):\n    return f(x * 0.5) if x.max() > 1.0 else x\n",
     after="def f(x):\n    while x.max() > 1.0:\n        x = x * 0.5\n    return x\n",
 )

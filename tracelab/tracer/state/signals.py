@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tracelab.breaks import Unsupported
     from tracelab.guards.sources import SourceKey
+    from tracelab.timeline.records import BreakRecord
     from tracelab.tracer.state.path import Site
     from tracelab.tracer.state.values import Choice, Error, HeapObject, Sym
 
@@ -80,6 +81,8 @@ class RetraceHints:
     unroll: dict[Site, str] = field(default_factory=dict)
     # Loops that can be neither rolled nor unrolled, with the reason.
     stepwise: dict[Site, str] = field(default_factory=dict)
+    # Loops whose trips all end in a break, with the first such break.
+    always_breaks: dict[Site, BreakRecord] = field(default_factory=dict)
     # Loops before which the graph ends.
     break_before: dict[Site, Unsupported] = field(default_factory=dict)
     # Generator expressions that must yield their items one by one.

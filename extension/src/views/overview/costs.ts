@@ -6,6 +6,7 @@ import { button, type Child, h } from "../../ui/dom";
 import { count, duration, number, placeName } from "../../ui/format";
 import { paged } from "../../ui/list";
 import { autotuning, bars, kernelStatus, prose, section, verdictMark } from "../../ui/parts";
+import { estimates } from "./times";
 
 const MOST_PARTS = 6;
 
@@ -33,12 +34,12 @@ function payoff({ plain_s, compiled_s, compile_s, break_even_calls }: Benchmark)
 
 export function worth({ recording }: Context): HTMLElement {
   const { benchmark } = recording.document;
-  const how =
-    "Not measured. `%%jit --bench` or `tracelab.benchmark(fn, *args)` times it both ways.";
-  return section(
-    "Was compiling worth it?",
-    benchmark ? payoff(benchmark) : h("div", "dim", prose(how)),
-  );
+  const { times } = recording.views;
+  const how = "`%%jit --bench` or `tracelab.benchmark(fn, *args)` times it both ways.";
+  const guess = times?.gains.length
+    ? [estimates(times), h("div", "dim", prose(how))]
+    : h("div", "dim", prose(`Not measured. ${how}`));
+  return section("Was compiling worth it?", benchmark ? payoff(benchmark) : guess);
 }
 
 export function timeSpent(context: Context): Child {

@@ -4,7 +4,7 @@ import type { Blocker, Line, Verdict } from "../../session/document";
 import { shortName } from "../../session/recording";
 import { columns } from "../../ui/columns";
 import { button, type Child, fill, h, set } from "../../ui/dom";
-import { duration, number, placeName } from "../../ui/format";
+import { count, duration, number, placeName } from "../../ui/format";
 import { highlight } from "../../ui/highlight";
 import { icon } from "../../ui/icons";
 import { paged, VirtualList } from "../../ui/list";
@@ -15,12 +15,16 @@ import { lineOf, rowAt, type SourceRow, sourceRow, sourceRows } from "../source"
 import { onsetBanner } from "../values/parts";
 import { compileTimes } from "./compiles";
 import { kernels, timeSpent, worth } from "./costs";
+import { costliestLines, lineTimes } from "./times";
 
 function blockerCard(context: Context, blocker: Blocker, rank: number): HTMLElement {
   const { step, kind } = blocker;
+  const { times } = context.recording.views;
+  const running = times && kind !== "recompile" ? times.native + times.library + times.python : 0;
   const cost = [
     blocker.count > 1 && `${number(blocker.count)}×`,
     blocker.seconds > 0 && duration(blocker.seconds),
+    running > 0 && `${Math.round((100 * blocker.seconds) / running)}%`,
   ];
   const view = kind === "break" ? "breaks" : kind === "recompile" ? "guards" : undefined;
   const show = (where?: typeof view) => context.select({ step, place: blocker }, where);
@@ -64,17 +68,26 @@ function blockerCard(context: Context, blocker: Blocker, rank: number): HTMLElem
 
 function advice(context: Context): HTMLElement {
   const { document, views } = context.recording;
-  const { blockers, summary, failure } = views;
+  const { blockers, minor_blockers = [], summary, failure, times, all_clear } = views;
   const failed = failure ?? (document.version === 1 ? document.error : null);
-  const whole = summary.graphs > 0 && !failed && summary.notices.length === 0;
+  const whole = !failed && (times || (summary.graphs > 0 && summary.notices.length === 0));
   const verdict = whole
-    ? h("div", "all-clear native", icon("check"), "Nothing: no break, fallback or recompile.")
+    ? h("div", "all-clear native", icon("check"), all_clear ?? "Nothing worth changing.")
     : h("div", "dim", failed ? "The failure above." : "No advice was recorded.");
+  const entry = (each: Blocker) =>
+    h("div", "entry", stepLink(context, each.step, placeName(each)), " ", prose(each.reason));
+  const minor = h(
+    "details",
+    "example dim",
+    h("summary", "", `${count(minor_blockers.length, "thing")} that cost under 2%, or 1 ms`),
+    paged(minor_blockers, entry, 6),
+  );
   return section(
     "What to change first",
     blockers.length
       ? paged(blockers, (each, rank) => blockerCard(context, each, rank), 6)
       : verdict,
+    minor_blockers.length > 0 && minor,
   );
 }
 
@@ -85,7 +98,10 @@ function notes({ recording }: Context): Child {
   const distinct = [...new Map(told.map((note) => [placeName(note) + note.text, note])).values()];
   const entry = (note: (typeof told)[number]) =>
     h("div", "entry", h("span", "dim", `${placeName(note)} · `), prose(note.text));
-  return distinct.length > 0 && section("Loops, callbacks, moves and restarts", paged(distinct, entry, 5));
+  return (
+    distinct.length > 0 &&
+    section("Loops, callbacks, moves and restarts", paged(distinct, entry, 5))
+  );
 }
 
 /** Without `watch`, the processor's flags tell that a NaN was made, but not where. */
@@ -132,7 +148,8 @@ function explanation(context: Context, line: Line | undefined): Child {
 
 export function overview(context: Context): View {
   const { recording } = context;
-  const { lines, summary } = recording.views;
+  const { lines, summary, times } = recording.views;
+  const timeOf = times && lineTimes(times);
   const rows = sourceRows(recording, lines);
   const pick = (row: SourceRow, view?: "steps") => {
     const line = lineOf(row);
@@ -141,7 +158,7 @@ export function overview(context: Context): View {
   const list = new VirtualList<SourceRow>({
     label: "Lines",
     classes: "mono",
-    row: (row) => sourceRow(row, (line) => verdictLabel(context, line)),
+    row: (row) => sourceRow(row, (line) => [verdictLabel(context, line), timeOf?.(line)]),
     pick: (row) => pick(row),
     open: (row) => pick(row, "steps"),
   });
@@ -162,11 +179,12 @@ export function overview(context: Context): View {
       parts.pane("What happened to each line", "", legend(context, lines), list.element, why),
       parts.scroller(
         "padded",
-        recording.document.benchmark
+        recording.document.benchmark || times?.gains.length
           ? [worth(context), advice(context)]
           : [advice(context), !recording.isDynamo && worth(context)],
+        times && costliestLines(context, times),
         compileTimes(context),
-        timeSpent(context),
+        !times && timeSpent(context),
         kernels(context),
         notes(context),
       ),
