@@ -177,7 +177,7 @@ SALES = pd.DataFrame({"k": [0, 1, 0], "s": ["a", "b", "b"], "v": [1.0, 2.0, 3.0]
     [
         ("sales.s.apply(lambda v: v.upper())", "each item, row or group of `sales.s`"),
         ("sales.pivot_table(index='k', columns='s', values='v', aggfunc='sum')", "its own speed"),
-        ("for _, column in sales.items(): pass", "columns of `sales`"),
+        ("return next(sales.iterrows())", "columns of `sales`"),
         ("v = sales.s.copy(); v.iloc[1] = 'x'", "`.to_numpy(copy=True)` of `v`"),
         ("seen = {}\n    for i in range(5000): seen[i] = x[0] * i", "Make `seen` an array"),
         ("x.tolist()", "Keep `x` an array"),
