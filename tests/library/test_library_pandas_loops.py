@@ -89,6 +89,29 @@ def test_a_loop_stays_rolled_around_a_rare_break():
     assert not calls_in_loops(backend)[1]
 
 
+def weighted(df):
+    total = 0.0
+    for row in df.itertuples():
+        total += row.b * row.k
+    for _, row in df.iterrows():
+        total += row.b
+    return total, df.apply(lambda r: r.b / 2, axis=1).sum()
+
+
+@pytest.mark.parametrize("options", [{"watch": True}, {"check": True}, {"background": True}])
+def test_other_ways_to_run(options):
+    df, compiled = ordinary()()["df"], tracelab.jit(weighted, **options)
+    assert compiled(df) == weighted(df)
+    assert compiled.session.breaks.empty
+
+
+def test_the_lines_of_a_native_loop_say_so():
+    compiled = tracelab.jit(weighted)
+    compiled(ordinary()()["df"])
+    lines = compiled.session.lines
+    assert set(lines[lines.text.str.contains("total +=", regex=False)].verdict) == {"native"}
+
+
 def bodies():
     dtype = [("mass", "f8"), ("name", "U2"), ("count", "i2"), ("at", "f4", 2)]
     return {"x": np.array([(n + 0.5, "ab", n, (n, 1)) for n in range(5)], dtype), "t": 0.0}

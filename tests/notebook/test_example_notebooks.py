@@ -47,6 +47,13 @@ CLAIMS = {
         "0 new graphs",
         "cell: 1 graph · 0 breaks",
     ],
+    "analysis": [
+        "dew_point: 1 graph · 0 breaks",
+        "faster when compiled",
+        "cell: 2 graphs · 0 breaks",
+        "misfit: 1 graph",
+        "the same as pandas",
+    ],
     "graph-breaks": [
         "1 break",
         "`time.monotonic` is a library call",

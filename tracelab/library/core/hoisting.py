@@ -130,6 +130,8 @@ class _Hoister:
             if twin := next((each for each in moved if _are_alike(each, node)), None):
                 same.update(zip(node.results, twin.results, strict=True))
             else:
+                # Its time is spent as the loop starts, and its own line is left with native work.
+                node.origin = loop.origin
                 moved.append(node)
         for block in [body, *(block for node in inside for block in node.blocks)]:
             block.nodes[:] = [node for node in block.nodes if node not in gone]

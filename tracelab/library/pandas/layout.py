@@ -215,4 +215,4 @@ for _name, _describer in _DESCRIBERS.items():
     MAKERS[_name] = _example
 for _name in ("Timestamp", "Timedelta"):
     OBJECT_CLASSES["pandas", _name] = lambda value: None
-    MAKERS[_name] = lambda value, examples: value.type.cls(1, unit="D")
+    MAKERS[_name] = lambda value, examples: value.type.cls(1, unit="D").as_unit("us")

@@ -301,6 +301,15 @@ def _group_bounds(builder: Builder, groups: Value, position: Any) -> tuple[Any, 
 
 
 def attribute(builder: Builder, table: Value, name: str) -> Operand:
+    start = len(builder.block.nodes)
+    found = _attribute(builder, table, name)
+    # A polyfill has no lines, and the last line that ran was one of the callback.
+    for node in builder.block.nodes[start:]:
+        node.origin = (table.node or node).origin
+    return found
+
+
+def _attribute(builder: Builder, table: Value, name: str) -> Operand:
     if name == "codes":
         return cells.array(builder, getattr, np.dtype(np.int16), table, name)
     if class_of(table) is Results:
