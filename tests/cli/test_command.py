@@ -127,3 +127,22 @@ def test_cache_info_and_clear(tmp_path, monkeypatch, capsys):
     assert "entries    1" in out
     assert f"Removed 1 entries from {tmp_path}" in out
     assert disk.info().entries == 0
+
+
+def test_run_compiles_what_the_main_block_calls(run, tmp_path):
+    (tmp_path / "models.py").write_text(
+        "import abc\nclass Model(abc.ABC):\n    def __init__(self, x):\n        self.x = x * 2\n"
+        "    def run(self, i):\n        return self.x[i] + 1\n"
+    )
+    source = (
+        "import numpy as np, models\nif __name__ == '__main__':\n"
+        "    model = models.Model(np.ones(3))\n    print(model.run(0))\n    model.run(5)\n"
+    )
+    done = run(source, "--backend", "eager", "--wait")
+    assert (done.returncode, done.stdout) == (1, "3.0\n")
+    files = [line for line in done.stderr.splitlines() if line.startswith("  File")]
+    assert [line.split(", ", 1)[1] for line in files] == ["line 5, in <module>", "line 6, in run"]
+    assert set(tracelab.load(tmp_path / "script.tracelab").graphs.function) == {
+        "Model",
+        "Model.run",
+    }

@@ -249,3 +249,8 @@ def test_a_warning_names_the_users_line(shell, jit, flags, body):
     with pytest.warns(RuntimeWarning, match="divide by zero") as log:
         jit(body, flags).raise_error()
     assert "np.log" in linecache.getline(log[0].filename, log[0].lineno)
+
+
+def test_a_very_long_expression(shell, jit):
+    assert jit(f"y = x{' + 1' * 600}\ny[0]").result == 600
+    assert len(shell.user_ns["s"].graphs) == 1

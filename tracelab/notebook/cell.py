@@ -25,6 +25,7 @@ from tracelab.runtime.dispatch.cache import Unit
 from tracelab.runtime.dispatch.compiled import Compiled, callee_of, stand_in, unit_of
 from tracelab.runtime.dispatch.twins import twin_of, users_function
 from tracelab.runtime.support.postmortem import record_failure
+from tracelab.runtime.support.recursion import most_room
 from tracelab.runtime.support.tracebacks import is_our_code, tidy
 from tracelab.runtime.tools.cell_benchmark import CellBenchmark
 from tracelab.runtime.tools.plain import with_plain_helpers
@@ -77,7 +78,8 @@ class Cell:
         RUNNING[self._number] = self
 
     def rewrite(self, body: list[ast.stmt], interactivity: str = "none") -> list[ast.stmt]:
-        rewritten = self._rewriter.rewrite(body, interactivity)
+        with most_room():
+            rewritten = self._rewriter.rewrite(body, interactivity)
         self.session.remarks += self._rewriter.obstacles
         return rewritten
 
@@ -184,7 +186,8 @@ class Cell:
         with self._apart(), compiling(caller.f_code.co_filename, caller.f_lineno):
             scope = Scope(caller, variables)
             if index not in self._stretches:
-                self._stretches[index] = self._stretch(index, scope)
+                with most_room():
+                    self._stretches[index] = self._stretch(index, scope)
             if (stretch := self._stretches[index]) is None:
                 return False
             function: Callable[..., Any] = stretch.function
@@ -260,7 +263,9 @@ def _key_of(function: object) -> object:
     """Closures of one code take turns under it, so that a loop that makes them keeps just one."""
     if type(function) is FunctionType:
         return id(function.__code__)
-    return id(function if type(function) is type or is_compiled(function) else type(function))
+    return id(
+        function if issubclass(type(function), type) or is_compiled(function) else type(function)
+    )
 
 
 def _lines_of(pieces: list[Piece]) -> str:

@@ -169,7 +169,7 @@ class Judge:
         arguments = [*call.args, *[keyword.value for keyword in call.keywords]]
         values = [self._value(each) for each in arguments]
         return any(isinstance(each, ast.Lambda) for each in arguments) or any(
-            users_function(each) for each in values if type(each) is not type
+            users_function(each) for each in values if not issubclass(type(each), type)
         )
 
     def _has_data(self, node: ast.AST) -> bool:

@@ -32,7 +32,7 @@ def users_function(callee: object) -> FunctionType | None:
         callee = callee.__func__
     if type(callee) is Disabled:
         return None
-    if type(callee) is type:
+    if issubclass(type(callee), type):
         callee = inspect.getattr_static(callee, "__init__", None)
     function = python_function(callee)
     return function if function and is_users(function.__code__, function.__globals__) else None
@@ -48,7 +48,7 @@ def twin_of(callee: Callable[..., Any], options: Options) -> Callable[..., Any] 
     function = users_function(callee)
     if function is None or function.__code__.co_flags & SUSPENDS:
         return None
-    key = id(function.__code__), id(callee if type(callee) is type else type(callee))
+    key = id(function.__code__), id(callee if issubclass(type(callee), type) else type(callee))
     _, unit = _units.pop(key, (None, None))
     twin = Compiled(callee, options, unit=unit if unit and unit.options == options else None)
     _units[key] = function.__code__, unit_of(twin)

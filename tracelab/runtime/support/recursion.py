@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 # A function with no more calls under way than this leaves the limit alone.
@@ -37,6 +37,16 @@ def with_double_room(function: Callable[..., Any], args: Any, kwargs: Any) -> An
     room = _take(sys.getrecursionlimit() - _extra.frames)
     try:
         return function(*args, **kwargs)
+    finally:
+        _take(-room)
+
+
+@contextlib.contextmanager
+def most_room() -> Iterator[None]:
+    """For walking the user's syntax trees, which takes several frames for each of their levels."""
+    room = _take(_MOST_FRAMES)
+    try:
+        yield
     finally:
         _take(-room)
 

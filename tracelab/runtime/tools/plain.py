@@ -36,12 +36,11 @@ def with_plain_helpers(function: Callable[..., Any]) -> Callable[..., Any]:
     """During a call the helpers' names hold the plain functions, so no wrapper adds time."""
     if type(function) is not FunctionType or not (names := _compiled_helpers(function)):
         return function
-    namespace = function.__globals__
 
     @functools.wraps(function)
     def plain(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        swapped = []
+        namespace, swapped = function.__globals__, []  # In its closure, all would be pickled.
         try:
             for name in names:
                 if isinstance(helper := namespace.get(name), Compiled):
