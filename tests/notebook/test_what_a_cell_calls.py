@@ -94,7 +94,7 @@ def test_a_later_cell_reuses_the_entries_and_reset_forgets_them(shell, jit):
         ("import io\ny = np.loadtxt(io.StringIO('1 2')) * 2", "`loadtxt`"),
         ("for k in range(3):\n    print(k, x * k)", "It calls `range` and `print`."),
         ("print(np.sin(x) * 2)", "It calls `print` and `sin`."),
-        ("n = 3\nm = n * 2 + 1", "no work on arrays"),
+        ("n = 3\nm = n * 2 + 1", "only works on arrays"),
         ("def f(): pass", "Nothing calls `f` yet"),
         ("for k in range(3):\n    n: int = k", "line 2 is plain Python"),
     ],

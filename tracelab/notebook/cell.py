@@ -111,8 +111,8 @@ class Cell:
             names = _listed([unit_of(function).name for function in self._defined])
             return f"Nothing calls {names} yet, so there is nothing to compile."
         called = list(filter(None, self._left_alone))
-        text = "There is nothing to gain: no loop that computes, no work on arrays, and no call of"
-        text += " an ordinary function of your own."
+        text = "It has no loop that computes, no statement that only works on arrays, and no call"
+        text += " of an ordinary function of your own."
         return f"{text} It calls {_listed(called)}." if called else text
 
     # What the rewritten code calls.
