@@ -16,6 +16,7 @@ import tracelab
 from tracelab import policy
 from tracelab.backend.kernels import building
 from tracelab.backend.machine import process
+from tracelab.backend.routines import dsl
 
 
 def kernels(function):
@@ -46,6 +47,19 @@ def test_a_call_does_not_wait_and_a_table_does(gate):
     assert changed.wait(60)
     assert compiled(np.ones(4)).sum() == 17
     assert [(move.unit, move.before) for move in moves(compiled)] == [("call", 3)]
+
+
+def test_a_routine_is_not_waited_for_either(gate, monkeypatch):
+    monkeypatch.setattr(dsl, "_compiled", {})
+    monkeypatch.setattr(dsl, "_ordered", {})
+    tracelab.reset()
+    compiled = tracelab.jit(lambda a, v: np.searchsorted(a, v), background=True, cache=False)
+    a, v = np.arange(1000.0), np.linspace(0, 999, 10**5)
+    assert (compiled(a, v) == np.searchsorted(a, v)).all() and not dsl._compiled
+    gate.set()
+    for task in dsl._ordered.values():
+        task.finish()
+    assert (compiled(a, v) == np.searchsorted(a, v)).all() and any(dsl._compiled.values())
 
 
 def test_an_idle_program_gets_its_kernels_unasked():

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from llvmlite import ir
 
+from tracelab import backlog
 from tracelab.backend import elements
 from tracelab.backend.elements.terms import Operand, Term
 from tracelab.backend.machine import capi, pool
@@ -38,6 +39,9 @@ _CHUNK, _MOST_CHUNKS = 16384, 16
 _ROUND = 1 << 24  # Work, in elements read, that takes a fraction of a second at worst.
 
 _compiled: dict[tuple[Any, ...], tuple[str, Callable[..., Any]] | None] = {}
+# In the background, NumPy's own function runs until the routine is there.
+_ordered: dict[tuple[Any, ...], backlog.Task] = {}
+_NODES, _SECONDS_IN_NUMPY = 10, 5e-9  # What a routine is priced as, and one element of its work.
 
 
 class DeclinedError(Exception):
@@ -172,20 +176,32 @@ def run(
     if key not in _compiled:
         name = f"routine {body.__name__} {dtypes} {constants} {options.parallel}"
         build = functools.partial(_module, body, dtypes, constants, options.parallel)
-        try:
-            _compiled[key] = name, compile_module(build, name, options.cache).builtin("routine")
-        except Exception as error:
-            if not config.suppress_errors:
-                raise InternalError(f"the {name} could not be compiled: {error!r}") from error
-            _compiled[key] = None
-            warn_once(f"{type(error).__name__}: {error}", caller.origin)
-    if (compiled := _compiled[key]) is None:
+        compile = functools.partial(_compile, key, name, build, caller)
+        if not options.background:
+            compile()
+        else:
+            if key not in _ordered:
+                backlog.add(_ordered.setdefault(key, backlog.Task(compile, _NODES)))
+            _ordered[key].check()
+            _ordered[key].seconds_in_numpy += work * _SECONDS_IN_NUMPY
+            backlog.attend()
+    if (compiled := _compiled.get(key)) is None:
         raise DeclinedError
     name, routine = compiled
     caller.keys.add(name)
     rounds = work // _ROUND + 1
     for round in range(rounds):
         routine(chunks or chunks_for(work), round, rounds, *arrays)
+
+
+def _compile(key: tuple[Any, ...], name: str, build: Callable[[], Any], caller: Caller) -> None:
+    try:
+        _compiled[key] = name, compile_module(build, name, caller.options.cache).builtin("routine")
+    except Exception as error:
+        if not config.suppress_errors:
+            raise InternalError(f"the {name} could not be compiled: {error!r}") from error
+        _compiled[key] = None
+        warn_once(f"{type(error).__name__}: {error}", caller.origin)
 
 
 def _module(
