@@ -85,4 +85,7 @@ if __name__ == "__main__":
         preload()
     for request in sys.stdin:
         job = functools.partial(judge, *request.strip().rsplit(maxsplit=2))
-        print(json.dumps(isolated(job, seconds=120)), flush=True)
+        print(
+            json.dumps(isolated(job, seconds=int(os.environ.get("CONFORMANCE_SECONDS", 120)))),
+            flush=True,
+        )
