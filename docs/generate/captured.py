@@ -121,7 +121,7 @@ Random draws keep their exact streams and their order.
 
 ## pandas
 
-pandas 3 is captured; with another version its objects are graph breaks. Column labels and names
+pandas 2.2, 2.3 and 3 are captured; other versions' objects are graph breaks. Column labels and names
 must be unique strings or ints, and `attrs` must be empty. Rows, elements, groups and callbacks have
 [a page of their own](pandas.md).
 

@@ -313,3 +313,23 @@ def main(frames=3, first=0):
 
 if __name__ == "__main__":
     sys.exit(main(*map(int, sys.argv[1:])))
+
+
+def is_left_to_pandas(source):
+    """What is captured only from pandas 3 on."""
+    parts = ["pct_change", '["k"] /=', "c *= 2", ").apply(lambda g"]
+    parts += ["r = df.iloc[i]\n df.iat", "c = df.b\nfor"]
+    return pd.__version__ < "3" and any(part in source for part in parts)
+
+
+# Without copy-on-write, each of these writes through a view.
+SHARING = _programs("""
+    d = df[["a", "b"]].copy() | for _, r in d.iterrows(): |  r["a"] = r.b + 1 | d
+    d = df[["a", "b"]].copy() | r = d.iloc[2] | r["a"] = 7.0 | d
+    c = df.b | for i in range(len(df)): |  df.iat[i, 1] = c.iloc[i - 1] + 1 | c.sum(), df.b.sum()
+    c = df.b * 2 | t = c.sum() | v = c.values | v[1] = 9.0 | t, c.sum(), c + 1
+    for i in range(2, len(df)): |  w = df.b.iloc[i - 2 : i] |  t += w.sum() |  df.iat[i, 1] = t | w
+    def bump(x): |  df.iat[-1, 1] += 1 |  return x | df.b.apply(bump)
+    df["o"] = pd.Series([(1,)] * 7, df.index) | df[df.b > 0].b * 2
+    df.groupby("g").a.agg(max), df.a.pct_change()
+""")

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import tracelab
 from tests.library.differential import compare, define
+from tests.library.pandas_loops import is_left_to_pandas
 from tests.library.snippets import lines
 from tracelab import library
 
@@ -83,14 +84,14 @@ CALLED = lines("""
 
 @pytest.mark.parametrize("source", CALLED)
 def test_same_as_pandas(source):
-    assert not compare(source, inputs).raised
+    assert not compare(source, inputs, whole=not is_left_to_pandas(source)).raised
 
 
 @pytest.mark.parametrize("source", FUSED)
 def test_pandas_only_unpacks_and_packs(source):
     backend = compare(source, inputs)
     assert not backend.raised
-    assert backend.calls <= {
+    assert is_left_to_pandas(source) or backend.calls <= {
         "column_values",
         "make_series",
         "series_values",
@@ -107,6 +108,8 @@ def test_pandas_only_unpacks_and_packs(source):
 """),
 )
 def test_effects_and_objects_are_refused(source):
+    if "astype(object)" in source and pd.__version__ < "3":
+        pytest.skip("in pandas 2 all strings are objects")
     with pytest.raises(tracelab.GraphBreakError):
         tracelab.capture(define(source, inputs()), **inputs())
     compare(source, inputs, whole=False)

@@ -5,7 +5,7 @@ import pytest
 
 import tracelab
 from tests.library.differential import compare
-from tests.library.pandas_loops import AWKWARD, NATIVE, ordinary, seeded
+from tests.library.pandas_loops import AWKWARD, NATIVE, SHARING, is_left_to_pandas, ordinary, seeded
 from tracelab.graph.ir import LOOPS, Op
 
 # What a kernel does itself, or has Python do on lists and strings.
@@ -20,7 +20,11 @@ def calls_in_loops(backend):
 
 @pytest.mark.parametrize("number", range(len(NATIVE)), ids=NATIVE)
 def test_loops_are_rolled_and_call_nothing_of_pandas(number):
-    backend = compare(NATIVE[number], ordinary(("dates", "range", "text")[number % 3]))
+    inputs = ordinary(("dates", "range", "text")[number % 3])
+    if is_left_to_pandas(NATIVE[number]):
+        compare(NATIVE[number], inputs, whole=False)
+        return
+    backend = compare(NATIVE[number], inputs)
     loops, calls = calls_in_loops(backend)
     assert not backend.raised
     assert loops or "items()" in NATIVE[number]
@@ -30,6 +34,11 @@ def test_loops_are_rolled_and_call_nothing_of_pandas(number):
 @pytest.mark.parametrize("source", AWKWARD)
 def test_the_rest_is_exact_or_left_to_pandas(source):
     compare(source, ordinary(), whole=False)
+
+
+@pytest.mark.parametrize("source", SHARING)
+def test_writes_are_shared_as_in_this_version_of_pandas(source):
+    compare(source, ordinary(), whole=False, native=True)
 
 
 @pytest.mark.parametrize("seed", range(0, len(NATIVE + AWKWARD), 2))

@@ -5,6 +5,7 @@ import random
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tracelab
@@ -90,6 +91,11 @@ def _(jit):
 def _(jit):
     random.seed(1)
     return looped(jit, lambda x, i: random.gauss(i, 1.7))
+
+
+@relies_on("pandas")
+def _(jit):
+    return jit(lambda frame: (frame.a * 2.0 + 1.0).to_numpy())(pd.DataFrame({"a": X[0]}))
 
 
 def test_each_assumption_has_a_program():

@@ -11,7 +11,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from tracelab.graph.builder import Builder
-from tracelab.graph.ir import Access, Op, Value
+from tracelab.graph.ir import Access, CallInfo, Op, Value
 from tracelab.graph.types import ArrayType
 from tracelab.library.core import primitives, registry
 from tracelab.library.core.inputs import UNCAPTURABLE
@@ -42,6 +42,7 @@ from tracelab.library.pandas import (
     cells,
     columns,
     elements,
+    helpers,
     loops,
     methods,
     parts,
@@ -66,6 +67,7 @@ from tracelab.library.pandas.layout import (
     spell,
 )
 from tracelab.library.pandas.loops import is_table
+from tracelab.library.pandas.versions import is_pandas_2, text_dtype
 from tracelab.library.python import operators, scalars
 
 registry.allow("pandas", methods.FUNCTIONS, Kind.DATA, fresh=False)
@@ -102,10 +104,12 @@ def library(
     """Let pandas do it, and check the layout of the result, which may have the index of `like`."""
     if kwargs.get("inplace", False) is not False or "out" in kwargs:
         raise refusal(name, "it changes an object in place")
-    if name not in methods.STRUCTURAL and any(map(_has_objects, leaves((args, kwargs)))):
-        raise refusal(name, "an object column can run any Python code")
     if any(_is_unmade(builder, leaf) for leaf in leaves((args, kwargs))):
         raise refusal(name, "it has no rule for one row, group or window")
+    for data in () if name in methods.STRUCTURAL else filter(_has_objects, leaves((args, kwargs))):
+        if not is_pandas_2():
+            raise refusal(name, "an object column can run any Python code")
+        builder.call_node(CallInfo(helpers.expect_text, access=Access.CURRENT), (data,))
     result = emit_call(builder, name, function, args, kwargs, Kind.DATA, is_deferred=_is_deferred)
     for value in leaves(result):
         if is_series(value) or is_frame(value) or is_index(value):
@@ -129,7 +133,9 @@ def _copied(builder: Builder, function: Callable[..., Any], data: Value, key: Op
 
 def _forecast_rows(result: Operand, labels: tuple[Any, ...] | None) -> None:
     """A summary of each column goes on to be aligned with them, as in `df - df.mean()`."""
-    if (is_series(result) or is_frame(result)) and note_of(result).layout.rows.dtype == "str":
+    if (is_series(result) or is_frame(result)) and note_of(
+        result
+    ).layout.rows.dtype == text_dtype():
         note_of(result).likely_rows = labels
 
 
@@ -180,6 +186,8 @@ def call(
 def _is_local(builder: Builder, operand: Value) -> bool:
     """Whether a Series has no other value for an alias, and no later trip has read."""
     made = None if note_of(operand).is_virtual else operand.node
+    if made is not None and is_pandas_2() and made.call.function is not helpers.make_series:
+        return False  # It may be a view, or the very Series that a frame hands out each time.
     return made is not None and made.op is Op.CALL and made in reversed(builder.block.nodes)
 
 

@@ -44,6 +44,7 @@ from tracelab.library.pandas.layout import (
     time_class,
 )
 from tracelab.library.pandas.tables import Cells, labels_layout
+from tracelab.library.pandas.versions import text_dtype
 from tracelab.library.python.scalars import python
 
 INDEXERS = ("at", "iat", "iloc", "loc")
@@ -78,7 +79,7 @@ def _position(builder: Builder, data: Value, key: Operand, how: str) -> Operand:
     owner = note_of(data).owner
     dtype = labels_layout(note_of(data).layout.rows.dtype).dtype
     if (origin := cells.origin(builder, key)) and cells.layout_of(origin[0]).dtype == dtype:
-        require(dtype == "str" or time_class(dtype))
+        require(dtype == text_dtype() or time_class(dtype))
         if cells.layout_of(origin[0]).is_index:
             args = (origin[0], cells.labels(builder, owner))
             type_ = ArrayType(INT64, (Size(),))
@@ -90,7 +91,8 @@ def _position(builder: Builder, data: Value, key: Operand, how: str) -> Operand:
             return _look_up(builder, cells.labels(builder, owner), key)
     else:
         require(
-            type(key) is Value and class_of(key) is (str if dtype == "str" else time_class(dtype))
+            type(key) is Value
+            and class_of(key) is (str if dtype == text_dtype() else time_class(dtype))
         )
     return accessor(builder, helpers.row_position, (owner, key), INT, removable=False)
 

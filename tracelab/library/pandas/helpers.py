@@ -9,6 +9,7 @@ from typing import Any
 from tracelab.graph.ir import Failure
 from tracelab.library.core.inputs import detail
 from tracelab.library.pandas.layout import OWNERS_NAME, Label, loosely, pandas
+from tracelab.library.pandas.versions import is_pandas_2
 
 
 def series_values(series: Any) -> Any:
@@ -22,6 +23,8 @@ def column_values(frame: Any, label: Label) -> Any:
 
 def writable_values(data: Any, label: Label, *alive: Any) -> Any:
     """The array of a Series or a column, which nothing shares any more. `alive` are only held."""
+    if is_pandas_2() and (data._is_copy or getattr(data, "_is_cached", False)):
+        raise Failure("pandas may warn of a write to an object that was taken from another")
     place = 0 if data.ndim == 1 else (0, data.columns.get_loc(label))
     if len(data):
         data.iat[place] = data.iat[place]
@@ -62,3 +65,16 @@ def expect_rows(data: Any, owner: Any) -> None:
     ours, theirs = data.index, owner.index
     if not (ours.is_(theirs) and ours.names == theirs.names) and not ours.identical(theirs):
         raise Failure("a pandas result did not keep its index")
+
+
+def expect_text(data: Any) -> None:
+    """Unlike other objects, strings run no code of the user's."""
+    parts = [data] if isinstance(data, pandas().Index) else [data.index]
+    if hasattr(data, "columns"):
+        parts += [column_values(data, label) for label in data.columns]
+    elif parts[0] is not data:
+        parts.append(series_values(data))
+    for part in parts:
+        is_plain = part.dtype != object or isinstance(part, pandas().MultiIndex)
+        if not (is_plain or pandas().api.types.infer_dtype(part) in ("string", "empty")):
+            raise Failure("a column or an index of objects holds more than strings")

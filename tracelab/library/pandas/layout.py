@@ -16,6 +16,7 @@ from tracelab.graph.types import Dim, ObjectType, Size
 from tracelab.library.core.inputs import OBJECT_CLASSES, UNCAPTURABLE
 from tracelab.library.core.operands import DType, Operand, object_class
 from tracelab.library.core.type_probing import COMMON_LENGTH, MAKERS, Examples
+from tracelab.library.pandas.versions import ASSUMED_PANDAS
 
 Label = str | int | EllipsisType | None  # Of a column, or the name of a Series or an index.
 
@@ -123,14 +124,13 @@ def time_class(spelled: str) -> type | None:
 
 
 def _is_ordinary(data: Any) -> bool:
-    # Copy-on-write is certain from version 3, and attributes and flags travel with results.
-    supported = pandas().__version__.startswith("3.")
-    return bool(supported and not data.attrs and data.flags.allows_duplicate_labels)
+    # Attributes and flags travel with results.
+    return bool(not data.attrs and data.flags.allows_duplicate_labels)
 
 
 def index_layout(index: Any) -> Any:
     names = tuple(index.names)
-    if not all(type(name) in _NAME_CLASSES for name in names):
+    if not (all(type(name) in _NAME_CLASSES for name in names) and ASSUMED_PANDAS.holds()):
         return UNCAPTURABLE
     kind = {"RangeIndex": "range", "MultiIndex": "multi"}.get(type(index).__name__)
     return IndexLayout(kind or spell(index.dtype), names)
@@ -163,11 +163,16 @@ def frame_layout(frame: Any) -> Any:
     return FrameLayout(labels, tuple(map(spell, frame._mgr.get_dtypes())), rows)
 
 
+def _given(spelled: str) -> type | None:
+    """The dtype to pass where pandas would otherwise infer one for strings."""
+    return object if spelled == OBJECT else None
+
+
 def _column(spelled: str, examples: Examples, *, distinct: bool = False) -> Any:
     pd = pandas()
     counts = np.arange(COMMON_LENGTH) if distinct else np.arange(COMMON_LENGTH) % 3
     if holds_text(spelled):
-        return pd.Series([f"k{n}" for n in counts], dtype=spelled).array
+        return pd.Series([f"k{n}" for n in counts], dtype=_given(spelled) or spelled).array
     if spelled[1] in "Mm" or spelled.startswith("datetime"):
         unit = "m8[D]" if spelled[1] == "m" else "M8[D]"
         times = pd.Series(np.arange(COMMON_LENGTH).astype(unit))
@@ -185,7 +190,7 @@ def _example_index(rows: IndexLayout, examples: Examples) -> Any:
         levels = [np.arange(COMMON_LENGTH)] * len(rows.names)
         return pd.MultiIndex.from_arrays(levels, names=rows.names)
     labels = _column(rows.dtype, examples, distinct=True)
-    return pd.Index(labels, name=rows.names[0], dtype=OBJECT if rows.dtype == OBJECT else None)
+    return pd.Index(labels, name=rows.names[0], dtype=_given(rows.dtype))
 
 
 def _example(value: Value, examples: Examples) -> Any:
@@ -198,7 +203,7 @@ def _example(value: Value, examples: Examples) -> Any:
     rows = np.arange(len(index)) % COMMON_LENGTH
 
     def series(spelled: str, name: Label) -> Any:
-        dtype = OBJECT if spelled == OBJECT else None
+        dtype = _given(spelled)
         return pd.Series(_column(spelled, examples)[rows], index=index, name=name, dtype=dtype)
 
     if type(layout) is SeriesLayout:

@@ -53,6 +53,7 @@ from tracelab.library.pandas.layout import (
 )
 from tracelab.library.pandas.results import ANY, Key, Results
 from tracelab.library.pandas.tables import Cells, Groups, GroupsLayout, Rows, Windows, WindowsLayout
+from tracelab.library.pandas.versions import is_pandas_2
 
 # By the name of a class and of its method.
 METHODS: dict[tuple[str, str], Rule] = {}
@@ -138,6 +139,8 @@ def _groups_layout(grouped: Any, kind: str) -> GroupsLayout | None:
     sizes, seen = grouped.size(), []
     if kind == "pairs":
         key, group = next(iter(grouped))
+        if is_pandas_2() and type(key) is tuple:
+            return None  # Its parts are NumPy's numbers, and those of the index are Python's.
         seen += [group] if type(key) is type(next(iter(sizes.index))) else []
     else:
         grouped.apply(seen.append)
@@ -155,6 +158,8 @@ def _groups_layout(grouped: Any, kind: str) -> GroupsLayout | None:
 def _is_function(func: Operand) -> bool:
     """Whether pandas simply calls it, as it does not a ufunc, a string or a mapping."""
     cls = class_of(func)
+    if is_pandas_2() and any(func is builtin for builtin in (sum, min, max)):
+        return False  # It puts its own methods in their place.
     return cls in _FUNCTIONS or (type(func) is Foreign and cls.__module__.startswith("tracelab."))
 
 
@@ -162,6 +167,8 @@ def _applied(
     builder: Builder, source: Value, items: Value, method: str, call: Any, **options: Operand
 ) -> Inline:
     """`call` is the function, its further arguments and its keywords."""
+    # Without copy-on-write, nothing keeps the items from a callback's writes.
+    require(not (is_pandas_2() and builder.writes_elements))
     # With no items, pandas has rules of its own, and may call the function to see what it does.
     assume(builder, operator.gt, cells.length(builder, items), 0)
     args = (source, items, method, options)
@@ -174,7 +181,7 @@ def _applied(
 def _series_apply(
     builder: Builder, series: Value, /, func: Operand, args: Operand = (), **kwargs: Operand
 ) -> Inline:
-    require(type(args) is tuple and "by_row" not in kwargs)
+    require(type(args) is tuple and kwargs.keys().isdisjoint(("by_row", "convert_dtype")))
     return _each_element(builder, series, "apply", (func, args, kwargs))
 
 
@@ -214,7 +221,9 @@ def _register_groupwise(name: str, method: str) -> None:
     def groupwise(
         builder: Builder, grouped: Value, /, func: Operand, *args: Operand, **kwargs: Operand
     ) -> Inline:
-        if method == "apply" and kwargs.get("include_groups") is False:
+        # pandas 2 hands the callback the keys' columns too, with a warning.
+        require(not (is_pandas_2() and name == "DataFrameGroupBy.apply"))
+        if method == "apply" and not is_pandas_2() and kwargs.get("include_groups") is False:
             del kwargs["include_groups"]
         require(_is_function(func))
         require(kwargs.keys().isdisjoint(("engine", "engine_kwargs", "include_groups")))

@@ -29,6 +29,7 @@ from tracelab.library.pandas.layout import (
     time_class,
 )
 from tracelab.library.pandas.tables import Cells, RowKind, Rows, RowsLayout
+from tracelab.library.pandas.versions import is_pandas_2, text_dtype
 
 
 def table(
@@ -36,6 +37,8 @@ def table(
 ) -> Value:
     note = note_of(frame)
     require(note.layout.labels and not note.is_virtual)
+    # In pandas 2 the frame's blocks decide whether a row shows later writes.
+    require(not (kind == "taken" and builder.writes_elements and is_pandas_2()))
     row = None if kind == "tuples" else learn("[]", _row_layout, (frame,), {})[1]
     require(row or kind == "tuples")
     layout = RowsLayout(kind, note.layout, row, has_label, name)
@@ -105,7 +108,7 @@ def _name(rows: Value, position: Operand, builder: Builder) -> Any:
     layout: RowsLayout = cells.layout_of(rows)
     # `iloc` takes the name by a subscript, which gives other classes of number than iterating does.
     dtype = layout.frame.rows.dtype
-    require(layout.kind != "taken" or dtype == "str" or time_class(dtype))
+    require(layout.kind != "taken" or dtype == text_dtype() or time_class(dtype))
     return _label(builder, rows, position)
 
 

@@ -38,6 +38,7 @@ from tracelab.library.numpy import elementwise, indexing, reductions
 from tracelab.library.pandas import parts
 from tracelab.library.pandas.columns import aligned, combined, values_of
 from tracelab.library.pandas.layout import is_series, note_of
+from tracelab.library.pandas.versions import is_pandas_2
 from tracelab.library.python import operators
 from tracelab.library.python.scalars import negation, python
 
@@ -243,6 +244,7 @@ def diff(builder: Builder, series: Value, periods: Operand = 1) -> Value:
 
 @method("pct_change")
 def pct_change(builder: Builder, series: Value, periods: Operand = 1) -> Value:
+    require(not is_pandas_2())  # It fills gaps first.
     values = _floats(builder, series)
     with ignoring(builder):
         ratio = ufunc(builder, np.divide, values, _shifted(builder, values, periods))

@@ -29,6 +29,7 @@ from tracelab.library.pandas.layout import (
     pandas,
     spell,
 )
+from tracelab.library.pandas.versions import is_pandas_2
 
 # How many indexes one index remembers the places of its labels in.
 _MOST_TARGETS = 8
@@ -210,6 +211,9 @@ class Rows(Table):
         if not layout.is_live:
             # pandas goes through a copy, or through a view that copy-on-write protects.
             frame = self._snapshot = frame.copy(deep=not helpers.is_one_block(frame))
+        # In pandas 2, a write to a row of a single block goes to the frame.
+        has_views = layout.row and is_pandas_2() and helpers.is_one_block(frame)
+        self._viewed = frame.copy(deep=False) if has_views else None
         self._names = frame.columns
         self._labels = Cells(frame.index, layout.cells(None))
         arrays = [helpers.column_values(frame, label) for label in layout.frame.labels]
@@ -265,6 +269,8 @@ class Rows(Table):
                 layout.tuple_class, [self._labels[position]] * layout.has_label + cells
             )
         values = np.fromiter(cells, layout.row.dtype, len(cells))
+        if self._viewed is not None:
+            values = self._viewed.values[position]
         name = self._labels.items[position] if layout.kind == "taken" else self._labels[position]
         dtype = None if layout.kind == "pairs" else values.dtype
         return pandas().Series(values, self._names, dtype, name, copy=False)
@@ -278,15 +284,15 @@ def _is_plain(dtype: str) -> bool:
 
 
 def snapshot(data: Any) -> Any:
-    """It stays as it is, since a write to the original now copies."""
+    """It stays as it is, since a write to the original now copies. In pandas 2 it is a view."""
     return data.copy(deep=False)
 
 
 def frozen_values(data: Any, label: Label) -> Any:
-    """The read-only array of a Series, or of a column."""
+    """The array of a Series or of a column, which from pandas 3 on is read-only."""
     values = helpers.series_values(data) if data.ndim == 1 else helpers.column_values(data, label)
     view = values.view()
-    view.flags.writeable = False
+    view.flags.writeable &= is_pandas_2()
     return view
 
 
