@@ -172,3 +172,14 @@ def test_what_is_reduced_from_an_empty_temporary_has_numpys_order(native):
     for start in (1, 3):
         compiled.check(np.ones((4, 5), order="F"), np.ones(3), np.array([start]))
     assert not compiled.reasons
+
+
+def test_a_carried_array_that_starts_as_a_broadcast_gives_numpys_order(native):
+    def lowered(a, steps):
+        for _ in range(steps):
+            a = a - 1
+        return a
+
+    windows = np.lib.stride_tricks.sliding_window_view(np.arange(6.0), 3)
+    for start in (np.broadcast_to(np.arange(3.0), (4, 3)), windows):
+        native(lowered).check(start, 2)

@@ -88,6 +88,10 @@ class _Slot:
             self._lowering.emit(Let(self._serial, view.serial if view else ZERO))
 
     def _accept(self, array: Array) -> None:
+        steps = [step for step, n in zip(array.steps, array.shape, strict=True) if n is not ONE]
+        if len(steps) > 1 and 0 in steps:
+            # A broadcast axis has no say in the order of results, and all of a slot's have one.
+            raise RefusedError("it passes on an array that repeats its elements", self._node)
         if self._order is None:
             self._order, self._hints = arrays.order_of(array), list(array.shape)
             self._strided = not arrays.is_contiguous(array, self._order)
