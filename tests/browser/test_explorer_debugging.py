@@ -232,6 +232,15 @@ def test_a_failure_outside_anything_compiled_and_a_page_that_is_cut_off(exported
     expect(explorer.page.get_by_role("alert")).to_contain_text("cut off")
 
 
+def descend(x, levels):
+    return descend(x, levels - 1) if levels else x * {}["floor"]
+
+
+def test_the_mark_of_a_deep_failure_is_in_sight(exported):
+    explorer = exported(traced(descend, np.ones(3), 8))
+    expect(explorer.get_by_role("slider").get_by_text("×")).to_be_in_viewport(ratio=0.9)  # noqa: RUF001
+
+
 def test_a_live_output_follows_failures_successes_and_callbacks(lab, in_lab):
     explorer = in_lab(
         """import ipywidgets

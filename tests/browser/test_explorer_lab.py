@@ -125,6 +125,8 @@ g.session"""
     # Changed behind Jupyter's back, it is a notebook from someone else: untrusted.
     saved = nbformat.read(lab.files / "saved.ipynb", as_version=4)
     assert "1 break" in saved.cells[0].outputs[0].data["text/plain"]
+    # Where the extension is missing, a widget's view would hide the summary.
+    assert "application/vnd.jupyter.widget-view+json" not in saved.cells[0].outputs[0].data
     del saved.cells[1:]
     nbformat.write(saved, lab.files / "reopened.ipynb")
     no_kernel = {"shouldStart": False, "canStart": False}
@@ -139,7 +141,15 @@ def test_the_widget_works_without_the_extension(browser, server):
     page.route("**/tracelab-explorer/**", lambda route: route.abort())
     lab = driver.Lab(page, *server)
     lab.new_notebook("no_extension.ipynb")
-    output = lab.run("from tests.browser import scenarios\nscenarios.deep_break()")
-    explorer = explorer_in(output.locator(".jupyter-widgets, .lm-Widget .tl-host").first)
+
+    def widget():
+        output = lab.run("from tests.browser import scenarios\nscenarios.deep_break()")
+        return explorer_in(output.locator(".jupyter-widgets, .lm-Widget .tl-host").first)
+
+    orphan = widget()
+    expect(orphan.get_by_text("live", exact=True)).to_be_visible()
+    lab.on_notebook("await panel.sessionContext.restartKernel()")
+    expect(open_view(orphan, "Graph")).to_contain_text("needs a kernel")
+    explorer = widget()
     expect(open_view(explorer, "Graph")).to_contain_text("multiply")
     page.close()

@@ -274,3 +274,13 @@ def test_a_new_column_is_named_in_the_recompile():
     changes = total.session.recompiles[["expected", "actual"]].values.tolist()
     assert changes[0] == ["labels […, 'c6', 'c7', 'c8']", "labels […, 'c6', 'c7', 'c8', 'extra']"]
     assert changes[1] == ["dtypes of 'c7': '<f8'", "dtypes of 'c7': '<i8'"]
+
+
+def test_dot_has_every_operation_of_a_large_graph():
+    def chain(x):
+        for gain in (2.0,) * 320:
+            x = x * gain
+        return x
+
+    session = tracelab.explain(tracelab.jit(chain, backend="eager"), np.ones(2))
+    assert session.to_dot().count("x = multiply") == 320
