@@ -13,13 +13,14 @@ from collections.abc import Sequence
 
 # Tracing, with `background=True`. All these are seconds of the tracing thread's processor time.
 
-_FREE = 0.05  # What a function may spend before it has run at all.
+_FREE = 0.04  # What a function may spend before it has run at all.
 _FREE_WHILE_RECORDED = 0.5  # And each recording, such as a cell's: there the trace is wanted too.
 _LEAST = 0.02  # With less, an attempt would only be wasted.
 _SHARE = 0.08  # Of the time that passes.
 _LONG_CALL, _SHARE_OF_LONG_CALL = 1.0, 0.4  # Such a call is likely to go on for as long again.
 _RETRY_FACTOR, _RETRY_EXTRA = 2.0, 0.15
-_FIRST_STEPS = 400  # A function's first trace gets this far on any machine.
+# A function gets this far on any machine, so a small one is always traced. A trace counts as some.
+_FIRST_STEPS, _STEPS_OF_A_TRACE = 400, 30
 # The most that tracing is charged. Anything beyond is an import or a check that is made only once.
 _START_SECONDS, _STEP_SECONDS = 0.01, 0.0004
 
@@ -36,14 +37,14 @@ class Attempt:
     def __init__(self, seconds: float, recordings: Sequence[object], least_steps: int) -> None:
         self.recordings = recordings
         self._seconds, self._least_steps = seconds, least_steps
-        self._began, self._steps = time.thread_time(), 0
+        self._began, self.steps = time.thread_time(), 0
 
     @property
     def spent(self) -> float:
-        return min(time.thread_time() - self._began, _START_SECONDS + self._steps * _STEP_SECONDS)
+        return min(time.thread_time() - self._began, _START_SECONDS + self.steps * _STEP_SECONDS)
 
     def reach(self, steps: int) -> None:
-        self._steps = steps
+        self.steps = steps
         if steps > self._least_steps and self.spent > self._seconds:
             raise PostponedError
 
@@ -55,7 +56,8 @@ class Allowance:
         self._balance = _FREE
         self._needs = _LEAST
         self._needs_at: dict[object, float] = {}  # The places from which a trace was put off.
-        self._looked, self._has_traced = time.monotonic(), False
+        self._steps_left = _FIRST_STEPS
+        self._looked = time.monotonic()
 
     def earn(self, seconds: float, in_this_call: float) -> None:
         """The last `seconds`, of those `in_this_call`, were spent waiting for a trace."""
@@ -68,13 +70,14 @@ class Allowance:
         refilled = min(self._balance + (now - self._looked) * _SHARE, _FREE)
         self._balance, self._looked = max(self._balance, refilled), now
         seconds = self._balance + _left_for(recordings)
-        if seconds < max(self._needs, self._needs_at.get(place, 0.0)):
+        if self._steps_left <= 0 and seconds < max(self._needs, self._needs_at.get(place, 0.0)):
             return None
-        return Attempt(seconds, recordings, 0 if self._has_traced else _FIRST_STEPS)
+        return Attempt(seconds, recordings, self._steps_left)
 
     def settle(self, place: object, attempt: Attempt, *, is_finished: bool) -> None:
         """A trace that was put off gets more than twice as much next time, so little is wasted."""
-        spent, self._has_traced = attempt.spent, True
+        spent = attempt.spent
+        self._steps_left -= attempt.steps + _STEPS_OF_A_TRACE
         covered = min(spent, _left_for(attempt.recordings))
         for recording in attempt.recordings:
             _spent_while[recording] = _spent_while.get(recording, 0.0) + covered

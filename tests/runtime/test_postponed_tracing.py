@@ -131,6 +131,19 @@ def test_a_function_that_is_called_often_is_traced_in_the_end(monkeypatch):
     assert compiled.session.traces[1].entry
 
 
+def test_a_small_function_is_traced_whole_on_any_machine(monkeypatch):
+    def chatty(x):
+        for shift in (1.0, 2.0, 3.0):
+            print(x.sum() + shift)
+        return x * 2.0
+
+    monkeypatch.setattr(policy, "_FREE", 0.0)
+    compiled, waiting = tracelab.jit(chatty, background=True), tracelab.jit(chatty)
+    assert (compiled(np.ones(4)) == waiting(np.ones(4))).all()
+    assert len(compiled.session.traces) == len(waiting.session.traces) > 2
+    assert all(trace.entry for trace in compiled.session.traces)
+
+
 def test_each_attempt_gets_more_than_twice_as_much(monkeypatch):
     clock = iter([0.0, 0.3])
     monkeypatch.setattr(policy.time, "monotonic", lambda: 0.0)
