@@ -1,4 +1,5 @@
 import os
+import sys
 import tempfile
 
 import pytest
@@ -14,3 +15,13 @@ os.environ["TRACELAB_CACHE_DIR"] = _cache.name
 def _remove_cache():
     yield
     _cache.cleanup()
+
+
+@pytest.fixture(autouse=True)
+def _stop_compiling_in_the_background():
+    """One test's kernels must not meet the next one's patches. Reading a table still gets them."""
+    yield
+    if backlog := sys.modules.get("tracelab.backlog"):
+        backlog._hold()
+        backlog._tasks.clear()
+        backlog._release()
