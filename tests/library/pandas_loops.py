@@ -33,6 +33,7 @@ NATIVE = _programs("""
     df["c"] = df.k.apply(lambda n: n + 0.5) | df.c * df.a
     df.apply(lambda r: r.a * 2 if r["b"] > 0.5 else r.k, axis=1)
     df.apply(lambda r: r.a if r.sym == "x" else -r.b, axis=1)
+    rates = {"x": 0.5, "y": 2.0} | df.apply(lambda r: r.b * rates[r.sym], axis=1)
     df.apply(lambda r: r.when.month + r.when.weekday() + r.k, axis=1)
     df.apply(lambda r: "up" if r.a > r.b else "down", axis="columns")
     df.apply(lambda r: (r.a + 1, r.k), axis=1, result_type="expand")
@@ -145,6 +146,7 @@ AWKWARD = _programs("""
     def f(r): |  log.append(r.b) |  assert r.b < 2, r.name |  return r.k | df.apply(f, axis=1)
     def f(n): |  try: |   return 1 / n |  except ZeroDivisionError: |   return "no" | df.k.map(f)
     df.apply(lambda r: r.name, axis=1)
+    rates = {"x": 0.5, "z": 2.0} | df.apply(lambda r: log.append(r.b) or rates[r.sym], axis=1)
     df.apply(lambda r: r.when, axis=1)
     df.apply(lambda r: r.sym, axis=1)
     df.apply(lambda r: r.missing, axis=1)

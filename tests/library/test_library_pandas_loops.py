@@ -9,7 +9,17 @@ from tests.library.pandas_loops import AWKWARD, NATIVE, SHARING, is_left_to_pand
 from tracelab.graph.ir import LOOPS, Op
 
 # What a kernel does itself, or has Python do on lists and strings.
-LIGHT = {"append", "__setitem__", "item_or", "eq", "searchsorted", "median", "quantile", "call"}
+LIGHT = {
+    "append",
+    "__setitem__",
+    "item_or",
+    "eq",
+    "searchsorted",
+    "median",
+    "quantile",
+    "write_by",
+    "place_among",
+}
 
 
 def calls_in_loops(backend):
@@ -47,7 +57,16 @@ def test_seeded_frames(seed):
 
 
 @pytest.mark.parametrize(
-    "part", ["r.when.month", "w.max()", "v.std()", 'df.at[i, "b"] =', "len(df), 1]", "d.b[i - 1]"]
+    "part",
+    [
+        "r.when.month",
+        "w.max()",
+        "v.std()",
+        'df.at[i, "b"] =',
+        "len(df), 1]",
+        "d.b[i - 1]",
+        '"sym"] = "z"',
+    ],
 )
 def test_kernels(part):
     source = next(each for each in NATIVE if part in each)
@@ -96,6 +115,16 @@ def test_a_loop_stays_rolled_around_a_rare_break():
     backend = compare(total, lambda: {"df": ordinary()()["df"]}, whole=False)
     assert len(backend.graphs) == len(calls_in_loops(backend)[0]) == 2
     assert not calls_in_loops(backend)[1]
+
+
+@pytest.mark.parametrize("rows", ["df.iterrows()", "enumerate(df.itertuples())"])
+def test_rows_behind_a_progress_bar(rows):
+    from tqdm import tqdm
+
+    source = f"bar = log.pop()\nfor _, r in bar({rows}, total=len(df)):\n t += r.b\nt"
+    backend = compare(source, lambda: ordinary()() | {"log": [tqdm]}, whole=False)
+    loops, calls = calls_in_loops(backend)
+    assert loops and calls <= {"show"}
 
 
 def weighted(df):

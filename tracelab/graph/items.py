@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 
@@ -13,6 +14,15 @@ def item_or(items: Any, index: int, blank: Any) -> tuple[bool, Any]:
 
 def holds_at(items: list[Any], index: int, expected: object) -> bool:
     return items[index] is expected
+
+
+def place_among(keys: tuple[str, ...], key: str) -> int:
+    return keys.index(key)
+
+
+def write_by(writer: Callable[[int, Any], None], index: int, item: Any) -> None:
+    """Into a sequence that kernels never read, so a native loop can have Python do it."""
+    writer(index, item)
 
 
 # Each by the name of what it does. An index is a Python int, and `pop` takes none.

@@ -13,7 +13,7 @@ from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.select.intrinsics import intrinsic_call, is_draw
 from tracelab.graph import ops
 from tracelab.graph.ir import LOOPS, UNDEFINED, Block, Node, Op, Value, has_effect, values_of
-from tracelab.graph.items import ACCESSES
+from tracelab.graph.items import ACCESSES, write_by
 from tracelab.graph.syntax import function_name
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, is_number
 from tracelab.library.core.operands import shape_of
@@ -72,7 +72,7 @@ def can_call_out(node: Node) -> bool:
     if arrays and not _gives_plain_arrays(node, arrays, list(filter(is_array, values))):
         return False
     function = node.call.function
-    if not has_effect(node) or id(function) in ACCESSES or function is list.extend:
+    if not has_effect(node) or id(function) in ACCESSES or function in (list.extend, write_by):
         return True
     # A Python int might not fit, and after an effect there is no way back.
     fits = all(value.type != ScalarType(int) for value in node.results)

@@ -98,7 +98,8 @@ class _Hoister:
                 self.visit(inner)
             if node.op in ops.LOOPS:
                 nodes += (moved := self._accessors(node))
-                self._forward(node, {value for each in moved for value in each.results})
+                if self._forward(node, {value for each in moved for value in each.results}):
+                    nodes += self._accessors(node)
                 nodes += self._pure_calls(node)
             nodes.append(node)
         block.nodes[:] = nodes
@@ -139,7 +140,7 @@ class _Hoister:
             node.args = map_operands(node.args, lambda value: same.get(value, value))
         return moved
 
-    def _forward(self, loop: Node, hoisted: set[Value]) -> None:
+    def _forward(self, loop: Node, hoisted: set[Value]) -> bool:
         """Stop carrying an object that is the same one wherever it is defined.
 
         A virtual object that outlives its trip has such parts, and kernels carry no objects.
@@ -156,6 +157,7 @@ class _Hoister:
         self.has_forwarded |= bool(same)
         for node in self._body.walk() if same else ():
             node.args = map_operands(node.args, lambda value: same.get(value, value))
+        return bool(same)
 
     # Pure calls.
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from tracelab.graph.builder import BOOL, INT, Builder, Recipe
 from tracelab.graph.ir import Access, CallInfo, Value
+from tracelab.graph.items import write_by
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, Size, Type
 from tracelab.library.core import primitives
 from tracelab.library.core.operands import (
@@ -206,7 +207,7 @@ def _write_text(
     columns.expect_layout(builder, frame)
     position = primitives.in_bounds(builder, position, columns.length(builder, frame))
     writer = _unshared(builder, helpers.text_writer, frame, label, ObjectType(functools.partial))
-    primitives.effect_call(builder, operator.call, writer, position, text)
+    primitives.effect_call(builder, write_by, writer, position, text)
 
 
 def _exactly(builder: Builder, number: Operand, dtype: DType) -> Operand:

@@ -53,6 +53,23 @@ class Table:
         return map(self.__getitem__, range(start, len(self)))
 
 
+class TableIterator:
+    """A loop can go on natively from one of these that has not begun, as behind a progress bar."""
+
+    def __init__(self, table: Table, start: int) -> None:
+        self.table = table
+        self.start = start
+        self.items: Iterator[Any] | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        if self.items is None:
+            self.items = self.table.iterate(self.start)
+        return next(self.items)
+
+
 # Cells.
 
 

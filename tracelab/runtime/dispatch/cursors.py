@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from tracelab.cpython.resume import FrameState, iterator_places
+from tracelab.library.pandas.tables import TableIterator
 from tracelab.library.python.progress import Bar, Ticking, bar_of
 from tracelab.tracer.support.exit_helpers import PackedCursor
 
 _RANGE = type(iter(range(0)))
 _SEQUENCES = {type(iter(each)): type(each) for each in ([0], (0,), np.zeros(1))}
-_KNOWN = frozenset((_RANGE, *_SEQUENCES, enumerate, zip, Ticking, GeneratorType))
+_KNOWN = frozenset((_RANGE, *_SEQUENCES, enumerate, zip, Ticking, TableIterator, GeneratorType))
 
 
 def pack(frame: FrameState) -> bool:
@@ -46,6 +47,9 @@ def _packed(items: Sequence[Any], place: int, owners: int) -> PackedCursor | Non
     kind = type(iterator)
     if kind is GeneratorType:
         return _begin_bar(iterator)
+    if kind is TableIterator:
+        is_new = iterator.items is None
+        return PackedCursor("table", iterator.table, iterator.start, 1, ()) if is_new else None
     if kind is Ticking:
         inner = _packed([iterator.items], 0, owners=1)
         return inner and _counted(iterator.bar, iterator.taken, inner)

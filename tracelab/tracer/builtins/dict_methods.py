@@ -8,6 +8,8 @@ import operator
 import types
 from typing import TYPE_CHECKING, Any
 
+from tracelab.graph.builder import INT
+from tracelab.graph.items import place_among
 from tracelab.tracer.builtins import set_methods
 from tracelab.tracer.builtins.sequence_methods import LONGEST_TABLE, pick
 from tracelab.tracer.heap import dicts, exceptions, keys, numeric, objects, sets
@@ -39,14 +41,19 @@ _VIEWS = tuple(type(getattr({}, name)()) for name in ("keys", "values", "items")
 
 
 def _from_table(tracer: Tracer, obj: Dict, key: Var) -> Var | None:
-    """Look up an integer that depends on data, among a few int keys with numbers of one kind."""
-    if not (isinstance(key, Sym) and numeric.is_integer(key) and tracer.inputs.is_data(key.value)):
+    """Look up an int or a string that depends on data, among a few keys with numbers of one kind."""
+    if not (isinstance(key, Sym) and (numeric.is_integer(key) or numeric.is_text(key))):
+        return None
+    if not tracer.inputs.is_data(key.value):
         return None
     if not objects.is_exactly(obj.cls, dict) or dicts.length(tracer, obj) > LONGEST_TABLE:
         return None
     entries = dicts.items(tracer, obj)
-    if not entries or any(type(each) is not int for each in entries):
+    if set(map(type, entries)) != {str if numeric.is_text(key) else int}:
         return None
+    if numeric.is_text(key):
+        found = numeric.opaque(tracer, place_among, (tuple(entries), key.value), INT)
+        return pick(tracer, list(entries.values()), found)
     # Counted from 1, so that a missing key gives 0.
     place: Var = ZERO
     key = operators.index(tracer, key)

@@ -19,7 +19,7 @@ from tracelab.tracer.protocols import generators
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.path import GENERATOR_CLASS, Frame, Generator, Role, Site
 from tracelab.tracer.state.signals import Restart
-from tracelab.tracer.state.values import EMPTY, Var
+from tracelab.tracer.state.values import EMPTY, Cursor, Var
 from tracelab.tracer.support.exit_helpers import Suspension
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ class Exits:
         self.table: dict[int, Exit] = {}
         # Exceptions that the program raises on some path, and whether that is the only path.
         self.failures: dict[Node, tuple[FailureRecord, bool]] = {}
+        self._is_making_bar = False
 
     @property
     def count(self) -> int:
@@ -84,18 +85,18 @@ class Exits:
         for cursor in rebuilder.cursors:
             if cursor.made_at and (cause := iterators.obstacle(self.tracer.state, cursor)):
                 exit.blockers.append((cursor.made_at, cause))
-            elif (
-                exact
-                and cursor.kind == "table"
-                and cursor.made_at
-                and id(cursor) in rebuilder.built
-            ):
+            elif exact and self._escapes(cursor, rebuilder):
                 why = "its iterator is used by more than a `for` loop"
                 exit.blockers.append(
                     (cursor.made_at, Unsupported(PANDAS_OPERATION, name="iter", why=why))
                 )
         self.table[self.count + 1] = exit
         return self.count, exit
+
+    def _escapes(self, cursor: Cursor, rebuilder: Rebuilder) -> bool:
+        """Whether code that could tell would get a table's iterator in place of pandas' own."""
+        is_table = cursor.kind == "table" and bool(cursor.made_at)
+        return is_table and id(cursor) in rebuilder.built and not self._is_making_bar
 
     def _suspend(self, frames: list[Frame], *, exact: bool) -> tuple[int, Exit]:
         rebuilder = Rebuilder(self.tracer)
@@ -152,7 +153,9 @@ class Exits:
             self._move_break(cause, frame)
         if cause.kind is not break_kinds.STEP_UNSUPPORTED and region is None:
             region = frozenset((frame.index,))
+        self._is_making_bar = cause.kind is break_kinds.OUTPUT and "`tqdm.__new__`" in cause.reason
         index, exit = self._suspend([each.copy() for each in tracer.state.frames], exact=True)
+        self._is_making_bar = False
         exit.record, exit.region, exit.is_fatal = (
             tracer.recorder.describe_break(cause, region),
             region,

@@ -16,6 +16,7 @@ import numpy as np
 from tracelab.cpython.instructions import NULL
 from tracelab.cpython.resume import FrameState
 from tracelab.guards.probes import is_set
+from tracelab.library.pandas.tables import TableIterator
 from tracelab.library.python.progress import Ticking
 from tracelab.tracer.state.delivery import After
 
@@ -67,7 +68,7 @@ def real_iterator(kind: str, subject: Any, position: int, step: int, inner: tupl
     if kind == "elements":
         return map(subject.item, range(position, subject.size))
     if kind == "table":
-        return subject.iterate(position)
+        return TableIterator(subject, position)
     if kind == "enumerate":
         return enumerate(inner[0], position)
     if kind == "progress":
