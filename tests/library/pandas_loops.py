@@ -83,6 +83,8 @@ NATIVE = _programs("""
     sum(r.b for r in df.itertuples())
     for i, x in df.b.items(): |  t += x | t, i
     for name, column in df[["a", "b"]].items(): |  log.append((name, column.sum()))
+    p = None | for d in df.when: |  log.append(p is None or (p - d).days) |  p = d
+    for a, b in zip(df.when, df.when.iloc[::-1]): |  log.append(((a - b).days, a < b))
     for sym, b in zip(df.sym, df.b): |  t += b * (sym == "x") | t
     for i in df.index: |  t += df.loc[i, "b"] + df.at[i, "k"] + df.b[i] | t
     for i in range(len(df)): |  t += df.iloc[i]["b"] * df.iloc[i - 1].k + df.iat[i, 1] | t
@@ -209,6 +211,7 @@ AWKWARD = _programs("""
     for r in df.itertuples(): |  log.append(r._asdict())
     for r in df.itertuples(): |  log.append((r.Index, r.kind, r.maybe, r[-1], r[1:3]))
     for r in df.itertuples(): |  log.append((r.when - df.when.iloc[0]).days)
+    for a, b in zip(df.when, df.when[::-1]): |  log.append((a - b, (a - b).seconds, a == b))
     it = df.iterrows() | type(it).__name__, next(it)
     for i in range(len(df)): |  log.append((df.index[i], df.when.iloc[i], df.iloc[i].k))
     for i in range(len(df)): |  log.append(df.iloc[i].name)

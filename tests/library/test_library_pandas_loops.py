@@ -16,6 +16,7 @@ LIGHT = {
     "eq",
     "searchsorted",
     "median",
+    "sort",
     "quantile",
     "write_by",
     "place_among",
@@ -51,9 +52,9 @@ def test_writes_are_shared_as_in_this_version_of_pandas(source):
     compare(source, ordinary(), whole=False, native=True)
 
 
-@pytest.mark.parametrize("seed", range(0, len(NATIVE + AWKWARD), 2))
-def test_seeded_frames(seed):
-    compare((NATIVE + AWKWARD)[seed], seeded(seed), whole=False)
+@pytest.mark.parametrize(("seed", "source"), list(enumerate(NATIVE + AWKWARD[::3])))
+def test_seeded_frames(seed, source):
+    compare(source, seeded(seed), whole=False)
 
 
 @pytest.mark.parametrize(
@@ -119,7 +120,7 @@ def test_a_loop_stays_rolled_around_a_rare_break():
 
 @pytest.mark.parametrize("rows", ["df.iterrows()", "enumerate(df.itertuples())"])
 def test_rows_behind_a_progress_bar(rows):
-    from tqdm import tqdm
+    tqdm = pytest.importorskip("tqdm").tqdm
 
     source = f"bar = log.pop()\nfor _, r in bar({rows}, total=len(df)):\n t += r.b\nt"
     backend = compare(source, lambda: ordinary()() | {"log": [tqdm]}, whole=False)

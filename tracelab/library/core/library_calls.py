@@ -12,7 +12,7 @@ import numpy as np
 
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
-from tracelab.graph.ir import CallInfo, Value
+from tracelab.graph.ir import Access, CallInfo, Value
 from tracelab.graph.types import ArrayType, Dim, ObjectType, Size, Type
 from tracelab.library.core import break_kinds, registry
 from tracelab.library.core.inputs import input_type
@@ -171,6 +171,21 @@ def append_call(
     """A call with keywords. The flags are those of `CallInfo`."""
     call = CallInfo(function, tuple(kwargs), **flags)
     return builder.call_node(call, _plain((*args, *kwargs.values())), types)
+
+
+def accessor(
+    builder: Builder,
+    function: Any,
+    args: Sequence[Operand],
+    type_: Type,
+    access: Access = Access.CURRENT,
+    *,
+    removable: bool = True,
+) -> Value:
+    """A call that gets at a part of an object, and that can be moved out of a loop."""
+    return builder.call_node(
+        CallInfo(function, removable=removable, access=access), args, (type_,)
+    )[0]
 
 
 def _plain(operand: Operand) -> Any:

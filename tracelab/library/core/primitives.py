@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 
 from tracelab.graph.builder import Builder
-from tracelab.graph.ir import Access, CallInfo, Op, Value, has_effect
+from tracelab.graph.ir import CallInfo, Op, Value, has_effect
 from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
 from tracelab.library.core.operands import (
     INDEX_DTYPE,
@@ -41,16 +41,12 @@ from tracelab.library.core.operands import (
 from tracelab.library.core.quiet import fold_number
 from tracelab.library.core.shapes import (
     Length,
-    as_length,
-    assume,
     assume_length,
     broadcast,
     check,
     extents,
     lengths_of,
     matching,
-    modulo,
-    plus,
     static_size,
 )
 from tracelab.library.core.type_probing import is_grown
@@ -308,21 +304,6 @@ def library_call(
     return builder.call_node(call, args, (type_,))[0]
 
 
-def accessor(
-    builder: Builder,
-    function: Any,
-    args: Sequence[Operand],
-    type_: Type,
-    access: Access = Access.CURRENT,
-    *,
-    removable: bool = True,
-) -> Value:
-    """A call that gets at a part of an object, and that can be moved out of a loop."""
-    return builder.call_node(
-        CallInfo(function, removable=removable, access=access), args, (type_,)
-    )[0]
-
-
 def effect_call(builder: Builder, function: Any, *args: Operand) -> None:
     """A call that is made only for what it writes."""
     builder.call_node(CallInfo(function, effect=True), args)
@@ -372,14 +353,6 @@ def load(builder: Builder, array: Value, *index: Operand, is_safe: bool = False)
     require(is_numeric(array))
     attrs = {"is_safe": True} if is_safe else {}
     return builder.emit(Op.LOAD, (array, index), ScalarType(dtype_of(array).type), **attrs)
-
-
-def in_bounds(builder: Builder, index: Operand, length: Length) -> Length:
-    """The position that an index stands for. The graph fails if there is none."""
-    at = as_length(builder, index)
-    assume(builder, operator.lt, at, length)
-    assume(builder, operator.ge, plus(builder, at, length), 0)
-    return at if type(at) is int and at >= 0 else modulo(builder, at, length)
 
 
 @overload

@@ -157,10 +157,6 @@ def times(builder: Builder, a: Length, b: Length) -> Length:
     return _calculate(builder, operator.mul, a, b)
 
 
-def modulo(builder: Builder, a: Length, b: Length) -> Length:
-    return _calculate(builder, operator.mod, a, b)
-
-
 def _calculate(
     builder: Builder, function: Callable[[int, int], int], a: Length, b: Length
 ) -> Length:
@@ -183,6 +179,14 @@ def assume(builder: Builder, comparison: Callable[[int, int], bool], a: Length, 
         check(builder, comparison(a, b))
     else:
         check(builder, builder.emit(Op.PYTHON, (a, b), BOOL, function=comparison))
+
+
+def in_bounds(builder: Builder, index: Operand, length: Length) -> Length:
+    """The position that an index stands for. The graph fails if there is none."""
+    at = as_length(builder, index)
+    assume(builder, operator.lt, at, length)
+    assume(builder, operator.ge, plus(builder, at, length), 0)
+    return at if type(at) is int and at >= 0 else _calculate(builder, operator.mod, at, length)
 
 
 def assume_length(

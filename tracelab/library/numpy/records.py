@@ -10,6 +10,7 @@ from tracelab.graph.builder import Builder, Recipe
 from tracelab.graph.ir import Access, Value
 from tracelab.graph.types import ArrayType, ObjectType
 from tracelab.library.core import primitives
+from tracelab.library.core.library_calls import accessor
 from tracelab.library.core.operands import (
     Decline,
     Operand,
@@ -20,6 +21,7 @@ from tracelab.library.core.operands import (
     require,
     shape_of,
 )
+from tracelab.library.core.shapes import in_bounds
 
 
 def is_structured(operand: Operand) -> bool:
@@ -34,7 +36,7 @@ def field(builder: Builder, array: Value, key: Operand) -> Value:
     if type(name) is not str or name not in names:
         raise Decline
     type_ = ArrayType(dtype[name].base, (*shape_of(array), *dtype[name].shape))
-    return primitives.accessor(builder, operator.getitem, (array, name), type_, Access.FIXED)
+    return accessor(builder, operator.getitem, (array, name), type_, Access.FIXED)
 
 
 def row(builder: Builder, array: Value, position: Operand) -> Value:
@@ -42,7 +44,7 @@ def row(builder: Builder, array: Value, position: Operand) -> Value:
     # Kernels cannot measure the array itself.
     fields = (field(builder, array, name) for name in dtype_of(array).names or ())
     measured = next((each for each in fields if dtype_of(each).kind in "biufc"), array)
-    position = primitives.in_bounds(builder, position, builder.size(measured, 0))
+    position = in_bounds(builder, position, builder.size(measured, 0))
     return builder.virtual(Recipe(_looked_at, operator.getitem, (array, position), np.void))
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
@@ -15,7 +14,7 @@ from tracelab.graph.ir import Access, CallInfo, Op, Value
 from tracelab.graph.types import ArrayType
 from tracelab.library.core import primitives, registry
 from tracelab.library.core.inputs import UNCAPTURABLE
-from tracelab.library.core.library_calls import call_definition, emit_call, learn
+from tracelab.library.core.library_calls import accessor, emit_call, learn
 from tracelab.library.core.operands import (
     Decline,
     Foreign,
@@ -24,7 +23,6 @@ from tracelab.library.core.operands import (
     Operand,
     Result,
     WillRaise,
-    array_of,
     class_of,
     dtype_of,
     is_array,
@@ -32,7 +30,6 @@ from tracelab.library.core.operands import (
     is_scalar,
     is_static,
     leaves,
-    ndim_of,
     require,
     shape_of,
 )
@@ -42,13 +39,14 @@ from tracelab.library.pandas import (
     cells,
     columns,
     elements,
+    functions,
     helpers,
     loops,
     methods,
     parts,
-    records,
     rows,
     series,
+    times,
 )
 from tracelab.library.pandas.cells import refusal
 from tracelab.library.pandas.layout import (
@@ -56,7 +54,6 @@ from tracelab.library.pandas.layout import (
     OWNERS_NAME,
     Label,
     Note,
-    array_dtype,
     frame_layout,
     is_frame,
     is_index,
@@ -68,7 +65,7 @@ from tracelab.library.pandas.layout import (
 )
 from tracelab.library.pandas.loops import is_table
 from tracelab.library.pandas.versions import is_pandas_2, text_dtype
-from tracelab.library.python import operators, scalars
+from tracelab.library.python import operators
 
 registry.allow("pandas", methods.FUNCTIONS, Kind.DATA, fresh=False)
 registry.allow("pandas:DataFrame", "__iter__")
@@ -167,6 +164,9 @@ def call(
         return _update(builder, function, args[0], args[1])
     elif definition is not None and definition.kind is Kind.EFFECT:
         raise refusal(name, "it has an effect")
+    with contextlib.suppress(Decline):
+        require(not kwargs)
+        return times.operate(builder, function, *args)
     function = operator.abs if function is abs else function
     is_ufunc = type(function) is np.ufunc
     if is_ufunc and len(args) > function.nin:
@@ -209,18 +209,6 @@ def _length(builder: Builder, data: Value, /) -> Operand:
         return len(rows.names(builder, data))
     require(is_series(data) or is_frame(data) or is_index(data))
     return columns.length(builder, data)
-
-
-def _truth(builder: Builder, data: Value, /) -> Operand:
-    if is_series(data) or is_frame(data) or is_index(data):
-        raise WillRaise
-    raise refusal("bool", "it is not a Series or a frame")
-
-
-def _where(builder: Builder, condition: Operand, x: Operand, y: Operand, /) -> Value:
-    operands = (condition, x, y)
-    arrays = [columns.values_of(builder, item) if is_series(item) else item for item in operands]
-    return primitives.where(builder, *arrays)
 
 
 def _contains(builder: Builder, data: Value, item: Operand, /) -> bool:
@@ -273,22 +261,6 @@ def _column(builder: Builder, frame: Value, label: Label) -> Value:
     )
 
 
-def _series(
-    builder: Builder, data: Operand, index: Operand = None, *, name: Operand = None
-) -> Value:
-    """`pd.Series(array, index=other.index)`, or a record."""
-    if type(data) in (list, dict) and name is None:
-        return records.record(builder, data, index)
-    data = array_of(data)
-    if not (is_index(index) and (name is None or type(name) is str)):
-        raise Decline
-    require(ndim_of(data) == 1 and note_of(index).owner is not index)
-    require(array_dtype(dtype_of(data).str) is not None)
-    owner = note_of(index).owner
-    assume(builder, operator.eq, builder.size(data, 0), columns.length(builder, owner))
-    return columns.make_series(builder, primitives.cast(builder, data, dtype_of(data)), owner, name)
-
-
 def iterate(builder: Builder, data: Value, /) -> Inline:
     try:
         return loops.iterate(builder, data)
@@ -296,58 +268,14 @@ def iterate(builder: Builder, data: Value, /) -> Inline:
         raise refusal("iter", f"a loop over this `{class_of(data).__name__}` has no rule") from None
 
 
-def _is_missing(wanted: bool, builder: Builder, cell: Operand, /) -> Operand:
-    if class_of(cell) in (str, int, bool, pandas().Timestamp, pandas().Timedelta):
-        return not wanted
-    require(is_scalar(cell) and dtype_of(cell).kind == "f")
-    test = np.not_equal if wanted else np.equal
-    return scalars.python(builder, bool, primitives.ufunc(builder, test, cell, cell))
-
-
-def _as_method(name: str, **options: Operand) -> Callable[..., Operand]:
-    """NumPy passes these calls on to the method of the same name."""
-
-    def reduce(builder: Builder, data: Operand, /) -> Operand:
-        require(is_series(data))
-        return series.METHODS[name](builder, data, **options)
-
-    return reduce
-
-
-def _on_values(name: str) -> Rule:
-    """These functions see nothing of a Series but `np.asarray` of it, and give no view of that."""
-
-    def on_values(builder: Builder, *args: Operand, **kwargs: Operand) -> Result:
-        def unpacked(operand: Operand) -> Operand:
-            return columns.values_of(builder, operand) if is_series(operand) else operand
-
-        operands, options = list(map(unpacked, args)), {k: unpacked(x) for k, x in kwargs.items()}
-        require(not any(map(is_pandas, leaves((operands, options)))))
-        definition = registry.DEFINITIONS[name]
-        if definition.rule is None:
-            return call_definition(builder, definition, registry.original(name), operands, options)
-        return try_rule(definition.rule, builder, operands, options)
-
-    return on_values
-
-
 _FUNCTIONS: dict[str, Rule] = {
-    **{f"numpy.{name}": _as_method(name) for name in methods.NUMPY_PASSES_ON},
-    **{f"numpy.{name}": _as_method(name, ddof=0) for name in ("std", "var")},
-    **{f"numpy.{name}": _on_values(f"numpy.{name}") for name in methods.NUMPY_UNPACKS},
     "pandas:DataFrame.__iter__": iterate,
     "pandas:Series.__iter__": iterate,
-    "builtins.bool": _truth,
     "builtins.len": _length,
-    "numpy.where": _where,
     "operator.contains": _contains,
     "operator.getitem": _getitem,
-    "operator.not_": _truth,
-    "operator.truth": _truth,
-    "pandas.Series": _series,
-    **dict.fromkeys(("pandas.isna", "pandas.isnull"), functools.partial(_is_missing, True)),
-    **dict.fromkeys(("pandas.notna", "pandas.notnull"), functools.partial(_is_missing, False)),
 }
+_FUNCTIONS.update(functions.RULES)
 
 
 def _set_item(builder: Builder, target: Operand, key: Operand, value: Operand) -> None:
@@ -413,6 +341,9 @@ def _of_model(builder: Builder, value: Value, name: str) -> Any:
     if cls.__name__ in ("Timestamp", "Timedelta") and hasattr(cls, name):
         if name in methods.OF_TIMES:
             return Method(name)
+        with contextlib.suppress(Decline):
+            require(name == "days")
+            return times.days(builder, value)
         if name in cells.FIELDS:
             return cells.field(builder, value, name) or library(
                 builder, name, getattr, (value, name), {}
@@ -454,7 +385,7 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
     if note.is_virtual:
         require(parts.is_view(builder, data))
         return array
-    return primitives.accessor(builder, getattr, (data, name), array.type)
+    return accessor(builder, getattr, (data, name), array.type)
 
 
 def call_method(

@@ -18,8 +18,8 @@ from tracelab.graph.ir import Access, CallInfo, Value
 from tracelab.graph.items import item_or
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, Size
 from tracelab.library.core import break_kinds, primitives
+from tracelab.library.core.library_calls import accessor
 from tracelab.library.core.operands import TEXT, DType, Either, Numeric, Operand, dtype_of
-from tracelab.library.core.primitives import accessor
 from tracelab.library.core.registry import words
 from tracelab.library.core.shapes import check
 from tracelab.library.pandas import tables

@@ -9,7 +9,7 @@ from tracelab.graph.builder import INT, Builder, Recipe
 from tracelab.graph.ir import Access, CallInfo, Op, Value
 from tracelab.graph.types import ArrayType, ObjectType
 from tracelab.library.core import break_kinds
-from tracelab.library.core.library_calls import append_call
+from tracelab.library.core.library_calls import accessor, append_call
 from tracelab.library.core.operands import (
     Decline,
     Operand,
@@ -21,7 +21,7 @@ from tracelab.library.core.operands import (
     ndim_of,
     require,
 )
-from tracelab.library.core.primitives import accessor, library_call
+from tracelab.library.core.primitives import library_call
 from tracelab.library.core.shapes import Length, assume_length
 from tracelab.library.core.type_probing import MadeBy
 from tracelab.library.pandas import helpers

@@ -17,6 +17,7 @@ from tracelab.graph.ir import Access, CallInfo, Value
 from tracelab.graph.items import write_by
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType, Size, Type
 from tracelab.library.core import primitives
+from tracelab.library.core.library_calls import accessor
 from tracelab.library.core.operands import (
     DType,
     Operand,
@@ -27,8 +28,8 @@ from tracelab.library.core.operands import (
     items_of,
     require,
 )
-from tracelab.library.core.primitives import accessor, load, ufunc
-from tracelab.library.core.shapes import as_length, check, minus, plus
+from tracelab.library.core.primitives import load, ufunc
+from tracelab.library.core.shapes import as_length, check, in_bounds, minus, plus
 from tracelab.library.core.type_probing import MadeBy
 from tracelab.library.pandas import cells, columns, helpers, parts, rows
 from tracelab.library.pandas.cells import INT64
@@ -148,7 +149,7 @@ def read(builder: Builder, target: Value, key: Operand) -> Any:
         return parts.selected(builder, data, key)
     if is_frame(data) and how == "iloc" and note_of(data).is_virtual and is_integer(key):
         whole, start, stop = parts.bounds(builder, data)
-        place = primitives.in_bounds(builder, key, minus(builder, stop, start))
+        place = in_bounds(builder, key, minus(builder, stop, start))
         return rows.taken(builder, whole, plus(builder, start, place))
     if is_frame(data) and how in ("iloc", "loc") and type(key) is not tuple:
         return rows.taken(builder, data, _position(builder, data, key, how))
@@ -162,7 +163,7 @@ def read(builder: Builder, target: Value, key: Operand) -> Any:
 
 def _any_cell(builder: Builder, table: Value, position: Operand) -> Any:
     count = cells.length(builder, table)
-    return cells.read(builder, table, primitives.in_bounds(builder, position, count))
+    return cells.read(builder, table, in_bounds(builder, position, count))
 
 
 def _label(builder: Builder, index: Value, key: Operand) -> Any:
@@ -205,7 +206,7 @@ def _write_text(
     require(dtype in ("str", OBJECT))
     columns.claim(builder, label, "written")
     columns.expect_layout(builder, frame)
-    position = primitives.in_bounds(builder, position, columns.length(builder, frame))
+    position = in_bounds(builder, position, columns.length(builder, frame))
     writer = _unshared(builder, helpers.text_writer, frame, label, ObjectType(functools.partial))
     primitives.effect_call(builder, write_by, writer, position, text)
 

@@ -20,7 +20,7 @@ from tracelab.graph.ir import Access, Value
 from tracelab.graph.types import ArrayType, ObjectType, Size
 from tracelab.library.core import polyfills, primitives
 from tracelab.library.core.inputs import UNCAPTURABLE, detail, input_type
-from tracelab.library.core.library_calls import learn
+from tracelab.library.core.library_calls import accessor, learn
 from tracelab.library.core.operands import (
     Decline,
     Foreign,
@@ -34,7 +34,7 @@ from tracelab.library.core.operands import (
     ndim_of,
     require,
 )
-from tracelab.library.core.primitives import accessor, load
+from tracelab.library.core.primitives import load
 from tracelab.library.core.registry import Rule
 from tracelab.library.core.shapes import as_length, assume, minus, plus
 from tracelab.library.core.type_probing import Examples

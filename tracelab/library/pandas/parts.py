@@ -10,8 +10,8 @@ from tracelab.graph.builder import Builder, Recipe
 from tracelab.graph.ir import Access, Op, Value
 from tracelab.graph.types import ArrayType, ObjectType, Size
 from tracelab.library.core import primitives
+from tracelab.library.core.library_calls import accessor
 from tracelab.library.core.operands import Decline, Operand, class_of, dtype_of, is_integer, require
-from tracelab.library.core.primitives import accessor
 from tracelab.library.pandas import cells, columns, tables
 from tracelab.library.pandas.layout import (
     OWNERS_NAME,

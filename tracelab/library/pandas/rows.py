@@ -11,10 +11,9 @@ from tracelab.graph.builder import Builder, Recipe
 from tracelab.graph.ir import Access, CallInfo, Value
 from tracelab.graph.types import ObjectType
 from tracelab.library.core import primitives
-from tracelab.library.core.library_calls import learn
+from tracelab.library.core.library_calls import accessor, learn
 from tracelab.library.core.operands import Decline, Operand, is_integer, require
-from tracelab.library.core.primitives import accessor
-from tracelab.library.core.shapes import check, known_int
+from tracelab.library.core.shapes import check, in_bounds, known_int
 from tracelab.library.pandas import cells, columns
 from tracelab.library.pandas.layout import (
     OBJECT,
@@ -195,4 +194,4 @@ def taken(builder: Builder, frame: Value, position: Operand) -> Any:
     """`frame.iloc[position]`."""
     rows = table(builder, frame, "taken")
     count = cells.length(builder, rows)
-    return item(builder, rows, primitives.in_bounds(builder, position, count))
+    return item(builder, rows, in_bounds(builder, position, count))

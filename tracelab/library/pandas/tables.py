@@ -119,6 +119,9 @@ class Cells(Table):
     def numbers(self) -> Any:
         return np.asarray(self.items)
 
+    def ticks(self) -> Any:
+        return self.items.asi8
+
     def objects(self) -> Any:
         return self._kept("objects", self.items.tolist)
 

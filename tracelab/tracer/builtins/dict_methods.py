@@ -41,15 +41,18 @@ _VIEWS = tuple(type(getattr({}, name)()) for name in ("keys", "values", "items")
 
 
 def _from_table(tracer: Tracer, obj: Dict, key: Var) -> Var | None:
-    """Look up an int or a string that depends on data, among a few keys with numbers of one kind."""
-    if not (isinstance(key, Sym) and (numeric.is_integer(key) or numeric.is_text(key))):
+    """Look up an int or a string from the data, among a few keys with numbers of one kind."""
+    if not (isinstance(key, Sym) and (numeric.is_number(key) or numeric.is_text(key))):
         return None
     if not tracer.inputs.is_data(key.value):
         return None
     if not objects.is_exactly(obj.cls, dict) or dicts.length(tracer, obj) > LONGEST_TABLE:
         return None
     entries = dicts.items(tracer, obj)
-    if set(map(type, entries)) != {str if numeric.is_text(key) else int}:
+    classes = set(map(type, entries))
+    if classes == {str} and numeric.is_number(key):
+        raise exceptions.raised(tracer, KeyError, key)  # As for the NaN of a missing string.
+    if not (classes == {str} or (classes == {int} and numeric.is_integer(key))):
         return None
     if numeric.is_text(key):
         found = numeric.opaque(tracer, place_among, (tuple(entries), key.value), INT)
