@@ -7,12 +7,13 @@ import json
 import os
 import platform
 import re
+import shutil
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks import cases, contest, costs, harness, pages, report
+from benchmarks import cases, contest, costs, harness, pages, pypy, report
 from benchmarks.corpus import runs, workloads
 
 RESULTS = Path(__file__).with_name("results.json")
@@ -50,6 +51,7 @@ def parse(argv):
         options.torch_python = sys.executable
     if not options.contestants:
         peers = ["numba", "torch"] if options.torch_python else ["numba"]
+        peers += ["pypy"] * bool(shutil.which("pypy3"))
         options.contestants = ["tracelab", *([] if options.quick else peers)]
     options.json = options.json or (RESULTS if options.docs else None)
     options.cases = list(_selected(options))
@@ -104,6 +106,11 @@ def compete(suite, name, options, torch_cache):
     with tempfile.TemporaryDirectory(prefix="tracelab-benchmark-") as scratch:
         for contestant in ["numpy", *options.contestants]:
             time.sleep(0 if options.quick else PAUSE)
+            if contestant == "pypy":
+                if suite == "everyday":
+                    records["pypy"] = pypy.run(name, options.limit, records["numpy"]["time"])
+                    show(name, contestant, records["pypy"], options.verbose)
+                continue
             record = records[contestant] = harness.in_process(
                 contest.run,
                 python=options.torch_python if contestant == "torch" else None,

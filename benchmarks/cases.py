@@ -14,7 +14,7 @@ from benchmarks.corpus.workloads import WORKLOADS
 
 OWN_KERNELS = {"loops": kernels.LOOPS, "arrays": kernels.ARRAYS}
 # Modules whose public functions each give a function and its arguments.
-FUNCTION_SUITES = ("hazards", "analysis")
+FUNCTION_SUITES = ("hazards", "analysis", "everyday")
 OWN_SUITES = (*OWN_KERNELS, "programs", *FUNCTION_SUITES)
 SCALES = (1, 100)
 

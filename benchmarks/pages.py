@@ -19,6 +19,7 @@ _HEADLINES = {
     "arrays": "{} kernels of broadcasts and reductions",
     "programs": "{} runs of whole programs, at two sizes",
     "analysis": "{} pieces of pandas and SciPy code",
+    "everyday": "{} programs on dicts, strings, objects and recursion",
 }
 
 

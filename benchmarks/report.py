@@ -12,6 +12,7 @@ TITLES = {
     "eager": "tracelab, eager",
     "numba": "numba",
     "torch": "torch.compile",
+    "pypy": "PyPy",
 }
 COLOURS = {"tracelab": "#0072b2", "eager": "#56b4e9", "numba": "#e69f00", "torch": "#999999"}
 

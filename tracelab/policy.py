@@ -175,3 +175,49 @@ def wins_as_callback(calls: int, seconds: float, plain_seconds: float) -> bool |
     if calls >= _FEWEST_CALLS and seconds < plain_seconds * _MARGIN:
         return True
     return False if calls >= _TRIAL_CALLS else None
+
+
+# The object compiler. Its interpreter takes about a microsecond for an instruction.
+
+HOT_INSTRUCTIONS = 12_000  # After these, code is compiled.
+_MOST_BREAKS, _MOST_TRACES_IN_LOOPS = 200, 4
+MOST_INLINED = 600  # Instructions in one unit.
+EXIT_COST = 40  # In interpreted instructions.
+FAILED_BETS = 3  # After these, an instruction whose profile explains nothing is compiled generally.
+COASTED_TRIPS, HOT_SECONDS = 500, 1.0
+_INSTRUCTIONS_PER_SECOND = 600_000
+_EARLY_VERSIONS, _FEW_INSTRUCTIONS = 4, 200
+
+
+def is_tiresome(breaks: int, traces_in_loops: int) -> bool:
+    """Whether a call has passed so many breaks that it is handed over, unless it has arrays."""
+    return breaks % (4 if traces_in_loops >= _MOST_TRACES_IN_LOOPS else _MOST_BREAKS) == 0
+
+
+def is_due(instructions: int, *, is_preferred: bool) -> bool:
+    """An outer loop is preferred, since its code takes the inner ones along."""
+    return instructions > HOT_INSTRUCTIONS * (1 if is_preferred else 2)
+
+
+def has_lost_enough(
+    lost: int, compile_seconds: float, version: int, is_between_calls: bool
+) -> bool:
+    if is_between_calls and version <= _EARLY_VERSIONS:
+        return lost > min(_FEW_INSTRUCTIONS, HOT_INSTRUCTIONS)
+    price = min(compile_seconds * _INSTRUCTIONS_PER_SECOND / 4, HOT_INSTRUCTIONS * 4 * version)
+    return lost > max(HOT_INSTRUCTIONS, price)
+
+
+def is_hopeless(lost: int, seconds: float) -> bool:
+    """Whether exits that no new version would avoid take more time than native code can save."""
+    return lost > max(seconds * _INSTRUCTIONS_PER_SECOND / 4, _FEW_INSTRUCTIONS * EXIT_COST)
+
+
+def is_mostly_python(in_breaks: float, seconds: float) -> bool:
+    """Of a call: whether CPython has had so much of it that the next had better be handed over."""
+    return in_breaks > max(_LONG_LOOP / 3, seconds / 4)
+
+
+def array_weight(size: int) -> float:
+    """Operations on arrays that weigh 1 in all are better left to the tracer."""
+    return (1 + size / 1000) / 64

@@ -98,6 +98,18 @@ def _(jit):
     return jit(lambda frame: (frame.a * 2.0 + 1.0).to_numpy())(pd.DataFrame({"a": X[0]}))
 
 
+@relies_on("cpython.object_layouts")
+def _(jit):
+    @jit
+    def tally(words):
+        counts = {}
+        for word in words:
+            counts[word] = counts.get(word, 0) + 1
+        return list(counts.values())
+
+    return tally([str(k % 7) for k in range(5000)])
+
+
 def test_each_assumption_has_a_program():
     assert PROGRAMS.keys() == REGISTRY.keys()
 

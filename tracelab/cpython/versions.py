@@ -53,3 +53,9 @@ LOCAL_LOADS = ("LOAD_FAST", "LOAD_FAST_CHECK", "LOAD_FAST_BORROW", "LOAD_CLOSURE
 def call_slots(function: Any) -> list[Any]:
     """The two stack slots that call `function`."""
     return [NULL, function] if NULL_BELOW_CALLABLE else [function, NULL]
+
+
+def is_monitored() -> bool:
+    """Whether a tool listens to `sys.monitoring`, as debuggers and profilers do from 3.12 on."""
+    monitoring = getattr(sys, "monitoring", None)
+    return monitoring is not None and any(map(monitoring.get_tool, range(3)))

@@ -15,7 +15,13 @@ from tracelab.timeline.snapshot import Placed, Snapshot, compile_seconds, kernel
 from tracelab.timeline.stretches import fallbacks, partly_native
 from tracelab.timeline.times import LEAST_SHARE, Place, spent_on, sum_by, totals
 from tracelab.timeline.trace import Trace
-from tracelab.timeline.verdicts import is_bookkeeping, is_work, uses_kernels, why_not_native
+from tracelab.timeline.verdicts import (
+    is_bookkeeping,
+    is_work,
+    object_lines,
+    uses_kernels,
+    why_not_native,
+)
 
 _ORDER = ["break", *ADVICE]
 # The back end leaves some work to NumPy because that is no slower, or for the moment, and a loop or
@@ -227,10 +233,13 @@ def ranking(snapshot: Snapshot) -> Ranking:
     in_graphs = (each for each in snapshot.times if each.cause == "graph")
     unclaimed = sum_by(lambda each: (each.file, each.line), in_graphs)
     found = list(_breaks(snapshot))
-    for placed in snapshot.placed:
+    # The object compiler needs nothing rewritten, and what held the tracer up there is past.
+    taken = {place for trace in snapshot.traces for place in object_lines(trace)}
+    for placed in (each for each in snapshot.placed if not object_lines(each.trace)):
         own = [*_notes(snapshot, placed.trace), *_recompile(placed)]
         own += _library_calls(placed, unclaimed) if uses_kernels(placed.trace) else ()
         found += [(placed.trace, blocker) for blocker in own]
+    found = [(trace, each) for trace, each in found if (each.file, each.line) not in taken]
     _blame_for_plain_calls(snapshot, found)
     ranked = sorted(
         _merged([blocker for _, blocker in found]),

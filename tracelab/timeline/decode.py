@@ -39,7 +39,7 @@ _MOST_SECONDS = 1e12
 # The first files did not say which nodes are light.
 _LIGHT_IN_FORMAT_1 = ("dim", "view", "load", "transpose", "reshape", "python", "check")
 _NODE_KINDS = ("input", "op", "library", "control", "exit")
-_NOTE_KINDS = ("restart", "loop", "fallback", "plain", "limit", "background", "callback")
+_NOTE_KINDS = ("restart", "loop", "fallback", "plain", "limit", "background", "callback", "objects")
 _ROLES = ("owns", "uses", "passes")
 
 

@@ -167,7 +167,7 @@ class MoveRecord:
 
 @dataclass(frozen=True, slots=True)
 class NoteRecord:
-    kind: str  # restart, loop, fallback, plain, limit, background or callback.
+    kind: str  # restart, loop, fallback, plain, limit, background, callback or objects.
     text: str
     file: str
     line: int

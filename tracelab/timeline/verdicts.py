@@ -68,6 +68,8 @@ def uses_kernels(trace: Trace) -> bool:
 
 
 def why_not_native(trace: Trace, node: NodeRecord, kernel: KernelRecord | None) -> str:
+    if node.op == "object":
+        return f"native code leaves this to CPython's C API: {node.label}"
     subject = _SUBJECTS.get(node.op, f"`{node.label}`")
     if node.label in _PANDAS_GLUE:
         return "pandas hands over or wraps an array, with no copy"
@@ -185,22 +187,31 @@ def source_lines(snapshot: Snapshot) -> dict[Place, tuple[str, str]]:
     }
 
 
+def object_lines(trace: Trace) -> dict[Place, str]:
+    notes = [note for note in trace.notes if note.kind == "objects"]
+    return {(note.file, line): note.text for note in notes for line in note.lines}
+
+
 def lines(snapshot: Snapshot) -> list[Line]:
     visits: dict[Place, tuple[str, int]] = {}
     for placed in reversed(snapshot.placed):
         visits.update(_visits(placed))
     fates = {place: _Fate(place, "folded", _FOLDED, is_weak=True) for place in visits}
     loops: dict[Place, dict[str, None]] = defaultdict(dict)
+    # What the object compiler has taken no longer runs as the tracer left it.
+    taken = {place: why for trace in snapshot.traces for place, why in object_lines(trace).items()}
+    fates |= {place: _Fate(place, "native", why, is_weak=True) for place, why in taken.items()}
     for placed in snapshot.placed:
+        superseded = () if object_lines(placed.trace) else taken
         for note in placed.trace.notes:
-            if note.kind == "loop":
+            if note.kind == "loop" and (note.file, note.line) not in superseded:
                 loops[note.file, note.line][note.text] = None
         for fate in (*_python_fates(placed.trace), *_graph_fates(placed)):
             known = fates.get(fate.place)
-            if known is None or fate.weight > known.weight:
+            if fate.place not in superseded and (known is None or fate.weight > known.weight):
                 fates[fate.place] = fate
     for stretch in outside_kernels(snapshot):
-        for place in stretch.places & fates.keys():
+        for place in stretch.places & fates.keys() - taken.keys():
             if fates[place].verdict != "python" or fates[place].is_weak:
                 fates[place] = _Fate(place, stretch.verdict, stretch.reason)
     running = (each for each in snapshot.times if each.kind != "compile")

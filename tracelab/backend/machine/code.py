@@ -11,7 +11,7 @@ import threading
 import time
 import weakref
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -78,7 +78,14 @@ _new_builtin = ctypes.PYFUNCTYPE(
 class Code:
     """One linked module. Its addresses are valid for as long as it is alive."""
 
-    def __init__(self, key: str, entry: bytes, cached: bool, use_disk_cache: bool) -> None:
+    def __init__(
+        self,
+        key: str,
+        entry: bytes,
+        cached: bool,
+        use_disk_cache: bool,
+        own: Mapping[str, int] | None = None,
+    ) -> None:
         self.key = key
         self.entry = entry
         self.cached = cached
@@ -89,7 +96,10 @@ class Code:
         depth = len(_linking)
         try:
             _linking.append(self)
-            addresses = {name: symbols.resolve(name, use_disk_cache) for name in imports}
+            addresses = {
+                name: (own or {}).get(name) or symbols.resolve(name, use_disk_cache)
+                for name in imports
+            }
         finally:
             del _linking[depth:]
         self._library = uninterrupted(lambda: compiler.link(image, exports, addresses))
@@ -117,10 +127,12 @@ def compile_module(
     key: str,
     use_disk_cache: bool = True,
     budget: Budget | None = None,
+    addresses: Mapping[str, int] | None = None,
 ) -> Code:
     """The code for `key`, which must determine the module. `source` is only built on a miss.
 
     A module whose size does not depend on the user's program needs no `budget`.
+    One with `addresses` for some of its symbols is linked anew, and is not shared.
     """
     disk_key = f"{host.fingerprint()} {key}"
     with lock:
@@ -135,9 +147,10 @@ def compile_module(
         if entry is None:
             with compiling("compiling a kernel"):
                 entry = _compile(source, budget or Budget())
-        code = Code(key, entry, cached, use_disk_cache)
-        _alive.add(code)
-        _loaded[key] = code
+        code = Code(key, entry, cached, use_disk_cache, addresses)
+        if addresses is None:
+            _alive.add(code)
+            _loaded[key] = code
         if len(_loaded) > _MOST_LOADED:
             del _loaded[next(iter(_loaded))]
         if use_disk_cache and not cached:

@@ -102,12 +102,23 @@ def target() -> tuple[str, frozenset[str], str]:
 
 
 def optimise(text: str) -> llvm.ModuleRef:
+    if text.startswith("; object code"):
+        return _tidied(text)
     slp = not _has_wide_joins(text)
     module = _run_passes(text, slp)
     # A pair of singles fills half a register. Dividing the other half, often 0 by 0, would raise
     # the invalid flag on clean data.
     if slp and "fdiv float" in text and "fdiv <2 x float>" in str(module):
         return _run_passes(text, slp=False)
+    return module
+
+
+def _tidied(text: str) -> llvm.ModuleRef:
+    """Code on objects has nothing to vectorise or unroll, and is long."""
+    module, options = parsed(text), llvm.create_pipeline_tuning_options(speed_level=1)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    passes = llvm.create_pass_builder(generator()._tm, options)
+    _run(passes.getModulePassManager(), module, passes)
     return module
 
 

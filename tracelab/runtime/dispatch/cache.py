@@ -11,12 +11,15 @@ import threading
 import traceback
 from collections.abc import Callable, Hashable
 from time import perf_counter
-from types import CodeType, FunctionType
-from typing import Any
+from types import CodeType, FunctionType, ModuleType
+from typing import TYPE_CHECKING, Any
 
 from tracelab import backend, collector, policy
+from tracelab.backend.machine.interrupts import lazily
 from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import decode
+from tracelab.cpython.layouts import ASSUMED_LAYOUTS
+from tracelab.cpython.versions import is_monitored
 from tracelab.errors import InternalError, RecompileLimitError, TracelabError
 from tracelab.graph import ops
 from tracelab.graph.describe import describe
@@ -33,6 +36,7 @@ from tracelab.timeline.masking import secrets_of
 from tracelab.timeline.meters import Meter, Spot, Window
 from tracelab.timeline.records import BreakRecord, NodeRecord, RecompileRecord
 from tracelab.timeline.trace import Trace
+from tracelab.timeline.verdicts import object_lines
 from tracelab.timing import clock
 from tracelab.tracer.capture import Capture, GaveUp, Request, capture
 from tracelab.tracer.inputs.graph_inputs import ValueProfile
@@ -40,6 +44,9 @@ from tracelab.tracer.record.recorder import break_at_start
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.signals import LoopEntries
 from tracelab.tracer.support.exit_helpers import Suspension
+
+if TYPE_CHECKING:
+    from tracelab.runtime.dispatch.handover import Handover
 
 # With this many entries, conditions on input numbers are traced both ways instead of guarded.
 _MANY_ENTRIES = 4
@@ -64,6 +71,13 @@ def _new_lock() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_new_lock)
+
+
+@lazily
+def _handover_module() -> ModuleType:
+    from tracelab.runtime.dispatch import handover
+
+    return handover
 
 
 def compiler_lock() -> threading.RLock:
@@ -104,6 +118,7 @@ class Unit:
         self.endless: set[tuple[str, int]] = set()
         self.loop_entries: LoopEntries = {}
         self.seconds_in_loops = 0.0  # Of tracing from breaks that lie in loops.
+        self.traces_in_loops = 0
         self._loss = 0.0
         # The other back ends, `fullgraph` and `watch` are there to see every graph.
         options = self.options
@@ -111,6 +126,50 @@ class Unit:
         self.allowance = policy.Allowance() if options.background and not waits else None
         self.brief_calls = 0  # In a row, while it waited for a trace.
         self.postponed: Trace | None = None  # It tells of all that was put off.
+        self.suits_objects = not (waits or options.check)
+        self._handover: Handover | None = None
+
+    def objects(self) -> Handover | None:
+        """The object compiler, where it may take over what would otherwise be plain Python."""
+        if not self.suits_objects or self.is_observed() or _is_stack_deep():
+            return None
+        if self._handover is None and ASSUMED_LAYOUTS.holds():
+            self._handover = _handover_module().Handover(self)
+        return self._handover
+
+    def is_observed(self) -> bool:
+        """A debugger or a profiler goes on seeing the code that the tracer leaves to CPython."""
+        return sys.gettrace() is not None or sys.getprofile() is not None or is_monitored()
+
+    def has_array_work(self) -> bool:
+        if self.callbacks or (self._handover is not None and self._handover.tier.works_on_arrays):
+            return True
+        caches = self.start, *self.resumptions.values()
+        return any(entry.has_arrays for cache in caches for entry in cache.entries)
+
+    def new_object_trace(self, name: str, file: str, line: int) -> Trace:
+        trace = self.start.new_trace()
+        trace.function, trace.file, trace.line = name, file, line
+        return trace
+
+    def publish_objects(self, trace: Trace) -> None:
+        """Earlier notes that its lines run as plain Python are no longer true."""
+        taken = {*object_lines(trace), *[(trace.file, trace.line)] * trace.entry}
+        for earlier in list(self._definitions):
+            notes = earlier.notes
+            earlier.notes = [n for n in notes if n.kind != "plain" or (n.file, n.line) not in taken]
+        self.publish(trace)
+
+    def report_fault(self, trace: Trace, error: Exception) -> None:
+        was_closed = self.start.is_closed
+        problem = self.start.fault(trace, error)
+        self.start.is_closed = was_closed
+        trace.finish(seconds=0.0, guard_source="", entry=False)
+        self.publish(trace)
+        if isinstance(problem, Warning):
+            refusals.warn(problem)
+        elif problem is not None:
+            raise problem
 
     def audience(self) -> tuple[Session, ...]:
         return (self.session,) if self.is_private else recording.audience(self.session)
@@ -197,7 +256,8 @@ class Unit:
             and not callable(self.options.backend)
         ):
             self._loss = 0.0
-            self.start.rest()
+            if self.has_array_work() or not self.start.hand_over():
+                self.start.rest()
 
 
 class Cache:
@@ -214,6 +274,7 @@ class Cache:
     def clear(self) -> None:
         self.entries: tuple[Entry, ...] = ()
         self.runs: tuple[Callable[[Any, Any], Any], ...] = ()
+        self._first: tuple[Callable[[Any, Any], Any], ...] = ()
         self.value_profile = ValueProfile()
         self.is_closed = False
         self._limit_reached: int | None = None
@@ -224,7 +285,15 @@ class Cache:
         self._wake()
 
     def _wake(self) -> None:
-        self.runs = tuple([entry.run for entry in self.entries])
+        self.runs = (*self._first, *[entry.run for entry in self.entries])
+
+    def hand_over(self, *, is_sole: bool = False) -> bool:
+        """Offer calls to the object compiler before the entries."""
+        if (objects := self.unit.objects()) is not None:
+            objects.has_calls, objects.is_sole = True, objects.is_sole or is_sole
+            self._first = (objects.call,)
+            self._wake()
+        return objects is not None
 
     def rest(self) -> None:
         """Let calls run as plain Python, but only for a while: later ones may have more to do."""
@@ -267,7 +336,8 @@ class Cache:
                     tidy(error)
                     return Stop(None, None, error)
             # Its guards may fail at once, where another thread has changed what they read.
-            outcome = PLAIN if entry is None else entry.run(function, arguments)
+            runs = (entry.run,) if entry else self._first if self.is_closed else ()
+            outcome = runs[0](function, arguments) if runs else PLAIN
             return PLAIN if outcome is MISS else outcome
 
     def compile(
@@ -309,11 +379,12 @@ class Cache:
         except TracelabError as error:
             problem = error
         except Exception as error:
-            problem = self._fault(trace, error)
+            problem = self.fault(trace, error)
         self._settle(attempt, is_finished=True)
         source = entry.source if entry else ""
         trace.finish(seconds=perf_counter() - began, guard_source=source, entry=bool(entry))
         self.unit.seconds_in_loops += trace.tracing_s * self.is_in_loop
+        self.unit.traces_in_loops += self.is_in_loop
         self.unit.publish(trace)
         if entry is not None:
             self.add(entry)
@@ -378,7 +449,10 @@ class Cache:
             if exit.record is not None and (exit.is_fatal or unit.options.fullgraph):
                 trace.add_break(exit.record)
                 raise refusals.graph_break_error(exit.record, trace)
-        return Entry(found, trace, unit.options, equal_code=unit.is_for_copies)
+        entry = Entry(found, trace, unit.options, equal_code=unit.is_for_copies)
+        if entry.is_slow() and not unit.has_array_work() and unit.objects():
+            entry.decline()
+        return entry
 
     def give_up(self, trace: Trace, record: BreakRecord) -> TracelabError | None:
         """Record why nothing can be captured from here. Gives the error to raise, if any."""
@@ -387,9 +461,11 @@ class Cache:
             return refusals.graph_break_error(record, trace)
         trace.note("plain", record.reason, trace.file, trace.line)
         self.is_closed = True
+        if not self.codes and record.code != break_kinds.GENERATOR.code:
+            self.hand_over(is_sole=True)
         return None
 
-    def _fault(self, trace: Trace, error: Exception) -> Exception | None:
+    def fault(self, trace: Trace, error: Exception) -> Exception | None:
         unit = self.unit
         details = "".join(traceback.format_exception(error))
         trace.fail(type(error).__name__, str(error), trace.step_count - 1, True, {}, details)

@@ -69,7 +69,7 @@ def coast(unit: Unit, function: FunctionType, suspension: Suspension, began: flo
             return outcome
         thrown = [] if outcome.error is None else [outcome.error]
         del outcome
-        return advance(suspension, None, thrown, keep=0)
+        return advance(suspension, None, thrown, keep=0, objects=unit.objects())
     finally:
         earnings.close()
     # Ctrl-C arrived while none of the frames ran. Their `with` and `try` blocks must still see it.

@@ -314,6 +314,10 @@ def _go_on(callee: Callee, stop: Stop, args: Any, kwargs: Any) -> Any:
     local.clock.switch(callee.unit.fallback_account)
     thrown, stop.error = [stop.error] if stop.error is not None else [], None
     try:
+        if not thrown and stop.stub.entry.has_loops and (objects := callee.unit.objects()):
+            outcome = objects.repeat(callee.root, callee.arguments(args, kwargs))
+            if type(outcome) is not Stop:
+                return outcome
         return reraise(thrown.pop()) if thrown else callee.function(*args, **kwargs)
     except Exception:
         stop.stub.entry.trace.raised += 1

@@ -10,15 +10,18 @@ from collections.abc import Callable, Collection, Hashable
 from types import FrameType
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import numpy as np
+
 from tracelab import policy
 from tracelab.backend import SavedKernels, compile_graph
 from tracelab.errors import InternalError
 from tracelab.graph import ops, safepoints
-from tracelab.graph.ir import LOOPS, Node, Op, SideExit
+from tracelab.graph.ir import LOOPS, Node, Op, SideExit, values_of
 from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
 from tracelab.runtime.dispatch.frames import Remainder, remainder
 from tracelab.runtime.support import costs
+from tracelab.runtime.support.costs import is_array_class
 from tracelab.runtime.support.polling import Poller
 from tracelab.runtime.watch.probes import watched
 from tracelab.settings import Options
@@ -39,7 +42,7 @@ class ExitStub:
     """An exit as the trampoline knows it. Without a `number`, it is a checkpoint."""
 
     __slots__ = (
-        *("account", "entry", "is_open", "may_call_back", "may_pack"),
+        *("account", "entry", "is_long", "is_open", "may_call_back", "may_pack"),
         *("next", "number", "region", "samples", "toll"),
     )
 
@@ -50,6 +53,7 @@ class ExitStub:
         self.account: Account | None = None  # For the time that its break takes.
         self.region = exit.region if exit else None
         self.is_open = self.region == frozenset()  # CPython has nothing to run here.
+        self.is_long: bool | None = None  # Whether it leaves a loop or a recursion to CPython.
         self.may_pack = record is not None and record.code == break_kinds.ITERATOR.code
         # Until the instruction is seen not to give a function to a library.
         self.may_call_back = self.region is not None and len(self.region) == 1
@@ -111,6 +115,8 @@ class Entry:
         self.trace = trace
         self.kernels = kernels or SavedKernels()
         self.steps = trace.step_count if steps is None else steps
+        self.has_arrays = any(map(_has_arrays, capture.graph.body.walk()))
+        self.has_loops = any(node.op in LOOPS for node in capture.graph.body.walk())
         self.computes = any(_works_on_numbers(node) for node in capture.graph.body.walk())
         # Plain Python cannot be watched, so a watched call stays in its graphs at any cost.
         self._is_watched = capture.trips is not None
@@ -146,6 +152,27 @@ class Entry:
         }
         self.source = self._entry_source(equal_code)
         self.run: Callable[[Any, Any], Any] = self._define(self.source, "entry")
+
+    def is_slow(self) -> bool:
+        """Whether an innermost loop on Python's own values has steps that no kernel takes."""
+        nodes = self.trace.nodes
+        loops = {node.id for node in nodes if node.op in ("for", "while")}
+        parents = {node.id: node.parent for node in nodes}
+
+        def loop_of(number: int) -> int:
+            while (number := parents.get(number, -1)) >= 0 and number not in loops:
+                pass
+            return number
+
+        innermost = loops - set(map(loop_of, loops))
+        left = [number for each in self.trace.kernels if not each.native for number in each.nodes]
+        return not self.has_arrays and any(loop_of(number) in innermost for number in left)
+
+    def decline(self) -> None:
+        """From now on, a call that passes the guards goes on as if the graph had failed at once."""
+        self._namespace["graph"] = _decline
+        text = "this graph is not run, since no kernel takes its inner loop"
+        self.trace.note("fallback", text, self.trace.file, self.trace.line)
 
     def _define(self, text: str, name: str) -> Any:
         self._namespace.update(self.capture.constants.objects)
@@ -297,3 +324,14 @@ def _runner(
 
 def _works_on_numbers(node: Node) -> bool:
     return node.op in LOOPS or any(type(value.type) is ArrayType for value in node.results)
+
+
+def _has_arrays(node: Node) -> bool:
+    """Or anything else of NumPy's, pandas' or SciPy's."""
+    types = [value.type for value in (*values_of(node), *node.results)]
+    classes = [getattr(each, "cls", np.ndarray) for each in types]
+    return any(map(is_array_class, classes))
+
+
+def _decline(*_: object) -> NoReturn:
+    raise SideExit(0, ())

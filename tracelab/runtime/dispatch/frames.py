@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import traceback
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tracelab.cpython.decode import decode
 from tracelab.cpython.resume import PAUSED, FrameState, reraise, run
 from tracelab.runtime.support.tracebacks import is_our_code, tidy
 from tracelab.tracer.state.delivery import After, deliver, exhaust
 from tracelab.tracer.support.exit_helpers import PackedCursor, Suspension
+
+if TYPE_CHECKING:
+    from tracelab.runtime.dispatch.handover import Handover
 
 Region = frozenset[int] | None
 _MANY_BITS = 31  # The square of such an integer may not fit in 64.
@@ -26,12 +29,15 @@ def advance(
     *,
     keep: int | None = None,
     header: int | None = None,
+    objects: Handover | None = None,
+    may_yield: bool = False,
 ) -> Any:
     """Run the innermost frame while it stays in `region`. Gives PAUSED or the call's result.
 
     With `keep`, all frames beyond that many run to their end first, and `region` is for the last
     one kept. `thrown` holds an exception to raise first, if any, in a list that can let go of it.
-    It also pauses at a loop's `header`, as in `run`.
+    It also pauses at a loop's `header`, as in `run`. The frames that `objects` accepts are run by
+    that, as in `Handover.run`.
     """
     frames = suspension.frames
     keep = len(frames) if keep is None else keep
@@ -42,11 +48,16 @@ def advance(
             span |= {frame.index}
         callers = [f for f in frames[:-1] if not is_our_code(f.code)] if len(frames) > 1 else ()
         packed = unpack(frame) if span is None or len(span) > 1 else ()
-        if span is None:
+        is_handed_over = objects is not None and not thrown and objects.accepts(frame)
+        if span is None or is_handed_over:
             packed = ()  # A loop's progress bar closes when the loop lets go of it.
         index, lasting = frame.index, _lasting(frame, span)
         try:
-            result = run(frame, span, callers, thrown.pop() if thrown else None, header)
+            if objects is not None and is_handed_over:
+                callers, lasting = (), None
+                result = objects.run(suspension, span, may_yield)
+            else:
+                result = run(frame, span, callers, thrown.pop() if thrown else None, header)
         except BaseException as error:
             if not (lasting is None or isinstance(error, Exception) or _has_left(error, frame)):
                 frame.index, frame.stack = index, lasting

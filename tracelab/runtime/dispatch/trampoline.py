@@ -17,6 +17,7 @@ from tracelab.runtime.dispatch.entries import LATER, MISS, PLAIN, ExitStub, Stop
 from tracelab.runtime.dispatch.frames import advance, enclosing_loops, interrupt, let_go
 from tracelab.timeline.meters import Account, Spot
 from tracelab.timing.clock import compiling, local
+from tracelab.tracer.state import break_kinds
 from tracelab.tracer.support.exit_helpers import Suspension
 
 
@@ -39,10 +40,10 @@ def resume(unit: Unit, function: FunctionType, stop: Stop) -> Any:
 
 def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
     began = since = left = perf_counter()
-    loss = debt = 0.0
+    loss = debt = in_breaks = 0.0
     clock = local.clock
     plain_loops: dict[ExitStub, int] = {}  # How many of the loops around a break are not stepped.
-    lender = None
+    lender, breaks = None, 0
     stub, suspension = stop.stub, stop.suspension
     assert stub is not None and suspension is not None
     try:
@@ -57,7 +58,9 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             if number is None or stop.error is not None:
                 clock.switch(unit.plain_account if stop is PLAIN else unit.fallback_account)
                 thrown, stop.error = [] if stop.error is None else [stop.error], None
-                return advance(suspension, None, thrown, keep=0)
+                has_loops = any(decode(each.code).flow.loops for each in suspension.frames)
+                objects = unit.objects() if has_loops and not thrown else None
+                return advance(suspension, None, thrown, keep=0, objects=objects)
 
             now = perf_counter()
             if stub.samples is not None and left != began:
@@ -70,11 +73,30 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
                 debt, since = 0.0, now
             trace = stub.entry.trace
             trace.hits[number] += 1
+            breaks += 1
+            is_tiresome = stub in plain_loops or policy.is_tiresome(breaks, unit.traces_in_loops)
             try:
-                if stub in plain_loops:
+                if is_tiresome and not unit.has_array_work() and (objects := unit.objects()):
+                    clock.switch(_account(unit, stub, "loop"))
+                    result = advance(suspension, None, [], keep=0, objects=objects, may_yield=True)
+                    _repack(suspension)
+                elif stub in plain_loops:
                     clock.switch(_account(unit, stub, "loop"))
                     keep, body = enclosing_loops(suspension)[plain_loops[stub] - 1]
-                    result = advance(suspension, body, [], keep=keep)
+                    result = advance(suspension, body, [], keep=keep, objects=unit.objects())
+                    _repack(suspension)
+                elif (
+                    not stub.may_pack and _is_long(stub, suspension) and (objects := unit.objects())
+                ):
+                    clock.switch(stub.account or _account(unit, stub, "break"))
+                    result = advance(
+                        suspension,
+                        stub.region,
+                        [],
+                        objects=objects,
+                        may_yield=not unit.has_array_work(),
+                    )
+                    _repack(suspension)
                 elif stub.may_pack and _has_packed(stub, suspension):
                     result = PAUSED
                 else:
@@ -89,6 +111,7 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
                         result = PAUSED if stub.is_open else advance(suspension, stub.region, [])
             finally:
                 trace.seconds[number] += (left := perf_counter()) - now
+                in_breaks += left - now
             if result is not PAUSED:
                 return result
 
@@ -123,7 +146,10 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             raise
         thrown = [error]
     finally:
-        unit.account(loss if policy.is_noticeable(loss, perf_counter() - began) else min(loss, 0))
+        seconds = perf_counter() - began
+        unit.account(loss if policy.is_noticeable(loss, seconds) else min(loss, 0))
+        if policy.is_mostly_python(in_breaks, seconds) and not unit.has_array_work():
+            unit.start.hand_over()
     # Ctrl-C arrived while none of the frames ran. Their `with` and `try` blocks must still see it.
     return interrupt(suspension, thrown)
 
@@ -142,6 +168,20 @@ def _account(unit: Unit, stub: ExitStub, cause: str) -> Account:
     if cause == "break":
         stub.account = account
     return account
+
+
+def _is_long(stub: ExitStub, suspension: Suspension) -> bool:
+    if stub.is_long is None and stub.number is not None:
+        loops = decode(suspension.frames[-1].code).flow.loops
+        is_recursion = stub.entry.trace.breaks[stub.number].code == break_kinds.RECURSION.code
+        stub.is_long = is_recursion or not (stub.region or frozenset()).isdisjoint(loops)
+        stub.is_long &= is_recursion or len(stub.region or ()) > 1
+    return bool(stub.is_long)
+
+
+def _repack(suspension: Suspension) -> None:
+    for frame in suspension.frames:
+        pack(frame)
 
 
 def _has_packed(stub: ExitStub, suspension: Suspension) -> bool:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from tracelab import library
 from tracelab.breaks import Unsupported
 from tracelab.cpython.binding import binder
+from tracelab.graph.types import ScalarType
 from tracelab.guards.wording import brief
 from tracelab.tracer import markers
 from tracelab.tracer.heap import dicts, exceptions, numeric, objects
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
 MAX_RECURSIVE_CALLS = 1000
+_MAX_WITHOUT_ARRAYS = 200  # The object compiler makes native calls of these.
 
 # The parts of the standard library that are plain Python over plain objects.
 _INLINED = frozenset(
@@ -276,10 +278,17 @@ def _check_recursion(tracer: Tracer, code: types.CodeType) -> None:
     if place in tracer.endless and (tracer.is_resumed or tracer.state.last_fork >= 0):
         raise Unsupported(break_kinds.RECURSION, name=code.co_qualname)
     tracer.recursive_calls += 1
-    if tracer.recursive_calls > MAX_RECURSIVE_CALLS:
-        raise GiveUp(
-            Unsupported(break_kinds.BUDGET, what=f"{MAX_RECURSIVE_CALLS:,} recursive calls")
-        )
+    count = tracer.recursive_calls - 1
+    if count >= MAX_RECURSIVE_CALLS or (count == _MAX_WITHOUT_ARRAYS and _suits_objects(tracer)):
+        raise GiveUp(Unsupported(break_kinds.BUDGET, what=f"{count:,} recursive calls"))
+
+
+def _suits_objects(tracer: Tracer) -> bool:
+    options = tracer.options
+    if options.backend != "numba" or options.fullgraph or options.watch:
+        return False
+    values = [*tracer.inputs.sources, *[v for node in tracer.body.walk() for v in node.results]]
+    return all(type(value.type) is ScalarType for value in values)
 
 
 def _bind(

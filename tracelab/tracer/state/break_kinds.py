@@ -229,7 +229,7 @@ CLASS = BreakKind(
 BUDGET = BreakKind(
     code="TL040",
     title="Trace too long or too deep",
-    reason="tracing stopped after {what}, so the call runs as plain Python",
+    reason="tracing stopped after {what}, so the call has no graph",
     hint="Turn deep recursion into a loop, which is traced once however often it runs.",
     before=(
         "def g(x, n):\n    return g(x + 1.0, n - 1) if n else x\n\n"

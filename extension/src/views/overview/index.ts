@@ -94,7 +94,7 @@ function advice(context: Context): HTMLElement {
 function notes({ recording }: Context): Child {
   const told = recording.traces
     .flatMap((trace) => trace.notes)
-    .filter(({ kind }) => ["background", "callback", "loop", "restart"].includes(kind));
+    .filter(({ kind }) => ["background", "callback", "loop", "objects", "restart"].includes(kind));
   const distinct = [...new Map(told.map((note) => [placeName(note) + note.text, note])).values()];
   const entry = (note: (typeof told)[number]) =>
     h("div", "entry", h("span", "dim", `${placeName(note)} · `), prose(note.text));

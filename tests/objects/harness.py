@@ -1,0 +1,56 @@
+"""Runs functions in the object compiler alone, which then compiles at the first chance."""
+
+import contextlib
+import ctypes
+import random
+from unittest import mock
+
+import tracelab
+from tracelab import policy
+from tracelab.objects.compiler import units
+from tracelab.objects.compiler.builder import UNSEEN
+from tracelab.runtime.dispatch.compiled import unit_of
+
+_countdown = ctypes.c_int64()
+
+
+def on_objects(function):
+    compiled = tracelab.jit(function)
+    assert unit_of(compiled).start.hand_over(is_sole=True)
+    return compiled
+
+
+def eager(instructions=300):
+    return mock.patch.object(policy, "HOT_INSTRUCTIONS", instructions)
+
+
+def object_traces(compiled):
+    traces = compiled.session.snapshot().traces
+    return [trace for trace in traces if any(note.kind == "objects" for note in trace.notes)]
+
+
+def work_of(compiled):
+    """What the native code does, each with whether it needs no call of the C API."""
+    return {node.label: node.kind != "library" for t in object_traces(compiled) for node in t.nodes}
+
+
+@contextlib.contextmanager
+def forced_exits(seed, share=0.06, period=23):
+    """Before a `share` of the instructions, native code leaves now and then."""
+    step = units._step
+
+    def step_or_leave(b):
+        place = b.frame.profile.code.co_name, b.frame.index
+        if random.Random(f"{seed} {place}").random() < share:
+            w, b.op_number = b.w, 0
+            address = w.address(ctypes.addressof(_countdown))
+            w.store(address, 0, count := w.add(w.load(address), 1))
+            b.guard(w.compare("ne", w.op(f"urem i64 {count}, {period}"), 0), UNSEEN)
+        step(b)
+
+    _countdown.value = 0
+    with (
+        mock.patch.object(units, "_step", step_or_leave),
+        mock.patch.object(policy, "is_hopeless", lambda *_: False),
+    ):
+        yield

@@ -1,0 +1,66 @@
+"""When the object compiler takes over from the tracer, and what the session then says."""
+
+import numpy as np
+import pytest
+
+import tracelab
+from tests.objects.harness import object_traces, work_of
+
+WORDS = [f"w{k * k % 97}" for k in range(5000)]
+
+
+def count_words(words):
+    counts = {}
+    for word in words:
+        counts[word] = counts.get(word, 0) + 1
+    return counts
+
+
+def test_a_loop_over_a_dict_is_native_and_the_session_says_so(tmp_path):
+    compiled = tracelab.jit(count_words)
+    for _ in range(3):
+        assert list(compiled(WORDS).items()) == list(count_words(WORDS).items())
+    work = work_of(compiled)
+    assert work["`dict.get`"] and work["store in a dict"] and work["int + int"]
+    compiled.session.save(tmp_path / "saved.tracelab")
+    for session in (compiled.session, tracelab.load(tmp_path / "saved.tracelab")):
+        lines = session.lines.set_index("line")
+        first = count_words.__code__.co_firstlineno
+        assert set(lines.verdict[[first + 2, first + 3]]) == {"native"}
+    assert "counts.get(word, 0)" in object_traces(compiled)[-1].kernels[0].source
+    compiled.session.to_html(tmp_path / "page.html")
+
+
+def test_other_modes_keep_their_meaning():
+    eager = tracelab.jit(count_words, backend="eager")
+    assert eager(WORDS) == count_words(WORDS)
+    assert not object_traces(eager)
+    with pytest.raises(tracelab.GraphBreakError):
+        tracelab.jit(count_words, fullgraph=True)(iter(WORDS))
+
+
+def test_in_the_background_calls_go_on_and_move_over():
+    compiled = tracelab.jit(count_words, background=True)
+    for _ in range(4):
+        assert compiled(WORDS) == count_words(WORDS)
+        compiled.session.wait()
+    assert sum(trace.calls for trace in object_traces(compiled))
+
+
+def count_then_smooth(words, size):
+    counts = {}
+    for word in words:
+        counts[word] = counts.get(word, 0) + 1
+    x = np.full(size, float(len(counts)))
+    for i in range(1, size):
+        x[i] = 0.5 * x[i - 1] + 1.0
+    return x
+
+
+def test_array_loops_go_back_to_the_tracer():
+    compiled = tracelab.jit(count_then_smooth)
+    for _ in range(2):
+        assert np.array_equal(compiled(WORDS, 3000), count_then_smooth(WORDS, 3000))
+    assert work_of(compiled)["store in a dict"]
+    others = [t for t in compiled.session.snapshot().traces if t not in object_traces(compiled)]
+    assert any(kernel.native for trace in others for kernel in trace.kernels)

@@ -1,0 +1,231 @@
+"""What compiled object code must keep of CPython's behaviour, beyond its results."""
+
+import collections
+import gc
+import signal
+import sys
+import threading
+import traceback
+import warnings
+
+import pytest
+
+from tests.objects.harness import eager, object_traces, on_objects, work_of
+
+
+@pytest.fixture(autouse=True)
+def _compile_early():
+    with eager():
+        yield
+
+
+def hot(function, *args):
+    compiled = on_objects(function)
+    for _ in range(2):
+        compiled(*args)
+    assert object_traces(compiled)
+    return compiled
+
+
+def outcome(function, *args):
+    try:
+        return function(*args)
+    except Exception as error:
+        entries = traceback.extract_tb(error.__traceback__)[1:]
+        return type(error), str(error), [(each.name, each.lineno) for each in entries]
+
+
+def depth(n, table):
+    return table[0] if n == 0 else depth(n - 1, table) + 1
+
+
+def test_recursion_has_pythons_tracebacks_and_limit():
+    compiled = hot(depth, 100, {0: 1})
+    assert work_of(compiled)["native call of `depth`"]
+    assert outcome(compiled, 5, {}) == outcome(depth, 5, {})
+    room = sys.getrecursionlimit() - len(traceback.extract_stack())
+    assert compiled(room - 30, {0: 0}) == room - 30
+    with pytest.raises(RecursionError):
+        compiled(room + 30, {0: 0})
+
+    limit, results = sys.getrecursionlimit(), []
+    sys.setrecursionlimit(400_000)
+    threading.stack_size(256 << 10)
+    try:
+        thread = threading.Thread(target=lambda: results.append(compiled(300_000, {0: 0})))
+        thread.start()
+        thread.join()
+    finally:
+        threading.stack_size(0)
+        sys.setrecursionlimit(limit)
+    assert results == [300_000]
+
+
+class Box:
+    def __init__(self, content):
+        self.content = content
+
+
+def churn(items, index):
+    table, queue = {}, collections.deque(maxlen=2)
+    for k, item in enumerate(items):
+        table[k % 2, item] = Box([item, k * 1000.5])
+        queue.append((item, f"{k}", k << 70))
+    return max(len(box.content) for box in table.values()) + len(items[index])
+
+
+def test_reference_counts_and_memory_stay_flat():
+    items = ["first", frozenset([2.5]), ("third",)]
+    compiled = on_objects(churn)
+
+    def calls(count):
+        for k in range(count):
+            try:  # noqa: SIM105
+                compiled(items, 7 if k % 500 == 0 else 0)
+            except IndexError:
+                pass
+
+    for _ in range(20):
+        outcome(compiled, items, 7)
+    calls(3000)
+    watched = [items, *items, Box, 2]
+    gc.collect()
+    before, blocks = [*map(sys.getrefcount, watched)], sys.getallocatedblocks()
+    calls(100_000)
+    gc.collect()
+    assert sys.getallocatedblocks() - blocks < 1000
+    after = [*map(sys.getrefcount, watched)]
+    assert after[:-1] == before[:-1]
+    assert abs(after[-1] - before[-1]) < 100
+    assert sum(trace.calls for trace in object_traces(compiled)) > 99_000
+
+
+def spin(flags, log):
+    count = 0
+    try:
+        while not flags:
+            count += 1
+            if count == log[0]:
+                return count
+    finally:
+        log.append("left")
+    return -1
+
+
+def test_a_loop_hears_ctrl_c_and_other_threads():
+    compiled, flags = hot(spin, [], [500]), []
+    timer = threading.Timer(0.02, flags.append, [True])
+    timer.start()
+    assert compiled(flags, [0]) == -1
+
+    log, handler = [0], signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        with pytest.raises(KeyboardInterrupt):
+            compiled([], log)
+    finally:
+        signal.signal(signal.SIGALRM, handler)
+    assert log == [0, "left"]
+
+
+RATE = 2
+
+
+def scaled(x):
+    return x * RATE
+
+
+def meddled_with(count, meddle):
+    box, total = Box(1), 0
+    for k in range(count):
+        total += scaled(k) + box.content + len(meddle(k, box) or "ab")
+    return total
+
+
+def test_changes_to_globals_functions_and_classes_are_seen_at_once(monkeypatch):
+    changes = {
+        200: "monkeypatch.setitem(globals(), 'RATE', 3.5)",
+        210: "monkeypatch.setattr(scaled, '__code__', (lambda x: -x).__code__)",
+        220: "monkeypatch.setitem(globals(), 'len', lambda text: 7)",
+        230: "monkeypatch.setattr(Box, 'content', property(lambda _: 9), raising=False)",
+    }
+
+    def meddle(k, box):
+        eval(changes.get(k, "0"), globals(), {"monkeypatch": monkeypatch})
+
+    want = meddled_with(300, meddle)
+    monkeypatch.undo()
+    compiled = hot(meddled_with, 150, meddle)
+    assert compiled(300, meddle) == want
+
+
+def shrink(table, count):
+    for _ in range(count):
+        for key in table:
+            if table[key] < 0:
+                del table[key]
+    return len(table)
+
+
+def test_a_dict_that_changes_during_iteration_raises():
+    compiled = hot(shrink, {1: 1, 2: 2}, 50)
+    assert outcome(compiled, {1: -1, 2: 2}, 1) == outcome(shrink, {1: -1, 2: 2}, 1)
+
+
+def complain():
+    warnings.warn("late", stacklevel=2)
+
+
+def peek():
+    return sys._getframe(1).f_locals["secret"]
+
+
+def inspected(count):
+    found = 0
+    for k in range(count):
+        secret = k * 2  # noqa: F841
+        complain()
+        if k % 100 == 99:
+            found += peek()
+    return found
+
+
+def test_callees_see_their_caller():
+    def observe(function):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            return function(300), {(each.filename, each.lineno) for each in caught}
+
+    compiled = on_objects(inspected)
+    assert observe(compiled) == observe(compiled) == observe(inspected)
+    assert object_traces(compiled)
+
+
+def test_a_trace_function_sees_every_line():
+    compiled, lines = hot(depth, 100, {0: 1}), []
+
+    def trace(frame, event, _):
+        lines.extend([event] * (frame.f_code is depth.__code__ and event == "line"))
+        return trace
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        compiled(3, {0: 1})
+    finally:
+        sys.settrace(earlier)
+    assert len(lines) == 4
+
+
+def mixer(state, count, modulus):
+    for k in range(count):
+        state = (state * 0xBF58476D1CE4E5B9 + k) % 2**64
+        state ^= (-state * 12345) % modulus
+    return state
+
+
+def test_ints_pass_64_bits_and_then_any_width():
+    compiled = hot(mixer, 7, 100, 2**61 - 1)
+    assert all(work_of(compiled).values())
+    for arguments in [(2**64 - 1, 500, 3), (-5, 500, 2**63 - 1), (3**99, 500, 7**50), (1, 9, -3)]:
+        assert compiled(*arguments) == mixer(*arguments)

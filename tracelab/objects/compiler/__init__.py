@@ -1,0 +1,1 @@
+"""Interprets neutral instructions on abstract values, and writes LLVM IR as it goes."""

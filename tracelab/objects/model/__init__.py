@@ -1,0 +1,1 @@
+"""What the profiling interpreter and the compiler must agree on."""

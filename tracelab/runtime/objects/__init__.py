@@ -1,0 +1,3 @@
+"""Runs code that the tracer gains nothing on: first in an interpreter that profiles it, then as
+native code from the object compiler.
+"""
