@@ -66,7 +66,7 @@ class _Worker(threading.Thread):
     def __init__(self) -> None:
         super().__init__(name="tracelab compiler", daemon=True)
         self._is_ending = threading.Event()
-        self._is_working = False
+        self.is_working = False
         self._striking = threading.Lock()
 
     def run(self) -> None:
@@ -87,19 +87,19 @@ class _Worker(threading.Thread):
     def _work(self, task: Task) -> None:
         global _has_worked
         try:
-            self._is_working = _has_worked = True
+            self.is_working = _has_worked = True
             if not self._is_ending.is_set():
                 task.run()
         finally:
             # If `stop` is just striking, the exception arrives here at the latest.
             with self._striking:
-                self._is_working = False
+                self.is_working = False
 
     def stop(self) -> None:
         self._is_ending.set()
         while self.is_alive():
             with self._striking:
-                if self._is_working:
+                if self.is_working:
                     raise_in_thread(self.ident, _Stopped)
             self.join(_GRACE_SECONDS)
         # Python asks the system for the number of threads, to warn of a fork among them.
@@ -130,6 +130,10 @@ def attend() -> None:
             _install_hooks()
             (worker := _Worker()).start()
             _worker = worker
+
+
+def is_working() -> bool:
+    return (worker := _worker) is not None and worker.is_working
 
 
 def _outstanding(worker: _Worker) -> list[Task]:

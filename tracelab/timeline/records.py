@@ -160,7 +160,7 @@ class MoveRecord:
     line: int
     unit: str  # What `before` and `after` count: "trip" of a loop, or "call".
     before: int
-    before_s: float
+    before_s: float  # For trips, at their pace while nothing was being compiled.
     after: int  # 0 if it is not known.
     after_s: float
 

@@ -192,6 +192,8 @@ class _RunningLoop:
         self._since = 0.0  # When the run that is under way began, in processor time.
         self._task: backlog.Task | None = None
         self._move: MoveRecord | None = None
+        # The trips for which it did not share the GIL with the compiler, and their seconds.
+        self._undisturbed = 0, 0.0
         self._is_ready = False
         self.native_seconds = 0.0
 
@@ -207,7 +209,10 @@ class _RunningLoop:
         while True:
             yield self._deal(False, size)
             now = thread_time()
-            size = safepoints.trips_until_poll(size, perf_counter() - last)
+            seconds = perf_counter() - last
+            if not backlog.is_working():
+                self._undisturbed = self._undisturbed[0] + size, self._undisturbed[1] + seconds
+            size = safepoints.trips_until_poll(size, seconds)
             if run != (run := self._outer and self._outer.trips):
                 self._since = now
             if self.is_due(now - self._since):
@@ -246,6 +251,8 @@ class _RunningLoop:
             may_end_early = any(each.op in _WAYS_OUT for each in loop.blocks[0].walk())
             left = 0 if may_end_early else -((args[0] - stop) // step)
         file, line, *_ = loop.origin
+        if (trips := self._undisturbed[0]) > 0:
+            before = min(before, self._undisturbed[1] / trips * (self.trips - 1))
         return MoveRecord(self._rest.name, file, line, "trip", self.trips - 1, before, left, after)
 
     def close(self) -> bool:
