@@ -2,14 +2,19 @@
 
     python -m benchmarks.shares --corpus ../checkouts [PROGRAM ...]
 
-py-spy reads native stacks from outside the process, which needs Linux and the right to attach. Both
-watch the same later runs. The exit status is 1 if a share is off by more than 10 points.
+py-spy reads the stacks from outside the process, which needs Linux and the right to attach. It
+watches the same later runs as the session. The exit status is 1 if a share is over 10 points off.
+
+py-spy cannot unwind through a kernel, and drops the native stacks of all that one calls. So two
+copies run. One takes Python's stacks, which weigh each line. The other takes native stacks, which
+tell how much of a line of the program is spent in extension modules.
 """
 
 import argparse
 import collections
 import contextlib
 import importlib
+import linecache
 import os
 import re
 import shutil
@@ -32,28 +37,49 @@ from benchmarks.corpus import runs, workloads
 PROGRAMS = ("finitevolume", "k_means", "raytrace", "all_indicators", "robust_fits")
 KINDS = ("native", "library", "python")
 TOLERANCE = 10
-_RATE = 60  # Samples a second. Reading a native stack stops the program for milliseconds.
 
 _OURS = str(Path(tracelab.__file__).parent)
 _LIBRARIES = tuple(sysconfig.get_paths()[name] for name in ("purelib", "platlib", "stdlib"))
-_FRAME = re.compile(r".* \((.*?)(:\d+)?\)")
+_FRAME = re.compile(r".* \((.*?)(?::(\d+))?\)")
 
 
-def kind_of(stack):
-    """By the files of a sample's frames, outermost first. Machine code from LLVM has none."""
-    kind = "python"
-    for frame in stack:
-        file = match[1] if (match := _FRAME.fullmatch(frame)) else "?"
-        is_python = file.endswith(".py") or file.startswith("<")
-        if file == "?":
-            kind = "native"
-        elif file.startswith((_OURS, "<tracelab")):
-            kind = "python"
-        elif is_python:
-            kind = "library" if file.startswith((*_LIBRARIES, "<frozen", "<string")) else "python"
-        elif kind == "python" and "site-packages" in file:
-            kind = "library"
-    return kind
+def _parse(stack):
+    """The file and line of each frame, outermost first. A frame of C code has no line."""
+    matches = filter(None, map(_FRAME.fullmatch, stack))
+    return [(match[1], int(match[2] or 0)) for match in matches]
+
+
+def _is_python(frame):
+    return frame[0].endswith(".py") or frame[0].startswith("<")
+
+
+def _calls_kernel(frame):
+    """For a frame that has no other of Python's above it."""
+    is_near = frame[0].startswith((f"{_OURS}/backend", f"{_OURS}/timing"))
+    return is_near and "(*args)" in linecache.getline(*frame)
+
+
+def shares_of(python_stacks, native_stacks):
+    """Samples by kind. Both arguments are pairs of frames and a count."""
+    seen, in_extension = collections.Counter(), collections.Counter()
+    for frames, count in native_stacks:
+        last = max(place for place, frame in enumerate(frames) if _is_python(frame))
+        seen[frames[last]] += count
+        in_extension[frames[last]] += count * any("-packages" in f for f, _ in frames[last + 1 :])
+    counts = collections.Counter()
+    for (*callers, frame), count in python_stacks:
+        if frame[0].startswith((_OURS, "<tracelab")):
+            counts["native" if _calls_kernel(frame) else "python"] += count
+            continue
+        if frame[0].startswith((*_LIBRARIES, "<frozen", "<string")):
+            share = 1.0
+        elif any(file.endswith("kernels/kernel.py") for file, _ in callers[-2:]):
+            share = 1.0  # A call that a kernel leaves to a library.
+        else:
+            share = in_extension[frame] / (seen[frame] or 1)
+        counts["library"] += count * share
+        counts["python"] += count * (1 - share)
+    return counts
 
 
 def _watched(function, args):
@@ -62,23 +88,23 @@ def _watched(function, args):
 
 
 @contextlib.contextmanager
-def _py_spy():
-    """Gives a counter, which has the samples of each kind once the block has ended."""
+def _py_spy(mode, rate):
+    """Gives a list, which has the stacks and their counts once the block has ended."""
     program = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"
-    options = f"--native --idle --full-filenames --format raw --rate {_RATE} --output stacks.txt"
+    options = f"--{mode} --idle --full-filenames --format raw --rate {rate} --output {mode}.txt"
     command = [program, "record", "--pid", str(os.getpid()), *options.split()]
-    counts = collections.Counter()
+    stacks = []
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as spy:
         spy.stdout.readline()  # It has attached.
         try:
-            yield counts
+            yield stacks
         finally:
             spy.send_signal(signal.SIGINT)
-            counts["errors"] = sum(map(int, re.findall(r"Errors: (\d+)", spy.communicate()[0])))
-    for line in Path("stacks.txt").read_text().splitlines():
+            spy.communicate()
+    for line in Path(f"{mode}.txt").read_text().splitlines():
         stack, _, count = line.rpartition(" ")
-        if inner := stack.partition("_watched (")[2]:
-            counts[kind_of(inner.split(";")[1:])] += int(count)
+        if "_watched (" in stack:
+            stacks.append((_parse(stack[stack.index("_watched (") :].split(";")), int(count)))
 
 
 @contextlib.contextmanager
@@ -120,15 +146,21 @@ def compare(name, checkouts, seconds, rounds):
         for _ in range(2):
             runs.call(compiled, args)
         overhead = _overhead(compiled, args, rounds)
-        with _py_spy() as counts, tracelab.record() as session:
+        # Reading a native stack stops the program for milliseconds.
+        with (
+            _py_spy("nonblocking", rate=100) as python_stacks,
+            _py_spy("native", rate=20) as native_stacks,
+            tracelab.record() as session,
+        ):
             end = time.perf_counter() + seconds
             while time.perf_counter() < end:
                 runs.call(lambda *args: _watched(compiled, args), args)
     ours = session.times.groupby("kind").seconds.sum().reindex(KINDS, fill_value=0.0)
-    samples = sum(counts[kind] for kind in KINDS)
+    counts = shares_of(python_stacks, native_stacks)
+    samples = counts.total()
     theirs = [100 * counts[kind] / samples for kind in KINDS]
     record = {"ours": list(100 * ours / ours.sum()), "theirs": theirs, "overhead": overhead}
-    return record | {"samples": samples, "lost": counts["errors"]}
+    return record | {"samples": round(samples)}
 
 
 def _row(name, record):
@@ -136,8 +168,7 @@ def _row(name, record):
         return [f"`{name}`", record["error"], *"----"]
     shares = [" / ".join(f"{share:.0f}" for share in record[who]) for who in ("ours", "theirs")]
     overhead = "-" if record["overhead"] is None else f"{record['overhead']:+.1%}"
-    samples = f"{record['samples']} ({record['lost']} lost)"
-    return [f"`{name}`", *shares, f"{_gap(record):.1f}", samples, overhead]
+    return [f"`{name}`", *shares, f"{_gap(record):.1f}", record["samples"], overhead]
 
 
 def _gap(record):

@@ -1,6 +1,7 @@
 """`session.times`. Programs time their own parts, so nothing depends on the machine's speed."""
 
 import json
+import math
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from time import perf_counter, sleep
 
 import numpy as np
 import pytest
+from scipy import integrate
 
 import tracelab
 from tracelab.errors import SessionFormatError
@@ -61,6 +63,16 @@ def test_each_kind_is_at_its_line_and_all_add_up_to_the_call():
     assert seconds(session)["python"] >= 0.02
     assert line_of(session, "native") == ("recurrence", "for i in range(n):")
     assert line_of(session, "library") == ("three_kinds", "ordered = np.fft.fft(x)")
+
+
+def test_a_loop_that_numpy_runs_is_library_time():
+    def iterate(x):
+        for _ in range(300):
+            x = np.sqrt(x + 1)
+        return x
+
+    kinds = seconds(tracelab.explain(tracelab.jit(iterate, backend="eager"), VALUES))
+    assert kinds["library"] > kinds["python"]
 
 
 def share_of_plain_code(step):
@@ -160,6 +172,28 @@ def test_times_survive_saving_and_merging(tmp_path):
     (tmp_path / "bad.tracelab").write_text(json.dumps(document))
     with pytest.raises(SessionFormatError, match=r"times\.seconds"):
         tracelab.load(tmp_path / "bad.tracelab")
+
+
+def test_recordings_of_one_function_add_up_when_merged():
+    compiled, sessions = tracelab.jit(pause), []
+    for _ in range(3):
+        with tracelab.record() as session:
+            compiled(0.02)
+        sessions.append(session)
+    total = sum(session.times.seconds.sum() for session in sessions)
+    assert tracelab.merge(sessions).times.seconds.sum() == pytest.approx(total)
+
+
+def test_a_compiled_callback_counts_for_its_caller():
+    def solve():
+        return integrate.quad(lambda x: spin(0.001) or math.sin(30 * x), 0, 10, limit=200)
+
+    compiled = tracelab.jit(solve, backend="eager")
+    began = perf_counter()
+    compiled()
+    elapsed = perf_counter() - began
+    assert len({trace.function for trace in compiled.session.traces}) == 2
+    assert compiled.session.times.seconds.sum() == pytest.approx(elapsed, rel=0.2)
 
 
 def hooks():

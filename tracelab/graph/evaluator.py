@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import functools
 import math
 import operator
 from bisect import bisect_right
@@ -246,7 +245,8 @@ def generate(name: str, body: Block) -> Callable[..., tuple[Any, ...]]:
     ]
     module = compile("\n".join([text for text, _ in lines]), "<tracelab graph>", "exec")
     code = next(const for const in module.co_consts if isinstance(const, CodeType))
-    places = _Places([node for _, node in lines], function_identifier(name))
+    kind = "library" if any(map(is_library_work, body.walk())) else "python"
+    places = _Places([node for _, node in lines], function_identifier(name), kind)
     writer.namespace["_leave"] = places.leave
     writer.namespace[GRAPH_SPOT] = places.spot
     return FunctionType(places.relocate(code), writer.namespace)
@@ -258,8 +258,10 @@ class _Places:
     NumPy's warnings then point at the user's source, as they do in plain code.
     """
 
-    def __init__(self, nodes: Sequence[Node | None], name: str) -> None:
+    def __init__(self, nodes: Sequence[Node | None], name: str, kind: str) -> None:
+        """`kind` is that of the graph's time."""
         self._nodes = nodes
+        self._kind = kind
         self._name = name
         # Code has one file: the caller's, unless all that can warn is in one helper's.
         self._file = next((node.origin.file for node in nodes if node and node.origin.file), "")
@@ -288,12 +290,6 @@ class _Places:
         )
         self._originals[id(moved)] = code
         return moved
-
-    @functools.cached_property
-    def _kind(self) -> str:
-        return (
-            "library" if any(node and is_library_work(node) for node in self._nodes) else "python"
-        )
 
     def spot(self, frame: FrameType, is_native: bool) -> Spot | None:
         """For the sampler. On the way to a kernel, it has seen the end of the statement before."""

@@ -151,13 +151,15 @@ def records(windows: Iterable[Window]) -> Iterator[TimeRecord]:
     for readings in spans.values():
         start, *_, end = sorted(readings, key=lambda reading: reading.at)
         earlier = start.accounts if start.meter == end.meter else {}
+        # Two stretches of one meter's time are not copies of each other.
+        name = f"{end.meter} from {start.at}" if earlier else end.meter
         for account, (seconds, samples) in end.accounts.items():
             before, old = earlier.get(account, (0.0, {}))
             new = {
                 each: w - old.get(each, 0.0) for each, w in samples.items() if w != old.get(each)
             }
             if seconds > before:
-                yield from _apportioned(end.meter, account, seconds - before, new or samples)
+                yield from _apportioned(name, account, seconds - before, new or samples)
 
 
 def _apportioned(

@@ -108,6 +108,7 @@ class Session:
             for window in windows:
                 if not window.is_on_all:  # Those are shared, and closed by whoever opened them.
                     window.close()
+            self._windows = [each for each in self._windows if each.is_on_all or each.starts]
 
         return stop
 

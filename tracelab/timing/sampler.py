@@ -125,6 +125,9 @@ class Sampler:
             if hasattr(signal, "pthread_sigmask"):
                 signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
             self._keep_sampling(alarm)
+        except BaseException:
+            self._hand_back()  # The clocks go on without samples.
+            raise
         finally:
             ended.release()
 

@@ -17,7 +17,7 @@ from tracelab.timeline.meters import Account, Sample, Spot
 
 # The global of a graph's evaluator that gives the spot of one of its frames. It is also told
 # whether our innermost frame has passed its arguments on to C code, as the callers of kernels do.
-GRAPH_SPOT = "_spot_of"
+GRAPH_SPOT = "<spot>"
 
 _OURS = (str(Path(__file__).parents[1]) + os.sep, "<tracelab")
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
@@ -76,11 +76,15 @@ def sample(innermost: FrameType, default: Spot, home: str) -> Sample:
             break
         if locate := dict.get(scope, GRAPH_SPOT):
             spot: Spot = locate(frame, is_native and not library) or default
-            return spot._replace(kind="library", package=library) if library else spot
+            if library:
+                return spot._replace(kind="library", package=library)
+            is_own_time = is_native is False and spot.kind == "library"
+            return spot._replace(kind="python") if is_own_time else spot
         owner, package = _owner_of(code.co_filename), _package(dict.get(scope, "__name__"))
         if owner is _Owner.TRACELAB:
             is_native = stops.is_in_unpacked_call(frame) if is_native is None else is_native
-            library = ""  # What tracelab asks of a library is its own time.
+            # What tracelab asks of the standard library is its own time.
+            library = "" if library in sys.stdlib_module_names else library
         elif owner is _Owner.LIBRARY and package != home:
             library = package or "a library"
         elif library or not is_direct:
