@@ -9,8 +9,8 @@ from tracelab.graph.describe import NodeView, describe
 from tracelab.graph.evaluator import generate
 from tracelab.graph.ir import Block
 from tracelab.graph.source import readable
-from tracelab.graph.spots import library_spot
-from tracelab.timing.clock import timed_while_rare
+from tracelab.graph.spots import library_spot, main_spot
+from tracelab.timing.clock import compiling, timed_while_rare
 
 
 class Graph:
@@ -30,9 +30,11 @@ class Graph:
     def evaluator(self) -> Callable[..., tuple[Any, ...]]:
         """The function behind `__call__`, generated on first use."""
         if self._evaluator is None:
-            run = generate(self.name, self.body)
+            place = main_spot(self.body.nodes, "compile")
+            with compiling(place.file, place.line):
+                run = generate(self.name, self.body)
+                spot = library_spot(self.body)
             run.__globals__["__warningregistry__"] = self.warned
-            spot = library_spot(self.body)
             self._evaluator = timed_while_rare("graph", spot, run) if spot else run
         return self._evaluator
 
