@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from dataclasses import asdict
 from typing import Any
 
@@ -9,6 +10,7 @@ from tracelab.timeline import analysis, dot
 from tracelab.timeline.blockers import Blocker, all_clear, ranking
 from tracelab.timeline.flags import raised_flags
 from tracelab.timeline.names import probe_names
+from tracelab.timeline.records import TimeRecord
 from tracelab.timeline.reports import to_markdown
 from tracelab.timeline.snapshot import GraphFacts, Snapshot
 from tracelab.timeline.times import RUNNING_KINDS, Place, sum_by, totals
@@ -113,18 +115,30 @@ def _graph(snapshot: Snapshot, facts: GraphFacts) -> Json:
     }
 
 
-def _times(snapshot: Snapshot) -> Json:
+def _line_times(times: list[TimeRecord]) -> list[Json]:
+    seconds = sum_by(lambda each: (each.file, each.line, each.kind), times)
+    by_line = sum_by(lambda each: (each.file, each.line), times)
+    texts = {(each.file, each.line): each.text for each in times}
+    return [
+        {"file": file, "line": line, "text": texts[file, line]}
+        | {kind: seconds[file, line, kind] for kind in RUNNING_KINDS}
+        for file, line in sorted(by_line, key=lambda place: -by_line[place])
+    ]
+
+
+def _times(snapshot: Snapshot, traced: Container[Place]) -> Json:
     running = [each for each in snapshot.times if each.kind != "compile"]
-    seconds = sum_by(lambda each: (each.file, each.line, each.kind), running)
-    by_line = sum_by(lambda each: (each.file, each.line), running)
-    texts = {(each.file, each.line): each.text for each in running}
+    # What a break calls has no row in the source, so its time stands beside the break.
+    beside = [
+        each
+        if (each.file, each.line) in traced
+        else each._replace(file=each.cause_file, line=each.cause_line, text="")
+        for each in running
+    ]
     return {
         **totals(snapshot.times)._asdict(),
-        "lines": [
-            {"file": file, "line": line, "text": texts[file, line]}
-            | {kind: seconds[file, line, kind] for kind in RUNNING_KINDS}
-            for file, line in sorted(by_line, key=lambda place: -by_line[place])
-        ],
+        "lines": _line_times(running),
+        "beside": _line_times(beside),
         "gains": [{**gain._asdict(), "text": gain.text} for gain in analysis.gains(snapshot)],
     }
 
@@ -140,7 +154,7 @@ def views(snapshot: Snapshot) -> Json:
         "blockers": [_blocker(blocker, steps) for blocker in worthwhile],
         "minor_blockers": [_blocker(blocker, steps) for blocker in minor],
         "all_clear": all_clear(snapshot),
-        "times": _times(snapshot) if analysis.is_timed(snapshot) else None,
+        "times": _times(snapshot, steps) if analysis.is_timed(snapshot) else None,
         "breaks": [_break(snapshot, group) for group in analysis.break_groups(snapshot)],
         "recompiles": [_recompile(snapshot, each) for each in analysis.recompiles(snapshot)],
         "cells": _cells(snapshot),

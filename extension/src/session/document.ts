@@ -233,6 +233,8 @@ export interface Times extends Shares {
   compile: number;
   /** Costliest first. */
   lines: LineTime[];
+  /** The same, with the time of lines that were not traced at the line that caused it. */
+  beside: LineTime[];
   gains: (Place & { unit: string; before_s: number; after_s: number; text: string })[];
 }
 

@@ -31,7 +31,7 @@ function inWords(shares: Shares): string {
 /** The column beside the source. */
 export function lineTimes(times: Times): (place: { file: string; line: number }) => Child {
   const key = ({ file, line }: { file: string; line: number }) => `${line} ${file}`;
-  const byLine = new Map(times.lines.map((line) => [key(line), line]));
+  const byLine = new Map(times.beside.map((line) => [key(line), line]));
   const whole = total(times);
   return (place) => {
     const line = byLine.get(key(place));
