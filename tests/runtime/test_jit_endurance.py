@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import tracelab
-from tracelab.runtime.dispatch import cache, trampoline
+from tracelab import policy
 from tracelab.runtime.dispatch.compiled import unit_of
 from tracelab.runtime.support.tracebacks import is_our_code
 from tracelab.tracer.state import hooks
@@ -190,8 +190,8 @@ def test_ctrl_c_between_graphs_reaches_the_users_handlers(monkeypatch):
         if is_due and next(calls) == chosen:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(trampoline, "_PATIENCE", np.inf)
-    monkeypatch.setattr(cache, "_MOST_LOSS", np.inf)
+    monkeypatch.setattr(policy, "MOST_DEBT", np.inf)
+    monkeypatch.setattr(policy, "MOST_LOSS", np.inf)
     for _ in range(3):
         assert run(X, []) == "finished"
     for chosen in range(1000):
@@ -293,7 +293,7 @@ def test_tracing_at_the_breaks_in_loops_has_a_budget(monkeypatch, capsys):
             print(x)
         return x
 
-    monkeypatch.setattr("tracelab.runtime.dispatch.cache._PATIENCE", 0)
+    monkeypatch.setattr(policy, "MOST_SECONDS_IN_LOOPS", 0)
     compiled = tracelab.jit(count, backend="eager")
     assert compiled(np.zeros(1)) == 3
     assert capsys.readouterr().out == "0\n[1.]\n1\n[2.]\n2\n[3.]\n"
