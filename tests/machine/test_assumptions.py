@@ -4,6 +4,7 @@ import math
 import random
 import warnings
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,6 +109,12 @@ def _(jit):
         return list(counts.values())
 
     return tally([str(k % 7) for k in range(5000)])
+
+
+@relies_on("numba.calls")
+def _(jit):
+    doubled = numba.njit(lambda number: 2.0 * number)
+    return looped(jit, lambda x, i: doubled(x[i, 0]) + i)
 
 
 def test_each_assumption_has_a_program():

@@ -109,6 +109,8 @@ class _Call:
 
     def _lower(self, lowering: Lowering, result: Any, *operands: Any) -> Any:
         results: Sequence[Value] = [result] if type(result) is Value else result
+        if reason := numba_adapters.ASSUMED_CALLS.failure():
+            raise RefusedError(reason)
         if not lowering.aligned:
             raise RefusedError("an array is not aligned")
         args: list[Expr] = []

@@ -6,14 +6,17 @@ Then comes a pointer to each result. It returns 0 if the function raised, and Py
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import importlib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
-from tracelab.backend.machine import symbols
+from tracelab.assumptions import assumption, expect
+from tracelab.backend.machine import host, symbols
 
 _WORD = ir.IntType(64)
 # By the rest of its symbol. A name holds for the whole process, so nothing is ever dropped.
@@ -98,6 +101,17 @@ def adapt(compiled: Any, results: Sequence[Any]) -> Adapter:
         return builder.zext(builder.not_(status.is_error), _WORD)
 
     return _c_function([*kinds, *[types.voidptr] * len(results)], codegen)
+
+
+@assumption("numba.calls", "numba's functions are called from Python", depends_on=host.fingerprint)
+def ASSUMED_CALLS() -> None:
+    numba = importlib.import_module("numba")
+    function = numba.njit("float64(int64, float64[:])")(lambda place, row: row[place])
+    adapter = adapt(function.overloads[function.signatures[0]], [numba.float64])
+    place, row, result = np.array(2, np.int64), np.arange(9.0)[::3], np.zeros(())
+    words = place.ctypes.data, row.ctypes.data, *row.shape, *row.strides, result.ctypes.data
+    status = ctypes.CFUNCTYPE(*[ctypes.c_int64] * (1 + len(words)))(adapter.address)(*words)
+    expect(status == 1 and result == row[2], "numba passes arguments differently")
 
 
 def _typed(context: Any, builder: Any, pointer: ir.Value, kind: Any) -> ir.Value:
