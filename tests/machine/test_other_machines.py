@@ -113,7 +113,8 @@ def test_bounds_beyond_a_c_long_are_left_to_numpy(check_again, monkeypatch):
     for high, hands_back in ((2**31 - 1, False), (2**31 + 1, True)):
         got = total(np.random.RandomState(0), high)
         assert got == total.__wrapped__(np.random.RandomState(0), high)
-        assert ("Python took over" in str(total.session)) == hands_back
+        notes = [note.kind for trace in total.session.traces for note in trace.notes]
+        assert ("fallback" in notes) == hands_back
 
 
 def test_a_failed_link_warns_once_with_its_cause(check_again, monkeypatch):
