@@ -72,12 +72,21 @@ def judge(path, name, backend):
 
 
 def preload():
-    from tracelab.backend.machine import compiler, process
+    from tracelab.backend.machine import process
     from tracelab.doctor import declare_all
 
     declare_all()
     process._can_start = lambda: False
-    compiler.generator()
+    os.environ.setdefault("TRACELAB_NUM_THREADS", "2")  # A forked child would keep to one.
+
+    # An emulator translates code when it first runs, and the cases inherit that.
+    @tracelab.jit
+    def warm(x):
+        for i in range(50):
+            x[1:] += np.exp(-x[:-1]) * x[i] / x.sum()
+
+    warm(np.ones(200))
+    assert warm.session.graphs["native_ops"].sum()
 
 
 if __name__ == "__main__":
