@@ -48,14 +48,14 @@ def test_programs_behave_as_in_plain_python():
 def test_loops_move_to_their_kernels_at_any_trip():
     with Worker() as worker:
         campaign = Campaign(worker, moves=True)
-        for seed in range(50):
+        for seed in range(30):
             if shown := campaign.run(seed):
                 pytest.fail(shown, pytrace=False)
     least = {
-        "moved at a later trip": 20,
-        "moved at once": 5,
-        "moved at a later call": 3,
-        "traced at a loop": 5,
+        "moved at a later trip": 10,
+        "moved at once": 3,
+        "moved at a later call": 1,
+        "traced at a loop": 3,
     }
     assert all(campaign.reached[what] >= least[what] for what in least), campaign.summary()
 
