@@ -257,8 +257,7 @@ class Interpreter:
         depth = instruction.handler.depth if instruction.handler else 0
         lasting = frame.stack[:depth] if region is not None and len(region) <= 1 else []
         try:
-            throw = self.thrown.pop() if self.thrown else None
-            result = self.charged(1, run, frame, region, (), throw, header)
+            result = self.charged(1, _run, frame, region, self.thrown, header)
         except BaseException as error:
             tidy(error)
             if (
@@ -273,8 +272,6 @@ class Interpreter:
                 self.pop_frame()
                 self.deliver(result)
             return
-        finally:
-            throw = None
         self._unwind()
 
     def _throw(self) -> None:
@@ -297,6 +294,13 @@ class Interpreter:
             if isinstance(cause := self.thrown[0], StopIteration):
                 self.thrown[0] = error = RuntimeError("generator raised StopIteration")
                 error.__cause__ = error.__context__ = cause
+
+
+def _run(
+    frame: Activation, region: frozenset[int] | None, thrown: list[BaseException], header: int | None
+) -> Any:
+    """The traceback leads to our frames, so none of them may keep the exception."""
+    return run(frame, region, (), thrown.pop() if thrown else None, header)
 
 
 def _has_left(error: BaseException, frame: Activation) -> bool:

@@ -92,7 +92,9 @@ def _of_instance(b: Builder, owner: Value, cls: type, name: str) -> Value | None
 
 def _of_class(b: Builder, cls: type, name: str) -> Value | None:
     metaclass = type(cls)
-    if not (b.is_stable(cls) and b.is_stable(metaclass)) or b.find(metaclass, name) is not ABSENT:
+    if not (b.is_stable(cls) and b.is_stable(metaclass)):
+        return None
+    if protocols.lookup(type(b.find(metaclass, name)), "__set__") is not ABSENT:
         return None
     if b.find(metaclass, "__getattribute__") is not type.__getattribute__:
         return None

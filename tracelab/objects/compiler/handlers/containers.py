@@ -16,6 +16,7 @@ from tracelab.objects.model.protocols import is_atom
 from tracelab.objects.model.virtuals import Kind
 from tracelab.objects.routines import sequences, tables
 
+_IDENTITY = "__hash__", "__eq__", "__ne__"
 INDEXED = list, tuple, str, bytes, bytearray
 _CONTAINERS: tuple[type, ...] = (
     *(list, tuple, dict, set, frozenset, collections.deque, slice),
@@ -46,10 +47,7 @@ def is_simple_key(b: Builder, key: Value) -> bool:
     known = b.known(key)
     return b.may_bet and all(
         is_among(cls, (tuple, int, str, float, bool, type(None)))
-        or (
-            protocols.lookup(cls, "__hash__") is object.__hash__
-            and protocols.lookup(cls, "__eq__") is object.__eq__
-        )
+        or all(protocols.lookup(cls, name) is vars(object)[name] for name in _IDENTITY)
         for cls in ([known] if known else b.seen(key).values())
     )
 
