@@ -177,7 +177,7 @@ def wins_as_callback(calls: int, seconds: float, plain_seconds: float) -> bool |
     return False if calls >= _TRIAL_CALLS else None
 
 
-# The object compiler. Its interpreter takes about a microsecond for an instruction.
+# The object compiler. Its interpreter takes a few microseconds for an instruction.
 
 HOT_INSTRUCTIONS = 12_000  # After these, code is compiled.
 _MOST_BREAKS, _MOST_TRACES_IN_LOOPS = 200, 4
@@ -185,7 +185,7 @@ MOST_INLINED = 600  # Instructions in one unit.
 EXIT_COST = 40  # In interpreted instructions.
 FAILED_BETS = 3  # After these, an instruction whose profile explains nothing is compiled generally.
 COASTED_TRIPS, HOT_SECONDS = 500, 1.0
-_INSTRUCTIONS_PER_SECOND = 600_000
+_INSTRUCTIONS_PER_SECOND = 300_000
 _EARLY_VERSIONS, _FEW_INSTRUCTIONS = 4, 200
 
 

@@ -57,6 +57,7 @@ _CONSUMERS: dict[Any, tuple[Any, int]] = {  # With the most arguments that each 
     sorted: (polyfills.sorted_of, 1),
 }
 _CONSUMERS_BY_ID = {id(key): row for key, row in _CONSUMERS.items()}
+_DESCRIPTOR_METHODS = "__get__", "__set__", "__delete__"
 _KEYS = int, str, float, bool, NoneType, tuple, frozenset
 
 Lookup = Callable[[type, str], Any]
@@ -117,7 +118,7 @@ def classify(found: Any) -> tuple[Found, Any]:
         return Found.VALUE, found.__func__
     if kind is classmethod and type(found.__func__) is FunctionType:
         return Found.CLASS_METHOD, found.__func__
-    is_descriptor = any(lookup(kind, name) is not ABSENT for name in ("__get__", "__set__"))
+    is_descriptor = any(lookup(kind, name) is not ABSENT for name in _DESCRIPTOR_METHODS)
     return (Found.OTHER, None) if is_descriptor else (Found.VALUE, found)
 
 
@@ -213,7 +214,7 @@ def called(
     if keywords:
         return None
     if (row := _CONSUMERS_BY_ID.get(id(callee))) and count <= row[1] and class_of(0) is Generator:
-        is_refused = callee is sum and count == 2 and class_of(1) not in (int, float)
+        is_refused = callee is sum and count == 2 and not _may_start_sum(class_of(1))
         return None if is_refused else Redirect(row[0])
     if (callee is list.extend or callee is str.join) and count == 2 and class_of(1) is Generator:
         owner, method = (list, polyfills.extend) if callee is list.extend else (str, polyfills.join)
@@ -222,6 +223,10 @@ def called(
         found = find(cls, "__len__")
         return Redirect(polyfills.length, (found,)) if type(found) is FunctionType else None
     return None
+
+
+def _may_start_sum(cls: type | None) -> bool:
+    return cls is not None and not issubclass(cls, str | bytes | bytearray | complex)
 
 
 def is_unbounded(wrapper: Any) -> bool:

@@ -178,35 +178,43 @@ def build(it: Interpreter, frame: Activation, site: Site, op: ins.Build) -> bool
     return False
 
 
-def _attribute(it: Interpreter, frame: Activation, site: Site, name: str, writes: bool) -> Any:
-    """Gives the function of a property."""
+def _attribute(
+    it: Interpreter, frame: Activation, site: Site, name: str, writes: bool
+) -> tuple[Found, Any]:
     it.observe(frame, site, 1)
     owner = it.operands(frame, 1 + writes)[-1]
     cls = type(owner)
-    if protocols.is_immutable(cls):
-        return None
     if at.has_managed_dict(cls):
         if at.shared_keys(cls) and at.values_of(owner):
             site.has_values = True
-        elif (position := at.position_in_dict(owner, name)) is not None:
-            site.guess = position
-    kind, detail = protocols.attribute(cls, name, lookup, writes=writes)
-    return detail if kind is Found.PROPERTY else None
+        elif site.guess is None:
+            site.guess = at.position_in_dict(owner, name)
+    if not writes and lookup(cls, "__getattr__") is not ABSENT:
+        return Found.OTHER, None
+    return protocols.attribute(cls, name, lookup, writes=writes)
 
 
 @handles(ins.LoadAttr)
 def load_attribute(it: Interpreter, frame: Activation, site: Site, op: ins.LoadAttr) -> bool:
-    if function := _attribute(it, frame, site, op.name, writes=False):
+    kind, function = _attribute(it, frame, site, op.name, writes=False)
+    if kind is Found.PROPERTY:
         return redirect(it, Redirect(function), frame.stack[-1:], (), 1)
-    it.finish(1, it.outside(getattr, frame.stack[-1], op.name))
+    if kind is Found.OTHER:
+        it.finish(1, it.outside(getattr, frame.stack[-1], op.name))
+    else:
+        it.finish(1, getattr(frame.stack[-1], op.name))
     return False
 
 
 @handles(ins.StoreAttr)
 def store_attribute(it: Interpreter, frame: Activation, site: Site, op: ins.StoreAttr) -> bool:
-    if function := _attribute(it, frame, site, op.name, writes=True):
+    kind, function = _attribute(it, frame, site, op.name, writes=True)
+    if kind is Found.PROPERTY:
         return redirect(it, Redirect(function, order=(1, 0)), frame.stack[-2:], (), 2)
-    it.outside(setattr, frame.stack[-1], op.name, frame.stack[-2])
+    if kind is Found.OTHER:
+        it.outside(setattr, frame.stack[-1], op.name, frame.stack[-2])
+    else:
+        setattr(frame.stack[-1], op.name, frame.stack[-2])
     it.finish(2, None)
     return False
 

@@ -71,6 +71,7 @@ class Interpreter:
         self.tier, self.frames, self.region = tier, frames, region
         self.yields_to_arrays = yields_to_arrays
         self.blamed: Native | None = None  # The code whose exit it is making up for.
+        self.patience = 0  # Instructions to run before it asks for code of its own.
         self.thrown: list[BaseException] = []
         self.room = at.recursion_room()
         self._results: list[Any] = []
@@ -110,7 +111,10 @@ class Interpreter:
                 continue
             instruction, site = profile.instructions[index], profile.sites[index]
             site.count += 1
-            tier.debt += 1
+            if self.patience:
+                self.patience -= 1
+            else:
+                tier.debt += 1
             if self.blamed is not None:
                 self.blamed.lost += 1
             for op in instruction.ops:
@@ -297,7 +301,10 @@ class Interpreter:
 
 
 def _run(
-    frame: Activation, region: frozenset[int] | None, thrown: list[BaseException], header: int | None
+    frame: Activation,
+    region: frozenset[int] | None,
+    thrown: list[BaseException],
+    header: int | None,
 ) -> Any:
     """The traceback leads to our frames, so none of them may keep the exception."""
     return run(frame, region, (), thrown.pop() if thrown else None, header)

@@ -102,7 +102,7 @@ class Tier:
         loops = frame.profile.program.flow.loops.values()
         level = len(frames), sum(frame.index in loop.body for loop in loops)
         self._outermost = min(self._outermost or level, level)
-        is_due = policy.is_due(self.debt, is_preferred=level <= self._outermost)
+        is_due = not it.patience and policy.is_due(self.debt, is_preferred=level <= self._outermost)
         if not is_due and (frame.profile, frame.index) not in self._headers:
             return
         if it.yields_to_arrays and not self.works_on_arrays:
@@ -152,7 +152,7 @@ class Tier:
         native = self._entries.get(profile)
         is_preferred = profile.is_recursive and self._outermost is None
         if native is None or not native.is_valid:
-            if not policy.is_due(self.debt, is_preferred=is_preferred):
+            if it.patience or not policy.is_due(self.debt, is_preferred=is_preferred):
                 return DECLINED
             native = self._compile_function(profile)
         if native is None:
@@ -232,7 +232,8 @@ class Tier:
         if not native.is_call:
             return Resumption(frames, thrown)
         it = Interpreter(self, frames)
-        it.blamed, it.thrown = native, thrown
+        # What a brief detour costs is a reason to compile the function again, not its parts.
+        it.blamed, it.thrown, it.patience = native, thrown, policy.HOT_INSTRUCTIONS // 4
         if frames[0].index == 0:
             for slot, seen in enumerate(frames[0].profile.parameters):
                 seen.note(tag_of(frames[0].slots[slot]))
