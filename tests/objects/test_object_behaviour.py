@@ -217,6 +217,19 @@ def test_a_trace_function_sees_every_line():
     assert len(lines) == 4
 
 
+def rotate(row, count):
+    for k in range(count):
+        row[1 : k % 4] = row[k % 3 :: -1][: max(k % 4 - 1, 0)]
+    return sum((Box(item).content * 2 for item in row), start=0), sum(Box(v).content for v in row)
+
+
+def test_slices_are_assigned_and_generators_inlined():
+    compiled = hot(rotate, list(range(60)), 50)
+    assert compiled(list(range(70)), 90) == rotate(list(range(70)), 90)
+    assert work_of(compiled)["assign to a slice of a list"]
+    assert work_of(compiled)["`<genexpr>` is inlined"]
+
+
 def mixer(state, count, modulus):
     for k in range(count):
         state = (state * 0xBF58476D1CE4E5B9 + k) % 2**64

@@ -37,6 +37,7 @@ from tracelab.objects.compiler.values import (
     is_unbound,
 )
 from tracelab.objects.compiler.writer import Block, Operand, Phi
+from tracelab.objects.model.activations import Generator
 from tracelab.objects.model.protocols import is_atom
 from tracelab.objects.model.virtuals import Kind
 from tracelab.objects.routines import control, memory
@@ -180,7 +181,9 @@ def _drop_dead(edges: Sequence[Edge], others: Sequence[State], hints: Hints) -> 
                 continue
             for _, state in edges:
                 slots = state.frames[number].slots
-                held = [v for v in state.reachable([slots[slot]]) if v in state.holds]
+                # A generator has to stay on all paths, since it cannot be merged with anything.
+                reached = state.reachable([slots[slot]])
+                held = [v for v in reached if v in state.holds or state.known(v) is Generator]
                 if all(is_atom(state.known(value)) for value in held):
                     slots[slot] = UNBOUND
 

@@ -115,10 +115,12 @@ def apply(it: Interpreter, frame: Activation, site: Site, op: ins.Apply) -> bool
     function = op.function
     if function is iter and type(frame.stack[-1]) is Generator:
         return False
-    if function is not slice:
-        it.observe(frame, site, op.count)
+    if function is slice:  # It may be the first half of an assignment.
+        frame.stack[-op.count :] = [slice(*it.operands(frame, op.count))]
+        return False
+    it.observe(frame, site, op.count)
     operands = it.operands(frame, op.count)
-    if function is slice or function is operator.is_ or function is operator.is_not:
+    if function is operator.is_ or function is operator.is_not:
         result = function(*operands)
     elif _special(it, op, operands):
         return True

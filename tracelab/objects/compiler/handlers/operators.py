@@ -177,8 +177,6 @@ def _fast(b: Builder, op: ins.Apply) -> Value | None:
         return boolean(b, identical(b, *operands), negate=function is operator.is_not)
     if function is operator.truth or function is operator.not_:
         return boolean(b, truth(b, operands[0]), negate=function is operator.not_)
-    if function is slice:
-        return b.virtual(Kind.SLICE, [*operands, NONE][:3])
     if function is iter:
         return iteration.iterator(b, operands[0], may_unroll=True)
     if function is operator.getitem:
@@ -204,7 +202,10 @@ def _fast(b: Builder, op: ins.Apply) -> Value | None:
 
 @handles(ins.Apply)
 def apply(b: Builder, op: ins.Apply) -> None:
-    if result := _fast(b, op):
+    if op.function is slice:  # It may be the first half of an assignment.
+        parts = b.pop(op.count)
+        b.stack.append(b.virtual(Kind.SLICE, [*parts, NONE][:3]))
+    elif result := _fast(b, op):
         b.finish(op.count, result)
     elif not _redirect(b, op, b.stack[-op.count :]):
         _generic(b, op)
