@@ -31,7 +31,7 @@ def unwind(tracer: Tracer, signal: Raised) -> None:
         frame = tracer.frame
         if not again and frame.role is not Role.HELPER:
             previous = objects.get_field(tracer, error, "__traceback__")
-            kept = {name: var for name, var in frame.slots.items() if _is_light(var)}
+            kept = {name: var for name, var in frame.slots.items() if _is_light(tracer, var)}
             parts = frame.globals, previous, *kept.values()
             entry = Traceback(parts, (frame.code, frame.index, tuple(kept)))
             objects.set_field(tracer, error, "__traceback__", entry)
@@ -57,8 +57,10 @@ def unwind(tracer: Tracer, signal: Raised) -> None:
             raise Raised(error)
 
 
-def _is_light(var: Var) -> bool:
+def _is_light(tracer: Tracer, var: Var) -> bool:
     """Whether a traceback's frame may hold it. An array of the graph's could not be fused away."""
+    if tracer.finaliser.holds_any([var]):
+        return False  # Only CPython's own frame lets go of a generator on time.
     is_number = isinstance(var, Sym) and isinstance(var.value.type, ScalarType)
     return is_number or var.source is not None or isinstance(var, Const | Cell | Dict)
 
