@@ -221,7 +221,8 @@ class Partition:
             inputs = outline.arguments(nodes)
             for first, node in zip(outline.body.nodes, nodes, strict=False):
                 self._sharers[first.id].append(node.id)
-        attrs = {"call": CallInfo(kernel, unpack=True, kernel=True)}
+        # CPython calls a bound method in half the time that it takes to call an instance.
+        attrs = {"call": CallInfo(kernel.__call__, unpack=True, kernel=True)}
         return [Node(nodes[0].id, Op.CALL, inputs, attrs, outputs, (), nodes[0].origin), *after]
 
     def _new_kernel(self, body: Block) -> Kernel:

@@ -302,7 +302,7 @@ class _Places:
             self._ends[key] = ends
         _, node, last = ends[bisect_right(ends, frame.f_lasti, key=operator.itemgetter(0))]
         if is_native and node and node.call.kernel:
-            return getattr(node.call.function, "spot", None) or spot_of(node, "native")
+            return getattr(node.call.owner, "spot", None) or spot_of(node, "native")
         return spot_of(last, self._kind) if last else None
 
     def leave(self, error: BaseException, checkpoint: tuple[Any, ...]) -> SideExit:

@@ -85,6 +85,11 @@ class CallInfo(NamedTuple):
     kernel: bool = False  # It is a back end's own, so its results are not checked.
     access: Access | None = None
 
+    @property
+    def owner(self) -> Any:
+        """The object whose method it calls, or else None."""
+        return getattr(self.function, "__self__", None)
+
 
 _NO_CALL = CallInfo(None)
 

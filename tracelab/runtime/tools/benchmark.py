@@ -176,7 +176,7 @@ def _in_python(traces: list[Trace]) -> defaultdict[Place, float]:
 def _place_of(node: Node) -> Place:
     where = node.origin.file, node.origin.line
     if node.call.kernel:
-        return "kernel", getattr(node.call.function, "name", None) or label_of(node), *where
+        return "kernel", getattr(node.call.owner, "name", None) or label_of(node), *where
     on_arrays = any(
         isinstance(getattr(value, "type", None), ArrayType) for value in (*node.args, *node.results)
     )
