@@ -24,7 +24,7 @@ from tracelab.assumptions import REGISTRY
 from tracelab.cpython.versions import SUPPORTED, UNSUPPORTED
 
 _PACKAGES = "numpy numba llvmlite scipy pandas ipython ipywidgets anywidget jupyterlab"
-_COMPILER = ("cpython", "library", "tracer", "backend", "runtime")
+_COMPILER = ("cpython", "library", "tracer", "backend", "objects", "runtime")
 
 
 def declare_all() -> None:
