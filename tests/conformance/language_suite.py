@@ -22,7 +22,7 @@ MODULES = [
     *("test_scope", "test_grammar", "test_generators", "test_with", "test_raise", "test_super"),
     *("test_listcomps", "test_patma", "test_exceptions"),
 ]
-LEAST_SAME, LEAST_WHOLE = 0.99, 0.5
+LEAST_SAME, LEAST_WHOLE = 0.99, 0.6
 
 
 def flatten(suite):

@@ -1,6 +1,7 @@
 """Each case gives what plain Python gives, as one graph, on its first call and on a cached one."""
 
 import numpy as np
+import pytest
 
 import tracelab
 
@@ -13,3 +14,30 @@ def test_case_is_captured_whole(case):
         expected = repr(case(np.array(values)))
         assert repr(compiled(np.array(values))) == expected
     assert len(compiled.session.traces) == 1
+
+
+def test_error_of_a_property_follows_the_property():
+    class Box:
+        a, b = property(), property()
+
+    def assign(box):
+        try:
+            box.a = 1
+        except AttributeError as error:
+            return str(error)
+
+    compiled = tracelab.jit(assign, backend="eager", fullgraph=True)
+    assert "'a'" in compiled(Box())
+    Box.a = Box.b
+    assert "'b'" in compiled(Box())
+
+
+def test_property_made_in_a_graph_keeps_its_name():
+    def make():
+        class Box:
+            size = property()
+
+        return Box()
+
+    with pytest.raises(AttributeError, match="property 'size' of"):
+        tracelab.jit(make, backend="eager", fullgraph=True)().size = 1

@@ -417,3 +417,17 @@ def case_annotations_and_attributes(x):
     f.calls = 0
     y: float = f(f(x))
     return y, f.calls, callable(f), type(f).__name__
+
+
+def case_locals(x):
+    gain = 2.0
+
+    def inner(y, *rest):
+        z = y * gain
+        shared = dropped = 1
+        del dropped
+        total = sum(shared for _ in "ab") + sum([n * 2 for n in (1, 2)])
+        return locals()
+
+    found = inner(x)
+    return list(found), found["z"], "{gain} {total}".format(**found)

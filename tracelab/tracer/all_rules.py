@@ -9,7 +9,7 @@ from tracelab.tracer.builtins import (
     set_methods,
     standard_library,
 )
-from tracelab.tracer.handlers import control, data, exceptions, variables
+from tracelab.tracer.handlers import control, data, exceptions, patterns, variables
 from tracelab.tracer.protocols import (
     attributes,
     classes,

@@ -349,7 +349,10 @@ def _index(tracer: Tracer, sequence: Var, item: Var, /) -> Var | None:
 def _remove(tracer: Tracer, obj: List, item: Var, /) -> Var:
     found = _index(tracer, obj, item)
     if found is None:
-        raise exceptions.unmodelled(tracer, "removing an item that is not there")
+        what = "removing an item that is not there"
+        if obj.base is not list:  # A deque's message may show the item.
+            raise exceptions.unmodelled(tracer, what)
+        raise exceptions.provoked(tracer, what, ValueError, lambda: obj.base().remove(None))
     return _delete_item(tracer, obj, found)
 
 

@@ -16,6 +16,7 @@ from tracelab.guards.script import Loader
 from tracelab.tracer.heap import containers, iterators
 from tracelab.tracer.protocols import generators
 from tracelab.tracer.state.contents import Dict, Materialised
+from tracelab.tracer.state.layouts import PROPERTY_NAME
 from tracelab.tracer.state.path import Frame, Generator, State, Suspended
 from tracelab.tracer.state.values import (
     EMPTY,
@@ -216,6 +217,8 @@ class Rebuilder:
     def _fill_object(self, obj: Object, name: str) -> None:
         if obj.base not in _CONSTRUCTED and obj.base is not functools.partial and obj.fields:
             self.replay(obj.fields, name)
+        if obj.base is property and (given := self._fields(obj).get(PROPERTY_NAME)):
+            self.lines.append(self.call(PROPERTY_NAME, name, "None", self.expression(given)))
         if isinstance(obj, Class) and obj.attributes:
             self.replay(obj.attributes, name)
         elif obj.attributes and self.tracer.read(obj.attributes).items:

@@ -1,4 +1,4 @@
-"""Attributes, operators, containers and structural patterns."""
+"""Attributes, operators and containers."""
 
 from __future__ import annotations
 
@@ -17,20 +17,23 @@ from tracelab.tracer.heap import (
     runtime_lists,
     sets,
 )
-from tracelab.tracer.inputs.guarded_values import flags_of
 from tracelab.tracer.protocols import attributes, calls, conversions, iteration, operators
 from tracelab.tracer.state.contents import Dict
 from tracelab.tracer.state.delivery import After
 from tracelab.tracer.state.path import Frame
 from tracelab.tracer.state.registry import Result, handles
-from tracelab.tracer.state.values import EMPTY, NONE, Const, Cursor, Sym, Tuple, Var, boolean
+from tracelab.tracer.state.values import (
+    EMPTY,
+    Const,
+    Cursor,
+    Sym,
+    Tuple,
+    Var,
+)
 from tracelab.tracer.support import polyfills
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
-
-_FLAGS = {"sequence": 1 << 5, "mapping": 1 << 6}
-_MATCHES_SELF = 1 << 22
 
 
 def then(after: After, result: Result) -> Frame | None:
@@ -139,7 +142,10 @@ def accumulate(tracer: Tracer, frame: Frame, op: ops.Accumulate) -> Frame | None
         dicts.put_all(tracer, target, more)
         return None
     if op.how == "extend" and objects.special(tracer, args[0], "__iter__") is None:
-        raise exceptions.unmodelled(tracer, "`*` before something that is not iterable")
+        what = "`*` before something that is not iterable"
+        if objects.special(tracer, args[0], "__getitem__") is not None:
+            raise exceptions.unmodelled(tracer, what)
+        raise exceptions.by_example(tracer, what, lambda value: [*value], args[0])
     method = getattr(target.base, "__setitem__" if op.how == "setitem" else op.how)
     return then(After.DROP, calls.call(tracer, Const(method), [target, *args]))
 
@@ -191,7 +197,7 @@ def unpack(tracer: Tracer, frame: Frame, op: ops.Unpack) -> Frame | None:
             f"not enough values to unpack (expected {expected}, got {len(items)})",
         )
     if op.after is None and len(items) > needed:
-        raise exceptions.unmodelled(tracer, "too many values to unpack")
+        raise _too_many(tracer, iterable, needed, len(items))
     if op.after is not None:
         rest = slice(op.before, len(items) - op.after)
         items[rest] = [objects.new_list(tracer, items[rest])]
@@ -199,64 +205,15 @@ def unpack(tracer: Tracer, frame: Frame, op: ops.Unpack) -> Frame | None:
     return None
 
 
+def _too_many(tracer: Tracer, iterable: Var, needed: int, length: int) -> Exception:
+    """Since 3.14 the message gives the length, but only of a plain list, tuple or dict."""
+    cls = objects.type_of(tracer, iterable)
+    is_plain = any(objects.is_exactly(cls, each) for each in (list, tuple, dict))
+    names = {"items": [None] * length if is_plain else range(length)}
+    statement = f"[{'_, ' * needed}] = items"
+    what = "too many values to unpack"
+    return exceptions.provoked(tracer, what, ValueError, lambda: exec(statement, names))
+
+
 def _unpack_pair(value: Any) -> None:
     _, _ = value
-
-
-def _flags(tracer: Tracer, cls: Var) -> int:
-    real = [entry.value for entry in objects.mro(tracer, cls) if isinstance(entry, Const)]
-    if isinstance(cls, Const):
-        return int(flags_of(cls.value))
-    inherited = [flags_of(base) & (sum(_FLAGS.values()) | _MATCHES_SELF) for base in real]
-    return next((flags for flags in inherited if flags), 0)
-
-
-@handles(ops.MatchKind)
-def match_kind(tracer: Tracer, frame: Frame, op: ops.MatchKind) -> Result:
-    subject = frame.stack[-1]
-    if op.kind == "length":
-        return operators.length(tracer, tracer.resolve(subject))
-    return boolean(_flags(tracer, objects.type_of(tracer, subject)) & _FLAGS[op.kind])
-
-
-@handles(ops.MatchKeys)
-def match_keys(tracer: Tracer, frame: Frame, op: ops.MatchKeys) -> Frame:
-    subject, wanted = frame.stack[-2:]
-    names = [keys.key_of(tracer, key) for key in iteration.items_now(tracer, wanted)]
-    if len(set(names)) < len(names):
-        raise exceptions.unmodelled(tracer, "a mapping pattern that repeats a key")
-    return calls.helper(tracer, polyfills.match_keys, subject, wanted)
-
-
-@handles(ops.MatchClass)
-def match_class(tracer: Tracer, frame: Frame, op: ops.MatchClass) -> Result:
-    subject, cls, keywords = frame.pop(3)
-    cls = tracer.resolve(cls)
-    if not objects.is_class(cls):
-        raise exceptions.unmodelled(tracer, "a class pattern without a class")
-    if not operators.truth_now(
-        tracer, tracer.now(calls.call(tracer, Const(isinstance), [subject, cls]))
-    ):
-        return NONE
-    positional: list[Var] = []
-    itself: list[Var] = []
-    if op.count:
-        declared = objects.lookup(tracer, cls, "__match_args__")
-        declared = declared and tracer.resolve(declared)
-        if isinstance(declared, Tuple) and declared.detail is None:
-            positional = list(declared.parts[: op.count])
-        elif declared is None and _flags(tracer, cls) & _MATCHES_SELF:
-            itself = [subject]
-    names = [
-        numeric.concrete(tracer, name)
-        for name in (*positional, *iteration.items_now(tracer, keywords))
-    ]
-    if (
-        len(positional) + len(itself) != op.count
-        or len(set(names)) < len(names)
-        or not all(type(n) is str for n in names)
-    ):
-        raise exceptions.unmodelled(tracer, "a class pattern that does not fit its class")
-    return calls.helper(
-        tracer, polyfills.match_attributes, subject, Tuple(map(Const, names)), Tuple(itself)
-    )

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from tracelab.cpython import instructions as ops
 from tracelab.tracer.handlers.control import callee_of
@@ -19,18 +20,47 @@ from tracelab.tracer.support import polyfills
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
 
+_MANAGER_METHODS = ("__enter__", "__exit__", "__aenter__", "__aexit__")
+
 
 def _is_exception_class(tracer: Tracer, var: Var) -> bool:
     return objects.is_class(var) and objects.is_subclass(tracer, var, BaseException)
 
 
-def _instance(tracer: Tracer, var: Var) -> Error:
+# The statements that CPython is given a stand-in for, to word its complaint.
+
+
+def _raise(value: Any) -> None:
+    raise value
+
+
+def _raise_from(value: Any) -> None:
+    raise Exception from value
+
+
+def _catch(value: Any) -> None:
+    try:
+        raise Exception
+    except value:
+        pass
+
+
+def _enter(value: Any) -> None:
+    with value:
+        pass
+
+
+def _instance(tracer: Tracer, var: Var, statement: Callable[[Any], None] = _raise) -> Error:
     var = tracer.resolve(var)
-    if _is_exception_class(tracer, var):
-        var = tracer.resolve(tracer.now(calls.call(tracer, var, [])))
-    if not isinstance(var, Error):
-        raise exceptions.unmodelled(tracer, "raising something that is not an exception")
-    return var
+    if isinstance(var, Error):
+        return var
+    what = "raising something that is not an exception"
+    if not _is_exception_class(tracer, var):
+        raise exceptions.by_example(tracer, what, statement, var)
+    made = tracer.resolve(tracer.now(calls.call(tracer, var, [])))
+    if not isinstance(made, Error):
+        raise exceptions.unmodelled(tracer, what)
+    return made
 
 
 @handles(ops.Raise)
@@ -43,9 +73,8 @@ def raise_(tracer: Tracer, frame: Frame, op: ops.Raise) -> None:
     subject, *causes = frame.pop(op.count)
     error = _instance(tracer, subject)
     for cause in map(tracer.resolve, causes):
-        objects.set_field(
-            tracer, error, "__cause__", cause if is_none(cause) else _instance(tracer, cause)
-        )
+        reason = cause if is_none(cause) else _instance(tracer, cause, _raise_from)
+        objects.set_field(tracer, error, "__cause__", reason)
         objects.set_field(tracer, error, "__suppress_context__", TRUE)
     raise exceptions.raising(tracer, error)
 
@@ -75,8 +104,10 @@ def match_exception(tracer: Tracer, frame: Frame, op: ops.MatchException) -> Var
     options = (
         [tracer.resolve(part) for part in wanted.parts] if isinstance(wanted, Tuple) else [wanted]
     )
-    if not all(_is_exception_class(tracer, option) for option in options):
-        raise exceptions.unmodelled(tracer, "catching something that is not an exception class")
+    for option in options:
+        if not _is_exception_class(tracer, option):
+            what = "catching something that is not an exception class"
+            raise exceptions.by_example(tracer, what, _catch, option)
     cls = objects.type_of(tracer, frame.stack[-1])
     return boolean(any(objects.is_subclass(tracer, cls, option) for option in options))
 
@@ -90,7 +121,10 @@ def _bound_special(tracer: Tracer, manager: Var, name: str) -> Var:
     manager = tracer.resolve(manager)
     method = objects.special(tracer, manager, name)
     if method is None:
-        raise exceptions.unmodelled(tracer, f"`with` on an object without `{name}`")
+        what = f"`with` on an object without `{name}`"
+        if name not in _MANAGER_METHODS[:2]:
+            raise exceptions.unmodelled(tracer, what)
+        raise exceptions.by_example(tracer, what, _enter, manager, members=_MANAGER_METHODS)
     return tracer.now(attributes.bind(tracer, method, manager, objects.type_of(tracer, manager)))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import importlib.util
+import inspect
 import sys
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +15,8 @@ from tracelab.tracer.heap import cells, dicts, exceptions, numeric, objects
 from tracelab.tracer.protocols import attributes, calls, iteration
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import Dict
-from tracelab.tracer.state.path import Frame
-from tracelab.tracer.state.registry import handles
+from tracelab.tracer.state.path import Frame, Role
+from tracelab.tracer.state.registry import handles, rule
 from tracelab.tracer.state.signals import Raised
 from tracelab.tracer.state.values import EMPTY, NONE, Cell, Const, Var, is_none
 
@@ -122,6 +123,31 @@ def delete_cell(tracer: Tracer, frame: Frame, op: ops.DeleteCell) -> None:
     if cells.get(tracer, cell) is None:
         raise _unbound(tracer, frame, op.name)
     cells.put(tracer, cell, EMPTY)
+
+
+@rule(locals)
+def local_variables(tracer: Tracer) -> Var | None:
+    """A new dict of the running function's variables."""
+    frame = tracer.frame
+    code, slots = frame.code, frame.program.slots
+    shared = {*code.co_cellvars, *code.co_freevars}
+    is_function = frame.role is Role.USER and code.co_flags & inspect.CO_OPTIMIZED
+    # Variables that are never read again are kept only if the code names a reader of frames.
+    if not is_function or frame.program.always_live != slots:
+        return None
+    # An inlined comprehension may reuse the name of a cell, in its slot or in a second one.
+    every = (op for instruction in frame.program.instructions for op in instruction.ops)
+    reused = {op.name for op in every if isinstance(op, ops.TakeLocal)}
+    if reused & shared or set(slots) != {*code.co_varnames, *shared}:
+        return None
+    found = {}
+    for name in slots:
+        value = frame.slots.get(name, EMPTY)
+        if name in shared and not tracer.is_empty(value):
+            value = cells.get(tracer, _cell(tracer, frame, name, write=False)) or EMPTY
+        if not tracer.is_empty(value):
+            found[name] = value
+    return objects.new_dict(tracer, found)
 
 
 def _namespace(frame: Frame, scope: ops.Scope) -> Dict:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,12 +10,14 @@ import numpy as np
 from tracelab.breaks import Unsupported
 from tracelab.library import WillRaise
 from tracelab.tracer.heap import objects
+from tracelab.tracer.inputs.guarded_values import is_immutable_class
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.signals import Raised
 from tracelab.tracer.state.values import (
     EMPTY,
     FALSE,
     NONE,
+    Class,
     Const,
     Error,
     Tuple,
@@ -31,6 +33,8 @@ _HAVE_EXAMPLES = (
     *(object, type(None), bool, int, float, complex, str, bytes, tuple, list, dict, set, frozenset),
     *(np.bool_, np.int32, np.int64, np.float32, np.float64),
 )
+_NAMES = ("__module__", "__qualname__")
+_dict_offset_of = vars(type)["__dictoffset__"].__get__
 
 
 def new(tracer: Tracer, cls: Var, args: list[Var], **fields: Var) -> Error:
@@ -80,32 +84,76 @@ def from_real(tracer: Tracer, error: Exception, memo: dict[int, Any] | None = No
         error, OSError | RecursionError | MemoryError
     ):
         return unmodelled(tracer, f"a `{type(error).__name__}` from a builtin")
-    return raised(
-        tracer, type(error), *[objects.fresh(tracer, arg, memo or {}) for arg in error.args]
-    )
+    memo, fields = memo or {}, {}
+    if isinstance(error, AttributeError) and error.name is not None and id(error.obj) in memo:
+        fields = {"name": Const(error.name), "obj": memo[id(error.obj)][1]}
+    args = [objects.fresh(tracer, arg, memo) for arg in error.args]
+    return raised(tracer, type(error), *args, **fields)
 
 
-def by_example(
-    tracer: Tracer, what: str, function: Callable[..., Any], *operands: Var
+def provoked(
+    tracer: Tracer,
+    what: str,
+    kind: type[Exception],
+    action: Callable[[], object],
+    memo: dict[int, Any] | None = None,
 ) -> Exception:
-    """The signal for a TypeError that depends on classes alone. CPython words it, on stand-ins."""
-    classes = [objects.type_of(tracer, operand) for operand in operands]
-    if not all(objects.layout_of(cls) in _HAVE_EXAMPLES for cls in classes):
-        return unmodelled(tracer, what)
+    """The signal for the error that `action` raises, so that CPython words it.
+
+    `action` works on stand-ins, and `memo` says which values they stand for, by their ids.
+    """
     try:
-        function(*map(_stand_in, classes))
-    except TypeError as error:
-        return from_real(tracer, error)
+        action()
+    except kind as error:
+        return from_real(tracer, error, memo)
     except Exception:
         pass
     return unmodelled(tracer, what)
 
 
-def _stand_in(cls: Var) -> Any:
+def by_example(
+    tracer: Tracer,
+    what: str,
+    function: Callable[..., Any],
+    *operands: Var,
+    kind: type[Exception] = TypeError,
+    members: Iterable[str] = (),
+) -> Exception:
+    """The signal for an error that depends on classes alone, and on which `members` they define."""
+    classes = [objects.type_of(tracer, operand) for operand in operands]
+    if not all(objects.layout_of(cls) in _HAVE_EXAMPLES for cls in classes):
+        return unmodelled(tracer, what)
+    examples = [_stand_in(tracer, cls, members) for cls in classes]
+    memo = {id(each): (each, var) for each, var in zip(examples, operands, strict=True)}
+    return provoked(tracer, what, kind, lambda: function(*examples), memo)
+
+
+def _stand_in(tracer: Tracer, cls: Var, members: Iterable[str]) -> Any:
     layout = objects.layout_of(cls)
-    return (
-        layout() if objects.is_exactly(cls, layout) else type(objects.name_of(cls), (layout,), {})()
-    )
+    if objects.is_exactly(cls, layout):
+        return layout()
+    namespace: dict[str, Any] = {}
+    for name in members:
+        found = objects.lookup(tracer, cls, name)
+        if found is not None and not (objects.is_builtin(found) and hasattr(layout, name)):
+            namespace[name] = lambda *_: None
+    return namesake(tracer, cls, layout, namespace)()
+
+
+def namesake(tracer: Tracer, cls: Var, base: type, namespace: dict[str, Any]) -> type:
+    """A class that messages call by the same names, and that has none of the user's code."""
+    name = objects.name_of(cls)
+    names: dict[str, Any]
+    if isinstance(cls, Class):
+        module = tracer.resolve(objects.lookup(tracer, cls, "__module__") or NONE)
+        names = {"__module__": getattr(module, "value", None), "__qualname__": cls.qualname}
+    else:
+        assert isinstance(cls, Const)
+        read = {key: vars(type)[key].__get__(cls.value) for key in _NAMES}
+        names = read if _dict_offset_of(cls.value) else read | {"__slots__": ()}
+        if is_immutable_class(cls.value) and names["__module__"] != "builtins":
+            name = f"{names['__module__']}.{name}"
+    return type(name, (base,), names | namespace)
 
 
 def unmodelled(tracer: Tracer, what: str) -> Exception:

@@ -12,6 +12,7 @@ from tracelab.tracer.heap import dicts, exceptions, numeric, objects
 from tracelab.tracer.inputs.guarded_values import is_immutable_class
 from tracelab.tracer.protocols import calls, fields
 from tracelab.tracer.state import break_kinds
+from tracelab.tracer.state.contents import Dict
 from tracelab.tracer.state.layouts import C_FIELDS, C_METHODS, LAYOUTS
 from tracelab.tracer.state.path import Frame
 from tracelab.tracer.state.registry import Result, methods, rule
@@ -21,6 +22,7 @@ from tracelab.tracer.state.values import (
     NONE,
     Class,
     Const,
+    Error,
     Function,
     Lazy,
     Method,
@@ -67,16 +69,25 @@ def get(tracer: Tracer, owner: Var, name: str) -> Result:
             else _builtin_get(tracer, getter, owner, name)
         )
     except Raised as raised:
-        hook = exceptions.is_a(tracer, raised.error, AttributeError) and objects.special(
-            tracer, owner, "__getattr__"
-        )
-        if not hook:
+        if not exceptions.is_a(tracer, raised.error, AttributeError):
+            raise
+        if (hook := objects.special(tracer, owner, "__getattr__")) is None:
+            _name_the_culprit(tracer, raised.error, owner, name)
             raise
         bound = tracer.now(bind(tracer, hook, owner, objects.type_of(tracer, owner)))
         return calls.helper(tracer, polyfills.ask_hook, bound, owner, Const(name))
     if isinstance(result, Frame) and (hook := objects.special(tracer, owner, "__getattr__")):
         return calls.helper(tracer, polyfills.attribute_or_hook, getter, hook, owner, Const(name))
     return result
+
+
+def _name_the_culprit(tracer: Tracer, error: Error, owner: Var, name: str) -> None:
+    """CPython fills in an AttributeError that does not say what was asked of whom."""
+    if error.base is AttributeError and all(
+        objects.get_field(tracer, error, field) is EMPTY for field in ("name", "obj")
+    ):
+        objects.set_field(tracer, error, "name", Const(name))
+        objects.set_field(tracer, error, "obj", owner)
 
 
 def _builtin_get(tracer: Tracer, getter: Any, owner: Var, name: str) -> Result:
@@ -113,7 +124,8 @@ def refusal_for(tracer: Tracer, owner: Var, name: str) -> Unsupported:
 def _name(tracer: Tracer, name: Var) -> str:
     text = numeric.concrete(tracer, name)
     if type(text) is not str:
-        raise exceptions.unmodelled(tracer, "an attribute name that is not a string")
+        what = "an attribute name that is not a string"
+        raise exceptions.by_example(tracer, what, lambda key: getattr(None, key), name)
     return text
 
 
@@ -235,18 +247,35 @@ def _generic_put(tracer: Tracer, owner: Var, name: Var, value: Var = EMPTY) -> R
         found = tracer.resolve(found)
         if isinstance(found, Const):
             return fields.write(tracer, found.value, owner, text, value)
-        method = objects.special(tracer, found, "__delete__" if value is EMPTY else "__set__")
+        hook = "__delete__" if value is EMPTY else "__set__"
+        method = objects.special(tracer, found, hook)
         if method is None:
-            raise exceptions.unmodelled(tracer, f"changing `{text}`")
+            raise exceptions.raised(tracer, AttributeError, hook)
         return calls.call_special(
             tracer, method, found, owner, *([] if value is EMPTY else [value])
         )
-    return store(
+    namespace = None if objects.is_class(owner) else objects.attributes_of(tracer, owner)
+    if namespace is not None and store(tracer, namespace, text, value):
+        return NONE
+    what = "changing an attribute that does not exist"
+    if text.startswith("__"):  # A special name would change how the stand-in is made.
+        raise exceptions.unmodelled(tracer, what)
+    raise exceptions.by_example(
         tracer,
-        None if objects.is_class(owner) else objects.attributes_of(tracer, owner),
-        text,
-        value,
+        what,
+        lambda example: _change(example, text, value),
+        owner,
+        kind=AttributeError,
+        members=(text, "__setattr__", "__delattr__"),
     )
+
+
+def _change(example: object, name: str, value: Var) -> None:
+    """Try on a stand-in the assignment or deletion that is bound to fail."""
+    if value is EMPTY:
+        object.__delattr__(example, name)
+    else:
+        object.__setattr__(example, name, None)
 
 
 @rule(type.__setattr__, type.__delattr__, resolve=2)
@@ -257,17 +286,22 @@ def _class_put(tracer: Tracer, cls: Var, name: Var, value: Var = EMPTY) -> Var |
         inherited and _is_data_descriptor(tracer, inherited)
     ):
         return None
-    return store(tracer, objects.class_namespace(tracer, cls), text, value)
+    if store(tracer, objects.class_namespace(tracer, cls), text, value):
+        return NONE
+    example = exceptions.namesake(tracer, cls, object, {})
+    what, memo = "deleting an attribute that does not exist", {id(example): (example, cls)}
+    raise exceptions.provoked(tracer, what, AttributeError, lambda: delattr(example, text), memo)
 
 
-def store(tracer: Tracer, namespace: Any, key: Any, value: Var) -> Var:
-    if namespace is None or (value is EMPTY and dicts.get(tracer, namespace, key) is None):
-        raise exceptions.unmodelled(tracer, "changing an attribute that does not exist")
-    if value is EMPTY:
-        dicts.delete(tracer, namespace, key)
-    else:
+def store(tracer: Tracer, namespace: Dict, key: Any, value: Var) -> bool:
+    """Set a key, or with EMPTY delete it. False if there is none to delete."""
+    if value is not EMPTY:
         dicts.put(tracer, namespace, key, value)
-    return NONE
+    elif dicts.get(tracer, namespace, key) is None:
+        return False
+    else:
+        dicts.delete(tracer, namespace, key)
+    return True
 
 
 @rule(getattr, resolve=2)

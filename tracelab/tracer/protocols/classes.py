@@ -12,7 +12,7 @@ from tracelab.tracer.heap import cells, dicts, exceptions, numeric, objects
 from tracelab.tracer.protocols import attributes, calls
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import Dict
-from tracelab.tracer.state.layouts import C_FIELDS, LAYOUTS
+from tracelab.tracer.state.layouts import C_FIELDS, LAYOUTS, PROPERTY_NAME
 from tracelab.tracer.state.registry import Result, rule
 from tracelab.tracer.state.signals import Raised
 from tracelab.tracer.state.values import NONE, Cell, Class, Const, Function, Super, Var, same
@@ -71,7 +71,8 @@ def _build_class(tracer: Tracer, body: Function, name: Var, /, *bases: Var, **op
     cls = _new_class(tracer, text, bases, members)
     for key, value in members.items():
         hook = objects.lookup(tracer, objects.type_of(tracer, value), "__set_name__")
-        if hook is not None and not objects.is_builtin(hook):
+        names_property = objects.is_exactly(hook, PROPERTY_NAME) and value.source is None
+        if hook is not None and (names_property or not objects.is_builtin(hook)):
             _run_hook(tracer, text, calls.call_special(tracer, hook, value, cls, Const(key)))
     inherited = tracer.now(attributes.get(tracer, Super((cls, cls)), "__init_subclass__"))
     _run_hook(tracer, text, calls.call(tracer, inherited, [], options))

@@ -81,7 +81,7 @@ def read(tracer: Tracer, descriptor: Any, owner: Var) -> Var:
 
 
 def _traceback_field(tracer: Tracer, entry: Traceback, name: str) -> Var:
-    code, index = entry.detail
+    code, index, _ = entry.detail
     if name == "tb_next":
         return entry.parts[1]
     if name == "tb_lineno":
@@ -196,7 +196,12 @@ def write(tracer: Tracer, descriptor: Any, owner: Var, name: str, value: Var) ->
         return NONE
     if isinstance(descriptor, C_FIELDS) and isinstance(owner, Object) and _is_stored(descriptor):
         if not is_immutable_class(descriptor.__objclass__):
-            return attributes.store(tracer, objects.fields_of(tracer, owner), descriptor, value)
+            if attributes.store(tracer, objects.fields_of(tracer, owner), descriptor, value):
+                return NONE
+            slotted = exceptions.namesake(
+                tracer, owner.cls, object, {"__slots__": (descriptor.__name__,)}
+            )
+            raise rejection(tracer, vars(slotted)[descriptor.__name__], slotted(), owner, value)
         cls = objects.type_of(tracer, value)
         accepted = (
             _WRITABLE.get(name, ())
@@ -208,6 +213,26 @@ def write(tracer: Tracer, descriptor: Any, owner: Var, name: str, value: Var) ->
             if name == "__cause__":
                 objects.set_field(tracer, owner, "__suppress_context__", Const(True))
             return NONE
-    raise Unsupported(
-        break_kinds.OPERATION, what=f"assigning to `{objects.type_name(tracer, owner)}.{name}`"
+    what = f"assigning to `{objects.type_name(tracer, owner)}.{name}`"
+    if isinstance(descriptor, TUPLE_FIELD):
+        raise rejection(tracer, descriptor, (), owner, value)
+    if isinstance(owner, Error) and getattr(descriptor, "__objclass__", None) is BaseException:
+        blank = BaseException()
+        if value is EMPTY:
+            raise exceptions.provoked(tracer, what, TypeError, lambda: descriptor.__delete__(blank))
+        if name not in ("args", "__dict__"):  # Those take any iterable, or any dict.
+            raise exceptions.by_example(tracer, what, lambda v: descriptor.__set__(blank, v), value)
+    raise Unsupported(break_kinds.OPERATION, what=what)
+
+
+def rejection(tracer: Tracer, descriptor: Any, example: Any, owner: Var, value: Var) -> Exception:
+    """The signal for a descriptor that refuses an assignment, or with EMPTY a deletion."""
+    return exceptions.provoked(
+        tracer,
+        "changing an attribute that is read-only or unset",
+        AttributeError,
+        lambda: (
+            descriptor.__delete__(example) if value is EMPTY else descriptor.__set__(example, 0)
+        ),
+        {id(example): (example, owner)},
     )

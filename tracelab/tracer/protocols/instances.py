@@ -157,12 +157,26 @@ def _do_nothing(tracer: Tracer, subject: Var, /) -> Var:
     return NONE
 
 
-@rule(*methods(EXCEPTIONS, "__init__"), on=Error, resolve=1)
-def _init_error(tracer: Tracer, error: Error, /, *args: Var) -> Var | None:
+def _init_error(init: Any, tracer: Tracer, error: Error, /, *args: Var, **named: Var) -> Var | None:
     if issubclass(error.base, _INTRICATE) or (issubclass(error.base, OSError) and len(args) > 1):
         return None
+    if named:
+        if not issubclass(error.base, init.__objclass__):
+            return None
+        example = exceptions.namesake(tracer, error.cls, error.base, {})()
+        try:
+            init(example, **dict.fromkeys(named))
+        except TypeError as refusal:
+            raise exceptions.from_real(tracer, refusal) from None
     objects.set_field(tracer, error, "args", Tuple(args))
+    # Each keyword that a builtin exception takes is one of its fields.
+    for name, value in named.items():
+        objects.set_field(tracer, error, name, value)
     return NONE
+
+
+for _init in methods(EXCEPTIONS, "__init__"):
+    rule(_init, on=Error, resolve=1)(functools.partial(_init_error, _init))
 
 
 @rule(*methods(EXCEPTIONS, "__str__"), on=Error)

@@ -37,3 +37,5 @@ LAYOUTS: tuple[Any, ...] = (
 )
 # A deque's field that only its constructor can set.
 MAX_LENGTH = vars(collections.deque)["maxlen"]
+# A property keeps the name that this method gives it, for its error messages.
+PROPERTY_NAME = vars(property)["__set_name__"]

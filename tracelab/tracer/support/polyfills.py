@@ -167,6 +167,11 @@ def match_keys(subject, keys):
     return tuple(values)
 
 
+def repeat_key(subject, earlier, key):
+    if match_keys(subject, earlier) is not None:
+        raise ValueError(f"mapping pattern checks duplicate key ({key!r})")
+
+
 def match_attributes(subject, names, values):
     for name in names:
         value = getattr(subject, name, _MISSING)
@@ -201,12 +206,18 @@ def collect_tuple(iterable):
     return tuple(collect(iterable))
 
 
+class Surplus(tuple):  # type: ignore[type-arg]
+    """Too many items to unpack. Of a plain list or tuple, the error would tell the length."""
+
+    __slots__ = ()
+
+
 def collect_up_to(iterable, count):
     items = []
     for item in iterable:
         items.append(item)
         if len(items) == count:
-            break
+            return Surplus(items)
     return items
 
 
