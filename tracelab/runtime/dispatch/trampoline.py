@@ -75,6 +75,8 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             trace.hits[number] += 1
             breaks += 1
             is_tiresome = stub in plain_loops or policy.is_tiresome(breaks, unit.traces_in_loops)
+            # A real generator would run in CPython for all its life.
+            is_tiresome |= trace.breaks[number].code == break_kinds.GENERATOR.code
             try:
                 if is_tiresome and not unit.has_array_work() and (objects := unit.objects()):
                     clock.switch(_account(unit, stub, "loop"))

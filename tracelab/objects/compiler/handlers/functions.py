@@ -20,12 +20,12 @@ from tracelab.objects.compiler.values import (
     is_small,
 )
 from tracelab.objects.compiler.writer import RESULT
-from tracelab.objects.model import protocols
+from tracelab.objects.model import polyfills, protocols
 from tracelab.objects.model.activations import MOST_NESTED
 from tracelab.objects.model.profiles import Profile
 from tracelab.objects.model.virtuals import Kind
 from tracelab.objects.model.watches import FunctionWatch
-from tracelab.objects.routines import tables
+from tracelab.objects.routines import control, tables
 
 # In instructions that have run.
 _SMALL, _SMALL_WITH_LOOPS, _WORTH_FOR_VIRTUALS = 70, 45, 250
@@ -47,6 +47,8 @@ def call_opaque(b: Builder, callee: Value, request: Request) -> None:
     with b.outside(Reach.OPEN, callee, *arguments):
         names = w.constant(keywords) if keywords else 0
         result = boxing.vector_call(b, address, addresses, names, len(keywords))
+        if isinstance(callee, Const) and any(callee.value is each for each in polyfills.OPAQUE):
+            w.call(control.drop_traceback_entry, result)
     name = getattr(callee.value, "__qualname__", "") if isinstance(callee, Const) else ""
     b.did(f"call `{name}`" if name else "a call", is_native=False)
     b.finish(request.pops, b.result(result))
