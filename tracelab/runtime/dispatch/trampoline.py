@@ -20,6 +20,15 @@ from tracelab.timing.clock import compiling, local
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.support.exit_helpers import Suspension
 
+# A loop on arrays that has any other break would be nothing but calls in native code too.
+_OF_OBJECTS = frozenset(
+    kind.code
+    for kind in (
+        *(break_kinds.OPAQUE_CALL, break_kinds.DATA_DEPENDENT, break_kinds.BRANCH),
+        *(break_kinds.LOOP, break_kinds.LARGE_CONTAINER, break_kinds.RECURSION),
+    )
+)
+
 
 def resume(unit: Unit, function: FunctionType, stop: Stop) -> Any:
     """The result of a call that stopped with a suspension. With no stub, it has yet to begin."""
@@ -85,7 +94,8 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
                 elif stub in plain_loops:
                     clock.switch(_account(unit, stub, "loop"))
                     keep, body = enclosing_loops(suspension)[plain_loops[stub] - 1]
-                    result = advance(suspension, body, [], keep=keep, objects=unit.objects())
+                    objects = unit.objects() if trace.breaks[number].code in _OF_OBJECTS else None
+                    result = advance(suspension, body, [], keep=keep, objects=objects)
                     _repack(suspension)
                 elif (
                     not stub.may_pack and _is_long(stub, suspension) and (objects := unit.objects())
