@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections import Counter
 from time import perf_counter, sleep
 
@@ -16,6 +17,7 @@ from scipy import integrate
 
 import tracelab
 from tracelab.errors import SessionFormatError
+from tracelab.timing import stacks
 
 VALUES = np.random.default_rng(0).random(100_000)
 
@@ -252,3 +254,29 @@ def test_a_forked_child_samples_and_counts_only_its_own_time(tmp_path):
     command = [sys.executable, "-W", "error::DeprecationWarning", str(script)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=60)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_sampler_that_loses_the_gil_delays_no_finaliser(monkeypatch):
+    closed, sample = [], stacks.sample
+
+    class Resource:
+        def __del__(self):
+            closed.append(self.number)
+
+    def use(number):
+        resource = Resource()
+        resource.number = number
+        time.sleep(0.002)
+
+    @tracelab.disable
+    def late_ones():
+        return [number for number in range(60) if use(number) or closed[-1:] != [number]]
+
+    def slow_sample(*args):
+        time.sleep(0.005)
+        return sample(*args)
+
+    monkeypatch.setattr(stacks, "sample", slow_sample)
+    compiled = tracelab.jit(lambda: late_ones())
+    assert compiled() == []
+    assert compiled.session.times.function.str.endswith("use").any()

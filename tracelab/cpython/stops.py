@@ -7,7 +7,7 @@ jump. Anywhere else, C code has given it up itself.
 from __future__ import annotations
 
 import dis
-from types import CodeType, FrameType
+from types import CodeType
 from typing import NamedTuple
 
 from tracelab.cpython import instructions as ins
@@ -15,6 +15,7 @@ from tracelab.cpython.decode import SUPPORTED
 from tracelab.cpython.expressions import Attribute, Expression, Variable, callee_at
 from tracelab.cpython.flow import jump_target
 from tracelab.cpython.postmortem import standing_at
+from tracelab.cpython.snapshots import Place
 
 _CALLS = ("CALL", "PRECALL", "BEFORE_WITH")
 _OPERATORS = ("BINARY_", "UNARY_", "COMPARE_OP", "STORE_SUBSCR", "STORE_SLICE")
@@ -27,20 +28,20 @@ class Stop(NamedTuple):
     is_operator: bool = False
 
 
-def _opname(frame: FrameType) -> str:
-    return dis.opname[frame.f_code.co_code[max(frame.f_lasti, 0)]]
+def _opname(place: Place) -> str:
+    return dis.opname[place.code.co_code[max(place.offset, 0)]]
 
 
-def is_at_entry(frame: FrameType) -> bool:
-    return _opname(frame) == "RESUME"
+def is_at_entry(place: Place) -> bool:
+    return _opname(place) == "RESUME"
 
 
-def is_in_call(frame: FrameType) -> bool:
-    return _opname(frame).startswith(_CALLS)
+def is_in_call(place: Place) -> bool:
+    return _opname(place).startswith(_CALLS)
 
 
-def is_in_unpacked_call(frame: FrameType) -> bool:
-    return _opname(frame) == "CALL_FUNCTION_EX"
+def is_in_unpacked_call(place: Place) -> bool:
+    return _opname(place) == "CALL_FUNCTION_EX"
 
 
 def describe(code: CodeType, offset: int) -> Stop:

@@ -7,13 +7,14 @@ import math
 import operator
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 
 from tracelab.cpython.line_table import line_table
 from tracelab.cpython.reader import Position
+from tracelab.cpython.snapshots import Place
 from tracelab.cpython.warning_state import may_raise
 from tracelab.errors import InternalError
 from tracelab.graph import ops, safepoints
@@ -291,16 +292,16 @@ class _Places:
         self._originals[id(moved)] = code
         return moved
 
-    def spot(self, frame: FrameType, is_native: bool) -> Spot | None:
+    def spot(self, place: Place, is_native: bool) -> Spot | None:
         """For the sampler. On the way to a kernel, it has seen the end of the statement before."""
-        if (ends := self._ends.get(key := id(frame.f_code))) is None:
+        if (ends := self._ends.get(key := id(place.code))) is None:
             ends, last = [], None
             for _, end, line in self._originals[key].co_lines():
                 node = self._nodes[line - 1] if line else None
                 last = node if node and node.origin.line and not node.call.kernel else last
                 ends.append((end, node, last))
             self._ends[key] = ends
-        _, node, last = ends[bisect_right(ends, frame.f_lasti, key=operator.itemgetter(0))]
+        _, node, last = ends[bisect_right(ends, place.offset, key=operator.itemgetter(0))]
         if is_native and node and node.call.kernel:
             return getattr(node.call.owner, "spot", None) or spot_of(node, "native")
         return spot_of(last, self._kind) if last else None

@@ -15,10 +15,10 @@ import sys
 from _thread import start_new_thread
 from collections.abc import Callable
 from time import perf_counter
-from types import FrameType
 from typing import Protocol
 
 from tracelab import collector
+from tracelab.cpython.snapshots import Stack
 from tracelab.cpython.stops import is_in_call
 from tracelab.timeline.meters import Account, Spot
 from tracelab.timing import stacks
@@ -153,11 +153,12 @@ class Sampler:
             now = perf_counter()
             # A collection would finalise the user's objects on this thread.
             with collector.paused():
-                frames = sys._current_frames()
-                del frames[_thread.get_ident()]
-                has_found = self._sample(frames, now - last)
-                is_alone = self._are_waiting(frames)
-                del frames
+                seen = stacks.of_all_threads(
+                    list(self.clocks), for_untimed_calls=bool(self._lapses)
+                )
+                del seen[_thread.get_ident()]
+                has_found = self._sample(seen, now - last)
+                is_alone = self._are_waiting(seen)
             last = now
             # An untimed call may be a long one, and must be followed to its end.
             if now - reviewed < _LINGER or has_found:
@@ -168,14 +169,14 @@ class Sampler:
             reviewed = now
             self._hand_back()
 
-    def _sample(self, frames: dict[int, FrameType], weight: float) -> bool:
-        """Takes the timed threads out of `frames`. Gives whether one is in an untimed call."""
+    def _sample(self, seen: dict[int, Stack], weight: float) -> bool:
+        """Takes the timed threads out of `seen`. Gives whether one is in an untimed call."""
         has_found = False
         for thread, clock in list(self.clocks.items()):
-            if (frame := frames.get(thread)) is None:
+            if (stack := seen.get(thread)) is None:
                 continue
             account = clock.account
-            if untimed := stacks.untimed_call(frame) if self._lapses else None:
+            if untimed := stacks.untimed_call(stack) if self._lapses else None:
                 has_found = True
                 untimed.seconds += weight
                 account.seconds -= weight
@@ -183,14 +184,15 @@ class Sampler:
             # After a delay, the account may be one that has only just begun.
             own = weight if untimed else min(weight, perf_counter() - clock.since + 2 * _PERIOD)
             if meter := account.meter:
-                del frames[thread]
-                account.samples[stacks.sample(frame, account.spot, meter.home)] += own
+                del seen[thread]
+                account.samples[stacks.sample(stack, account.spot, meter.home)] += own
                 meter.samples_taken += 1
         return has_found
 
-    def _are_waiting(self, frames: dict[int, FrameType]) -> bool:
-        earlier, self._others = self._others, {t: f.f_lasti for t, f in frames.items()}
+    def _are_waiting(self, seen: dict[int, Stack]) -> bool:
+        places = {thread: stack.places[0] for thread, stack in seen.items()}
+        earlier, self._others = self._others, {t: place.offset for t, place in places.items()}
         return all(
-            is_in_call(frame) and earlier.get(thread, frame.f_lasti) == frame.f_lasti
-            for thread, frame in frames.items()
+            is_in_call(place) and earlier.get(thread, place.offset) == place.offset
+            for thread, place in places.items()
         )

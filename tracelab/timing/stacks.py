@@ -7,12 +7,13 @@ import functools
 import os
 import sys
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from types import BuiltinFunctionType, CodeType, FrameType, ModuleType
+from types import BuiltinFunctionType, CodeType, ModuleType
 from typing import Any, NamedTuple, TypeVar
 
 from tracelab.cpython import stops
+from tracelab.cpython.snapshots import Stack, snapshot
 from tracelab.timeline.meters import Account, Sample, Spot
 
 # The global of a graph's evaluator that gives the spot of one of its frames. It is also told
@@ -22,9 +23,10 @@ GRAPH_SPOT = "<spot>"
 _OURS = (str(Path(__file__).parents[1]) + os.sep, "<tracelab")
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _STANDARD = (sysconfig.get_paths()["stdlib"] + os.sep, "<frozen ", "<string>")
+Untimed = Callable[[dict[str, int]], Account | None]
 _F = TypeVar("_F", bound=Callable[..., Any])
 
-_boundaries: dict[int, Callable[[FrameType], Account | None] | None] = {}
+_boundaries: dict[int, Untimed | None] = {}
 
 
 class _Owner(enum.Enum):
@@ -33,21 +35,22 @@ class _Owner(enum.Enum):
     TRACELAB = enum.auto()
 
 
-def boundary(function: _F, untimed: Callable[[FrameType], Account | None] | None = None) -> _F:
+def boundary(function: _F, untimed: Untimed | None = None) -> _F:
     """Mark a function that starts an account. The frames outside it belong to another.
 
-    Given one of its frames that has left that to the sampler, `untimed` gives the account.
+    For a call that has left that to the sampler, `untimed` gives the account from its variables.
     """
     _boundaries[id(function.__code__)] = untimed
     return function
 
 
-def untimed_call(frame: FrameType | None) -> Account | None:
-    while frame is not None and id(frame.f_code) not in _boundaries:
-        frame = frame.f_back
-    if frame is None or not (find := _boundaries[id(frame.f_code)]):
-        return None
-    return find(frame)
+def of_all_threads(timed: Iterable[int], *, for_untimed_calls: bool) -> dict[int, Stack]:
+    return snapshot(timed, _boundaries, with_variables=for_untimed_calls)
+
+
+def untimed_call(stack: Stack) -> Account | None:
+    find = _boundaries.get(id(stack.places[-1].code))
+    return find(stack.variables) if find else None
 
 
 @functools.lru_cache(maxsize=4096)
@@ -62,38 +65,37 @@ def _package(module: object) -> str:
     return module.partition(".")[0] if type(module) is str else ""
 
 
-def sample(innermost: FrameType, default: Spot, home: str) -> Sample:
+def sample(stack: Stack, default: Spot, home: str) -> Sample:
     """`default` is for a stack that has no line of the user's within its account."""
-    frame: FrameType | None = innermost
     library, is_direct, is_native = "", True, None
-    while frame is not None:
-        code, scope = frame.f_code, frame.f_globals
-        if is_direct and stops.is_at_entry(frame):
+    for place in stack.places:
+        code, scope = place.code, place.scope
+        if is_direct and stops.is_at_entry(place):
             # The time was its caller's, which has had no chance to give up the GIL.
-            frame, is_direct = frame.f_back, False
+            is_direct = False
             continue
         if id(code) in _boundaries:
             break
         if locate := dict.get(scope, GRAPH_SPOT):
-            spot: Spot = locate(frame, is_native and not library) or default
+            spot: Spot = locate(place, is_native and not library) or default
             if library:
                 return spot._replace(kind="library", package=library)
             is_own_time = is_native is False and spot.kind == "library"
             return spot._replace(kind="python") if is_own_time else spot
         owner, package = _owner_of(code.co_filename), _package(dict.get(scope, "__name__"))
         if owner is _Owner.TRACELAB:
-            is_native = stops.is_in_unpacked_call(frame) if is_native is None else is_native
+            is_native = stops.is_in_unpacked_call(place) if is_native is None else is_native
             # What tracelab asks of the standard library is its own time.
             library = "" if library in sys.stdlib_module_names else library
         elif owner is _Owner.LIBRARY and package != home:
             library = package or "a library"
         elif library or not is_direct:
             kind = "library" if library else "python"
-            line = frame.f_lineno or code.co_firstlineno
+            line = place.line or code.co_firstlineno
             return Spot(code.co_filename, line, code.co_qualname, kind, library)
         else:
-            return _Stop(code, code.co_filename, frame.f_lasti, _extensions(code, scope))
-        frame, is_direct = frame.f_back, False
+            return _Stop(code, code.co_filename, place.offset, _extensions(code, scope))
+        is_direct = False
     return default
 
 

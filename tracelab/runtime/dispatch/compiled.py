@@ -10,14 +10,13 @@ import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from types import FrameType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any, overload
 
 from tracelab import policy
 from tracelab.backend import forget_code, load_back_end
 from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import SUPPORTED
-from tracelab.cpython.postmortem import variables_of
 from tracelab.cpython.resume import reraise
 from tracelab.cpython.versions import UNSUPPORTED
 from tracelab.library import njit
@@ -222,13 +221,13 @@ def _start_clock(callee: Callee) -> Account:
     return local.clock.start(callee.unit.call_account)
 
 
-def _untimed_account(frame: FrameType) -> Account | None:
-    """For the sampler, which has found a frame of `Compiled.__call__`."""
-    variables = variables_of(frame)
-    if "callee" not in variables or variables.get("outer"):
+def _untimed_account(variables: dict[str, int]) -> Account | None:
+    """For the sampler, which has the `id` of each variable of a `Compiled.__call__`."""
+    function = _functions.get(variables.get("self", 0))
+    if function is None or variables.get("outer") != id(None):
         return None
-    unit: Unit = variables["callee"].unit
-    return unit.plain_account if variables.get("outcome") is PLAIN else unit.call_account
+    unit = function._callee.unit
+    return unit.plain_account if variables.get("outcome") == id(PLAIN) else unit.call_account
 
 
 boundary(Compiled.__call__, _untimed_account)
