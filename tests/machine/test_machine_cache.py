@@ -94,7 +94,8 @@ def test_a_killed_writer_leaves_no_entry():
 def test_eight_processes_fill_one_cache():
     outputs = [process.communicate(timeout=240)[0] for process in [start(USE) for _ in range(8)]]
     assert [output.split()[0] for output in outputs] == ["1.0"] * 8
-    assert len(list(disk.directory().iterdir())) == disk.info().entries == 2
+    # The module, the one that it links to, and the finding that LLVM works.
+    assert len(list(disk.directory().iterdir())) == disk.info().entries == 3
     assert compile_module(SOURCE, "key").cached
 
 

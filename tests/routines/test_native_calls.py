@@ -108,7 +108,7 @@ def test_threads_share_out_one_stream(source):
         "np.linalg.solve(a + i, P)[1]",
         "np.linalg.solve(a.T, a[:, :3] + i)[2, 1]",
         "np.linalg.inv(a + i)[0, 3]",
-        "np.linalg.cholesky(a + i)[3, 2] + np.linalg.cholesky(a)[0, 1]",
+        "np.linalg.cholesky(a + i)[3, 2] + np.linalg.cholesky(a * (i + 1))[0, 1]",
     ],
 )
 def test_solvers_give_lapacks_results(call, dtype):

@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import tracelab
+from tracelab.runtime.dispatch.cache import Unit
 from tracelab.timeline.records import MoveRecord, TimeRecord
 from tracelab.timeline.reports import to_text
 from tracelab.tracer.state.break_kinds import BUDGET
@@ -97,7 +98,8 @@ def overflows(n):
     ("function", "argument", "words"),
     [(overflows_in_place, np.zeros(300_000), "Reduce `h`"), (overflows, 600_000, "64 bits")],
 )
-def test_a_loop_that_falls_back_is_python_with_its_helpers(function, argument, words):
+def test_a_loop_that_falls_back_is_python_with_its_helpers(function, argument, words, monkeypatch):
+    monkeypatch.setattr(Unit, "objects", lambda unit: None)  # It would take the loop over.
     session = run(function, (argument,), backend="numba")
     assert verdict_of(session, "for i") == verdict_of(session, "return h * 1000") == "python"
     assert re.search(r"\b\d% native", str(session))

@@ -185,7 +185,9 @@ class Roll:
         tracer.switch(self.entry)
         if any(node.op is Op.EXIT for node in nodes) and can_break_before(tracer):
             place = self.frame.code, self.frame.index
-            tracer.loop_entries.setdefault(place, self._mixed_classes(join))
+            if place in tracer.loop_entries:
+                return  # Starting again would change nothing.
+            tracer.loop_entries[place] = self._mixed_classes(join)
             if not is_start:
                 raise Restart(break_kinds.LOOP_ENTRY.reason)
 
