@@ -1,7 +1,6 @@
 """What a kernel computes after its line has NumPy's values, identity, base and memory order."""
 
 import itertools
-
 import re
 
 import numpy as np

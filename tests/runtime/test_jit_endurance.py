@@ -122,13 +122,17 @@ def test_memory_stays_flat(function):
             except IndexError:
                 pass
         gc.collect()
+        sys._clear_type_cache()  # It keeps the names that were looked up.
         return tracemalloc.get_traced_memory()[0]
 
     used_after(300)
     tracemalloc.start()
     try:
-        before = used_after(100)
-        assert used_after(1500) - before < 6000
+        # A leak grows in every stretch. The sampler's tables do only as it meets a new place.
+        used = [used_after(100)]
+        while len(used) < 2 or used[-1] - used[-2] >= 2000:
+            assert len(used) < 8, used
+            used.append(used_after(500))
     finally:
         tracemalloc.stop()
 
