@@ -37,7 +37,7 @@ def declare_all() -> None:
 
 def _row(name: str, text: object) -> None:
     # At once, so that after a crash the last line shows how far it came.
-    line = f"{name:<22}{text}".replace(os.path.expanduser("~") + os.sep, "~" + os.sep)
+    line = f"{name:<25} {text}".replace(os.path.expanduser("~") + os.sep, "~" + os.sep)
     print(line.rstrip(), flush=True)
 
 
@@ -135,6 +135,12 @@ _KERNELS = {
     "errors": _errors,
     "warnings": _flags,
 }
+# With one of these turned off, a program need only be right.
+_RELIES_ON = {
+    _zeros: ("numpy.signed_zeros",),
+    _products: ("blas", "lapack"),
+    _draws: ("numpy.draws", "numpy.legacy_normal", "cpython.random"),
+}
 
 
 def _observed(function: Callable[[Any], Any]) -> tuple[Any, set[str]]:
@@ -164,7 +170,8 @@ def _fault(function: Callable[[Any], Any]) -> str:
     if not _same(got, wanted):
         return "it differs from NumPy"
     kernels = [kernel for trace in compiled.session.traces for kernel in trace.kernels]
-    if not any(kernel.native for kernel in kernels):
+    is_off = any(REGISTRY[name].finding for name in _RELIES_ON.get(function, ()))
+    if not (is_off or any(kernel.native for kernel in kernels)):
         return "; ".join(["it is not native", *[kernel.reason for kernel in kernels[:1]]])
     return "" if warned == expected else f"it warns of {warned}, and NumPy of {expected}"
 
