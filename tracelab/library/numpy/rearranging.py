@@ -50,7 +50,7 @@ def _axes(builder: Builder, axes: Operand, ndim: int) -> tuple[int, ...]:
 
 
 @rule("numpy.reshape")
-def reshape(builder: Builder, a: Operand, /, shape: Operand, order: Operand = "C") -> Value:
+def reshape(builder: Builder, a: Operand, /, shape: Operand, *, order: Operand = "C") -> Value:
     require(order == "C")
     return primitives.reshape(builder, as_array(builder, a), as_lengths(builder, shape))
 
@@ -58,7 +58,7 @@ def reshape(builder: Builder, a: Operand, /, shape: Operand, order: Operand = "C
 @rule("ndarray.reshape")
 def reshape_method(builder: Builder, a: Operand, /, *shape: Operand, order: Operand = "C") -> Value:
     require(shape and is_array(a))
-    return reshape(builder, a, shape[0] if len(shape) == 1 else shape, order)
+    return reshape(builder, a, shape[0] if len(shape) == 1 else shape, order=order)
 
 
 @rule("numpy.ravel", "ndarray.ravel")

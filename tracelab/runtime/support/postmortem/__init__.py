@@ -14,6 +14,7 @@ from tracelab.timeline.failure import Scene
 # A function that raises in a hot loop must not crawl. Describing variables may take this many
 # seconds at a stretch, and this share of the time after that.
 _BURST_SECONDS, _SHARE = 0.5, 0.1
+_FREE = 8  # So many are described whatever they cost: one may include a whole collection.
 
 
 class Allowance:
@@ -22,6 +23,7 @@ class Allowance:
     def __init__(self) -> None:
         self._seconds = _BURST_SECONDS
         self._since = time.monotonic()
+        self._described = 0
 
     def is_spent(self) -> bool:
         now = time.monotonic()
@@ -30,7 +32,8 @@ class Allowance:
         return self._seconds <= 0
 
     def spend(self, seconds: float) -> None:
-        self._seconds -= seconds
+        self._described += 1
+        self._seconds -= seconds if self._described > _FREE else 0.0
 
 
 def record_failure(
