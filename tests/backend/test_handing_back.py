@@ -245,3 +245,29 @@ def test_calls_leak_neither_references_nor_memory(native):
     assert sys.getrefcount(a) == references
     assert sys.getrefcount(result[0]) <= 3
     assert sys.getallocatedblocks() < blocks + 1000
+
+
+def test_an_error_just_before_a_kernel_is_raised_in_its_own_place(native):
+    def shift(x, z):
+        for i in range(len(z)):
+            try:
+                z += x[:i].max()  # Complex numbers are ordered by NumPy.
+            except ValueError:
+                z[0] = -1
+        return z
+
+    compiled = native(shift)
+    assert compiled.check(np.ones(3, complex), np.ones(3, complex))[0] == 1
+    assert compiled.source
+
+
+def test_the_error_of_a_call_with_a_stand_in_is_raised_in_its_own_place(native):
+    def classify(x, bins, log):
+        doubled = x * 2
+        log.append("doubled")
+        try:
+            return np.digitize(doubled, bins), log
+        except ValueError:
+            return None, log
+
+    assert native(classify).check(np.ones(5000), np.array([1.0, 3, 2]), []) == (None, ["doubled"])

@@ -222,7 +222,7 @@ class Partition:
             for first, node in zip(outline.body.nodes, nodes, strict=False):
                 self._sharers[first.id].append(node.id)
         # CPython calls a bound method in half the time that it takes to call an instance.
-        attrs = {"call": CallInfo(kernel.__call__, unpack=True, kernel=True)}
+        attrs = {"call": CallInfo(kernel.__call__, unpack=True, kernel=True, runs_nodes=True)}
         return [Node(nodes[0].id, Op.CALL, inputs, attrs, outputs, (), nodes[0].origin), *after]
 
     def _new_kernel(self, body: Block) -> Kernel:

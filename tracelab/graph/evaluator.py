@@ -318,9 +318,9 @@ class _Places:
             travels, cause = False, str(error) or "an assumption of the trace did not hold"
         else:
             # A kernel raises `Failure` wherever going back is sound.
-            final = node and node.op is Op.CALL and (has_effect(node) or node.call.kernel)
+            is_final = node is not None and node.call.is_final
             is_interrupt = not isinstance(error, Exception) or safepoints.is_from_handler(error)
-            travels, cause = bool(final) or is_interrupt, type(error).__name__
+            travels, cause = is_final or is_interrupt, type(error).__name__
         if node and node.origin.line:
             cause += f" (line {node.origin.line})"
         error.__traceback__ = entry

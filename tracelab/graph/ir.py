@@ -84,6 +84,12 @@ class CallInfo(NamedTuple):
     c_ordered: bool = False  # C-ordered arguments are likely to give C-ordered results.
     kernel: bool = False  # It is a back end's own, so its results are not checked.
     access: Access | None = None
+    runs_nodes: bool = False  # It does the work of other nodes, as a kernel does.
+
+    @property
+    def is_final(self) -> bool:
+        """Whether its errors stand. Otherwise the graph goes back, and CPython raises them."""
+        return self.effect or self.runs_nodes
 
     @property
     def owner(self) -> Any:

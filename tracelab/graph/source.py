@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tracelab.graph import ops
-from tracelab.graph.ir import Block, Node, Op, Value, carried_by, has_effect
+from tracelab.graph.ir import Block, Node, Op, Value, carried_by
 from tracelab.graph.lifetimes import Lifetimes
 from tracelab.graph.syntax import ATOM, AUGMENTED, BINARY, COMPARE, Syntax, is_identifier, is_whole
 from tracelab.graph.types import ArrayType
@@ -132,8 +132,8 @@ class Writer(Syntax):
     # Straight-line code.
 
     def _compute(self, node: Node) -> None:
-        effect, checked = node.op is Op.CALL and has_effect(node), self.is_checked(node)
-        if effect:
+        is_final, checked = node.call.is_final, self.is_checked(node)
+        if is_final:
             self.flush()  # Its line must hold nothing else that can raise.
         expression = self.expression(node)
         text, results = expression[0], node.results
@@ -148,7 +148,7 @@ class Writer(Syntax):
         elif (
             self.lives.uses[results[0]] == 1
             and len(text) <= self.longest_nested
-            and not (effect or checked)
+            and not (is_final or checked)
         ):
             self.pending[results[0]] = expression
             self.nested.add(results[0])

@@ -121,7 +121,7 @@ class Polled:
     def _call(
         self, loop: Node, function: Any, args: tuple[Any, ...], *kinds: Type, unpack: bool = False
     ) -> Node:
-        call = CallInfo(function, unpack=unpack, kernel=True)
+        call = CallInfo(function, unpack=unpack, kernel=True, runs_nodes=True)
         return self._make(loop, Op.CALL, args, *kinds, call=call)
 
     def _when(self, loop: Node, condition: Value, nodes: list[Node]) -> Node:
