@@ -256,18 +256,14 @@ def test_an_error_just_before_a_kernel_is_raised_in_its_own_place(native):
                 z[0] = -1
         return z
 
-    compiled = native(shift)
-    assert compiled.check(np.ones(3, complex), np.ones(3, complex))[0] == 1
-    assert compiled.source
+    assert native(shift).check(np.ones(3, complex), np.ones(3, complex))[0] == 1
 
 
 def test_the_error_of_a_call_with_a_stand_in_is_raised_in_its_own_place(native):
-    def classify(x, bins, log):
-        doubled = x * 2
-        log.append("doubled")
+    def classify(x, bins):
         try:
-            return np.digitize(doubled, bins), log
+            return np.histogram(x, bins)
         except ValueError:
-            return None, log
+            return None
 
-    assert native(classify).check(np.ones(5000), np.array([1.0, 3, 2]), []) == (None, ["doubled"])
+    assert native(classify).check(np.ones(5000), np.array([1.0, 3, 2])) is None

@@ -187,3 +187,12 @@ def test_a_carried_array_that_starts_as_a_broadcast_gives_numpys_order(native):
     windows = np.lib.stride_tricks.sliding_window_view(np.arange(6.0), 3)
     for start in (np.broadcast_to(np.arange(3.0), (4, 3)), windows):
         native(lowered).check(start, 2)
+
+
+def test_an_empty_reshape_is_a_view(native):
+    def flatten(a):
+        for _ in range(len(a)):
+            flat = a[3:, 1:1].reshape(-1)
+        return flat.base is (a if a.base is None else a.base)
+
+    assert native(flatten).check(np.ones((5, 2)))

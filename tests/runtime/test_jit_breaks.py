@@ -323,3 +323,21 @@ def test_a_rare_print_does_not_compile_a_nest_of_loops_twice(first):
     assert (compiled(np.eye(20)) == relax(np.eye(20))).all()
     kernels = [kernel for trace in compiled.session.traces for kernel in trace.kernels]
     assert sum("0.25" in kernel.source for kernel in kernels) == 1
+
+
+@pytest.mark.parametrize("is_bound_first", [False, True])
+def test_a_variable_that_only_a_loop_after_a_break_may_bind(is_bound_first):
+    def last(steps, is_bound):
+        if is_bound:
+            found = "before"
+        graph_break()
+        for _ in range(steps):
+            found = 1
+        return [found]
+
+    compiled = tracelab.jit(last, dynamic=True)
+    for is_bound in (is_bound_first, not is_bound_first):
+        assert compiled(3, is_bound) == [1]
+    assert compiled(0, True) == ["before"]
+    with pytest.raises(UnboundLocalError, match="found"):
+        compiled(0, False)

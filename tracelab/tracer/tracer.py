@@ -109,6 +109,11 @@ class Tracer:
         self.home = ""  # The package of the compiled function, whose code is always inlined.
 
     @property
+    def steps_taken(self) -> int:
+        """With those of earlier attempts."""
+        return MAX_STEPS - self.steps_left
+
+    @property
     def frame(self) -> Frame:
         return self.state.frames[-1]
 
@@ -142,8 +147,11 @@ class Tracer:
 
     def is_empty(self, var: Var) -> bool:
         """Whether a slot is unbound, looking no further than that takes."""
-        if type(var) is Choice and any(var.options[n] is EMPTY for n in self.state.options_of(var)):
-            var = self.choose(var)
+        return self._may_be_empty(var) and self._may_be_empty(self.choose(var))
+
+    def _may_be_empty(self, var: Var) -> bool:
+        if type(var) is Choice:
+            return any(self._may_be_empty(var.options[n]) for n in self.state.options_of(var))
         if type(var) is Lazy and var.optional:
             return self.outside.is_object(var, EMPTY.value)
         return var is EMPTY
@@ -293,7 +301,7 @@ class Tracer:
             raise GiveUp(Unsupported(break_kinds.BUDGET, what=f"{MAX_STEPS:,} steps"))
         self._next_look = max(self.steps_left - _BETWEEN_LOOKS, 0) if self.limit else 0
         if self.limit:
-            self.limit.reach(MAX_STEPS - self.steps_left)
+            self.limit.reach(self.steps_taken)
 
     def _execute(self, frame: Frame, *, record: bool) -> None:
         instruction = frame.program.instructions[frame.index]

@@ -59,6 +59,7 @@ def reshape(lowering: Lowering, node: Node) -> Array:
     lowering.guard(_must_copy(array, shape))
     if can_wait:
         return copied(lowering, array, shape)
+    lowering.guard(at_most(1, product(shape)))  # An empty one is a view, and its base shows that.
     copy = lowering.allocate(array.shape, array.element.type, site=value, shown=True)
     lowering.fill(copy, array.element)
     result = _in_c_order(lowering, copy, shape)
