@@ -33,6 +33,7 @@ class Task:
         """`work` may be cut short and repeated, also on two threads at once."""
         self.nodes = nodes
         self.seconds_in_numpy = 0.0
+        self.not_before = 0.0  # By `time.monotonic`.
         self.is_done = False
         self._work = work
         self._errors: list[Exception] = []
@@ -148,11 +149,13 @@ def _outstanding(worker: _Worker) -> list[Task]:
 
 
 def _most_urgent(tasks: list[Task], is_idle: bool) -> Task | None:
+    now, is_first = time.monotonic(), not _has_worked
     due = [
         task
         for task in tasks
+        if task.not_before <= now
         if is_idle
-        or policy.is_worth_compiling(task.seconds_in_numpy, task.nodes, is_first=not _has_worked)
+        or policy.is_worth_compiling(task.seconds_in_numpy, task.nodes, is_first=is_first)
     ]
     return max(due, key=lambda task: task.seconds_in_numpy, default=None)
 

@@ -136,7 +136,7 @@ _KERNELS = {
     "warnings": _flags,
 }
 # With one of these turned off, a program need only be right.
-_RELIES_ON = {
+_RELIES_ON: dict[object, tuple[str, ...]] = {
     _zeros: ("numpy.signed_zeros",),
     _products: ("blas", "lapack"),
     _draws: ("numpy.draws", "numpy.legacy_normal", "cpython.random"),

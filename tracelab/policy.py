@@ -18,6 +18,8 @@ _FREE_WHILE_RECORDED = 0.5  # And each recording, such as a cell's: there the tr
 _LEAST = 0.02  # With less, an attempt would only be wasted.
 _SHARE = 0.08  # Of the time that passes.
 _LONG_CALL, _SHARE_OF_LONG_CALL = 1.0, 0.4  # Such a call is likely to go on for as long again.
+# A call that one can notice is likely to be followed by more, once there is a second.
+_NOTICED_CALL, _BONUS_FACTOR, _MOST_BONUS = 0.03, 8.0, 0.9
 _RETRY_FACTOR, _RETRY_EXTRA = 2.0, 0.15
 # A function gets this far on any machine, so a small one is always traced. A trace counts as some.
 _FIRST_STEPS, _STEPS_OF_A_TRACE = 400, 30
@@ -58,12 +60,21 @@ class Allowance:
         self._needs_at: dict[object, float] = {}  # The places from which a trace was put off.
         self._steps_left = _FIRST_STEPS
         self._looked = time.monotonic()
+        self._has_had_bonus = False
 
     def earn(self, seconds: float, in_this_call: float) -> None:
         """The last `seconds`, of those `in_this_call`, were spent waiting for a trace."""
         late = min(max(in_this_call - _LONG_CALL, 0.0), seconds)
         self._balance += (seconds - late) * _SHARE + late * _SHARE_OF_LONG_CALL
         self._looked = time.monotonic()
+
+    def end_call(self, seconds: float) -> None:
+        """A whole call has waited so long for a trace. The next may have much more."""
+        if seconds < _NOTICED_CALL:
+            return
+        bonus = 0.0 if self._has_had_bonus else min(seconds * _BONUS_FACTOR, _MOST_BONUS)
+        self._balance += max(bonus, seconds * _SHARE_OF_LONG_CALL)
+        self._has_had_bonus = True
 
     def grant(self, place: object, recordings: Sequence[object]) -> Attempt | None:
         now = time.monotonic()
@@ -180,17 +191,22 @@ def wins_as_callback(calls: int, seconds: float, plain_seconds: float) -> bool |
 # The object compiler. Its interpreter takes a few microseconds for an instruction.
 
 HOT_INSTRUCTIONS = 12_000  # After these, code is compiled.
-_MOST_BREAKS, _MOST_TRACES_IN_LOOPS = 200, 4
+_MOST_BREAKS, _MOST_TRACES_IN_LOOPS, _MOST_RESTARTS = 200, 4, 4
 MOST_INLINED = 600  # Instructions in one unit.
 EXIT_COST = 40  # In interpreted instructions.
 FAILED_BETS = 3  # After these, an instruction whose profile explains nothing is compiled generally.
 COASTED_TRIPS, HOT_SECONDS = 500, 1.0
 _INSTRUCTIONS_PER_SECOND = 300_000
 _EARLY_VERSIONS, _FEW_INSTRUCTIONS = 4, 200
+# A function waits for LLVM to optimise so many characters of code, at about 3 s for a million. The
+# rest is optimised in the background, once nothing has been compiled for so many seconds.
+OPTIMISED_AT_ONCE, SETTLING_SECONDS = 120_000, 0.3
 
 
-def is_tiresome(breaks: int, traces_in_loops: int) -> bool:
-    """Whether a call has passed so many breaks that it is handed over, unless it has arrays."""
+def is_tiresome(breaks: int, traces_in_loops: int, restarts: int) -> bool:
+    """Whether a call has cost the tracer so much that it is handed over, unless it has arrays."""
+    if restarts >= _MOST_RESTARTS:
+        return True
     return breaks % (4 if traces_in_loops >= _MOST_TRACES_IN_LOOPS else _MOST_BREAKS) == 0
 
 

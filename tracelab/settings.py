@@ -66,6 +66,11 @@ class Options:
     background: bool = False
     watch: bool = False
 
+    @property
+    def suits_objects(self) -> bool:
+        """Whether the object compiler may take over. The other options are there to see graphs."""
+        return self.backend == "numba" and not (self.fullgraph or self.watch or self.check)
+
     def __post_init__(self) -> None:
         if not callable(self.backend) and self.backend not in ("numba", "eager"):
             raise ValueError(

@@ -2,7 +2,8 @@
 
 import contextlib
 import ctypes
-import random
+import math
+import zlib
 from unittest import mock
 
 import tracelab
@@ -14,14 +15,21 @@ from tracelab.runtime.dispatch.compiled import unit_of
 _countdown = ctypes.c_int64()
 
 
-def on_objects(function):
-    compiled = tracelab.jit(function)
+def on_objects(function, **options):
+    compiled = tracelab.jit(function, **options)
     assert unit_of(compiled).start.hand_over(is_sole=True)
     return compiled
 
 
 def eager(instructions=300):
     return mock.patch.object(policy, "HOT_INSTRUCTIONS", instructions)
+
+
+@contextlib.contextmanager
+def quick():
+    """Nothing is optimised until the session is waited for."""
+    with mock.patch.multiple(policy, OPTIMISED_AT_ONCE=0, SETTLING_SECONDS=math.inf):
+        yield
 
 
 def object_traces(compiled):
@@ -41,7 +49,7 @@ def forced_exits(seed, share=0.06, period=23):
 
     def step_or_leave(b):
         place = b.frame.profile.code.co_name, b.frame.index
-        if random.Random(f"{seed} {place}").random() < share:
+        if zlib.crc32(f"{seed} {place}".encode()) % 1000 < share * 1000:
             w, b.op_number = b.w, 0
             address = w.address(ctypes.addressof(_countdown))
             w.store(address, 0, count := w.add(w.load(address), 1))

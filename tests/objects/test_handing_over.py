@@ -1,10 +1,16 @@
 """When the object compiler takes over from the tracer, and what the session then says."""
 
+import functools
+import itertools
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import tracelab
-from tests.objects.harness import object_traces, work_of
+from tests.objects.harness import eager, object_traces, on_objects, quick, work_of
+from tracelab.runtime.dispatch.compiled import unit_of
+from tracelab.tracer.tracer import Tracer
 
 WORDS = [f"w{k * k % 97}" for k in range(5000)]
 
@@ -64,3 +70,53 @@ def test_array_loops_go_back_to_the_tracer():
     assert work_of(compiled)["store in a dict"]
     others = [t for t in compiled.session.snapshot().traces if t not in object_traces(compiled)]
     assert any(kernel.native for trace in others for kernel in trace.kernels)
+
+
+def tally_until(is_done, words):
+    counts = {}
+    while not is_done():
+        for word in words:
+            counts[word] = counts.get(word, 0) + 1
+    return counts
+
+
+def reasons(compiled):
+    return [kernel.reason for trace in compiled.session.traces for kernel in trace.kernels]
+
+
+def test_a_running_loop_moves_from_quick_code_to_optimised_code():
+    trips, seen = itertools.count(), []
+
+    def is_done():
+        if next(trips) == 300:
+            seen.append(reasons(compiled))
+            compiled.session.wait()
+        return next(trips) > 9000
+
+    with eager(), quick():
+        compiled = on_objects(tally_until, cache=False)
+        counts = compiled(functools.partial(is_done), ["a", "b", "a"])
+    assert counts == {"a": 9000, "b": 4500}
+    assert seen[0] and all("not optimised" in reason for reason in seen[0])
+    natives = unit_of(compiled).objects().tier._natives.values()
+    assert any(native.task and not native._in_use.is_quick for native in natives)
+
+
+def test_the_tracer_does_not_dwell_on_loops_without_arrays():
+    def flips(rounds):
+        row, total = list(range(9)), 0
+        for _ in range(rounds):
+            while row[0] < 8:
+                row[: row[0] + 2] = row[row[0] + 1 :: -1]
+                row[0] += 1
+                total += 1
+            row.sort()
+            row[0] = 0
+            row[-1] %= 8
+        return total
+
+    with mock.patch.object(Tracer, "step", autospec=True, side_effect=Tracer.step) as step:
+        compiled = tracelab.jit(flips)
+        assert compiled(3000) == flips(3000)
+    assert step.call_count < 5000
+    assert object_traces(compiled)

@@ -7,10 +7,12 @@ import sys
 import threading
 import traceback
 import warnings
+from unittest import mock
 
 import pytest
 
 from tests.objects.harness import eager, object_traces, on_objects, work_of
+from tracelab import collector, policy
 
 
 @pytest.fixture(autouse=True)
@@ -59,6 +61,19 @@ def test_recursion_has_pythons_tracebacks_and_limit():
         threading.stack_size(0)
         sys.setrecursionlimit(limit)
     assert results == [300_000]
+
+
+def test_a_recursion_that_leaves_native_code_at_each_level_has_its_whole_limit():
+    def climb(n, kinds):
+        first = len(kinds[n])  # Each level comes to another class.
+        return first + (climb(n - 1, kinds) if n else 0)
+
+    room = sys.getrecursionlimit() - len(traceback.extract_stack()) - 30
+    compiled = hot(climb, 100, ["a"] * 101)
+    with mock.patch.object(policy, "has_lost_enough", lambda *_: False):
+        assert compiled(room, [(0,)] * (room + 1)) == room + 1
+        with pytest.raises(RecursionError):
+            compiled(room + 60, [(0,)] * (room + 61))
 
 
 class Box:
@@ -242,3 +257,91 @@ def test_ints_pass_64_bits_and_then_any_width():
     assert all(work_of(compiled).values())
     for arguments in [(2**64 - 1, 500, 3), (-5, 500, 2**63 - 1), (3**99, 500, 7**50), (1, 9, -3)]:
         assert compiled(*arguments) == mixer(*arguments)
+
+
+class Circle:
+    def area(self, size):
+        return 3 * size
+
+
+class Square:
+    def area(self, size):
+        return 4 * size
+
+
+def test_methods_of_several_classes_are_inlined_when_their_arguments_branch():
+    def clipped(n):
+        return n if n % 3 else 1
+
+    def areas(shapes):
+        return sum(shape.area(clipped(n)) for n, shape in enumerate(shapes))
+
+    shapes = [Circle(), Square()] * 100
+    compiled = hot(areas, shapes)
+    assert compiled(shapes) == areas(shapes)
+    assert [work for work, is_native in work_of(compiled).items() if not is_native] == []
+
+
+def test_a_native_handler_sees_no_frames_of_the_interpreter():
+    def halve(n, seen):
+        return seen[n] if n > 400 else halve(n + 100, seen)
+
+    def names(keys):
+        found = set()
+        for key in keys:
+            try:
+                halve(key, {})
+            except KeyError as error:
+                found.update(frame.f_code.co_name for frame, _ in walk(error.__traceback__))
+        return found
+
+    walk, keys = traceback.walk_tb, [*range(100)]
+    compiled = hot(names, keys)
+    assert compiled([*keys, 0.5]) == {"names", "halve"}
+
+
+def test_short_lists_are_reused_without_a_trace():
+    class Mortal:
+        def __del__(self):
+            log.append(len(log))
+
+    def slices(row, rounds):
+        kept = []
+        for n in range(rounds):
+            part, pair = row[: n % 9], [n, Mortal()]
+            kept += [part] * (n % 7 == 0)
+            del pair
+            log.append(-1)
+        return kept
+
+    log, row = [], [*range(300, 309)]
+    want, history = slices(row, 500), log[:]
+    compiled = hot(slices, row, 500)
+    log.clear()
+    got = compiled(row, 500)
+    assert (got, log) == (want, history)
+    assert [*map(sys.getsizeof, got)] == [*map(sys.getsizeof, want)]
+    assert all(map(gc.is_tracked, got))
+
+
+def test_collections_are_rarer_only_while_many_objects_are_being_made():
+    def boxes(count, thresholds):
+        made = []
+        for n in range(count):
+            made.append([n])
+            if n % 10_000 == 0:
+                thresholds.add(gc.get_threshold()[0])
+        return len(made)
+
+    usual, seen = gc.get_threshold(), set()
+    compiled = hot(boxes, 20_001, set())
+    with mock.patch.object(collector, "_BRISK", 1):
+        assert compiled(1_000_000, seen) == 1_000_000
+        assert max(seen) > usual[0]
+        assert gc.get_threshold() == usual
+        try:
+            gc.set_threshold(900)  # The user's own choice stays.
+            compiled(200_000, seen := set())
+            assert seen == {900}
+        finally:
+            gc.set_threshold(*usual)

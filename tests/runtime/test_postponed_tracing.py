@@ -157,3 +157,15 @@ def test_each_attempt_gets_more_than_twice_as_much(monkeypatch):
     assert allowance.grant("start", ()) is None and allowance.grant("loop", ()) is None
     allowance.earn(1.0, 3.0)
     assert allowance.grant("loop", ()) is not None
+
+
+def test_the_call_after_a_noticeable_one_may_trace_for_long(monkeypatch):
+    monkeypatch.setattr(policy, "_FREE", 0.021)
+    monkeypatch.setattr(policy, "_SHARE", 0.0)
+    monkeypatch.setattr(policy, "_NOTICED_CALL", 0.0)
+    monkeypatch.setattr(policy, "_MOST_BONUS", 100.0)
+    monkeypatch.setattr(policy, "_BONUS_FACTOR", 1e9)
+    compiled, x = tracelab.jit(unrolled, background=True), np.ones(4)
+    for _ in range(2):
+        assert (compiled(x) == unrolled(x)).all()
+    assert [trace.entry for trace in compiled.session.traces] == [False, True]

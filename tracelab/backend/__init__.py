@@ -32,7 +32,7 @@ __all__ = [
     "start_compiler",
 ]
 
-_has_traced = False
+_has_expected = False
 
 
 @lazily
@@ -66,14 +66,14 @@ def forget_code() -> None:
 
 
 def expect_graph(code: CodeType, options: Options) -> None:
-    """Tracing begins. The first time, the compiler process starts beside it.
+    """A function is likely to be traced soon. The first time, the compiler process starts.
 
     Not so if an earlier process began with the same function: its kernels should be on disk.
     """
-    global _has_traced
-    if _has_traced or options.backend != "numba":
+    global _has_expected
+    if _has_expected or options.backend != "numba":
         return
-    _has_traced = True
+    _has_expected = True
     numbers = [each for each in code.co_consts if type(each) is float]
     key = f"traced {VERSION, sys.version, np.__version__, code.co_qualname, code.co_code, numbers}"
     if options.cache and disk.touch(key):

@@ -7,7 +7,7 @@ variable's class late in the run. Each statement of a loop is in a `try`, or its
 import random
 
 PRELUDE = """
-import bisect, collections, functools, heapq, math
+import array, bisect, collections, functools, heapq, math
 LOG, COUNT, LIMIT = [], 0, 7
 def note(error):
     entry, lines = error.__traceback__, []
@@ -26,6 +26,7 @@ class Point:
     def __len__(self): return 2
     def __repr__(self): return f"{type(self).__name__}{vars(self)}"
     def size(self): return self.x * self.scale + self.y
+    def plus(self, n): return self.x + n
     @property
     def first(self): return self.x
     @first.setter
@@ -37,6 +38,7 @@ class Slim:
     __slots__ = ("x", "y")
     def __init__(self, x): self.x, self.y = x, 0
     def size(self): return self.x
+    def plus(self, n): return n - self.y
     def __repr__(self): return f"Slim({self.x}, {self.y})"
 class Key:
     def __init__(self, x): self.x = x % 5
@@ -63,8 +65,9 @@ START = """\
     i, j, x, s, t, p, m = n, 3, 0.5, "abc", (1, 2), Point(n), None
     row, table, seen, heap = [3, 1, 2, 500], {1: 2, "a": 3}, {1, (1, 2)}, [(0, 0)]
     queue, tally = collections.deque([1], maxlen=5), collections.Counter()
+    numbers = array.array("h", [1, 2, 3])
 """
-RESULT = "i, j, x, s, t, p, row, table, list(seen), heap, queue, tally"
+RESULT = "i, j, x, s, t, p, row, table, list(seen), heap, queue, tally, numbers"
 
 # A capital letter after `$` asks for an int, a float, a test, a string, a key, an object, an
 # iterable, a wide int or anything.
@@ -78,7 +81,8 @@ GRAMMAR = {
         next(iter($L), 0); down($I % 5, $I); memo($I % 9); total($I, $I, start=$I); total(*t)
         ($W % 1000003); ($W & 255); ($W >> 60 & 63); divmod($I, 7)[1]; Pair($I, 2).x; max(queue)
         bisect.bisect(row, $I); row.index($I); ($B + $B); (lambda v, w=j: v + w + i)($I)
-        ($I % 5) ** 2""",
+        ($I % 5) ** 2; $O.plus($O.size()); len({$K, $K}); {$K: $I, 1: 0}[1]; numbers[$I % 4]
+        [[$I], row[:2]][k % 2][0]; len([Mortal(k), $A])""",
     "F": """x; 0.25; -1.5
         ($F + $I); ($F * $F % 100); ($I / $I); ($F / $F); ($F // 0.75); ($F - $F)
         abs($F); float($I)
@@ -123,7 +127,7 @@ STATEMENTS = """i = $I % 5000; j = $I % 9; j += 1; x = $F; s = $S + "abc"; s += 
     p.first = $I; p.extra = $F; del p.y; p.__dict__; COUNT = (COUNT + $I) % 999
     bump($I); assert $B, "no"
     LOG.append(len(table) + len(seen)); table[0] = Mortal(k); Point.scale = k // 12
-    LOG.append(repr($O))
+    LOG.append(repr($O)); numbers[k % 3] = $I; m = [$A, $A]; row[:2] = row[1::-1]
     raise KeyError($I) if k % 5 == 0 else ValueError"""
 
 

@@ -34,10 +34,10 @@ def support(builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value) 
 
 @symbols.resolves("support")
 def _resolve(name: str, use_disk_cache: bool) -> int:
-    return shared_module(_source, "support", use_disk_cache).address(name)
+    return shared_module(source, "support", use_disk_cache).address(name)
 
 
-def _source() -> str:
+def source() -> str:
     linux = sys.platform == "linux"
     return string.Template(Path(__file__).with_name("support.ll").read_text()).substitute(
         BETWEEN_SIGNALS=BETWEEN_SIGNALS,

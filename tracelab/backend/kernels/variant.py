@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from tracelab.backend.abi.deopt import ENTRY, Exit, ExitKind
 from tracelab.backend.abi.layout import Specification
 from tracelab.backend.abi.thresholds import thresholds
-from tracelab.backend.codegen import support  # noqa: F401 - stored code links to its symbols
+from tracelab.backend.codegen import support
 from tracelab.backend.kernels.metadata_cache import Stored
-from tracelab.backend.machine import blas, pool  # noqa: F401 - likewise
+from tracelab.backend.machine import blas, pool  # noqa: F401 - stored code links to its symbols
 from tracelab.backend.machine.budget import Budget
 from tracelab.backend.machine.code import compile_module, expect_module, lock
 from tracelab.backend.machine.interrupts import lazily
@@ -26,6 +26,7 @@ from tracelab.settings import config
 from tracelab.timing import clock
 
 _log = logging.getLogger("tracelab.passes")
+_SHARED = {"support": support.source, "pool": pool.source}  # Nearly every kernel links to them.
 
 
 @lazily
@@ -80,7 +81,7 @@ class Variant:
             if not (metadata := stored and stored.read()):
                 if only_stored:
                     raise NotStoredError
-                expect_module()
+                expect_module(_SHARED, use_disk_cache)
                 _building()  # That is not this kernel's time.
                 metadata = budget.spend(lambda: build().metadata())
                 if stored:

@@ -177,10 +177,20 @@ def _compile(source: Source | Callable[[], Source], budget: Budget) -> bytes:
     return zlib.compress(marshal.dumps((*process.object_code(text, budget), text)), 1)
 
 
-def expect_module() -> None:
-    """A module is about to be built. Unless a package may hold its code, it will need LLVM."""
+def is_stored(key: str, use_disk_cache: bool) -> bool:
+    """Whether the code for `key` can be had without LLVM."""
+    is_in_memory = key in _loaded or key in _shared or key in _imported
+    return is_in_memory or (use_disk_cache and disk.touch(f"{host.fingerprint()} {key}"))
+
+
+def expect_module(shared: Mapping[str, Callable[[], str]], use_disk_cache: bool) -> None:
+    """A module is about to be built. Unless a package may hold its code, it will need LLVM.
+
+    While it is being built, LLVM can compile the `shared` modules that it is likely to link to.
+    """
     if not _imported:
-        process.start()
+        missing = [build() for key, build in shared.items() if not is_stored(key, use_disk_cache)]
+        process.foresee(missing)
 
 
 def shared_module(build: Callable[[], Source], key: str, use_disk_cache: bool) -> Code:

@@ -21,11 +21,13 @@ import llvmlite.binding as llvm
 
 _WIDE_JOIN = re.compile(r"(?m)(?:^ +\S+ = phi .*\n){16,}")
 _MANY_VARIABLES, _MOST_OPERANDS = 64, 160
+_ON_OBJECTS, _QUICK = "; object code", "; quick object code"  # First lines of modules.
 
 VERSION = ".".join(map(str, llvm.llvm_version_info))
 _IS_LLVM_15 = llvm.llvm_version_info < (16,)  # That of numba 0.61.
 _EXTREME = re.compile(r'declare (\w+) @"llvm\.(m(?:ax|in)imum)\.(f\d+)".*')
 _library_numbers = itertools.count()
+_made_ahead: dict[str, tuple[bytes, list[str], list[str]]] = {}
 
 
 def answer(product: str, text: str) -> tuple[str, Any]:
@@ -33,7 +35,7 @@ def answer(product: str, text: str) -> tuple[str, Any]:
     the cycle collector to free in an order that crashes.
     """
     try:
-        makers = {"object_code": object_code, "assembly": assembly, "trial": trial}
+        makers = {"object_code": object_code, "assembly": assembly, "trial": trial, "ahead": ahead}
         return "", makers[product](text)
     except Exception as error:
         return f"{type(error).__name__}: {error}", None
@@ -41,6 +43,8 @@ def answer(product: str, text: str) -> tuple[str, Any]:
 
 def object_code(text: str) -> tuple[bytes, list[str], list[str]]:
     """The image, and the names that it exports and imports."""
+    if text in _made_ahead:
+        return _made_ahead.pop(text)
     module = optimise(text)
     exports, imports = [], []
     for symbol in (*module.functions, *module.global_variables):
@@ -50,11 +54,21 @@ def object_code(text: str) -> tuple[bytes, list[str], list[str]]:
             imports.append(symbol.name)
         elif symbol.linkage == llvm.Linkage.external:
             exports.append(symbol.name)
-    return generator()._tm.emit_object(module), exports, imports
+    return _machine_for(text).emit_object(module), exports, imports
+
+
+def ahead(texts: str) -> bool:
+    """Compile modules that are about to be asked for. Null characters separate them."""
+    _made_ahead.update({text: object_code(text) for text in texts.split("\0")})
+    return True
 
 
 def assembly(text: str) -> str:
-    return str(generator()._tm.emit_assembly(optimise(text)))
+    return str(_machine_for(text).emit_assembly(optimise(text)))
+
+
+def _machine_for(text: str) -> llvm.TargetMachine:
+    return (generator(0) if text.startswith(_QUICK) else generator())._tm
 
 
 def trial(text: str) -> float:
@@ -102,7 +116,9 @@ def target() -> tuple[str, frozenset[str], str]:
 
 
 def optimise(text: str) -> llvm.ModuleRef:
-    if text.startswith("; object code"):
+    if text.startswith(_QUICK):
+        return parsed(text)
+    if text.startswith(_ON_OBJECTS):
         return _tidied(text)
     slp = not _has_wide_joins(text)
     module = _run_passes(text, slp)
@@ -209,7 +225,7 @@ def _loads_not_carried() -> Iterator[None]:
 
 
 @functools.cache
-def generator() -> Any:
+def generator(level: int = 3) -> Any:
     with _warnings_untouched():
         base = importlib.import_module("numba.core.codegen").JITCPUCodegen
 
@@ -218,7 +234,7 @@ def generator() -> Any:
         # numba's settings must not choose the processor: modules that were compiled under other
         # settings share the cache, and would pass vectors in other registers.
         name, _, features = target()
-        options.update(opt=3, cpu=name, features=features)
+        options.update(opt=level, cpu=name, features=features)
         if sys.platform != "win32":
             # numba's large code model spends a register on the address of each constant.
             options.update(reloc="pic", codemodel="small", jit=False)

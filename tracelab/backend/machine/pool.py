@@ -44,7 +44,7 @@ def threads() -> int:
 @symbols.resolves("pool")
 def _resolve(name: str, use_disk_cache: bool) -> int:
     global _pool
-    code = shared_module(_source, "pool", use_disk_cache)
+    code = shared_module(source, "pool", use_disk_cache)
     if _pool is None:
         _variable(code, "size").value = threads()
         _pool = code
@@ -55,7 +55,7 @@ def _variable(code: Code, name: str) -> ctypes.c_int64:
     return ctypes.c_int64.from_address(code.address(name))
 
 
-def _source() -> str:
+def source() -> str:
     module = ir.Module()
     for name, signature in (
         ("read_status", ir.FunctionType(I32, [])),

@@ -17,6 +17,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, Literal
 
@@ -24,7 +25,7 @@ from tracelab.backend.machine import worker
 from tracelab.backend.machine.budget import Budget, TimeLimitError
 from tracelab.backend.machine.interrupts import lazily, uninterrupted
 
-Product = Literal["object_code", "assembly", "trial"]
+Product = Literal["object_code", "assembly", "trial", "ahead"]
 
 _ATTEMPTS = 2  # The first process may have been killed for reasons of its own.
 _GLANCE_MILLISECONDS = 50
@@ -141,6 +142,14 @@ _failed_starts = 0  # In a row.
 def submit(product: Product, text: str, budget: Budget | None = None) -> Job:
     start()
     return Job(product, text, budget or Budget())
+
+
+def foresee(texts: Sequence[str]) -> None:
+    """Have the process compile these now, if it is free. It keeps their object code until asked."""
+    with _lock:
+        start()
+        if texts and _process is not None and _process.job is None and _can_start():
+            submit("ahead", "\0".join(texts)).done()
 
 
 def object_code(text: str, budget: Budget) -> tuple[bytes, list[str], list[str]]:

@@ -54,6 +54,7 @@ class Reach(enum.IntEnum):
     """What a call out can lead to. The value is its cost on the way to the next safepoint."""
 
     QUIET = 8  # No code of the user's, finalisers aside.
+    WATCHFUL = 16  # Like the next, but the routine itself moves the epoch on when it comes to that.
     NEAR = 64  # The methods and finalisers of a container's items.
     OPEN = 512  # Anything.
 

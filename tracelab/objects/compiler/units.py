@@ -36,7 +36,7 @@ from tracelab.objects.compiler.values import (
 from tracelab.objects.compiler.writer import METADATA, RESULT, Writer
 from tracelab.objects.model.profiles import Profile
 from tracelab.objects.routines import control, memory
-from tracelab.objects.routines.dsl import HEADING, linked_text
+from tracelab.objects.routines.dsl import HEADING, QUICK_HEADING, linked_text
 from tracelab.objects.routines.primitives import pinned
 
 __all__ = ["DECLINED", "Module", "TooLargeError", "compile_frames", "compile_function", "handlers"]
@@ -56,10 +56,17 @@ class TooLargeError(Exception):
 
 @dataclass
 class Module:
-    text: str
+    functions: str
     builder: Builder  # That of the last pass.
     addresses: dict[str, int]
     kept: list[object]
+
+    def text(self, *, is_quick: bool) -> str:
+        """LLVM does not optimise a quick one, which calls the routines that it would inline."""
+        w = self.builder.w
+        routines = linked_text(w.routines.values(), w.declarations, inlines=not is_quick)
+        heading = QUICK_HEADING if is_quick else HEADING
+        return "\n".join([heading, *routines, self.functions, METADATA])
 
 
 def compile_function(profile: Profile, signature: str, plan: Plan) -> Module:
@@ -173,8 +180,7 @@ def _finish(b: Builder, parameters: list[Value], *, is_call: bool) -> Module:
     w.blocks.clear()
     _write_entry(w, b.record, parameters, is_call=is_call)
     entry = f"define i64 @enter(i64 %self, i64 %given, i64 %count) nounwind {{\n{w.body()}\n}}"
-    lines = [HEADING, *linked_text(w.routines.values(), w.declarations), body, entry, METADATA]
-    return Module("\n".join(lines), b, w.addresses, w.kept)
+    return Module(f"{body}\n{entry}", b, w.addresses, w.kept)
 
 
 def _write_entry(w: Writer, record: str, parameters: list[Value], *, is_call: bool) -> None:
@@ -187,10 +193,10 @@ def _write_entry(w: Writer, record: str, parameters: list[Value], *, is_call: bo
 
     context, given = w.scratch(control.CONTEXT_WORDS), w.load("%given", 8)
     w.call(control.start_context, context, w.load("%given", 16))
+    depth = w.call(control.first_depth, context, "%given", "%count")
     if is_call:
-        require(
-            w.both(w.call(control.is_valid, record), w.call(control.has_room, context, 1, context))
-        )
+        has_room = w.call(control.has_room, context, w.add(depth, 1), context)
+        require(w.both(w.call(control.is_valid, record), has_room))
     items = w.add(given, at.TUPLE_ITEMS - 8) if is_call else w.load(given, at.LIST_ITEMS)
     arguments = []
     for number, value in enumerate(parameters):
@@ -209,7 +215,8 @@ def _write_entry(w: Writer, record: str, parameters: list[Value], *, is_call: bo
         arguments.append(f"{_KINDS[type(value)]} {operand}")
     if not is_call:
         w.api("PyList_SetSlice", given, 0, len(parameters), 0, result="i32")
-    pair = w.op(f"call {RESULT} @body({', '.join([f'i64 {context}', 'i64 0', *arguments])})")
+    given_first = [f"i64 {context}", f"i64 {depth}"]
+    pair = w.op(f"call {RESULT} @body({', '.join(given_first + arguments)})")
     tag, bits = (w.op(f"extractvalue {RESULT} {pair}, {half}") for half in (0, 1))
     result = w.call(memory.box_if_bound, tag, bits)
     w.call(memory.drop, tag)

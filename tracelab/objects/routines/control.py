@@ -6,6 +6,9 @@ CPython's own count of nested calls hears of only while other code runs.
 
 from __future__ import annotations
 
+from time import monotonic
+
+from tracelab.collector import pacer
 from tracelab.cpython import layouts as at
 from tracelab.cpython.instructions import NULL
 from tracelab.objects.routines.dsl import inline, routine
@@ -52,6 +55,8 @@ from tracelab.objects.routines.primitives import (
 
 def _safepoint() -> None:
     """CPython runs signal handlers and lets go of the GIL as any function starts."""
+    if monotonic() > pacer.due:
+        pacer.look()
 
 
 _SAFEPOINT, _UNBOUND = pinned("safepoint", _safepoint), pinned("unbound", NULL)
@@ -79,6 +84,12 @@ def start_context(context: int, stack_end: int) -> None:
     set_word(context + _STACK_END, context + end if end < 0 else end)
     new_epoch()
     fill_reserve()
+
+
+@routine
+def first_depth(context: int, given: int, count: int) -> int:
+    """A fourth argument says how much of the recursion limit the user's frames have left."""
+    return i32(word(context + _ROOM)) - int_value(word(given + 24)) if count > 3 else 0
 
 
 @inline

@@ -12,7 +12,7 @@ import functools
 import inspect
 import itertools
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 from tracelab.objects.routines.primitives import TEMPLATES, Address, Library
@@ -20,8 +20,8 @@ from tracelab.objects.routines.primitives import TEMPLATES, Address, Library
 F = TypeVar("F", bound=Callable[..., Any])
 Typed = tuple[str, str]  # An LLVM type and an operand.
 
-# The compiler process gives modules that begin so a shorter pipeline.
-HEADING = "; object code"
+# The compiler process gives modules that begin so a shorter pipeline, or none.
+HEADING, QUICK_HEADING = "; object code", "; quick object code"
 ROUTINES: dict[str, Routine] = {}
 INTRINSICS = (
     "declare i1 @llvm.expect.i1(i1, i1)",
@@ -99,7 +99,11 @@ def _definitions(module: Any) -> dict[str, ast.FunctionDef]:
 
 
 def linked_text(
-    used: Iterable[Routine], declarations: Iterable[str], *, defines_all: bool = False
+    used: Iterable[Routine],
+    declarations: Iterable[str],
+    *,
+    inlines: bool = True,
+    exported: Collection[Routine] = (),
 ) -> list[str]:
     """The definitions and declarations that a module with these calls needs."""
     pending, texts, declared = list(used), {}, {*INTRINSICS, *declarations}
@@ -107,8 +111,9 @@ def linked_text(
         each = pending.pop()
         if each.name in texts:
             continue
-        if each.is_inline or defines_all:
-            texts[each.name] = each.translation.text
+        if each in exported or (each.is_inline and inlines):
+            linkage = "" if each in exported else "internal "
+            texts[each.name] = f"define {linkage}{each.translation.text}"
             pending += each.translation.calls
             declared |= each.translation.declarations
         else:
@@ -133,8 +138,8 @@ class _Translator:
         self._block(node.body)
         self._lines.append("ret void" if routine.result == "void" else "unreachable")
         parameters = ", ".join(f"{kind} %{parameter.arg}" for kind, parameter in pairs)
-        linkage, hint = ("internal ", " alwaysinline") if routine.is_inline else ("", "")
-        head = f"define {linkage}{routine.result} @{routine.name}({parameters}) nounwind{hint} {{"
+        hint = " alwaysinline" * routine.is_inline
+        head = f"{routine.result} @{routine.name}({parameters}) nounwind{hint} {{"
         self.text = "\n".join([head, *self._entry, *self._lines, "}"])
 
     def _emit(self, text: str) -> str:

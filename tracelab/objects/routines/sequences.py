@@ -15,6 +15,8 @@ from tracelab.objects.routines.memory import (
     decref,
     incref,
     int_value,
+    new_epoch,
+    new_list,
     size_of,
     starve,
     type_of,
@@ -39,11 +41,19 @@ _DEQUE = pinned("deque", collections.deque)
 _CHARACTERS = pinned("characters", tuple(map(chr, range(256))))
 _RUNTIME_ERROR = pinned("RuntimeError", RuntimeError)
 _HEAP_CHANGED = pinned("heap_changed", b"list changed size during iteration")
+_AHEAD = 8
 
 
 @inline
 def items_of(row: int) -> int:
     return word(row + at.LIST_ITEMS)
+
+
+@inline
+def look_ahead(row: int, index: int) -> None:
+    """A loop will soon want a later item, which may lie anywhere in memory."""
+    if index + _AHEAD < size_of(row):
+        prefetch(word(items_of(row) + 8 * (index + _AHEAD)) + at.TYPE)
 
 
 @inline
@@ -93,7 +103,7 @@ def slice_length(start: int, stop: int, step: int) -> int:
 
 @routine
 def list_slice(row: int, start: int, count: int, step: int) -> int:
-    part: int = api.PyList_New(count)
+    part = new_list(count)
     if part and start + (count - 1) * (step > 0) * step >= size_of(row) and count:
         set_word(part + at.SIZE, 0)  # A finaliser has shortened the list meanwhile.
     index = 0
@@ -122,6 +132,7 @@ def assign_slice(row: int, start: int, stop: int, other: int) -> int:
                 decref(old)
             return 0
     result: int = api32.PyList_SetSlice(row, start, stop, other)
+    new_epoch()
     return result
 
 
@@ -253,6 +264,7 @@ def _compare_in_heap(heap: int, a: int, b: int) -> int:
     result: int = api32.PyObject_RichCompareBool(a, b, 0)
     decref(a)
     decref(b)
+    new_epoch()
     if result >= 0 and size_of(heap) != size:
         api_void.PyErr_SetString(_RUNTIME_ERROR, _HEAP_CHANGED + at.BYTES_DATA)
         return -1

@@ -118,7 +118,7 @@ class Unit:
         self.endless: set[tuple[str, int]] = set()
         self.loop_entries: LoopEntries = {}
         self.seconds_in_loops = 0.0  # Of tracing from breaks that lie in loops.
-        self.traces_in_loops = 0
+        self.traces_in_loops = self.restarts = 0
         self._loss = 0.0
         # The other back ends, `fullgraph` and `watch` are there to see every graph.
         options = self.options
@@ -126,7 +126,7 @@ class Unit:
         self.allowance = policy.Allowance() if options.background and not waits else None
         self.brief_calls = 0  # In a row, while it waited for a trace.
         self.postponed: Trace | None = None  # It tells of all that was put off.
-        self.suits_objects = not (waits or options.check)
+        self.suits_objects = options.suits_objects
         self._handover: Handover | None = None
 
     def objects(self) -> Handover | None:
@@ -385,6 +385,7 @@ class Cache:
         trace.finish(seconds=perf_counter() - began, guard_source=source, entry=bool(entry))
         self.unit.seconds_in_loops += trace.tracing_s * self.is_in_loop
         self.unit.traces_in_loops += self.is_in_loop
+        self.unit.restarts += sum(note.kind == "restart" for note in trace.notes)
         self.unit.publish(trace)
         if entry is not None:
             self.add(entry)

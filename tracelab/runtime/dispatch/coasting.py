@@ -11,7 +11,7 @@ import inspect
 from collections.abc import Callable
 from time import perf_counter, thread_time
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, cast
 
 from tracelab import policy
 from tracelab.cpython import instructions as ins
@@ -45,6 +45,7 @@ def call_plainly(unit: Unit, function: Callable[..., Any], args: Any, kwargs: An
         return function(*args, **kwargs)
     finally:
         earnings.close()
+        earnings.end_call()
 
 
 def coast(unit: Unit, function: FunctionType, suspension: Suspension, began: float) -> Any:
@@ -61,6 +62,7 @@ def coast(unit: Unit, function: FunctionType, suspension: Suspension, began: flo
     else:
         if type(outcome) is not Stop:
             let_go(suspension.frames)
+            earnings.end_call()
             return outcome
         if outcome.stub is not None:
             if outcome.suspension is not None:
@@ -92,6 +94,10 @@ class _Earnings:
         if self._unit.allowance:
             self._unit.allowance.earn(seconds, self.seconds)
         return seconds
+
+    def end_call(self) -> None:
+        if self._unit.allowance:
+            self._unit.allowance.end_call(self.seconds)
 
     def close(self) -> None:
         self.collect()
@@ -224,7 +230,7 @@ def _is_enterable(function: Any, home: str) -> bool:
         type(function) is FunctionType
         and not function.__code__.co_flags & (SUSPENDING | inspect.CO_ITERABLE_COROUTINE)
         and not function.__code__.co_name.endswith("comp>")
-        and function.__builtins__ is builtins_in(function.__globals__)  # type: ignore[attr-defined]
+        and cast(Any, function).__builtins__ is builtins_in(function.__globals__)
         and role_at(home, function.__code__, function.__globals__) is Role.USER
     )
 

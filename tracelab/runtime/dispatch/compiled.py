@@ -14,7 +14,7 @@ from types import FunctionType, MethodType
 from typing import Any, overload
 
 from tracelab import policy
-from tracelab.backend import forget_code, load_back_end
+from tracelab.backend import expect_graph, forget_code, load_back_end
 from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import SUPPORTED
 from tracelab.cpython.resume import reraise
@@ -401,11 +401,21 @@ def jit(  # type: ignore[misc]
     def decorate(function: Any) -> Any:
         if isinstance(function, classmethod | staticmethod):
             return type(function)(decorate(function.__func__))
-        return Compiled(
+        compiled = Compiled(
             callee_of(function).function if isinstance(function, Compiled) else function, options
         )
+        # A library's function may never be called.
+        if not _is_being_imported(function):
+            expect_graph(callee_of(compiled).root.__code__, options)
+        return compiled
 
     return decorate if fn is None else decorate(fn)
+
+
+def _is_being_imported(function: Any) -> bool:
+    target = python_function(function)
+    spec = target and dict.get(target.__globals__, "__spec__")
+    return bool(getattr(spec, "_initializing", False))
 
 
 def reset() -> None:

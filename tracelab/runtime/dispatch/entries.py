@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from tracelab import policy
+from tracelab.array_libraries import is_array_class
 from tracelab.backend import SavedKernels, compile_graph
 from tracelab.errors import InternalError
 from tracelab.graph import ops, safepoints
@@ -21,7 +22,6 @@ from tracelab.graph.types import ArrayType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
 from tracelab.runtime.dispatch.frames import Remainder, remainder
 from tracelab.runtime.support import costs
-from tracelab.runtime.support.costs import is_array_class
 from tracelab.runtime.support.polling import Poller
 from tracelab.runtime.watch.probes import watched
 from tracelab.settings import Options

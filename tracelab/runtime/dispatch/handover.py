@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tracelab.collector import pacer
 from tracelab.cpython.resume import PAUSED, FrameState
 from tracelab.objects.compiler.units import DECLINED
 from tracelab.objects.model import polyfills
@@ -57,6 +58,7 @@ class Handover:
         try:
             result = Interpreter(tier, frames, region, yields_to_arrays=may_yield).run()
         finally:
+            pacer.restore()
             self._claim_calls()
         if result is PAUSED:
             first = frames[0]
@@ -91,5 +93,11 @@ class Handover:
             profile = self._profile = tier.profiles.of(code, globals)
         if profile is None or profile.is_generator:
             return MISS
-        result = DECLINED if self._unit.is_observed() else tier.call(function, profile, arguments)
+        if self._unit.is_observed():
+            return PLAIN
+        try:
+            result = tier.call(function, profile, arguments)
+        finally:
+            if pacer.usual:
+                pacer.restore()
         return PLAIN if result is DECLINED else result

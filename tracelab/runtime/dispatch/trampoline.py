@@ -83,7 +83,8 @@ def _bounce(unit: Unit, function: FunctionType, stop: Stop) -> Any:
             trace = stub.entry.trace
             trace.hits[number] += 1
             breaks += 1
-            is_tiresome = stub in plain_loops or policy.is_tiresome(breaks, unit.traces_in_loops)
+            is_tiresome = policy.is_tiresome(breaks, unit.traces_in_loops, unit.restarts)
+            is_tiresome |= stub in plain_loops
             # A real generator would run in CPython for all its life.
             is_tiresome |= trace.breaks[number].code == break_kinds.GENERATOR.code
             try:

@@ -175,6 +175,7 @@ def observed(it: Interpreter, frame: Activation, site: Site, op: ins.Op) -> bool
 @handles(ins.Build)
 def build(it: Interpreter, frame: Activation, site: Site, op: ins.Build) -> bool:
     if op.kind is not tuple and op.kind is not list:
+        it.observe(frame, site, protocols.operand_count(op, len(frame.stack)))
         return delegate(it, frame, site, op)
     it.finish(op.count, op.kind(it.operands(frame, op.count)))
     return False

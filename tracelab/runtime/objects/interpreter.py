@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tracelab.array_libraries import is_array_class
 from tracelab.cpython import instructions as ins
 from tracelab.cpython import layouts as at
 from tracelab.cpython.instructions import NULL
@@ -27,11 +28,10 @@ from tracelab.objects.model.activations import (
 )
 from tracelab.objects.model.profiles import Profile, Site, tag_of
 from tracelab.objects.routines.control import LEAST_ROOM
-from tracelab.runtime.support.costs import is_array_class
+from tracelab.runtime.objects.native import Native, stack
 from tracelab.runtime.support.tracebacks import tidy
 
 if TYPE_CHECKING:
-    from tracelab.runtime.objects.native import Native
     from tracelab.runtime.objects.tier import Tier
 
 # It returns something true if it has moved control.
@@ -40,7 +40,7 @@ HANDLERS: dict[type, Handler] = {}
 
 _COMMON = frozenset(map(id, (*protocols.ATOMS, list, tuple, dict, FunctionType)))
 _CALLERS_SHOWN = 3
-_OWN_FRAMES = 8  # Between a compiled function's caller and what the interpreter calls.
+_OWN_FRAMES = 7  # From a compiled function's caller to the making of an interpreter, roughly.
 
 
 def handles(*kinds: type) -> Callable[[Handler], Handler]:
@@ -66,14 +66,21 @@ class Interpreter:
         region: frozenset[int] | None = None,
         *,
         yields_to_arrays: bool = False,
+        callers_room: int | None = None,
     ) -> None:
-        """It pauses where the first frame leaves the `region`."""
+        """It pauses where the first frame leaves the `region`.
+
+        `callers_room` is what the first frame's caller has left of the recursion limit.
+        """
         self.tier, self.frames, self.region = tier, frames, region
         self.yields_to_arrays = yields_to_arrays
         self.blamed: Native | None = None  # The code whose exit it is making up for.
         self.patience = 0  # Instructions to run before it asks for code of its own.
         self.thrown: list[BaseException] = []
-        self.room = at.recursion_room()
+        self._room = at.recursion_room()
+        self._callers_room = (
+            self._room.value + _OWN_FRAMES if callers_room is None else callers_room
+        )
         self._results: list[Any] = []
 
     def run(self) -> Any:
@@ -177,7 +184,7 @@ class Interpreter:
 
     @property
     def has_room(self) -> bool:
-        return self.room.value - len(self.frames) > LEAST_ROOM
+        return self._callers_room - len(self.frames) > LEAST_ROOM
 
     def jump(self, frame: Activation, target: int) -> bool:
         is_back = (
@@ -218,14 +225,25 @@ class Interpreter:
 
     # CPython.
 
-    def charged(self, shown: int, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Call it with the recursion limit used up as far as the user's frames would have."""
-        used = sum(not frame.profile.is_hidden for frame in self.frames) - shown - _OWN_FRAMES
+    def _room_left(self) -> int:
+        return self._callers_room - sum(not frame.profile.is_hidden for frame in self.frames)
+
+    def enter(self, native: Native, function: FunctionType | None, arguments: Any) -> Any:
+        """The count must be exact: a recursion may leave native code and enter it at each level."""
+        native.trace.calls += 1
+        return native.enter(function, arguments, stack.end, self._room_left())
+
+    def charged(self, on_the_way: int, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call it with the recursion limit used up as far as the user's frames would have.
+
+        It takes so many frames `on_the_way` to the user's next one.
+        """
+        used = self._room.value - self._room_left() - on_the_way
         try:
-            self.room.value -= used
+            self._room.value -= used
             return function(*arguments)
         finally:
-            self.room.value += used
+            self._room.value += used
 
     def outside(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """For what may run the user's code, or look at its caller."""
@@ -233,7 +251,7 @@ class Interpreter:
         shown = [frame for frame in nearest if not frame.profile.is_hidden][-_CALLERS_SHOWN:]
         work = functools.partial(function, *args, **kwargs) if callable(function) else None
         try:
-            return self.charged(len(shown), call_from, shown, work or function)
+            return self.charged(1 + len(shown), call_from, shown, work or function)
         except BaseException as error:
             tidy(error, 3 + len(shown))
             raise
@@ -261,7 +279,7 @@ class Interpreter:
         depth = instruction.handler.depth if instruction.handler else 0
         lasting = frame.stack[:depth] if region is not None and len(region) <= 1 else []
         try:
-            result = self.charged(1, _run, frame, region, self.thrown, header)
+            result = self.charged(3, _run, frame, region, self.thrown, header)
         except BaseException as error:
             tidy(error)
             if (

@@ -9,11 +9,12 @@ import functools
 import hashlib
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from tracelab.backend.machine import code, symbols
 from tracelab.backend.machine.budget import Budget
+from tracelab.backlog import Task
 from tracelab.objects.compiler.units import Module
 from tracelab.objects.model.profiles import Profile, Profiles
 from tracelab.objects.model.watches import Word
@@ -27,17 +28,20 @@ from tracelab.timeline.trace import Trace
 _MOST_SPARE, _GUESSED_STACK = 1 << 20, 128 << 10
 _MOST_RENEWALS = 50
 
+OnExit = Callable[[list[Any]], Any]
+
 
 @functools.cache
-def _routines() -> tuple[str, str]:
-    shared = [each for each in ROUTINES.values() if not each.is_inline]
-    text = "\n".join([HEADING, *linked_text(shared, (), defines_all=True)])
+def _routines(are_inline: bool) -> tuple[str, str]:
+    """The text and the key of a module. Only quick code links to that of the inline ones."""
+    shared = [each for each in ROUTINES.values() if each.is_inline == are_inline]
+    text = "\n".join([HEADING, *linked_text(shared, (), exported=shared)])
     return text, f"object routines {hashlib.sha256(text.encode()).hexdigest()}"
 
 
 @symbols.resolves("object_routine")
 def _routine(name: str, use_disk_cache: bool) -> int:
-    text, key = _routines()
+    text, key = _routines(ROUTINES[name].is_inline)
     return code.shared_module(lambda: text, key, use_disk_cache).address(f"object_routine.{name}")
 
 
@@ -66,6 +70,38 @@ class _Stack(threading.local):
 stack = _Stack()
 
 
+class _Linked:
+    """Machine code, and its record."""
+
+    def __init__(self, module: Module, on_exit: OnExit, is_quick: bool, is_cached: bool) -> None:
+        self.is_quick, self._on_exit = is_quick, on_exit
+        self._record = (ctypes.c_int64 * control.RECORD_WORDS)()
+        self._record[control.ON_EXIT // 8] = id(on_exit)
+        # In place of the watches, a word that never has this value.
+        self._failing = (ctypes.c_int64 * 3)(ctypes.addressof(self._record), 0, 1)
+        self.stop()
+        text, budget = module.text(is_quick=is_quick), Budget(config.compile_time_limit)
+        addresses = module.addresses | {"unit.record": ctypes.addressof(self._record)}
+        self.code = code.compile_module(text, _key(text), is_cached, budget, addresses)
+
+    def watch(self, words: Collection[Word]) -> None:
+        watched = (ctypes.c_int64 * (3 * len(words)))(*[part for word in words for part in word])
+        self._point_to(watched)
+        self._watched = watched
+
+    def stop(self) -> None:
+        """The code declines calls, and leaves at its next safepoint, until it has watches again."""
+        self._point_to(self._failing)
+
+    def _point_to(self, watched: ctypes.Array[ctypes.c_int64]) -> None:
+        # In one step, since another thread may be running the code.
+        self._record[: control.ON_EXIT // 8] = [-1, ctypes.addressof(watched), len(watched) // 3]
+
+
+def _key(text: str) -> str:
+    return f"object code {hashlib.sha256(text.encode()).hexdigest()}"
+
+
 class Native:
     enter: Callable[..., Any]
     trace: Trace
@@ -73,7 +109,7 @@ class Native:
     is_call: bool  # It starts a function, rather than taking over running frames.
     header: tuple[Profile, int]  # Where those stand.
 
-    def __init__(self, module: Module, profiles: Profiles, began: float) -> None:
+    def __init__(self, module: Module, profiles: Profiles, began: float, is_cached: bool) -> None:
         builder = module.builder
         self.module, self.exits = module, builder.exits
         self.bets = {cause: (site, site.stamp()) for site, cause in builder.bets.items()}
@@ -84,27 +120,45 @@ class Native:
         self.lost = 0  # Instructions that were interpreted after its exits.
         self.seconds, self.since = time.perf_counter() - began, time.perf_counter()
         self.version, self.problem = 1, ""
-        self._profiles = profiles
-        self._record = (ctypes.c_int64 * control.RECORD_WORDS)()
+        self.task: Task | None = None  # It will optimise quick code.
+        self._profiles, self._is_cached = profiles, is_cached
+        self._linked: list[_Linked] = []  # The last is the best. Others may still be running.
+        self._in_use: _Linked | None = None
         self._words: dict[object, list[Word]] = {}
         self._renewals = collections.Counter[object]()
 
-    def link(self, on_exit: Callable[[list[Any]], Any], use_disk_cache: bool) -> None:
-        began, text = time.perf_counter(), self.module.text
-        addresses = self.module.addresses | {"unit.record": ctypes.addressof(self._record)}
-        key = f"object code {hashlib.sha256(text.encode()).hexdigest()}"
-        budget = Budget(config.compile_time_limit)
-        self.code = code.compile_module(text, key, use_disk_cache, budget, addresses)
-        self._on_exit = on_exit
-        self._record[control.ON_EXIT // 8] = id(on_exit)
-        self.enter = self.code.builtin("enter")
-        self.seconds += time.perf_counter() - began
-        self.since = time.perf_counter()
+    @property
+    def code(self) -> code.Code:
+        return self._linked[-1].code
 
-    def renew(self) -> bool:
+    @property
+    def is_quick(self) -> bool:
+        return self._linked[-1].is_quick
+
+    def is_stored(self) -> bool:
+        """Whether its optimised code can be had without LLVM."""
+        return code.is_stored(_key(self.module.text(is_quick=False)), self._is_cached)
+
+    def link(self, on_exit: OnExit, *, is_quick: bool) -> None:
+        """It may be called again, on any thread. The earlier code then stops, for `upgrade`."""
+        began = time.perf_counter()
+        self._linked.append(_Linked(self.module, on_exit, is_quick, self._is_cached))
+        self._linked[0].stop()
+        self.seconds += time.perf_counter() - began
+
+    def upgrade(self) -> bool:
+        """Take its best code into use, unless it is. `renew` must follow."""
+        if (best := self._linked[-1]) is self._in_use:
+            return False
+        self._in_use, self.enter = best, best.code.builtin("enter")
+        self.since = time.perf_counter()
+        return True
+
+    def renew(self) -> None:
         """Look whether its assumptions hold, and tell its code where to see that they still do."""
         words: dict[Word, None] = {}
-        profiles = self._profiles
+        profiles, linked = self._profiles, self._in_use
+        assert linked is not None
         for key, watch in self.module.builder.watches.items() if self.is_valid else ():
             found = None if key in profiles.stored else watch.words()
             if found and found != self._words.setdefault(key, found):
@@ -115,11 +169,7 @@ class Native:
                 self.is_valid, self.problem = False, watch.source
                 break
             words.update(dict.fromkeys(found))
-        record = self._record
-        if not self.is_valid:
-            words = {(ctypes.addressof(record), 0, 1): None}
-        watched = (ctypes.c_int64 * (3 * len(words)))(*[part for word in words for part in word])
-        # In one step, since another thread may be running the code.
-        record[: control.ON_EXIT // 8] = [-1, ctypes.addressof(watched), len(words)]
-        self._watched = watched
-        return self.is_valid
+        if self.is_valid:
+            linked.watch(words)
+        if not self.is_valid or linked is not self._linked[-1]:
+            linked.stop()

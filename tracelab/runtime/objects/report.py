@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import zlib
 from collections.abc import Hashable
 from types import FunctionType
 
@@ -34,6 +35,7 @@ from tracelab.timeline.trace import Trace
 
 Place = tuple[Profile, int]
 _NUMBERS: dict[type, str] = {Int: "int", Wide: "wide int", Float: "float", Bool: "bool"}
+_QUICK = "it is not optimised: that is done in the background, for the versions that last"
 _CONTROL = ("the loop", "the branch")
 
 
@@ -195,11 +197,15 @@ def _why_again(native: Native) -> tuple[str, str, str, str]:
     return source, "takes a path that has run", "the paths seen so far", "a new one"
 
 
-def describe_kernel(native: Native) -> None:
+def describe_kernel(native: Native, reason: str = "") -> None:
     trace, code = native.trace, native.code
     nodes = tuple(node.id for node in trace.nodes if node.kind != "library")
-    name = f"{trace.function.rpartition('.')[2].strip('<>')}_{code.key[-6:]}"
-    trace.add_kernel(KernelRecord(name, nodes, True, trace.graph_source, code.seconds, code.cached))
+    digest = zlib.crc32(native.module.functions.encode()) & 0xFFFFFF
+    name = f"{trace.function.rpartition('.')[2].strip('<>')}_{digest:06x}"
+    reason = reason or _QUICK * native.is_quick
+    trace.add_kernel(
+        KernelRecord(name, nodes, True, trace.graph_source, code.seconds, code.cached, reason)
+    )
 
 
 def describe_refusal(trace: Trace, profile: Profile) -> None:

@@ -27,7 +27,9 @@ from tracelab.objects.model.activations import Activation, generators_in
 from tracelab.objects.model.profiles import Profile, Profiles, tag_of
 from tracelab.runtime.objects import instructions, report
 from tracelab.runtime.objects.interpreter import Interpreter, Resumption
+from tracelab.runtime.objects.linking import Linker
 from tracelab.runtime.objects.native import Native, stack
+from tracelab.runtime.support.tracebacks import tidy
 from tracelab.settings import Options
 from tracelab.timeline.activity import compiling
 from tracelab.timeline.meters import Spot
@@ -76,6 +78,7 @@ class Tier:
         self._batch: _Batch | None = None
         self._lock = threading.RLock()
         self._is_broken = False
+        self._linker = Linker(self._on_exit)
 
     # What the interpreter tells it.
 
@@ -91,6 +94,8 @@ class Tier:
     def renew(self) -> None:
         retired = [native for natives in list(self._retired.values()) for native in natives]
         for native in (*self._natives.values(), *retired):
+            if native.upgrade():
+                self._open(native)
             native.renew()
 
     def reach_loop(self, it: Interpreter) -> None:
@@ -126,8 +131,7 @@ class Tier:
         taken = frames[first:]
         del frames[first:], entry, frame
         _empty(taken)
-        native.trace.calls += 1
-        result = it.charged(0, native.enter, None, arguments, stack.end)
+        result = it.enter(native, None, arguments)
         if type(result) is Resumption:
             it.blamed = native
             frames += result.frames
@@ -157,8 +161,7 @@ class Tier:
             native = self._compile_function(profile)
         if native is None:
             return DECLINED
-        native.trace.calls += 1
-        result = it.charged(0, native.enter, function, tuple(values), stack.end)
+        result = it.enter(native, function, tuple(values))
         if result is DECLINED:
             self._after_declining(native, profile)
         return result
@@ -223,17 +226,20 @@ class Tier:
         del values[-3:]
         frames = rebuild(native.exits[number], values)
         values.clear()
-        native.failures[cause] += 1
-        native.taken[number] += 1
-        native.lost += policy.EXIT_COST
-        self.is_unsettled = True
         if cause == STALE:
             self.renew()
+        is_to_blame = cause != STALE or not native.is_valid
+        if is_to_blame:
+            native.failures[cause] += 1
+            native.taken[number] += 1
+            native.lost += policy.EXIT_COST
+            self.is_unsettled = True
         if not native.is_call:
             return Resumption(frames, thrown)
-        it = Interpreter(self, frames)
+        it = Interpreter(self, frames, callers_room=at.recursion_room().value + 1)
         # What a brief detour costs is a reason to compile the function again, not its parts.
-        it.blamed, it.thrown, it.patience = native, thrown, policy.HOT_INSTRUCTIONS // 4
+        it.thrown, it.patience = thrown, policy.HOT_INSTRUCTIONS // 4
+        it.blamed = native if is_to_blame else None
         if frames[0].index == 0:
             for slot, seen in enumerate(frames[0].profile.parameters):
                 seen.note(tag_of(frames[0].slots[slot]))
@@ -243,7 +249,11 @@ class Tier:
         elif not thrown and self._natives.get(native.key) is native and self._is_worn(native):
             with it.catching():
                 self._compile(native.key)
-        return it.run()
+        try:
+            return it.run()
+        except BaseException as error:
+            tidy(error)  # Native code may catch it.
+            raise
 
     def _is_worn(self, native: Native, *, is_between_calls: bool = False) -> bool:
         """Whether its exits have cost enough to compile it again, and that would change it."""
@@ -282,6 +292,8 @@ class Tier:
 
     def _retire(self, key: Hashable) -> None:
         if (native := self._natives.pop(key, None)) is not None:
+            if native.task is not None:
+                native.task.drop()
             self._retired.setdefault(key, []).append(native)
 
     def _slot_of(self, profile: Profile, signature: str) -> int:
@@ -304,6 +316,7 @@ class Tier:
         try:
             with clock.compiling(code.co_filename, code.co_firstlineno, code.co_qualname), _room():
                 self.debt, self._outermost, self.is_hot = 0, None, True
+                self._linker.put_off()
                 self._build(key, entry, region, profile)
         finally:
             self._lock.release()
@@ -315,16 +328,17 @@ class Tier:
                 raise TooLargeError("an earlier attempt has failed")
             with compiling(f"compiling {code.co_qualname}"), collector.paused():
                 batch = self._translate(key, entry, region)
+            link = functools.partial(self._linker.link, [native for _, native in batch.natives])
             if options.background:
                 start_compiler()
-                batch.task = backlog.Task(functools.partial(self._link, batch), 0)
+                batch.task = backlog.Task(link, 0)
                 batch.task.seconds_in_numpy = policy.HOT_SECONDS
                 for _, native in batch.natives:
                     native.trace.expect(batch.task)
                 self._batch = batch
                 backlog.add(batch.task)
             else:
-                self._link(batch)
+                link()
                 self._install(batch)
             for _, native in batch.natives:
                 self._owner.publish_objects(native.trace)
@@ -370,7 +384,7 @@ class Tier:
             except TooLargeError:
                 if not inlining:
                     raise
-        native = Native(module, self.profiles, began)
+        native = Native(module, self.profiles, began, self._owner.options.cache)
         native.key, native.is_call = key, entry is None
         earlier = self._natives.get(key) or next(reversed(self._retired.get(key, [])), None)
         native.version = earlier.version + 1 if earlier else 1
@@ -382,12 +396,6 @@ class Tier:
         if entry:
             native.header = entry.state.frames[-1].profile, entry.state.frames[-1].index
         return native
-
-    def _link(self, batch: _Batch) -> None:
-        for _, native in batch.natives:
-            native.link(functools.partial(self._on_exit, native), self._owner.options.cache)
-            report.describe_kernel(native)
-            native.trace.announce()
 
     def _collect(self) -> bool:
         """Whether the background has finished. Its work is then put to use."""
@@ -410,13 +418,10 @@ class Tier:
     def _install(self, batch: _Batch) -> None:
         """No code can reach any of it until the slots of all are filled."""
         for key, native in reversed(batch.natives):
+            native.upgrade()
+            self._open(native)
             native.renew()
             native.stamp = self.profiles.stamp()
-            code = native.trace  # Its time is not told apart by line.
-            loops = (node for node in code.nodes if node.kind == "control")
-            first = next((node for node in loops if node.file == code.file), code)
-            spot = Spot(code.file, first.line, code.function, "native")
-            native.enter = clock.timed_while_rare("kernel", spot, native.enter)
             if native.is_call:
                 self._slot_of(*key)  # type: ignore[misc]
         fresh = [pair for pair in batch.natives if pair[1].is_call]
@@ -429,6 +434,16 @@ class Tier:
                 self._headers.add(native.header)
             elif key[1] == signature_of(key[0]):  # type: ignore[index]
                 self._entries[key[0]] = native  # type: ignore[index]
+
+    def _open(self, native: Native) -> None:
+        """It has taken new code into use."""
+        code = native.trace  # Its time is not told apart by line.
+        loops = (node for node in code.nodes if node.kind == "control")
+        first = next((node for node in loops if node.file == code.file), code)
+        spot = Spot(code.file, first.line, code.function, "native")
+        native.enter = clock.timed_while_rare("kernel", spot, native.enter)
+        if native.is_call and self._natives.get(native.key) is native:
+            self._slots[native.key].value = native.code.address("body")
 
 
 @contextlib.contextmanager

@@ -77,9 +77,3 @@ def _saved_by(node: Node, size: int | None) -> float:
     if size is None or not _is_varying(made):
         size = math.prod(dim if isinstance(dim, int) else _LENGTH for dim in made.shape)
     return _ARRAY + size * _ELEMENT
-
-
-def is_array_class(cls: type) -> bool:
-    """Whether its objects are the tracer's business, rather than the object compiler's."""
-    module = vars(type)["__module__"].__get__(cls)
-    return type(module) is str and module.partition(".")[0] in ("numpy", "pandas", "scipy")

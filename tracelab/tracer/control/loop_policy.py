@@ -26,6 +26,7 @@ _MANY_NODES, _TOO_MANY_NODES = 1000, 3000
 _FEW_TRIPS = 8
 # Likewise after this many steps: the first for a loop that does no work on arrays.
 _MANY_STEPS, _TOO_MANY_STEPS = 10_000, 30_000
+_STEPS_WITHOUT_ARRAYS = 3500  # Of all attempts at a trace. See `_leave_to_objects`.
 # A loop over a generator is rolled after its first trip if it looks long, or else once it is.
 _GENERATOR_RETRIES = (1, 17)
 
@@ -37,6 +38,11 @@ def arrive(tracer: Tracer, frame: Frame) -> bool:
     if arrival is Arrival.BACK_EDGE and tracer.rolls and tracer.rolls[-1].is_at_header(frame):
         tracer.rolls[-1].end_trip()
         return True
+    if cause := tracer.hints.left_whole.get(frame.site):
+        tracer.exits.graph_break(cause, region=frame.loops[frame.index].body)
+        return True
+    if progress is not None and progress.reason:
+        _leave_to_objects(tracer, progress.reason)
     if progress is None and (cause := _reason_to_break(tracer, frame)):
         if isinstance(iterator := _iterator(frame), Cursor):
             iterator.drives_loop = True
@@ -62,6 +68,22 @@ def _reason_to_break(tracer: Tracer, frame: Frame) -> Unsupported | None:
     if (frame.code, frame.index) in tracer.loop_entries and not is_start:
         cause = Unsupported(break_kinds.LOOP_ENTRY)
     return cause if cause and can_break_before(tracer) else None
+
+
+def _leave_to_objects(tracer: Tracer, reason: str) -> None:
+    """A loop is being unrolled. If that goes on with no array in sight, end the graph before the
+    outermost loop, since the object compiler does better with such code.
+    """
+    is_costly = tracer.steps_taken > _STEPS_WITHOUT_ARRAYS
+    if not (is_costly and tracer.options.suits_objects) or tracer.outside.has_met_arrays:
+        return
+    for frame in tracer.state.frames:
+        around = [loop for loop in frame.loops.values() if frame.index in loop.body]
+        for loop in sorted(around, key=lambda each: -len(each.body)):
+            site = *frame.site[:-1], loop.header
+            if frame.role is Role.USER and site not in tracer.hints.left_whole:
+                tracer.hints.left_whole[site] = Unsupported(break_kinds.LOOP, why=reason)
+                raise Restart(f"a loop is too long to unroll, and {reason}")
 
 
 def _iterator(frame: Frame) -> Var | None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracelab import library
+from tracelab.array_libraries import is_of_arrays
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import NULL
 from tracelab.cpython.warning_state import is_warning_log
@@ -135,6 +136,7 @@ class Outside:
         self._uses: dict[HeapObject, ContainerUse] = collections.defaultdict(ContainerUse)
         # Heap objects that the trace changed or told apart by identity.
         self.sensitive: set[HeapObject] = set()
+        self.has_met_arrays = False  # Or a function or a module that makes them.
 
     def guard(self, source: Source, check: Check, expected: Any = None, **more: Any) -> None:
         key: tuple[Source, int, Any]
@@ -227,6 +229,7 @@ class Outside:
     def _wrap(self, source: Source, value: Any) -> Var:
         kind = type(value)
         self._reals[source] = value
+        self.has_met_arrays = self.has_met_arrays or is_of_arrays(value)
         if value is NULL:
             self.guard(source, checks.IS, NULL)
             return EMPTY

@@ -85,6 +85,8 @@ class RetraceHints:
     always_breaks: dict[Site, BreakRecord] = field(default_factory=dict)
     # Loops before which the graph ends.
     break_before: dict[Site, Unsupported] = field(default_factory=dict)
+    # Loops of which not even one trip is traced.
+    left_whole: dict[Site, Unsupported] = field(default_factory=dict)
     # Generator expressions that must yield their items one by one.
     undrained: set[CodeType] = field(default_factory=set)
     # The inputs whose numbers or sizes must be constants.

@@ -383,9 +383,9 @@ for _method in (collections.deque.append, collections.deque.appendleft):
 def _heappush(b: Builder, heap: Value, item: Value) -> Value | None:
     if b.class_of(heap) is not list:
         return None
-    reach = max(containers.reach_of([b.class_of(item, may_fork=False)]), Reach.NEAR)
+    reach = containers.reach_of([b.class_of(item, may_fork=False)])
     addresses = boxing.pointers(b, (heap, item))
-    with b.outside(reach):
+    with b.outside(reach if reach is Reach.OPEN else Reach.WATCHFUL):
         status = b.w.call(sequences.heap_push, *addresses)
     b.status(status)
     return NONE
@@ -396,6 +396,6 @@ def _heappop(b: Builder, heap: Value) -> Ref | None:
     if b.class_of(heap) is not list:
         return None
     b.guard(b.w.compare("ne", size_of(b, heap), 0))
-    with b.outside(Reach.NEAR):
+    with b.outside(Reach.WATCHFUL):
         least = b.w.call(sequences.heap_pop, pointer(b, heap))
     return b.result(least)

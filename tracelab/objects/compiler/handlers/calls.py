@@ -111,8 +111,8 @@ def call(b: Builder, callee: Value, request: Request) -> None:
         request = request._replace(arguments=[owner, *request.arguments], is_bound=True)
         if isinstance(function, Const):
             _call_constant(b, function.value, request)
-        else:
-            functions.call_opaque(b, callee, request._replace(arguments=request.arguments[1:]))
+        else:  # Paths with different methods have met since it was looked up.
+            _call_method(b, callee, function, request)
     elif content := b.content(callee, Kind.FUNCTION):
         profile = b.plan.profiles.called(
             content.info[0], content.info[1], b.frame.profile, b.frame.index
@@ -145,18 +145,36 @@ def _choose(b: Builder, cases: list[_Case], otherwise: Callable[[], None]) -> No
     cases[0].act()
 
 
-def _call_unknown(b: Builder, callee: Value, request: Request) -> None:
-    w, cls, seen = b.w, b.class_of(callee), list(b.site.callees.values())
-    cases = []
+def _function_cases(b: Builder, function: Value, request: Request) -> list[_Case]:
+    """For an object that is known for a function."""
 
-    def function_case(function: Value, profile: Profile, request: Request) -> _Case:
+    def case(profile: Profile) -> _Case:
         def test() -> str:
             pairs = (at.FUNCTION_CODE, profile.code), (at.FUNCTION_GLOBALS, profile.globals)
-            address = pointer(b, function)
+            address, w = pointer(b, function), b.w
             tests = [w.compare("eq", w.load(address, o), w.constant(part)) for o, part in pairs]
             return w.both(*tests)
 
         return _Case(test, lambda: functions.call(b, function, profile, request))
+
+    return [case(each) for each in b.site.callees.values() if type(each) is Profile]
+
+
+def _call_method(b: Builder, method: Value, function: Value, bound: Request) -> None:
+    def otherwise() -> None:
+        functions.call_opaque(b, method, bound._replace(arguments=bound.arguments[1:]))
+
+    cases = [] if b.site.is_generic else _function_cases(b, function, bound)
+    if cases and len(cases) == len(b.site.callees):
+        b.guard(b.has_class(function, FunctionType))
+    elif cases:
+        b.fork(b.has_class(function, FunctionType), otherwise)
+    _choose(b, cases, otherwise)
+
+
+def _call_unknown(b: Builder, callee: Value, request: Request) -> None:
+    w, cls, seen = b.w, b.class_of(callee), list(b.site.callees.values())
+    cases = []
 
     def constant_case(value: Any) -> _Case:
         return _Case(
@@ -179,17 +197,15 @@ def _call_unknown(b: Builder, callee: Value, request: Request) -> None:
     def otherwise() -> None:
         functions.call_opaque(b, callee, request)
 
-    profiles = [each for each in seen if type(each) is Profile]
     if cls is FunctionType:
-        cases = [function_case(callee, each, request) for each in profiles]
-    elif cls is MethodType and profiles and not b.site.is_generic:
+        cases = _function_cases(b, callee, request)
+    elif cls is MethodType:
         address = pointer(b, callee)
         function, owner = (
             b.borrow(w.load(address, o)) for o in (at.METHOD_FUNCTION, at.METHOD_SELF)
         )
-        b.fork(b.has_class(function, FunctionType), otherwise, likely=True)
-        bound = request._replace(arguments=[owner, *request.arguments])
-        cases = [function_case(function, each, bound) for each in profiles]
+        _call_method(b, callee, function, request._replace(arguments=[owner, *request.arguments]))
+        return
     elif cls is CACHE_WRAPPER and b.site.callees.has(CACHE_WRAPPER):
         address = pointer(b, callee)
         kind = w.compare(

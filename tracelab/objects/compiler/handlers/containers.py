@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import collections
 from collections.abc import Callable, Sequence
 
@@ -14,12 +15,12 @@ from tracelab.objects.compiler.values import Bool, Const, Int, Value, is_small
 from tracelab.objects.model import protocols
 from tracelab.objects.model.protocols import is_atom
 from tracelab.objects.model.virtuals import Kind
-from tracelab.objects.routines import sequences, tables
+from tracelab.objects.routines import memory, sequences, tables
 
 _IDENTITY = "__hash__", "__eq__", "__ne__"
 INDEXED = list, tuple, str, bytes, bytearray
 _CONTAINERS: tuple[type, ...] = (
-    *(list, tuple, dict, set, frozenset, collections.deque, slice),
+    *(list, tuple, dict, set, frozenset, collections.deque, slice, array.array),
     *(type({}.keys()), type({}.values()), type({}.items())),
 )
 
@@ -182,7 +183,7 @@ def set_item(b: Builder) -> bool:
         if not (bounds := _bounds(b, container, content.fields)):
             return False
         row, other = pointer(b, container), pointer(b, value)
-        with b.outside(Reach.NEAR):
+        with b.outside(Reach.WATCHFUL):
             status = w.call(sequences.assign_slice, row, *bounds[:2], other)
         b.status(status)
         b.pop(3)
@@ -286,6 +287,8 @@ def new_dict(b: Builder) -> Value:
 
 
 def _fill_dict(b: Builder, keys: Sequence[Value], values: Sequence[Value]) -> Value:
+    for key in keys:
+        b.class_of(key, may_fork=False)
     mapping = new_dict(b)
     for key, value in zip(keys, values, strict=True):
         reach = Reach.QUIET if is_atom(b.known(key)) else Reach.OPEN
@@ -306,13 +309,17 @@ def build(b: Builder, op: ins.Build) -> None:
     elif op.kind is dict:
         made = _fill_dict(b, items[::2], items[1::2])
     elif op.kind is set:
+        for item in items:
+            b.class_of(item, may_fork=False)
         made = _new(b, "PySet_New", set, 0)
         for item in items:
             reach = Reach.QUIET if is_atom(b.known(item)) else Reach.OPEN
             b.status(call_api(b, "PySet_Add", (made, item), reach, result="i32"))
     else:
         boxing.pointers(b, items)
-        made = _new(b, "PyList_New", list, count)
+        with b.outside(Reach.QUIET):
+            address = w.call(memory.new_list, count)
+        made = b.result(address, list)
         start = items_of(b, pointer(b, made), list)
         for offset, item in enumerate(b.pop(count)):
             w.store(start, 8 * offset, boxing.take(b, item))

@@ -24,7 +24,7 @@ from tracelab.objects.compiler.values import (
     Virtual,
 )
 from tracelab.objects.model.virtuals import SPENT, Kind
-from tracelab.objects.routines import control
+from tracelab.objects.routines import control, sequences
 
 _ITERATORS = Kind.COUNTER, Kind.CURSOR, Kind.UNROLLED, Kind.ENUMERATE, Kind.ZIP, Kind.GENERATOR
 _EXAMPLES: list[Any] = [{}, {}.keys(), {}.values(), {}.items(), set(), collections.deque()]
@@ -102,6 +102,8 @@ def _advance(b: Builder, value: Value, ended: Callable[[], None]) -> Value:
         current = as_int(b, index)
         b.fork(w.compare("ult", current, size_of(b, sequence)), spent)
         update(sequence, Int(w.add(current, step)))
+        if cls is list and step > 0:
+            w.call(sequences.look_ahead, pointer(b, sequence), current)
         return item_at(b, sequence, cls, current)
     if value.kind is Kind.UNROLLED:
         if info == len(fields):
