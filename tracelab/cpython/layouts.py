@@ -127,7 +127,7 @@ def position_in(keys: int, name: str) -> int | None:
 
 
 @functools.cache
-def _shared_keys_offset() -> int:
+def shared_keys_offset() -> int:
     cls = type("Example", (), {})
     keys = word(id(vars(cls())) + DICT_KEYS)
     return next(at for at in range(0, type.__basicsize__, 8) if word(id(cls) + at) == keys)
@@ -142,7 +142,7 @@ def shared_keys(cls: type) -> int:
     is_embedded = cls.__flags__ & _HAS_EMBEDDED_VALUES and cls.__basicsize__ == VALUES_HEADER
     if not has_managed_dict(cls) or (VALUES_ARE_EMBEDDED and not is_embedded):
         return 0
-    return word(id(cls) + _shared_keys_offset())
+    return word(id(cls) + shared_keys_offset())
 
 
 def values_of(instance: object) -> int:

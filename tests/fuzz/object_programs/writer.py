@@ -7,7 +7,7 @@ variable's class late in the run. Each statement of a loop is in a `try`, or its
 import random
 
 PRELUDE = """
-import array, bisect, collections, functools, heapq, math
+import array, bisect, collections, copy, functools, heapq, math
 LOG, COUNT, LIMIT = [], 0, 7
 def note(error):
     entry, lines = error.__traceback__, []
@@ -127,7 +127,7 @@ STATEMENTS = """i = $I % 5000; j = $I % 9; j += 1; x = $F; s = $S + "abc"; s += 
     p.first = $I; p.extra = $F; del p.y; p.__dict__; COUNT = (COUNT + $I) % 999
     bump($I); assert $B, "no"
     LOG.append(len(table) + len(seen)); table[0] = Mortal(k); Point.scale = k // 12
-    LOG.append(repr($O)); numbers[k % 3] = $I; m = [$A, $A]; row[:2] = row[1::-1]
+    p = copy.copy(p); LOG.append(repr($O)); numbers[k % 3] = $I; m = [$A, $A]; row[:2] = row[1::-1]
     raise KeyError($I) if k % 5 == 0 else ValueError"""
 
 

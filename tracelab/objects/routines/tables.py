@@ -217,6 +217,16 @@ def find_name(mapping: int, name: int, guess: int) -> int:
         entry = _entries(keys) + 16 * guess
         if likely(word(entry) == name):
             return entry + 8
+    return _find_shared_name(mapping, name, guess)
+
+
+@routine
+def _find_shared_name(mapping: int, name: int, guess: int) -> int:
+    """The dict of an instance that has been copied or unpickled shares its keys with others."""
+    keys, values = word(mapping + at.DICT_KEYS), word(mapping + at.DICT_VALUES)
+    if values and guess < word(keys + at.KEYS_COUNT) and word(_entries(keys) + 16 * guess) == name:
+        place = values + at.VALUES_START + 8 * guess
+        return place if word(place) else 0
     return find_value(mapping, name)
 
 
@@ -334,14 +344,18 @@ def find_writable(instance: int, index: int, name: int, guess: int, tag: int) ->
 
 
 @routine
-def _lacks_in_dict(instance: int, name: int) -> bool:
+def _lacks_in_dict(instance: int, name: int, has_values: bool) -> bool:
+    mapping = dict_of(instance)
+    shared = word(type_of(instance) + at.shared_keys_offset()) if has_values else 0
+    if mapping and word(mapping + at.DICT_KEYS) == shared:
+        return True
     return find_in_dict(instance, name, 0) == 0
 
 
 @inline
 def lacks_attribute(instance: int, name: int, has_values: bool) -> bool:
     """For a name that the shared keys lack."""
-    return likely(has_values and values_of(instance)) or _lacks_in_dict(instance, name)
+    return likely(has_values and values_of(instance)) or _lacks_in_dict(instance, name, has_values)
 
 
 @routine
