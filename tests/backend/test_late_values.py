@@ -196,3 +196,11 @@ def test_an_empty_reshape_is_a_view(native):
         return flat.base is (a if a.base is None else a.base)
 
     assert native(flatten).check(np.ones((5, 2)))
+
+
+@pytest.mark.parametrize("turn", [np.transpose, np.flip], ids=["transposed", "backwards"])
+def test_repeated_writes_from_an_overlapping_value_come_in_numpys_order(native, turn):
+    def scatter(a, index):
+        a[turn(index), 1] = turn(a[:, :-2])
+
+    native(scatter).check(np.arange(25.0).reshape(5, 5), np.arange(15).reshape(5, 3) * 7 % 4)

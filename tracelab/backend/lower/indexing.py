@@ -163,18 +163,22 @@ def scatter(lowering: Lowering, node: Node) -> None:
         return
     target = picked(lowering, array, index)
     element = fitted(lowering, value, target.array)
+    sources = [given, *map(lowering.array, filter(is_array, index))]
+    buffers = [each.buffer for each in sources if each.buffer]
+    overlaps = array.buffer is not None and any(map(array.buffer.may_overlap, buffers))
     if given.mask is not None:
         given = arrays.computed(target.array.shape, element)
-    scatter_into(lowering, *_in_order_of_writes(lowering, target, given, element))
+    scatter_into(lowering, *_in_order_of_writes(lowering, target, given, element, overlaps))
 
 
 def _in_order_of_writes(
-    lowering: Lowering, picked: Picked, value: Array, element: Expr
+    lowering: Lowering, picked: Picked, value: Array, element: Expr, overlaps: bool
 ) -> tuple[Array, Expr]:
     """The target and its new element, turned so that NumPy would write them in C order.
 
     The last write to a place stays. NumPy writes rows in C order, but single elements in the
     memory order of the indices and the value, and backwards where all of those run backwards.
+    It may first copy one that `overlaps` the target, so then only C order is certain.
     """
     target, picks, picked_axes = picked
     row = product(n for axis, n in enumerate(target.shape) if axis not in picked_axes)
@@ -188,10 +192,14 @@ def _in_order_of_writes(
     position = arrays.axes(target.shape)
     for axis in picked_axes if len(picks) > 1 or len(picked_axes) > 1 else ():
         back = all_of([equal(row, 1), _run_backwards(operands, axis - target.ndim)])
+        if overlaps:
+            lowering.guard(negate(back))
         position[axis] = select(back, target.shape[axis] - 1 - position[axis], position[axis])
     moving = [axis for axis in order if axis in picked_axes and target.shape[axis] is not ONE]
     if moving == sorted(moving):
         order = sorted(order)
+    elif overlaps and guess(row) == 1:
+        raise RefusedError("the order of its writes depends on whether NumPy copies an operand")
     elif row is not ONE and guess(row) == 1:
         lowering.guard(equal(row, 1))
     elif row is not ONE:
