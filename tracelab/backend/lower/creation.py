@@ -14,8 +14,8 @@ from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.control import trips
-from tracelab.backend.lower.elementwise import named_order
 from tracelab.backend.lower.operations import calculate, convert, predicate
+from tracelab.backend.lower.orders import joined_order, named_order
 from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.types import ArrayType, is_number
@@ -34,7 +34,7 @@ def full(lowering: Lowering, node: Node) -> Array:
     model = arrays.computed(shape, ZERO)
     if like is not None and len(like.type.shape) == len(shape) > 1:
         model = lowering.array(like)
-    order = named_order(node.attrs.get("order", "K"), model)
+    order = named_order(lowering, node.attrs.get("order", "K"), model)
     if fill is None:
         return lowering.allocate(shape, type, order, value)
     if is_number(fill) and not any(np.array(fill).tobytes()):
@@ -87,7 +87,7 @@ def concatenate(lowering: Lowering, node: Node) -> Array:
             lowering.guard(equal(piece.shape[other], shape[other]))
     shape[axis] = sum((piece.shape[axis] for piece in pieces), ZERO)
     elements = [lowering.cast(piece, type) for piece in pieces]
-    target = lowering.allocate(shape, type, arrays.common_order(pieces, len(shape)), value)
+    target = lowering.allocate(shape, type, joined_order(lowering, pieces, shape), value)
     start = ZERO
     for piece, element in zip(pieces, elements, strict=True):
         position = arrays.axes(piece.shape)

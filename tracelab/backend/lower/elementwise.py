@@ -30,6 +30,7 @@ from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.operations import fails, operation
+from tracelab.backend.lower.orders import broadcast_order, named_order
 from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.types import ScalarType
@@ -108,7 +109,7 @@ def elementwise(lowering: Lowering, node: Node) -> Array | Expr:
     element = operation(node.op, node.attrs, args, type)
     if masked is None or masked.mask is None:
         lowering.forbid(fails(element), shape)
-        return arrays.computed(shape, element, arrays.common_order(operands, len(shape)))
+        return arrays.computed(shape, element, broadcast_order(lowering, operands, shape))
     if element.detail.cost >= _DELICATE:
         args = [_harmless(arg, masked.mask) for arg in args]
         element = operation(node.op, node.attrs, args, type)
@@ -182,16 +183,8 @@ def cast(lowering: Lowering, node: Node) -> Array | Expr:
     if array.mask is not None and (order != "F" or array.ndim == 1):
         return with_element(array, lowering.cast(array, type))
     array = lowering.plain(array)
-    return arrays.computed(array.shape, lowering.cast(array, type), named_order(order, array))
-
-
-def named_order(name: str, like: Array) -> list[int]:
-    """The axes, outermost first, for one of NumPy's `order` letters."""
-    forward = list(range(len(like.shape)))
-    if name == "A":
-        is_fortran = arrays.is_contiguous(like, forward[::-1])
-        name = "F" if is_fortran and not arrays.is_contiguous(like, forward) else "C"
-    return arrays.order_of(like) if name == "K" else forward[::-1] if name == "F" else forward
+    element = lowering.cast(array, type)
+    return arrays.computed(array.shape, element, named_order(lowering, order, array))
 
 
 def part(lowering: Lowering, node: Node) -> Array:

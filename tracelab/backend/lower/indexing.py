@@ -13,6 +13,7 @@ from tracelab.backend.loops.access import counters_in
 from tracelab.backend.loops.bounds import at_most, below, equal, guess, highest, lowest, within
 from tracelab.backend.loops.dependence import any_meet
 from tracelab.backend.loops.expr import (
+    FALSE,
     INT,
     ONE,
     ZERO,
@@ -29,6 +30,7 @@ from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.elementwise import is_aligned
 from tracelab.backend.lower.operations import convert, ufunc
+from tracelab.backend.lower.orders import broadcast_order
 from tracelab.backend.lower.views import fitted, sliced, target_of, transposed, wrapped
 from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Node, Op
@@ -108,8 +110,12 @@ def picked(lowering: Lowering, array: Array, index: Sequence[Any]) -> Picked:
         for axis in range(source.ndim)
     ]
     outer = list(middle)
-    if all(length is ONE for length in lengths):
-        outer = [start + n for n in arrays.common_order(list(picks.values()), len(common))]
+    if equal(product(lengths), 1) is not FALSE:
+        own = [start + n for n in broadcast_order(lowering, list(picks.values()), common)]
+        if product(lengths) is ONE:
+            outer = own
+        elif own != outer:
+            lowering.guard(negate(equal(product(lengths), 1)))
     inner = [moved[axis] for axis in arrays.order_of(source) if axis in moved]
     result = arrays.computed(shape, source.at(position), outer + inner)
     return Picked(result, list(picks.values()), middle)

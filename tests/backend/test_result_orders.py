@@ -1,0 +1,41 @@
+"""Results have NumPy's memory order, whichever lengths turn out to be one or zero."""
+
+import numpy as np
+import pytest
+
+FORTRAN = np.asfortranarray(np.arange(36.0).reshape(6, 6))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "np.concatenate([a[:k], a[:1]])",
+        "np.concatenate([a[:k] * 2, a])",
+        "np.stack([a[:k], a[:k]], axis=1)",
+        "np.pad(a[:k], 1)",
+        "np.pad(a[:, :k], 1)",
+        "(a[:, :k, None] * a[:k]).sum(axis=1)",
+        "a[:k][:, a.astype(int) % 6]",
+    ],
+)
+def test_a_length_that_varies_may_decide_the_order(native, expression):
+    compiled = native(eval(f"lambda a, k: {expression}"), dynamic=True)
+    compiled.check(FORTRAN, 3)
+    assert compiled.source
+    assert not compiled.reasons
+    for length in (1, 0, 6):
+        compiled.check(FORTRAN, length)
+
+
+def test_a_stride_of_zero_has_a_say_in_a_join(native):
+    def rolled(row):
+        return np.roll(np.broadcast_to(row, (4, 6)), 1, axis=0)
+
+    assert native(rolled).check(np.arange(6.0)).flags.f_contiguous
+
+
+def test_a_roll_by_any_shift_stays_native(native):
+    compiled = native(lambda a, shift: np.roll(a, shift, axis=0), dynamic=True)
+    for shift in (3, 0, 1, 5):
+        compiled.check(FORTRAN, shift)
+    assert not compiled.reasons
