@@ -204,3 +204,38 @@ def test_repeated_writes_from_an_overlapping_value_come_in_numpys_order(native, 
         a[turn(index), 1] = turn(a[:, :-2])
 
     native(scatter).check(np.arange(25.0).reshape(5, 5), np.arange(15).reshape(5, 3) * 7 % 4)
+
+
+def test_a_vector_of_indices_beside_a_number_is_walked_forwards(native):
+    def scatter(a, index, values):
+        a[index[::-1], 1] = values[::-1]
+
+    compiled = native(scatter)
+    compiled.check(np.zeros((3, 2)), np.array([0, 2, 0, 2, 1]), np.arange(5.0))
+    assert not compiled.reasons
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "a[0][a[1] > -9] = a[0, ::-1]",
+        "m = a[0] > 0; m[1:][m[:-1]] = True; a[0] = m",
+        "a[0][a[1] > -9] = a[1:2] * 2",
+        "z = a * (1 + 1j); z[:, 1] = z[3].real; a[...] = z.real",
+        "z = a * (1 + 1j); z[a.astype(int).T % 3, 1] = z.real.T; a[...] = z.real",
+    ],
+)
+def test_a_write_that_numpy_makes_without_a_copy_has_its_outcome(native, statement):
+    namespace = {"np": np}
+    exec(f"def f(a):\n    {statement}", namespace)
+    native(namespace["f"]).check(whole(6, 6))
+
+
+def test_a_mask_that_is_its_target_or_another_row_stays_native(native):
+    def clear(flags):
+        flags[0][flags[1]] = False
+        flags[flags] = flags[2, 0]
+
+    compiled = native(clear)
+    compiled.check(whole(3, 6) > 0)
+    assert not compiled.reasons

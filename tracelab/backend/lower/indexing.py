@@ -10,7 +10,17 @@ import numpy as np
 from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.abi.tuning import RefusedError
 from tracelab.backend.loops.access import counters_in
-from tracelab.backend.loops.bounds import at_most, below, equal, guess, highest, lowest, within
+from tracelab.backend.loops.bounds import (
+    at_most,
+    below,
+    equal,
+    guess,
+    highest,
+    lowest,
+    maximum,
+    minimum,
+    within,
+)
 from tracelab.backend.loops.dependence import any_meet
 from tracelab.backend.loops.expr import (
     FALSE,
@@ -31,9 +41,17 @@ from tracelab.backend.lower.context import Lowering, lowers
 from tracelab.backend.lower.elementwise import is_aligned
 from tracelab.backend.lower.operations import convert, ufunc
 from tracelab.backend.lower.orders import broadcast_order
-from tracelab.backend.lower.views import fitted, sliced, target_of, transposed, wrapped
+from tracelab.backend.lower.views import (
+    fitted,
+    may_share,
+    sliced,
+    span_of,
+    target_of,
+    transposed,
+    wrapped,
+)
 from tracelab.backend.select.legality import element_type, is_array
-from tracelab.graph.ir import Node, Op
+from tracelab.graph.ir import Node, Op, Value
 from tracelab.graph.syntax import is_whole
 
 
@@ -155,6 +173,8 @@ def gather(lowering: Lowering, node: Node) -> Array:
 @lowers(Op.SCATTER)
 def scatter(lowering: Lowering, node: Node) -> None:
     array, index, value = target_of(lowering, node.args[0]), node.args[1], node.args[2]
+    if is_array(index[0]) and _is_mask(index[0]) and index[0].type.ndim == array.ndim:
+        _check_masked_write(lowering, array, index[0], value)
     masked, given = _masked(lowering, array, index), lowering.operand(value)
     if masked is not None and masked.mask is not None and is_aligned(given, masked):
         if given.mask is None:
@@ -169,12 +189,26 @@ def scatter(lowering: Lowering, node: Node) -> None:
         return
     target = picked(lowering, array, index)
     element = fitted(lowering, value, target.array)
-    sources = [given, *map(lowering.array, filter(is_array, index))]
-    buffers = [each.buffer for each in sources if each.buffer]
-    overlaps = array.buffer is not None and any(map(array.buffer.may_overlap, buffers))
+    overlaps = any(may_share(lowering, array, each) for each in (value, *index))
     if given.mask is not None:
         given = arrays.computed(target.array.shape, element)
     scatter_into(lowering, *_in_order_of_writes(lowering, target, given, element, overlaps))
+
+
+def _check_masked_write(lowering: Lowering, target: Array, mask: Value, value: Any) -> None:
+    """Through a mask of all axes, NumPy writes a vector at most, and copies nothing first."""
+    if lowering.operand(value).ndim > 1:
+        raise RefusedError("it writes more than a vector through a mask")
+    for operand in (mask, value):
+        source = lowering.operand(operand)
+        if not may_share(lowering, target, operand) or product(source.shape) is ONE:
+            continue
+        if operand is mask and source.element is target.element:
+            continue
+        if source.buffer is None:
+            raise RefusedError("it copies a part of complex numbers that it may overwrite")
+        (low, high), (first, end) = span_of(lowering, target), span_of(lowering, source)
+        lowering.guard(at_most(minimum(high, end), maximum(low, first)))
 
 
 def _in_order_of_writes(
@@ -196,7 +230,9 @@ def _in_order_of_writes(
     order = [axis - ndim + target.ndim for axis in arrays.common_order(operands, ndim)]
     order = [axis for axis in order if axis >= 0]
     position = arrays.axes(target.shape)
-    for axis in picked_axes if len(picks) > 1 or len(picked_axes) > 1 else ():
+    # One vector of indices is always walked forwards. A number beside it only selects a view.
+    is_one_vector = sum(pick.ndim for pick in picks) == 1
+    for axis in () if is_one_vector else picked_axes:
         back = all_of([equal(row, 1), _run_backwards(operands, axis - target.ndim)])
         if overlaps:
             lowering.guard(negate(back))

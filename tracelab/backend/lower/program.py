@@ -23,7 +23,6 @@ from tracelab.backend.loops.expr import (
     const,
     field_of,
     primitive,
-    product,
 )
 from tracelab.backend.loops.statements import Body, Checkpoint, Leave, Program
 from tracelab.backend.lower import (  # noqa: F401 - most are only for the rules that they register
@@ -238,18 +237,6 @@ def _keep_apart(lowering: Lowering, written: set[Value], groups: dict[Value, int
         if groups[a] != groups[b] and (a in written or b in written):
             for value in (a, b):
                 if value not in spans:
-                    spans[value] = _span(lowering, lowering.array(value))
+                    spans[value] = views.span_of(lowering, lowering.array(value))
             (a_low, a_high), (b_low, b_high) = spans[a], spans[b]
             lowering.guard(at_most(minimum(a_high, b_high), maximum(a_low, b_low)))
-
-
-def _span(lowering: Lowering, array: Array) -> tuple[Expr, Expr]:
-    """The address of its first byte, and of that after its last."""
-    assert array.buffer is not None
-    itemsize = array.buffer.type.dtype.itemsize
-    start = primitive("as_integer", INT, array.buffer.pointer)
-    moves = [s * (n - 1) for s, n in zip(array.buffer.strides, array.shape, strict=True)]
-    back = sum((minimum(move, 0) for move in moves), ZERO)
-    length = sum((maximum(move, -move) for move in moves), ONE) * minimum(product(array.shape), 1)
-    low = lowering.let(start + back * itemsize, "first")
-    return low, lowering.let(low + length * itemsize, "end")

@@ -27,6 +27,7 @@ from tracelab.backend.loops.expr import (
     const,
     negate,
     primitive,
+    product,
     select,
 )
 from tracelab.backend.loops.statements import Write
@@ -143,18 +144,42 @@ def fitted(lowering: Lowering, operand: Any, target: Array) -> Expr:
     return arrays.place(lowering.cast(value, type), position)
 
 
+def span_of(lowering: Lowering, array: Array) -> tuple[Expr, Expr]:
+    """The address of its first byte, and of that after its last."""
+    assert array.buffer is not None
+    itemsize = array.buffer.type.dtype.itemsize
+    pointer = array.buffer.pointer if array.whole else arrays.address(array)
+    start = primitive("as_integer", INT, pointer)
+    strides = array.buffer.strides if array.whole else arrays.strides_of(array)
+    moves = [s * (n - 1) for s, n in zip(strides, array.shape, strict=True)]
+    back = sum((minimum(move, 0) for move in moves), ZERO)
+    length = sum((maximum(move, -move) for move in moves), ONE) * minimum(product(array.shape), 1)
+    low = lowering.let(start + back * itemsize, "first")
+    return low, lowering.let(low + length * itemsize, "end")
+
+
+def may_share(lowering: Lowering, target: Array, operand: Any) -> bool:
+    """Whether, in NumPy, the operand may be a view of the memory that is written."""
+    if not (target.buffer and is_array(operand)):
+        return False
+    if buffer := lowering.operand(operand).buffer:
+        return buffer.may_overlap(target.buffer)
+    # `.real` and `.imag` are computed here, but views there.
+    return not target.buffer.roots.isdisjoint(lowering.bufferisation.roots[operand])
+
+
 def _forbid_crossing(lowering: Lowering, target: Array, source: Array) -> None:
     """Hand back where NumPy would read an element of a vector that it has already overwritten.
 
     It copies an overlapping source first, except for a vector whose stride has the same sign.
     """
-    if not (source.buffer and target.buffer and source.buffer.may_overlap(target.buffer)):
-        return
     to, by = (
         arrays.strides_of(each)[-1] * each.element.type.dtype.itemsize for each in (target, source)
     )
     if to is by or ZERO in (to, by):
         return
+    if source.buffer is None:
+        raise RefusedError("it copies a part of complex numbers that it may overwrite")
     first, start = (primitive("as_integer", INT, arrays.address(x)) for x in (target, source))
     (read,) = arrays.axes(target.shape)
     gap, step = start - first + read * by, maximum(maximum(to, ZERO - to), 1)
@@ -171,7 +196,7 @@ def store(lowering: Lowering, node: Node) -> None:
     array, index, value = node.args
     target = sliced(lowering, target_of(lowering, array), index)
     element = fitted(lowering, value, target)
-    if target.ndim == 1 and is_array(value) and value.type.ndim:
+    if target.ndim == 1 and may_share(lowering, target, value) and value.type.ndim:
         _forbid_crossing(lowering, target, lowering.array(value))
     if target.shape:
         lowering.fill(target, element, fresh=False)
