@@ -68,6 +68,22 @@ def test_errors_and_warnings_come_where_they_did(source):
     compare(source, inputs, whole=False)
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "for i in range(50):\n held.append(c)\n"
+        + loop("out[i] = np.linalg.cond(c)", "held[i][0, 0] += 1"),
+        "s = pd.Series(c[0], copy=False)\n" + loop("out[i] = np.linalg.cond(c)", "s.iloc[0] = i"),
+        "s = pd.Series(c[0], copy=False)\n"
+        + loop("out[i] = np.linalg.cond(np.diag(s.values))", "c[0, 0] = i + 1"),
+    ],
+)
+def test_an_array_may_change_through_an_object_that_holds_it(source):
+    pd = pytest.importorskip("pandas")
+    source = f"c, held, out = m.copy(), [], np.zeros(20)\n{source}\nout"
+    assert "cond" in calls_in_loops(compare(source, lambda: inputs() | {"pd": pd}, whole=False))
+
+
 def test_inputs_that_overlap_are_noticed():
     def overlapping():
         given = inputs()

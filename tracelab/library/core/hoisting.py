@@ -89,11 +89,16 @@ class _Hoister:
         self._builder = builder
         self._body = body
         self._sources = _sources_in(body)
+        # Memory that an object or a list may hand out again, by the end of the current outer loop.
+        self._kept: Roots = set()
         self.has_forwarded = False
 
     def visit(self, block: Block) -> None:
         nodes = []
         for node in block.nodes:
+            if block is self._body:
+                for each in Block((), [node]).walk():
+                    self._kept.update(*map(self._roots, _may_keep(each)))
             for inner in node.blocks:
                 self.visit(inner)
             if node.op in ops.LOOPS:
@@ -208,6 +213,8 @@ class _Hoister:
 
         if not all(map(is_invariant, values_of(call))) or read & written:
             return None
+        if (None in read and written & self._kept) or (None in written and read & self._kept):
+            return None
         pairs = [(a, b) for a in self._foreign(read) for b in self._foreign(written)]
         rivals = [(a, b) for a, b in pairs if a and b and is_array(a) and is_array(b)]
         # A list of numbers and an array are always apart.
@@ -292,6 +299,16 @@ def _sources_in(block: Block) -> dict[Value, list[Value]]:
 
 def _is_list_method(function: Any) -> bool:
     return getattr(function, "__objclass__", None) is list
+
+
+def _may_keep(node: Node) -> list[Value]:
+    """The arguments of a call that can be reached later through its results or its others."""
+    if node.op is not Op.CALL:
+        return []
+    gives_objects = any(map(object_class, node.results))
+    if not (gives_objects or node.call.effect):
+        return []
+    return values_of(node)[1 if _is_list_method(node.call.function) else 0 :]
 
 
 def _defined_in(loop: Node) -> set[Value]:
