@@ -60,6 +60,19 @@ def described(x, n):
                 bar.set_description(f"sum {x.sum()}")
 
 
+def counted(x, n):
+    bar = tqdm.trange(n, **OFTEN)
+    for i in bar:
+        x[i % 4] += 1
+        if i == 3000:
+            break
+    x[0] = bar.n
+    bar = tqdm.trange(n, initial=3, total=n + 3, **OFTEN)
+    for i in bar:
+        x[1 + i % 3] += 1
+    x[1] = bar.n + bar.disable
+
+
 def nested(x, n):
     for _ in tqdm.trange(2, **OFTEN):
         for i in tqdm.trange(n, leave=False, **OFTEN):
@@ -93,7 +106,7 @@ def observed(function, n, monkeypatch):
     "function",
     [
         *(plain, automatic, enumerated, around_zip, cut_short_by_zip, left_early, failing),
-        *(described, nested, disabled),
+        *(described, counted, nested, disabled),
     ],
 )
 def test_the_loop_is_native_and_its_bar_ends_at_the_same_count(function, monkeypatch):

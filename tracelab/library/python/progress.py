@@ -10,6 +10,8 @@ from typing import Any, Self
 from tracelab.library.core.inputs import OBJECT_CLASSES
 
 _MODULES = ("tqdm.std", "tqdm.notebook")  # The others inherit their `__iter__`.
+# The attributes that change as it moves and closes.
+_MOVING = frozenset({"n", "last_print_n", "last_print_t", "miniters", "disable"})
 # A bar hears of about one trip in a thousand of its total, and at least of one in this many.
 _PARTS, _LONGEST_STRIDE = 1000, 1 << 12
 
@@ -68,6 +70,12 @@ class Ticking:
             raise
         self.taken += 1
         return item
+
+
+def is_moving(owner: object, name: str) -> bool:
+    """Whether a graph may change this attribute itself, and so cannot read it before it starts."""
+    cls = getattr(sys.modules.get(_MODULES[0]), "tqdm", None) if name in _MOVING else None
+    return cls is not None and issubclass(type(owner), cls)
 
 
 def bar_of(generator: Any) -> tuple[Any, bool]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tracelab import library
 from tracelab.breaks import Unsupported
 from tracelab.guards import checks
+from tracelab.library.python.progress import is_moving
 from tracelab.tracer.heap import dicts, exceptions, numeric, objects
 from tracelab.tracer.inputs.guarded_values import is_immutable_class
 from tracelab.tracer.protocols import calls, fields
@@ -26,6 +27,7 @@ from tracelab.tracer.state.values import (
     Function,
     Lazy,
     Method,
+    Object,
     Proxy,
     Super,
     Sym,
@@ -60,6 +62,8 @@ def get(tracer: Tracer, owner: Var, name: str) -> Result:
         return numeric.attribute(tracer, owner, name)
     if isinstance(owner, Const) and library.is_constant(owner.value):
         return _of_library_constant(tracer, owner.value, name)
+    if isinstance(owner, Object) and is_moving(owner.real, name):
+        raise refusal_for(tracer, owner, name)
     getter = objects.special(tracer, owner, "__getattribute__")
     assert getter is not None
     try:
