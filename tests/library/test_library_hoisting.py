@@ -84,6 +84,22 @@ def test_an_array_may_change_through_an_object_that_holds_it(source):
     assert "cond" in calls_in_loops(compare(source, lambda: inputs() | {"pd": pd}, whole=False))
 
 
+@pytest.mark.parametrize(
+    ("body", "is_moved"),
+    [
+        (["a = df.u", "b = df.u"], True),
+        (["a = df.u", "b = a"], True),
+        (["b = a", "a = df.u"], False),
+        (["a = df.u", "if x[i, 0] < 5:", " b = a"], False),
+    ],
+)
+def test_a_column_that_is_taken_twice_gives_two_series(body, is_moved):
+    pd = pytest.importorskip("pandas")
+    source = f"a, b = df.u, df.u\n{loop(*body)}\na += 1\nb"
+    found = compare(source, lambda: inputs() | {"df": pd.DataFrame({"u": [1.0]})}, whole=False)
+    assert ("getitem" not in calls_in_loops(found)) == is_moved
+
+
 def test_inputs_that_overlap_are_noticed():
     def overlapping():
         given = inputs()

@@ -12,6 +12,7 @@ trips. There are two kinds:
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -129,6 +130,8 @@ class _Hoister:
         for node in dict.fromkeys([*unsharing, *accessors]):
             may_move = is_steady or node.call.access is Access.FIXED
             if not (may_move and own.isdisjoint(values_of(node))):
+                continue
+            if _gives_new_object(node) and _meets_an_earlier_one(node.results[0], loop):
                 continue
             own.difference_update(node.results)
             gone.add(node)
@@ -301,6 +304,22 @@ def _is_list_method(function: Any) -> bool:
     return getattr(function, "__objclass__", None) is list
 
 
+def _gives_new_object(accessor: Node) -> bool:
+    """Each subscript gives a Series of its own, and a write to one must not show in another."""
+    return accessor.call.function is operator.getitem
+
+
+def _meets_an_earlier_one(value: Value, loop: Node) -> bool:
+    """Whether the objects that it stands for on two trips may be held at once."""
+    passed = list(edges(Block((), [loop])))
+    reached = [value]
+    for each in reached:
+        reached += {target for source, target in passed if source is each}.difference(reached)
+    held = set(reached)
+    nodes = loop.blocks[0].walk() if len(held) > 1 else ()
+    return any(len(held.intersection(values_of(node))) > 1 for node in nodes)
+
+
 def _may_keep(node: Node) -> list[Value]:
     """The arguments of a call that can be reached later through its results or its others."""
     if node.op is not Op.CALL:
@@ -319,5 +338,7 @@ def _defined_in(loop: Node) -> set[Value]:
 
 def _are_alike(a: Node, b: Node) -> bool:
     """The `repr` tells 1 from 1.0, and shows a value by its name."""
+    if _gives_new_object(a):
+        return False
     types = [[value.type for value in node.results] for node in (a, b)]
     return a.call == b.call and types[0] == types[1] and repr(a.args) == repr(b.args)
