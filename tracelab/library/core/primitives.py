@@ -47,11 +47,10 @@ from tracelab.library.core.shapes import (
     extents,
     lengths_of,
     matching,
-    static_size,
 )
 from tracelab.library.core.type_probing import is_grown
+from tracelab.library.core.views import certain_extent, covering, view
 
-ALL = slice(None)
 COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 # Above this many elements one call of `np.array` is cheaper than a node that lists them.
 PACK_LIMIT = 128
@@ -309,46 +308,6 @@ def effect_call(builder: Builder, function: Any, *args: Operand) -> None:
     builder.call_node(CallInfo(function, effect=True), args)
 
 
-def slice_extent(builder: Builder, dim: Dim, part: slice) -> Dim:
-    """The length of `range(dim)[part]`."""
-    bounds = (part.start, part.stop, part.step)
-    if part.step == 0:
-        raise WillRaise
-    if type(dim) is int and is_static(part):
-        require(dim < 2**63)
-        return len(range(dim)[part])
-    if bounds in ((None, None, None), (0, None, None), (None, None, 1), (None, None, -1)):
-        return dim
-    # Equal slices of equal axes are equally long, which spares the back end a check.
-    return builder.slice_extents.setdefault((dim, *bounds), Size())
-
-
-def covering(array: Value, index: Sequence[Operand]) -> tuple[Operand, ...]:
-    """A basic index, with full slices for the axes that it leaves out."""
-    used = sum(item is not None for item in index)
-    return (*index, *[ALL] * (ndim_of(array) - used))
-
-
-def view(builder: Builder, array: Value, *index: Operand) -> Value:
-    """`array[*index, ...]` for a basic index."""
-    index = covering(array, index)
-    dims = iter(shape_of(array))
-    shape: list[Dim] = []
-    for item in index:
-        if item is None:
-            shape.append(1)
-        elif type(item) is slice:
-            shape.append(slice_extent(builder, next(dims), item))
-        else:
-            next(dims)
-    return builder.emit(Op.VIEW, (array, index), ArrayType(dtype_of(array), tuple(shape)))
-
-
-def along(axis: int, item: Operand) -> tuple[Operand, ...]:
-    """The index that applies `item` to one axis."""
-    return (*[ALL] * axis, item)
-
-
 def load(builder: Builder, array: Value, *index: Operand, is_safe: bool = False) -> Value:
     require(is_numeric(array))
     attrs = {"is_safe": True} if is_safe else {}
@@ -366,43 +325,6 @@ def scalar_if_0d(builder: Builder, operand: Operand) -> Operand:
 def store(builder: Builder, array: Value, index: Sequence[Operand], value: Operand) -> None:
     require(is_numeric(array) and not drops_imaginary(value, dtype_of(array)))
     builder.node(Op.STORE, (array, covering(array, index), value))
-
-
-def transpose(builder: Builder, array: Value, axes: Sequence[int]) -> Value:
-    shape = shape_of(array)
-    type_ = ArrayType(dtype_of(array), tuple(shape[axis] for axis in axes))
-    return builder.emit(Op.TRANSPOSE, (array,), type_, axes=tuple(axes))
-
-
-def reshape(builder: Builder, array: Value, lengths: Sequence[Length]) -> Value:
-    return builder.emit(Op.RESHAPE, (array, tuple(lengths)), reshaped_type(builder, array, lengths))
-
-
-def reshaped_type(builder: Builder, array: Value, lengths: Sequence[Length]) -> ArrayType:
-    require(list(lengths).count(-1) <= 1 and not any(type(n) is int and n < -1 for n in lengths))
-    # A length that is known only at run time may be -1, so it need not be the extent.
-    shape = [n if isinstance(n, int) else _certain_extent(builder, n) for n in lengths]
-    total = static_size(shape_of(array))
-    given = static_size(dim for dim in shape if dim != -1)
-    if -1 in shape and total is not None and given is not None:
-        if given == 0 or total % given:
-            raise WillRaise
-        shape[shape.index(-1)] = total // given
-    elif -1 in shape:
-        long_axes = [dim for dim in shape_of(array) if dim != 1]
-        shape[shape.index(-1)] = long_axes[0] if given == 1 and len(long_axes) == 1 else Size()
-    elif total is not None and given is not None and total != given:
-        raise WillRaise
-    return ArrayType(dtype_of(array), tuple(shape))
-
-
-def _certain_extent(builder: Builder, length: Value) -> Dim:
-    return builder.extent(length) if length.node and length.node.op is Op.DIM else Size()
-
-
-def flat(builder: Builder, array: Value) -> Value:
-    """The elements in C order, for reading only: it may be the array, a view or a copy."""
-    return array if ndim_of(array) == 1 else reshape(builder, array, (-1,))
 
 
 def full(
@@ -425,7 +347,7 @@ def arange(builder: Builder, start: Length, stop: Length, step: Length = 1) -> V
         require(max(abs(start), abs(stop), abs(step)) < 2**53)
         dim = len(range(start, stop, step))
     elif start == 0 and step == 1 and type(stop) is Value:
-        dim = _certain_extent(builder, stop)
+        dim = certain_extent(builder, stop)
     return builder.emit(Op.ARANGE, (start, stop, step), ArrayType(np.dtype(np.int64), (dim,)))
 
 

@@ -10,7 +10,7 @@ from tracelab.graph import ops
 from tracelab.graph.builder import Builder
 from tracelab.graph.flow import map_operands
 from tracelab.graph.ir import Block, Node, Value, values_of
-from tracelab.library.core import break_kinds, primitives
+from tracelab.library.core import break_kinds, primitives, views
 from tracelab.library.core.operands import (
     Decline,
     Operand,
@@ -59,7 +59,7 @@ def _set_shape(builder: Builder, array: Value, shape: Operand) -> None:
     users = [node for node in since if array in values_of(node)]
     require(not any(map(_passes_on, users)))
     lengths = as_lengths(builder, shape)
-    type_ = primitives.reshaped_type(builder, array, lengths)
+    type_ = views.reshaped_type(builder, array, lengths)
     call = primitives.library_call(builder, reshape_in_place, (array, lengths), type_, effect=True)
     assert call.node is not None
     past = builder.value(array.type, made)

@@ -10,7 +10,7 @@ import numpy as np
 from tracelab.graph.builder import INT, Builder
 from tracelab.graph.ir import CallInfo, Value
 from tracelab.graph.types import ArrayType
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.library_calls import emit_call
 from tracelab.library.core.operands import (
     Foreign,
@@ -74,14 +74,14 @@ def size(builder: Builder, a: Operand, axis: Operand = None) -> Operand:
 
 
 def _transposed(builder: Builder, a: Value) -> Value:
-    return primitives.transpose(builder, a, range(ndim_of(a))[::-1]) if is_array(a) else a
+    return views.transpose(builder, a, range(ndim_of(a))[::-1]) if is_array(a) else a
 
 
 @rule("numpy.matrix_transpose", "numpy.linalg.matrix_transpose")
 def matrix_transpose(builder: Builder, x: Operand, /) -> Value:
     n = ndim_of(x)
     require(n >= 2)
-    return primitives.transpose(builder, array_of(x), (*range(n - 2), n - 1, n - 2))
+    return views.transpose(builder, array_of(x), (*range(n - 2), n - 1, n - 2))
 
 
 def _strides(builder: Builder, a: Value) -> Operand:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library.core import polyfills, primitives
+from tracelab.library.core import polyfills, primitives, views
 from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     BOOL,
@@ -53,7 +53,7 @@ def _column(builder: Builder, arg: Operand) -> Operand:
         return arg
     if not ndim_of(arg):
         return scalars.item(builder, arg)
-    return primitives.cast(builder, primitives.flat(builder, array_of(arg)), dtype_of(arg))
+    return primitives.cast(builder, views.flat(builder, array_of(arg)), dtype_of(arg))
 
 
 @rule("numpy:vectorize.__call__")
@@ -85,7 +85,7 @@ def apply_along_axis(
     require(is_numeric(arr) and ndim_of(arr) == 2)
     require(all(is_scalar(arg) or type(arg) in (Value, Foreign) for arg in args))
     chosen = one_axis(builder, axis, 2)
-    rows = primitives.transpose(builder, arr, (1 - chosen, chosen))
+    rows = views.transpose(builder, arr, (1 - chosen, chosen))
     assume(builder, operator.gt, builder.size(rows, 0), 0)
     return Inline(polyfills.applied_to_rows, (func1d, rows, chosen, *args))
 

@@ -10,7 +10,7 @@ from numpy._core.umath import clip as clip_ufunc  # type: ignore[attr-defined]
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.operands import (
     Numeric,
     Operand,
@@ -26,13 +26,7 @@ from tracelab.library.core.operands import (
     promote,
     require,
 )
-from tracelab.library.core.primitives import (
-    along,
-    as_numeric_array,
-    as_operand,
-    scalar_if_0d,
-    ufunc,
-)
+from tracelab.library.core.primitives import as_numeric_array, as_operand, scalar_if_0d, ufunc
 from tracelab.library.core.registry import rule
 from tracelab.library.core.shapes import (
     as_length,
@@ -45,6 +39,7 @@ from tracelab.library.core.shapes import (
     some_axes,
 )
 from tracelab.library.core.terms import strong, term, unwrapped
+from tracelab.library.core.views import along
 from tracelab.library.numpy import attributes
 from tracelab.library.numpy.joining import neighbours
 from tracelab.library.numpy.reductions import reduction
@@ -272,7 +267,7 @@ def _slope(builder: Builder, f: Value, axis: int, step: Operand) -> Value:
         (slice(1), slice(1, 2), slice(1), step),
         (slice(-1, None), slice(-1, None), slice(-2, -1), step),
     ):
-        ends = [primitives.view(builder, f, *along(axis, part)) for part in (later, earlier)]
+        ends = [views.view(builder, f, *along(axis, part)) for part in (later, earlier)]
         change = ufunc(builder, np.divide, ufunc(builder, np.subtract, *ends), width)
         primitives.store(builder, slope, along(axis, target), change)
     return slope

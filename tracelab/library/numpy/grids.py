@@ -10,7 +10,7 @@ import numpy as np
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.library_calls import emit_call
 from tracelab.library.core.operands import (
     Decline,
@@ -26,14 +26,14 @@ from tracelab.library.core.operands import (
     promote,
     require,
 )
-from tracelab.library.core.primitives import ALL
 from tracelab.library.core.registry import Kind, rule
 from tracelab.library.core.shapes import Length, as_lengths, assume, flag
+from tracelab.library.core.views import ALL
 
 
 def on_axis(builder: Builder, vector: Value, axis: int, ndim: int) -> Value:
     """A view of a vector that runs along one of `ndim` axes."""
-    return primitives.view(builder, vector, *(ALL if i == axis else None for i in range(ndim)))
+    return views.view(builder, vector, *(ALL if i == axis else None for i in range(ndim)))
 
 
 def axis_range(builder: Builder, length: Length, axis: int, ndim: int) -> Value:
@@ -79,7 +79,7 @@ def _joined(builder: Builder, parts: Sequence[Operand], *, as_columns: bool) -> 
         require(is_scalar(item) or ndim_of(item))
         array = primitives.as_array(builder, item if is_array(item) else [item], dtype)
         if as_columns and ndim_of(array) == 1:
-            array = primitives.view(builder, array, ALL, None)
+            array = views.view(builder, array, ALL, None)
         arrays.append(primitives.as_dtype(builder, array, dtype))
     return primitives.concatenate(builder, arrays, int(as_columns))
 
@@ -112,7 +112,7 @@ def fromfunction(
 ) -> Operand:
     require(type(function) is Foreign)
     grid = indices(builder, shape, dtype)
-    axes = [primitives.view(builder, grid, i) for i in range(ndim_of(grid) - 1)]
+    axes = [views.view(builder, grid, i) for i in range(ndim_of(grid) - 1)]
     result: Operand = builder.call(function, axes)
     return result
 

@@ -15,7 +15,7 @@ from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Op, Value, has_effect
 from tracelab.graph.types import ArrayType, Dim, Size
-from tracelab.library.core import break_kinds, primitives
+from tracelab.library.core import break_kinds, primitives, views
 from tracelab.library.core.inputs import is_index_trick
 from tracelab.library.core.library_calls import emit_call
 from tracelab.library.core.operands import (
@@ -37,10 +37,11 @@ from tracelab.library.core.operands import (
     require,
     shape_of,
 )
-from tracelab.library.core.primitives import ALL, LOOK_BACK
+from tracelab.library.core.primitives import LOOK_BACK
 from tracelab.library.core.registry import Kind, rule
 from tracelab.library.core.shapes import as_length, broadcast, flag, lengths_of, matching, one_axis
 from tracelab.library.core.type_probing import is_grown
+from tracelab.library.core.views import ALL
 from tracelab.library.numpy import grids, records
 
 Index = tuple[Operand, ...]
@@ -132,7 +133,7 @@ def _gathered_shape(builder: Builder, array: Value, index: Index) -> Shape:
         if item is None:
             kept.append(1)
         elif type(item) is slice:
-            kept.append(primitives.slice_extent(builder, next(dims), item))
+            kept.append(views.slice_extent(builder, next(dims), item))
         else:
             covered = list(itertools.islice(dims, _axes_used(item)))
             if _is_mask(item):
@@ -186,7 +187,7 @@ def getitem(builder: Builder, array: Operand, key: Operand, /) -> Operand:
         return gather(builder, primitives.for_reading(builder, array), index)
     if _is_element(array, index) and not _has_ellipsis(key):
         return primitives.load(builder, primitives.for_reading(builder, array), *index)
-    return primitives.view(builder, array, *index)
+    return views.view(builder, array, *index)
 
 
 @rule("operator.setitem", kind=Kind.EFFECT)
@@ -204,10 +205,10 @@ def setitem(builder: Builder, array: Operand, key: Operand, value: Operand, /) -
         return
     was_sequence = is_sequence(value)
     value = _stored(builder, array, value)
-    kept = len(primitives.covering(array, index)) - sum(map(is_integer, index))
+    kept = len(views.covering(array, index)) - sum(map(is_integer, index))
     # NumPy drops leading axes of length one from an array, but not from a list or for an element.
     require(ndim_of(value) <= kept or (kept and not was_sequence))
-    if not _just_updated(builder, array, primitives.covering(array, index), value):
+    if not _just_updated(builder, array, views.covering(array, index), value):
         primitives.store(builder, array, index, value)
 
 
@@ -231,7 +232,7 @@ def _just_updated(builder: Builder, array: Value, index: Index, value: Operand) 
 def take(builder: Builder, a: Operand, indices: Operand, axis: Operand = None) -> Operand:
     array = primitives.as_numeric_array(builder, a)
     if axis is None:
-        array, axis = primitives.flat(builder, array), 0
+        array, axis = views.flat(builder, array), 0
     if is_integer(indices):
         require(ndim_of(array) == 1)
         one_axis(builder, axis, 1)
@@ -239,7 +240,7 @@ def take(builder: Builder, a: Operand, indices: Operand, axis: Operand = None) -
     indices = primitives.as_array(builder, indices)
     require(ndim_of(indices) and np.can_cast(dtype_of(indices), INDEX_DTYPE))
     require(not _is_mask(indices))
-    index = primitives.along(one_axis(builder, axis, ndim_of(array)), indices)
+    index = views.along(one_axis(builder, axis, ndim_of(array)), indices)
     return _in_c_order(builder, gather(builder, array, index))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.operands import (
     Operand,
     array_of,
@@ -26,7 +26,7 @@ from tracelab.library.core.operands import (
     require,
     shape_of,
 )
-from tracelab.library.core.primitives import ALL, along, as_numeric_array, view
+from tracelab.library.core.primitives import as_numeric_array
 from tracelab.library.core.quiet import fold
 from tracelab.library.core.registry import Kind, rule
 from tracelab.library.core.shapes import (
@@ -42,6 +42,7 @@ from tracelab.library.core.shapes import (
     some_axes,
     times,
 )
+from tracelab.library.core.views import ALL, along, view
 from tracelab.library.numpy.rearranging import at_least
 from tracelab.library.python.scalars import python
 
@@ -56,7 +57,7 @@ def concatenate(builder: Builder, arrays: Operand, /, axis: Operand = 0) -> Valu
     if axis is None:
         # Flattening is the only case in which Python numbers are allowed, and they stay weak.
         require(is_sequence(arrays) and not any(map(is_scalar, arrays)))
-        parts, axis = [primitives.flat(builder, part) for part in _arrays(builder, arrays)], 0
+        parts, axis = [views.flat(builder, part) for part in _arrays(builder, arrays)], 0
     else:
         parts = _arrays(builder, arrays)
     return primitives.concatenate(builder, parts, one_axis(builder, axis, ndim_of(parts[0])))
@@ -105,8 +106,8 @@ def roll(builder: Builder, a: Operand, shift: Operand, axis: Operand = None) -> 
     array = as_numeric_array(builder, a)
     require(dtype_of(array).isnative and ndim_of(array))
     if axis is None and ndim_of(array) > 1:
-        rolled = roll(builder, primitives.flat(builder, array), shift)
-        return primitives.reshape(builder, rolled, lengths_of(builder, array))
+        rolled = roll(builder, views.flat(builder, array), shift)
+        return views.reshape(builder, rolled, lengths_of(builder, array))
     axes = some_axes(builder, tuple(axis) if is_sequence(axis) else axis, ndim_of(array))
     shifts = as_lengths(builder, shift)
     shifts = shifts * len(axes) if len(shifts) == 1 else shifts
@@ -137,14 +138,14 @@ def repeat(builder: Builder, a: Operand, repeats: Operand, axis: Operand = None)
     require(is_integer(repeats))
     array, number = as_numeric_array(builder, a), as_length(builder, repeats)
     if axis is None:
-        array, axis = primitives.flat(builder, array), 0
+        array, axis = views.flat(builder, array), 0
     chosen = one_axis(builder, axis, ndim_of(array))
     assume(builder, operator.ge, number, 0)
     lengths = lengths_of(builder, array)
     before, length, after = lengths[:chosen], lengths[chosen], lengths[chosen + 1 :]
     total = times(builder, length, number)
     result = primitives.full(builder, (*before, total, *after), dtype_of(array))
-    copies = primitives.reshape(builder, result, (*before, length, number, *after))
+    copies = views.reshape(builder, result, (*before, length, number, *after))
     primitives.store(builder, copies, (), view(builder, array, *along(chosen + 1, None)))
     return result
 

@@ -12,7 +12,7 @@ import numpy as np
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
 from tracelab.graph.types import ArrayType
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     Operand,
@@ -29,7 +29,7 @@ from tracelab.library.core.operands import (
     require,
     shape_of,
 )
-from tracelab.library.core.primitives import ALL, as_numeric_array, flat, matmul, ufunc, view
+from tracelab.library.core.primitives import as_numeric_array, matmul, ufunc
 from tracelab.library.core.registry import rule
 from tracelab.library.core.shapes import (
     assume,
@@ -42,6 +42,7 @@ from tracelab.library.core.shapes import (
     some_axes,
     static_size,
 )
+from tracelab.library.core.views import ALL, flat, view
 
 # A contraction with at most this many products is a fused loop; a larger one goes to BLAS.
 _SMALL_CONTRACTION = 1 << 14
@@ -73,7 +74,7 @@ def vdot(builder: Builder, a: Operand, b: Operand, /) -> Value:
 @rule("numpy.inner")
 def inner(builder: Builder, a: Operand, b: Operand, /) -> Value:
     b = as_numeric_array(builder, b)
-    return dot(builder, a, primitives.transpose(builder, b, (1, 0)) if ndim_of(b) == 2 else b)
+    return dot(builder, a, views.transpose(builder, b, (1, 0)) if ndim_of(b) == 2 else b)
 
 
 def ufunc_outer(builder: Builder, function: np.ufunc, a: Operand, b: Operand, /) -> Operand:
@@ -105,14 +106,14 @@ def cross(builder: Builder, a: Operand, b: Operand) -> Value:
         return primitives.as_array(builder, components, dtype)
     result = primitives.full(builder, (*lengths_of(builder, components[0]), 3), dtype)
     for i, component in enumerate(components):
-        primitives.store(builder, result, primitives.along(ndim_of(component), i), component)
+        primitives.store(builder, result, views.along(ndim_of(component), i), component)
     return result
 
 
 def _component(builder: Builder, array: Value, i: int) -> Value:
     if ndim_of(array) == 1:
         return primitives.load(builder, array, i)
-    return view(builder, array, *primitives.along(ndim_of(array) - 1, i))
+    return view(builder, array, *views.along(ndim_of(array) - 1, i))
 
 
 @rule("numpy.tensordot")
@@ -135,14 +136,12 @@ def tensordot(builder: Builder, a: Operand, b: Operand, axes: Operand = 2) -> Va
     free_b = [i for i in range(ndim_of(b)) if i not in summed_b]
     left, right = _as_matrix(builder, a, free_a, summed_a), _as_matrix(builder, b, summed_b, free_b)
     lengths = [builder.size(a, i) for i in free_a] + [builder.size(b, i) for i in free_b]
-    return primitives.reshape(builder, matmul(builder, left, right), lengths)
+    return views.reshape(builder, matmul(builder, left, right), lengths)
 
 
 def _as_matrix(builder: Builder, a: Value, rows: Sequence[int], columns: Sequence[int]) -> Value:
-    ordered = primitives.transpose(builder, a, (*rows, *columns))
-    return primitives.reshape(
-        builder, ordered, (count(builder, a, rows), count(builder, a, columns))
-    )
+    ordered = views.transpose(builder, a, (*rows, *columns))
+    return views.reshape(builder, ordered, (count(builder, a, rows), count(builder, a, columns)))
 
 
 @rule("numpy.linalg.vecdot")
@@ -224,7 +223,7 @@ def _spread(builder: Builder, array: Value, term: str, labels: Sequence[str]) ->
     """A view with one axis for each label."""
     order = [term.index(label) for label in labels if label in term]
     if order != sorted(order):
-        array = primitives.transpose(builder, array, order)
+        array = views.transpose(builder, array, order)
     if len(term) == len(labels):
         return array
     return view(builder, array, *(ALL if label in term else None for label in labels))

@@ -12,7 +12,7 @@ import numpy as np
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
 from tracelab.graph.types import ArrayType, Size
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     Operand,
@@ -26,7 +26,7 @@ from tracelab.library.core.operands import (
     require,
     shape_of,
 )
-from tracelab.library.core.primitives import ALL, along, as_array, view
+from tracelab.library.core.primitives import as_array
 from tracelab.library.core.registry import Kind, rule
 from tracelab.library.core.shapes import (
     as_length,
@@ -38,6 +38,7 @@ from tracelab.library.core.shapes import (
     some_axes,
     static_size,
 )
+from tracelab.library.core.views import ALL, along, view
 from tracelab.library.numpy.creation import is_dense
 
 _BACKWARDS = slice(None, None, -1)
@@ -52,7 +53,7 @@ def _axes(builder: Builder, axes: Operand, ndim: int) -> tuple[int, ...]:
 @rule("numpy.reshape")
 def reshape(builder: Builder, a: Operand, /, shape: Operand, *, order: Operand = "C") -> Value:
     require(order == "C")
-    return primitives.reshape(builder, as_array(builder, a), as_lengths(builder, shape))
+    return views.reshape(builder, as_array(builder, a), as_lengths(builder, shape))
 
 
 @rule("ndarray.reshape")
@@ -65,7 +66,7 @@ def reshape_method(builder: Builder, a: Operand, /, *shape: Operand, order: Oper
 def ravel(builder: Builder, a: Operand) -> Value:
     array = as_array(builder, a)
     if is_dense(array):
-        return primitives.reshape(builder, array, (-1,))
+        return views.reshape(builder, array, (-1,))
     # It copies whatever is not contiguous, even where `reshape` would give a view.
     size = shape_of(array)[0] if ndim_of(array) == 1 else static_size(shape_of(array))
     type_ = ArrayType(dtype_of(array), (Size() if size is None else size,))
@@ -75,13 +76,13 @@ def ravel(builder: Builder, a: Operand) -> Value:
 
 
 def _flat_view(builder: Builder, array: Value) -> Value:
-    return primitives.reshape(builder, array, (-1,))
+    return views.reshape(builder, array, (-1,))
 
 
 @rule("ndarray.flatten")
 def flatten(builder: Builder, a: Operand, /) -> Operand:
     array = as_array(builder, a)
-    return primitives.cast(builder, primitives.flat(builder, array), dtype_of(array))
+    return primitives.cast(builder, views.flat(builder, array), dtype_of(array))
 
 
 @rule("numpy.transpose")
@@ -90,7 +91,7 @@ def transpose(builder: Builder, a: Operand, axes: Operand = None) -> Value:
     array = as_array(builder, a)
     order = _axes(builder, axes, ndim_of(array))
     require(len(order) == ndim_of(array))
-    return primitives.transpose(builder, array, order[::-1] if axes is None else order)
+    return views.transpose(builder, array, order[::-1] if axes is None else order)
 
 
 @rule("ndarray.transpose")
@@ -104,7 +105,7 @@ def swapaxes(builder: Builder, a: Operand, axis1: Operand, axis2: Operand) -> Va
     order = list(range(ndim_of(array)))
     i, j = (one_axis(builder, axis, len(order)) for axis in (axis1, axis2))
     order[i], order[j] = j, i
-    return primitives.transpose(builder, array, order)
+    return views.transpose(builder, array, order)
 
 
 @rule("ndarray.swapaxes")
@@ -121,7 +122,7 @@ def moveaxis(builder: Builder, a: Operand, source: Operand, destination: Operand
     order = [axis for axis in range(ndim_of(a)) if axis not in sources]
     for place, axis in sorted(zip(places, sources, strict=True)):
         order.insert(place, axis)
-    return primitives.transpose(builder, a, order)
+    return views.transpose(builder, a, order)
 
 
 @rule("numpy.expand_dims")

@@ -10,7 +10,7 @@ import numpy as np
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Op, Value
 from tracelab.graph.types import ArrayType
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.operands import (
     DType,
     Operand,
@@ -111,7 +111,7 @@ def scan(builder: Builder, function: np.ufunc, a: Operand, axis: Operand, dtype:
     require(function in KINDS)
     array = primitives.as_numeric_array(builder, a)
     if axis is None:
-        array, axis = primitives.flat(builder, array), 0
+        array, axis = views.flat(builder, array), 0
     chosen = _accumulator(array, dtype)
     chosen = function.accumulate(np.ones(1, dtype_of(array)), dtype=chosen).dtype
     along = one_axis(builder, axis, ndim_of(array))

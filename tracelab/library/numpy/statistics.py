@@ -9,7 +9,7 @@ import numpy as np
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.library_calls import append_call
 from tracelab.library.core.operands import (
     INDEX_DTYPE,
@@ -20,10 +20,11 @@ from tracelab.library.core.operands import (
     require,
     shape_of,
 )
-from tracelab.library.core.primitives import ALL, along, as_numeric_array, reduce, view
+from tracelab.library.core.primitives import as_numeric_array, reduce
 from tracelab.library.core.registry import rule
 from tracelab.library.core.shapes import as_length, assume, flag, minus, one_axis
 from tracelab.library.core.terms import Term, term, unwrapped
+from tracelab.library.core.views import ALL, along, view
 from tracelab.library.numpy.elementwise import clip_method
 from tracelab.library.numpy.indexing import gather, main_diagonal
 from tracelab.library.numpy.rearranging import at_least
@@ -37,7 +38,7 @@ def _sorted(builder: Builder, array: Value, axis: Operand) -> tuple[Value, int]:
     """NumPy's vectorised sort is as fast as the partition that it would use."""
     require(dtype_of(array).isnative and ndim_of(array) and 0 not in shape_of(array))
     if axis is None:
-        array, axis = primitives.flat(builder, array), 0
+        array, axis = views.flat(builder, array), 0
     chosen = one_axis(builder, axis, ndim_of(array))
     assume(builder, operator.gt, builder.size(array, chosen), 0)
     return append_call(builder, np.sort, (array, chosen), {}, (array.type,), fresh=True)[0], chosen
@@ -102,7 +103,7 @@ def _covariance(builder: Builder, x: Operand, y: Operand, rowvar: Operand, ddof:
     if not flag(builder, rowvar) and ndim_of(arrays[-1]) + ndim_of(arrays[0]) > 2:
         require(y is None)
         assume(builder, operator.gt, builder.size(rows[0], 0), 1)
-        rows = [primitives.transpose(builder, rows[0], (1, 0))]
+        rows = [views.transpose(builder, rows[0], (1, 0))]
     for part in rows:
         assume(builder, operator.gt, builder.size(part, 0), 0)
     data = rows[0] if y is None else primitives.concatenate(builder, rows, 0)
@@ -112,7 +113,7 @@ def _covariance(builder: Builder, x: Operand, y: Operand, rowvar: Operand, ddof:
     assume(builder, operator.gt, builder.size(data, 1), 0)
     assume(builder, operator.gt, freedom, 0)
     centred = (term(builder, data) - reduce(builder, "mean", data, (1,), keepdims=True)).operand
-    product = primitives.matmul(builder, centred, primitives.transpose(builder, centred, (1, 0)))
+    product = primitives.matmul(builder, centred, views.transpose(builder, centred, (1, 0)))
     scaled: Value = (term(builder, product) * (1 / term(builder, freedom))).operand
     return scaled
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.operands import (
     Operand,
     array_of,
@@ -18,9 +18,10 @@ from tracelab.library.core.operands import (
     require,
     shape_of,
 )
-from tracelab.library.core.primitives import ALL, as_numeric_array, view
+from tracelab.library.core.primitives import as_numeric_array
 from tracelab.library.core.registry import rule
 from tracelab.library.core.shapes import as_lengths, assume, lengths_of, static_size, times
+from tracelab.library.core.views import ALL, view
 
 # `np.block` fills a larger result in another way, which gives another memory order.
 _LARGEST_BLOCK = 1 << 14
@@ -43,7 +44,7 @@ def tile(builder: Builder, A: Operand, reps: Operand) -> Value:  # noqa: N803 - 
         assume(builder, operator.ge, number, 0)
     pairs = list(zip(counts, lengths_of(builder, array), strict=True))
     result = primitives.full(builder, [times(builder, *pair) for pair in pairs], dtype_of(array))
-    copies = primitives.reshape(builder, result, [length for pair in pairs for length in pair])
+    copies = views.reshape(builder, result, [length for pair in pairs for length in pair])
     primitives.store(builder, copies, (), view(builder, array, *[None, ALL] * len(pairs)))
     return result
 
@@ -59,7 +60,7 @@ def kron(builder: Builder, a: Operand, b: Operand) -> Value:
     spread = view(builder, a, *[ALL, None] * ndim), view(builder, b, *[None, ALL] * ndim)
     pairs = zip(lengths_of(builder, a), lengths_of(builder, b), strict=True)
     lengths = [times(builder, *pair) for pair in pairs]
-    return primitives.reshape(builder, primitives.ufunc(builder, np.multiply, *spread), lengths)
+    return views.reshape(builder, primitives.ufunc(builder, np.multiply, *spread), lengths)
 
 
 @rule("numpy.block")

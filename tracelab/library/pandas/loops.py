@@ -18,7 +18,7 @@ import numpy as np
 from tracelab.graph.builder import INT, Builder
 from tracelab.graph.ir import Access, Value
 from tracelab.graph.types import ArrayType, ObjectType, Size
-from tracelab.library.core import polyfills, primitives
+from tracelab.library.core import polyfills, primitives, views
 from tracelab.library.core.inputs import UNCAPTURABLE, detail, input_type
 from tracelab.library.core.library_calls import accessor, learn
 from tracelab.library.core.operands import (
@@ -285,7 +285,7 @@ def item(builder: Builder, table: Value, position: Operand) -> Any:
         start, stop = (_bound(builder, table, name, position) for name in ("starts", "stops"))
         if layout.raw:
             values = cells.array(builder, getattr, _DOUBLE, table, "values")
-            return primitives.view(builder, values, slice(start, stop))
+            return views.view(builder, values, slice(start, stop))
         data = parts.of_table(
             builder, table, layout.series._replace(dtype=spell(_DOUBLE), name=None)
         )

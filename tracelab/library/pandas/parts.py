@@ -9,7 +9,7 @@ from typing import Any
 from tracelab.graph.builder import Builder, Recipe
 from tracelab.graph.ir import Access, Op, Value
 from tracelab.graph.types import ArrayType, ObjectType, Size
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.library_calls import accessor
 from tracelab.library.core.operands import Decline, Operand, class_of, dtype_of, is_integer, require
 from tracelab.library.pandas import cells, columns, tables
@@ -37,7 +37,7 @@ def _looked_at(builder: Builder, whole: Value, start: Operand, stop: Operand, *k
     layout = theirs.layout._replace(name=OWNERS_NAME) if key and is_series(whole) else theirs.layout
     type_, args = ObjectType(class_of(whole), layout), (whole, start, stop, *key)
     made = primitives.library_call(builder, tables.part_of, args, type_, removable=True)
-    size = primitives.slice_extent(builder, theirs.size, rows)
+    size = views.slice_extent(builder, theirs.size, rows)
     made.note = note = Note(layout, made, size, is_virtual=True)
     note.identity = (note_of(theirs.owner).identity or theirs.owner, start, stop)
     note.read = functools.partial(_read, whole, rows)
@@ -59,7 +59,7 @@ def _read(whole: Value, rows: slice, builder: Builder, label: Label) -> Value:
     else:
         type_ = ArrayType(dtype, (note.size,))
         values = accessor(builder, tables.frozen_values, (whole, label), type_)
-    return primitives.view(builder, values, rows)
+    return views.view(builder, values, rows)
 
 
 def sliced(builder: Builder, data: Value, rows: slice) -> Value:

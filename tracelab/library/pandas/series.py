@@ -16,7 +16,7 @@ import numpy as np
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.library_calls import call_definition
 from tracelab.library.core.operands import (
     DType,
@@ -222,7 +222,7 @@ def _shifted(builder: Builder, values: Value, periods: Operand, fill: Operand = 
     shifted = primitives.full(builder, (length,), dtype, fill)
     ends = (slice(abs(steps), None), slice(-abs(steps)))
     target, source = ends if steps > 0 else ends[::-1]
-    primitives.store(builder, shifted, (target,), primitives.view(builder, values, source))
+    primitives.store(builder, shifted, (target,), views.view(builder, values, source))
     return shifted
 
 

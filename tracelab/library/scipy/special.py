@@ -6,7 +6,7 @@ import numpy as np
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Value
-from tracelab.library.core import primitives
+from tracelab.library.core import primitives, views
 from tracelab.library.core.operands import (
     Operand,
     array_of,
@@ -69,6 +69,6 @@ def logsumexp(
     result = where(builder, ufunc(builder, np.isfinite, top), total, top)
     if flag(builder, keepdims):
         return result
-    index = [0 if i in axes else primitives.ALL for i in range(ndim_of(a))]
-    read = primitives.load if len(axes) == ndim_of(a) else primitives.view
+    index = [0 if i in axes else views.ALL for i in range(ndim_of(a))]
+    read = primitives.load if len(axes) == ndim_of(a) else views.view
     return read(builder, result, *index)
