@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracelab.graph.types import PYTHON_NUMBERS, ScalarType
-from tracelab.tracer.heap import containers, iterators, numeric, objects, runtime_lists
+from tracelab.tracer.heap import containers, iterators, numeric, objects, rolling, runtime_lists
 from tracelab.tracer.inputs.guarded_values import MAX_ITEMS, check_size
 from tracelab.tracer.protocols import calls, folding, generators, iteration
 from tracelab.tracer.state.contents import List
@@ -190,7 +190,7 @@ def _is_python_number(var: Var) -> bool:
 def _rolls(tracer: Tracer, iterable: Var) -> bool:
     if isinstance(iterable, List) and not containers.value_of(tracer.state, iterable):
         return runtime_lists.is_worth_materialising(tracer, iterable, shortest=MAX_ITEMS)
-    return isinstance(iterable, Range | Cursor) or iterators.is_countable(tracer, iterable)
+    return isinstance(iterable, Range | Cursor) or rolling.is_countable(tracer, iterable)
 
 
 @rule(sum)

@@ -14,7 +14,7 @@ from tracelab.graph.types import ArrayType, Type
 from tracelab.tracer.control import branches, renaming
 from tracelab.tracer.control.joins import Join, Place
 from tracelab.tracer.control.widening import Hole, OneOf, is_uniform, leaders, scalar_class
-from tracelab.tracer.heap import containers, iterators
+from tracelab.tracer.heap import containers, rolling
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.path import Frame, Generator, Role, State
 from tracelab.tracer.state.references import name_of, reachable
@@ -47,12 +47,12 @@ class Roll:
         self.loop = frame.loops[frame.index]
         self.cursor = cursor
         self._iterator = frame.stack[-1] if frame.stack else None
-        self.bounds: list[Any] = [] if cursor is None else iterators.bounds(tracer, cursor)
+        self.bounds: list[Any] = [] if cursor is None else rolling.bounds(tracer, cursor)
         self.is_static = not any(values_in(self.bounds))
         self.trips = self._expected_trips()
         self._is_straight = False
         self._weight = 0  # The nodes of one trip.
-        self._lengths: list[iterators.Measured] = []
+        self._lengths: list[rolling.Measured] = []
         self.continues: list[Ending] = []
         self.breaks: list[Ending] = []
         # Carried bools that start alike are taken to stay alike, until a pass shows otherwise.
@@ -69,7 +69,7 @@ class Roll:
 
     @property
     def is_short(self) -> bool:
-        return self.trips is not None and self.trips <= iterators.SHORT
+        return self.trips is not None and self.trips <= rolling.SHORT
 
     @property
     def unrolls_cleanly(self) -> bool:
@@ -110,13 +110,13 @@ class Roll:
 
     def end_trip(self) -> None:
         if self.cursor is not None:
-            iterators.require_lengths(self.tracer, self._lengths)
-            iterators.end_trip(self.tracer, self.cursor, self.entry)
+            rolling.require_lengths(self.tracer, self._lengths)
+            rolling.end_trip(self.tracer, self.cursor, self.entry)
         self.continues.append((self.tracer.exits.terminate(Op.CONTINUE), self.tracer.state))
 
     def leave(self) -> None:
         if self.cursor is not None:
-            iterators.leave(self.tracer, self.cursor)
+            rolling.leave(self.tracer, self.cursor)
         self.breaks.append((self.tracer.exits.terminate(Op.BREAK), self.tracer.state))
 
     def run(self) -> None:
@@ -125,7 +125,7 @@ class Roll:
         is_start = tracer.is_resumed and not tracer.has_stepped
         tracer.shared.begin_loop()
         if self.cursor is not None:
-            self._lengths = iterators.begin_counting(tracer, self.cursor)
+            self._lengths = rolling.begin_counting(tracer, self.cursor)
         node = tracer.builder.node(Op.WHILE if self.cursor is None else Op.FOR, ())
         moment = tracer.builder.now
         join = self._first_guess(moment)
@@ -265,7 +265,7 @@ class Roll:
         path.needs_checkpoint = True
         tracer.switch(path)
         if self.cursor is not None:
-            iterators.begin_trip(tracer, self.cursor, Sym(index[0]))
+            rolling.begin_trip(tracer, self.cursor, Sym(index[0]))
         self.continues, self.breaks, self._is_straight = [], [], False
         tracer.rolls.append(self)
         try:
@@ -371,7 +371,7 @@ class Roll:
                 if all(terminator.args[position] is False for terminator, _ in self.continues):
                     state.facts[result] = False
         self.tracer.switch(state)
-        iterators.settle(self.tracer, self.cursor, has_more=False)
+        rolling.settle(self.tracer, self.cursor, has_more=False)
         frame = state.frames[-1]
         op = frame.instruction.ops[-1]
         assert isinstance(op, ForIter)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import ForIter, Yield
 from tracelab.tracer.control.loop_fixpoint import MAX_TRIPS, Roll, can_break_before
-from tracelab.tracer.heap import containers, iterators
+from tracelab.tracer.heap import containers, rolling
 from tracelab.tracer.protocols import generators
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import Purpose
@@ -57,7 +57,7 @@ def arrive(tracer: Tracer, frame: Frame) -> bool:
     frame.unrolling = {**frame.unrolling, frame.index: progress._replace(trips=progress.trips + 1)}
     iterator = _iterator(frame)
     if isinstance(iterator, Cursor) and (_yields(frame) or progress.retries):
-        frame.has_item = iterators.has_item(tracer, iterator)
+        frame.has_item = rolling.has_item(tracer, iterator)
     return False
 
 
@@ -116,9 +116,7 @@ def _decide(tracer: Tracer, frame: Frame, progress: Unrolling | None) -> Unrolli
         retries = (1,) if peels else ()
     elif reason is None:
         reason = ""
-        is_long = isinstance(iterator, Cursor) and iterators.is_long_list(
-            tracer, iterator, MAX_TRIPS
-        )
+        is_long = isinstance(iterator, Cursor) and rolling.is_long_list(tracer, iterator, MAX_TRIPS)
         if is_long and frame.role is Role.USER and not tracer.options.fullgraph:
             hints.stepwise[site] = reason = "it is not over a range or an array"
     if reason is None:
@@ -135,7 +133,7 @@ def _decide(tracer: Tracer, frame: Frame, progress: Unrolling | None) -> Unrolli
 def _is_meant_to_roll(tracer: Tracer, frame: Frame, iterator: Var | None) -> bool:
     if iterator is None:
         return frame.role is Role.USER or frame.strict_since is not None
-    return isinstance(iterator, Cursor) and iterators.can_roll(tracer, iterator)
+    return isinstance(iterator, Cursor) and rolling.can_roll(tracer, iterator)
 
 
 def _has_ended(tracer: Tracer, frame: Frame, progress: Unrolling) -> bool:

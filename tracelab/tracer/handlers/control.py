@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tracelab.breaks import Unsupported
 from tracelab.cpython import instructions as ops
 from tracelab.tracer.handlers.data import mapping_items, then
-from tracelab.tracer.heap import exceptions, iterators, keys, numeric, objects
+from tracelab.tracer.heap import exceptions, keys, numeric, objects, rolling
 from tracelab.tracer.protocols import (
     calls,
     classes,
@@ -61,7 +61,7 @@ def for_iter(tracer: Tracer, frame: Frame, op: ops.ForIter) -> Result | int | No
     if isinstance(iterator, Cursor):
         iterator.drives_loop = True
         if frame.has_item is not None:
-            iterators.settle(tracer, iterator, numeric.truth(tracer, frame.has_item))
+            rolling.settle(tracer, iterator, numeric.truth(tracer, frame.has_item))
             frame.has_item = None
     return _iterate(frame, iteration.next_item(tracer, iterator))
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import StartGenerator, Yield
-from tracelab.tracer.heap import exceptions, iterators, numeric, objects
+from tracelab.tracer.heap import exceptions, numeric, objects, rolling
 from tracelab.tracer.protocols import calls, unwinding
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.delivery import After, exhaust
@@ -126,14 +126,14 @@ def can_drain(tracer: Tracer, iterable: Var) -> bool:
         return False
     source = content.frame.slots[".0"]
     if isinstance(source, Cursor):
-        return iterators.can_roll(tracer, source)
-    return isinstance(source, Range) or iterators.is_countable(tracer, source)
+        return rolling.can_roll(tracer, source)
+    return isinstance(source, Range) or rolling.is_countable(tracer, source)
 
 
 def looks_long(tracer: Tracer, var: Var, depth: int = 8) -> bool:
     """Whether a suspended generator draws on a long range or array, or one of unknown length."""
     if isinstance(var, Cursor):
-        return iterators.can_roll(tracer, var) and not iterators.is_short(tracer, var)
+        return rolling.can_roll(tracer, var) and not rolling.is_short(tracer, var)
     parts = tracer.read(var).parts if isinstance(var, Generator) else getattr(var, "parts", ())
     return depth > 0 and any(looks_long(tracer, part, depth - 1) for part in parts)
 
