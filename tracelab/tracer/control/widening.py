@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 # An extent on which the paths disagree.
 _ANY = Size()
+_KINDS_UNITED = "two kinds of value that a variable may hold became one"
 
 
 @dataclass(frozen=True, eq=False)
@@ -230,7 +231,11 @@ class Generaliser:
         if isinstance(template, OneOf):
             return self._option_operands(template, var)
         if isinstance(var, Choice):
-            return self.operands(template, self._possible(var)[0])
+            first, *others = self._possible(var)
+            if others:
+                # Values from outside were kept apart while nothing had looked at them.
+                raise Unmergeable(_KINDS_UNITED)
+            return self.operands(template, first)
         var = self._inspect(var)
         if isinstance(template, Hole):
             assert isinstance(var, Sym | Const)
@@ -249,7 +254,7 @@ class Generaliser:
         for flag, value in cases:
             index = next(n for n, o in enumerate(template.options) if self._unite(o, value) is o)
             if flags[index] is not False:
-                raise Unmergeable("two kinds of value that a variable may hold became one")
+                raise Unmergeable(_KINDS_UNITED)
             flags[index], holes[index] = flag, self.operands(template.options[index], value)
         return flags + [operand for operands in holes for operand in operands]
 

@@ -1,0 +1,37 @@
+"""Merges and exits in rare combinations. Each function is called on all four of its paths."""
+
+import copy
+import itertools
+
+import numpy as np
+
+import tracelab
+
+
+def assert_same_on_all_paths(function, *args, **options):
+    compiled = tracelab.jit(function, backend="eager", **options)
+    for signs in itertools.product((1.0, -1.0), repeat=2):
+        ours, theirs = (copy.deepcopy((np.array(signs), *args)) for _ in range(2))
+        assert repr(compiled(*ours)) == repr(function(*theirs))
+        assert [x for x in ours if type(x) in (list, set)] == [
+            x for x in theirs if type(x) in (list, set)
+        ]
+    return compiled.session.traces
+
+
+def test_a_choice_of_generators_survives_a_later_merge():
+    def draw(x, a, b):
+        either = a if x[0] > 0 else b
+        both = a.random() + b.random()
+        return (a if x[1] > 0 else either).random(), both
+
+    assert_same_on_all_paths(draw, np.random.default_rng(1), np.random.default_rng(2))
+
+
+def test_a_choice_of_slices_survives_a_later_merge():
+    def window(x, given):
+        either = given if x[0] > 0 else slice(0, 1)
+        total = x[given].sum()
+        return slice(2, 3) if x[1] > 0 else either, total
+
+    assert_same_on_all_paths(window, slice(1, 3))
