@@ -35,3 +35,15 @@ def test_a_choice_of_slices_survives_a_later_merge():
         return slice(2, 3) if x[1] > 0 else either, total
 
     assert_same_on_all_paths(window, slice(1, 3))
+
+
+def test_an_object_that_only_a_break_makes_is_not_built_from_blanks():
+    def find(x):
+        found = None
+        for i in range(40):
+            if x[i % 2] > 0:
+                found = [range(i)]
+                break
+        return found
+
+    assert_same_on_all_paths(find)

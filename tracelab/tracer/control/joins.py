@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tracelab.graph.ir import Block, Value
+from tracelab.graph.ir import LOOPS, Block, Value
 from tracelab.graph.types import Type
 from tracelab.tracer.control.widening import (
     Generaliser,
@@ -27,12 +27,15 @@ from tracelab.tracer.state.signals import Unmergeable
 from tracelab.tracer.state.values import (
     EMPTY,
     Cell,
+    Choice,
+    Composite,
     Content,
     Cursor,
     HeapObject,
     Method,
     Position,
     Range,
+    Sym,
     Var,
     Virtual,
     same,
@@ -40,6 +43,8 @@ from tracelab.tracer.state.values import (
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
+
+_FRAGILE = (Position, Range, Method, Virtual)
 
 
 class Place(NamedTuple):
@@ -260,8 +265,19 @@ def _is_fragile(template: Template) -> bool:
     """Whether building it fails where its holes are blanks, as for a path that never made it."""
     if isinstance(template, OneOf):
         return any(map(_is_fragile, template.options))
+    if isinstance(template, Same):
+        return _needs_loop_result(template.var)
     if not isinstance(template, Parts):
         return False
-    return isinstance(template.example, Position | Range | Method | Virtual) or any(
-        map(_is_fragile, template.parts)
-    )
+    return isinstance(template.example, _FRAGILE) or any(map(_is_fragile, template.parts))
+
+
+def _needs_loop_result(var: Var, *, is_needed: bool = False) -> bool:
+    """What one way out of a loop exports needs no hole, yet is a blank after the other ways."""
+    if isinstance(var, Sym):
+        return is_needed and var.value.node is not None and var.value.node.op in LOOPS
+    if not isinstance(var, Choice | Composite):
+        return False
+    parts = var.options if isinstance(var, Choice) else var.parts
+    is_needed = is_needed or isinstance(var, _FRAGILE)
+    return any(_needs_loop_result(part, is_needed=is_needed) for part in parts)
