@@ -47,3 +47,25 @@ def test_an_object_that_only_a_break_makes_is_not_built_from_blanks():
         return found
 
     assert_same_on_all_paths(find)
+
+
+class Record:
+    def __init__(self, number):
+        self.number = number
+
+    def __repr__(self):
+        return repr(vars(self))
+
+
+def test_an_appended_record_lacks_the_attributes_of_other_paths():
+    def records(x):
+        out = []
+        for i in range(100):
+            record = Record(i)
+            if x[i % 2] > 0:
+                record.is_positive = True
+            out.append(record)
+        return out
+
+    (trace,) = assert_same_on_all_paths(records)
+    assert not trace.breaks and any(node.op == "for" for node in trace.nodes)

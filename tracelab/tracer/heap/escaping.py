@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.graph.types import ObjectType
 from tracelab.tracer.heap import containers, numeric
-from tracelab.tracer.state.contents import Dict
+from tracelab.tracer.state.contents import Dict, Entries
 from tracelab.tracer.state.references import reachable
 from tracelab.tracer.state.values import Const, Object, Sym, Tuple, Var
 from tracelab.tracer.support import exit_helpers
@@ -61,6 +61,10 @@ class _Displays:
 
     def _display(self, obj: Object) -> Any:
         content = self._tracer.read(obj)
+        if isinstance(content, Entries):
+            # An attribute may have been set on some paths only.
+            is_empty = self._tracer.is_empty
+            content = Entries({k: var for k, var in content.items.items() if not is_empty(var)})
         make = containers.model_of(obj).display(obj, content)
         if make is None or (parts := self.all(content.parts)) is _IMPOSSIBLE:
             return _IMPOSSIBLE
