@@ -69,3 +69,15 @@ def test_an_appended_record_lacks_the_attributes_of_other_paths():
 
     (trace,) = assert_same_on_all_paths(records)
     assert not trace.breaks and any(node.op == "for" for node in trace.nodes)
+
+
+def test_an_item_chosen_by_a_length_is_not_chosen_again_once_the_list_has_grown():
+    def label(x, items, names):
+        name = names[len(items)]
+        for i in range(50):
+            items.append(i)
+        if x[0] < 0:
+            tracelab.graph_break()
+        return name
+
+    assert_same_on_all_paths(label, [1, 2], list("abcdefgh" * 8), dynamic=True)

@@ -18,7 +18,7 @@ from tracelab.backend import SavedKernels, compile_graph
 from tracelab.errors import InternalError
 from tracelab.graph import ops, safepoints
 from tracelab.graph.ir import LOOPS, Node, Op, SideExit, values_of
-from tracelab.graph.types import ArrayType
+from tracelab.graph.types import ArrayType, ObjectType
 from tracelab.guards.script import HELPERS, Loader, define, guard_lines
 from tracelab.runtime.dispatch.frames import Remainder, remainder
 from tracelab.runtime.support import costs
@@ -194,6 +194,8 @@ class Entry:
             interrupted = f'    way = [{capture.final}, ({results}), None, ""]'
             ending = ["if deferred:", interrupted, "else:", *_indented(ending)]
         is_polled = any(exit.polled for exit in capture.exits.values())
+        # A list's length may be part of the source of another's item.
+        may_change = is_polled or any(v.type == ObjectType(list) for v in capture.graph.body.params)
         lines += [
             *["token = has_changed.set(partial(ask, getframe()))"] * is_polled,
             "try:",
@@ -205,7 +207,7 @@ class Entry:
             *_indented(ending),
             *["finally:", "    has_changed.reset(token)"] * is_polled,
             # Where the state may have changed, an exit must not load again what is loaded here.
-            f"return leave(F, S, way, {'locals()' if is_polled else '()'})",
+            f"return leave(F, S, way, {'locals()' if may_change else '()'})",
         ]
         return "\n".join(["def entry(F, S):", *_indented(lines)])
 
