@@ -81,3 +81,15 @@ def test_an_item_chosen_by_a_length_is_not_chosen_again_once_the_list_has_grown(
         return name
 
     assert_same_on_all_paths(label, [1, 2], list("abcdefgh" * 8), dynamic=True)
+
+
+def test_a_loop_over_a_changed_set_goes_on_after_a_break():
+    def visit(x, seen):
+        seen.discard(1)
+        for member in seen:
+            x[0] += member
+            if x[1] < 0:
+                tracelab.graph_break()
+        return x
+
+    assert_same_on_all_paths(visit, {1, 2})

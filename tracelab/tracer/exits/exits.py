@@ -83,7 +83,7 @@ class Exits:
             if generators.needs_closing(content):
                 exit.blockers.append(refusal(obj, "it is dropped inside a `try` or `with`"))
         for cursor in rebuilder.cursors:
-            if cursor.made_at and (cause := iterators.obstacle(self.tracer.state, cursor)):
+            if cursor.made_at and (cause := iterators.obstacle_at_exit(self.tracer.state, cursor)):
                 exit.blockers.append((cursor.made_at, cause))
             elif exact and self._escapes(cursor, rebuilder):
                 why = "its iterator is used by more than a `for` loop"

@@ -91,6 +91,16 @@ def obstacle(state: State, cursor: Cursor) -> Unsupported | None:
     return Unsupported(break_kinds.OPERATION, what=what)
 
 
+def obstacle_at_exit(state: State, cursor: Cursor) -> Unsupported | None:
+    """An exit changes a set from outside last of all, which an iterator built by then would see."""
+    container = fragile_container(state, cursor)
+    is_late = isinstance(container, Set) and container.source and state.read(container).detail
+    if is_late and state.read(cursor).detail != "spent":
+        what = "an iterator over a set from outside that has changed"
+        return Unsupported(break_kinds.OPERATION, what=what)
+    return obstacle(state, cursor)
+
+
 def _require_intact(tracer: Tracer, cursor: Cursor) -> None:
     if cursor.made_at and (cause := obstacle(tracer.state, cursor)):
         tracer.hints.break_at[cursor.made_at] = cause
