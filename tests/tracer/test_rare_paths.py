@@ -4,6 +4,7 @@ import copy
 import itertools
 
 import numpy as np
+import pytest
 
 import tracelab
 
@@ -93,3 +94,22 @@ def test_a_loop_over_a_changed_set_goes_on_after_a_break():
         return x
 
     assert_same_on_all_paths(visit, {1, 2})
+
+
+@pytest.mark.parametrize("writes", [False, True])
+def test_an_append_is_not_repeated_when_the_index_after_it_fails(writes):
+    def update(x, items):
+        if x[0] > 0:
+            last = items[-1]
+            for i in range(50):
+                items[i] += 1
+            return last
+        items.append(5)
+        try:
+            if writes:
+                items[100] = 0
+            return items[100]
+        except IndexError:
+            return len(items)
+
+    assert_same_on_all_paths(update, [1, 2, 3] * 20)

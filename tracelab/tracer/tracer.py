@@ -289,6 +289,9 @@ class Tracer:
         elif isinstance(signal, WillRaise):
             self.exits.fail_with(str(signal))
         else:
+            assert isinstance(signal, NeedsCheckpoint)
+            if signal.first is not None:
+                signal.first()
             self.exits.checkpoint()
             self.builder.at_checkpoint = True
             try:

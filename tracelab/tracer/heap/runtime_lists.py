@@ -24,7 +24,7 @@ from tracelab.tracer.heap.escaping import operands_for
 from tracelab.tracer.inputs.guarded_values import MAX_ITEMS
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import Items, List, Materialised, Purpose
-from tracelab.tracer.state.signals import Restart
+from tracelab.tracer.state.signals import NeedsCheckpoint, Restart
 from tracelab.tracer.state.values import NONE, Choice, Const, Lazy, Sym, Tuple, Var
 
 if TYPE_CHECKING:
@@ -65,7 +65,10 @@ def is_worth_materialising(tracer: Tracer, var: Var, *, shortest: int = LONG) ->
 def materialise_for_index(tracer: Tracer, obj: List, index: Var, *, shortest: int = 0) -> None:
     """Move a list into the graph if long loops compute the index."""
     if obj.source is not None and obj.source.key in tracer.hints.materialised_early:
-        materialise_to_index(tracer, obj)
+        content = tracer.read(obj)
+        if materialise_to_index(tracer, obj) and isinstance(content, Items) and content.parts:
+            # If the rest of the instruction failed, the items would be appended a second time.
+            raise NeedsCheckpoint(lambda: materialise_to_index(tracer, obj))
     if (
         containers.value_of(tracer.state, obj)
         or not isinstance(index, Sym)

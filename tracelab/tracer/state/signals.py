@@ -4,6 +4,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import TYPE_CHECKING
@@ -37,7 +38,13 @@ class Fork(Exception):
 
 
 class NeedsCheckpoint(Exception):
-    """The instruction makes a call with an effect, so a checkpoint must come right before it."""
+    """The instruction makes a call with an effect, so a checkpoint must come right before it.
+
+    Or it moves a list into the graph, which has the `first` effect of writing what was appended.
+    """
+
+    def __init__(self, first: Callable[[], object] | None = None) -> None:
+        self.first = first
 
 
 class Unmergeable(Exception):
