@@ -120,3 +120,37 @@ def test_the_tracer_does_not_dwell_on_loops_without_arrays():
         assert compiled(3000) == flips(3000)
     assert step.call_count < 5000
     assert object_traces(compiled)
+
+
+def loop_breaks(compiled, function):
+    first = function.__code__.co_firstlineno
+    found = [each for trace in compiled.session.traces for each in trace.breaks]
+    return {each.line - first for each in found if each.code == "TL022"}
+
+
+def test_a_loop_with_arrays_further_on_stays_with_the_tracer():
+    def shift(a):
+        for step in range(2):
+            count = 0
+            for i in range(400):
+                count += len({i, 1, step})
+            a += count
+        return a
+
+    compiled = tracelab.jit(shift)
+    assert compiled(np.ones(3)).tolist() == shift(np.ones(3)).tolist()
+    assert loop_breaks(compiled, shift) == {3}
+
+
+def test_a_short_loop_is_not_blamed_for_a_long_one():
+    def count():
+        total = 0
+        for k in range(3):
+            total += len({k, 1})
+        for i in range(400):
+            total += len({i, 1}) + len({i, 2})
+        return total
+
+    compiled = tracelab.jit(count)
+    assert compiled() == count()
+    assert loop_breaks(compiled, count) == {4}

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import sys
+from types import FunctionType
 from typing import TYPE_CHECKING
 
+from tracelab.array_libraries import is_of_arrays
 from tracelab.breaks import Unsupported
-from tracelab.cpython.instructions import ForIter, Yield
+from tracelab.cpython.flow import Loop
+from tracelab.cpython.instructions import ForIter, LoadCell, LoadLocal, LoadName, Yield
 from tracelab.tracer.control.loop_fixpoint import MAX_TRIPS, Roll, can_break_before
-from tracelab.tracer.heap import containers, rolling
+from tracelab.tracer.heap import cells, containers, rolling
 from tracelab.tracer.protocols import generators
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import Purpose
 from tracelab.tracer.state.path import Arrival, Frame, Generator, Role, Unrolling
 from tracelab.tracer.state.signals import Outlives, Restart, Unmergeable
 from tracelab.tracer.state.transaction import Transaction
-from tracelab.tracer.state.values import Cursor, Var
+from tracelab.tracer.state.values import Cell, Cursor, Lazy, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -27,6 +30,7 @@ _FEW_TRIPS = 8
 # Likewise after this many steps: the first for a loop that does no work on arrays.
 _MANY_STEPS, _TOO_MANY_STEPS = 10_000, 30_000
 _STEPS_WITHOUT_ARRAYS = 3500  # Of all attempts at a trace. See `_leave_to_objects`.
+_OWN_STEPS = 500  # Of those, in the loops that are being unrolled.
 # A loop over a generator is rolled after its first trip if it looks long, or else once it is.
 _GENERATOR_RETRIES = (1, 17)
 
@@ -72,18 +76,46 @@ def _reason_to_break(tracer: Tracer, frame: Frame) -> Unsupported | None:
 
 def _leave_to_objects(tracer: Tracer, reason: str) -> None:
     """A loop is being unrolled. If that goes on with no array in sight, end the graph before the
-    outermost loop, since the object compiler does better with such code.
+    outermost loop that names none, since the object compiler does better with such code.
     """
     is_costly = tracer.steps_taken > _STEPS_WITHOUT_ARRAYS
     if not (is_costly and tracer.options.suits_objects) or tracer.outside.has_met_arrays:
         return
-    for frame in tracer.state.frames:
-        around = [loop for loop in frame.loops.values() if frame.index in loop.body]
-        for loop in sorted(around, key=lambda each: -len(each.body)):
-            site = *frame.site[:-1], loop.header
-            if frame.role is Role.USER and site not in tracer.hints.left_whole:
-                tracer.hints.left_whole[site] = Unsupported(break_kinds.LOOP, why=reason)
-                raise Restart(f"a loop is too long to unroll, and {reason}")
+    if tracer.state.strict_frame() is not None:
+        return  # A break in there is an error.
+    around = [
+        (frame, loop)
+        for frame in tracer.state.frames
+        for loop in sorted(frame.loops.values(), key=lambda each: -len(each.body))
+        if frame.index in loop.body
+    ]
+    # The steps may have gone into other loops, or into an earlier attempt at those.
+    begun = [frame.unrolling.get(loop.header) for frame, loop in around]
+    if not any(each and each.steps_left - tracer.steps_left > _OWN_STEPS for each in begun):
+        return
+    for frame, loop in around:
+        site = *frame.site[:-1], loop.header
+        is_open = frame.role is Role.USER and site not in tracer.hints.left_whole
+        if is_open and not _names_arrays(tracer, frame, loop):
+            is_own = frame is tracer.frame and loop.header == frame.index
+            why = reason if is_own else f"in a loop inside it, {reason}"
+            tracer.hints.left_whole[site] = Unsupported(break_kinds.LOOP, why=why)
+            raise Restart(f"a loop is too long to unroll, and {why}")
+
+
+def _names_arrays(tracer: Tracer, frame: Frame, loop: Loop) -> bool:
+    """Whether its body has arrays that the trace has yet to reach. It guards nothing."""
+    named = []
+    for op in (op for index in loop.body for op in frame.program.instructions[index].ops):
+        if isinstance(op, LoadName):
+            named.append(dict.get(frame.globals.real, op.name))
+        elif isinstance(op, LoadLocal | LoadCell):
+            var = frame.slots.get(op.name)
+            var = cells.peek(tracer, var) if isinstance(var, Cell) else var
+            named.append(var.value if isinstance(var, Lazy) else getattr(var, "real", None))
+    for function in [each for each in named if type(each) is FunctionType]:
+        named += [dict.get(function.__globals__, name) for name in function.__code__.co_names]
+    return any(map(is_of_arrays, named))
 
 
 def _iterator(frame: Frame) -> Var | None:
