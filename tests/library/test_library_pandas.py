@@ -11,6 +11,7 @@ from tests.library.differential import compare, define
 from tests.library.pandas_loops import is_left_to_pandas
 from tests.library.snippets import lines
 from tracelab import library
+from tracelab.library.pandas.versions import is_pandas_2
 
 
 def inputs():
@@ -193,3 +194,25 @@ def tables(draw):
 @given(st.integers(0, 2).flatmap(expressions), st.sampled_from(ENDINGS), tables())
 def test_generated_expressions_are_exact_or_left_to_pandas(expression, ending, make_inputs):
     compare(ending.format(expression), make_inputs, whole=False)
+
+
+@pytest.mark.skipif(is_pandas_2(), reason="its warnings of chained assignment may be missed")
+@pytest.mark.parametrize(
+    "source", ['df[df.k > 1]["c"] = df.a', 'df[["a"]]["a"] += 1', 'df.copy()["c"] = t']
+)
+def test_a_chained_assignment_of_a_column_warns(source):
+    compiled = tracelab.jit(define(source, inputs()), backend="eager")
+    with pytest.warns(pd.errors.ChainedAssignmentError):
+        compiled(**inputs())
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        'd = df[df.k > 1].copy()\nd["c"] = t\nd',
+        'kept = [df.copy()]\nkept[0]["c"] = t\nkept',
+        'd = df.copy() if x[0] else df.head(9)\nd["c"] = t\nd',
+    ],
+)
+def test_a_frame_that_is_kept_takes_a_column_in_the_graph(source):
+    compare(source, inputs)

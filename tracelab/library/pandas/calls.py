@@ -295,6 +295,8 @@ def _set_column(builder: Builder, frame: Value, label: str, value: Operand) -> N
         changed[label] = item
         return changed
 
+    if not elements.is_named(builder, frame):
+        raise refusal("[] =", "it assigns to a frame that nothing keeps")
     layout = frame_layout(learn("[] =", with_column, (frame, value), {})[1])
     if layout is UNCAPTURABLE:
         raise refusal("[] =", "the frame would get columns that cannot be captured")

@@ -176,11 +176,15 @@ def _label(builder: Builder, index: Value, key: Operand) -> Any:
     return load(builder, cells.array(builder, Cells.numbers, dtype, table), key)
 
 
+def is_named(builder: Builder, data: Value) -> bool:
+    """pandas warns of an assignment to an object that has no name, such as `df["a"][0] = 1`."""
+    return data.node is None or data in builder.named_objects()
+
+
 def write(builder: Builder, target: Value, key: Operand, value: Operand) -> None:
     data, how = _subject(builder, target)
     require((is_scalar(value) or class_of(value) is str) and not note_of(data).is_virtual)
-    # pandas warns of an assignment to an object that has no name, such as `df["a"][0] = 1`.
-    require(data.node is None or data in builder.named_objects())
+    require(is_named(builder, data))
     label, position = _locate(builder, data, key, how)
     dtype = array_dtype(columns.spelled_dtype(data, label))
     if dtype is None:
