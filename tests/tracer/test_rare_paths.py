@@ -113,3 +113,18 @@ def test_an_append_is_not_repeated_when_the_index_after_it_fails(writes):
             return len(items)
 
     assert_same_on_all_paths(update, [1, 2, 3] * 20)
+
+
+@pytest.mark.parametrize("index", [1, slice(None), [0, 1]])
+@pytest.mark.parametrize("is_ambient", [False, True])
+def test_a_store_that_overflows_is_made_once(index, is_ambient):
+    def add(a, x):
+        with np.errstate(**{} if is_ambient else {"over": "raise"}):
+            a[index] = a[index] + x[index]
+
+    ours, theirs = np.ones((2, 2), np.float32)
+    for function, a in (tracelab.jit(add, backend="eager"), ours), (add, theirs):
+        mode = "raise" if is_ambient else "ignore"
+        with np.errstate(over=mode), pytest.raises(FloatingPointError):
+            function(a, np.array([1, 1e300]))
+    assert ours.tolist() == theirs.tolist()

@@ -23,7 +23,7 @@ from tracelab.graph.source import Writer, function_identifier
 from tracelab.graph.spots import is_library_work, spot_of
 from tracelab.graph.stopwatch import stopwatch
 from tracelab.graph.syntax import ATOM
-from tracelab.graph.types import ArrayType
+from tracelab.graph.types import ArrayType, ScalarType, is_number
 from tracelab.timeline.meters import Spot
 from tracelab.timing.stacks import GRAPH_SPOT
 
@@ -42,6 +42,23 @@ def floating_errors_raise() -> bool:
 
 def _may_warn(node: Node) -> bool:
     return node.op in ops.SIGNALLING or (node.op is Op.CALL and not node.call.kernel)
+
+
+def _may_not_fit(value: Any, dtype: np.dtype[Any]) -> bool:
+    """Whether converting it can raise a floating-point flag."""
+    found = value.type if isinstance(value, Value) else is_number(value) and ScalarType(type(value))
+    if not isinstance(found, ArrayType | ScalarType) or np.can_cast(found.dtype, dtype):
+        return False
+    if dtype.kind in "iu":  # A scalar that is no integer raises before the write.
+        return isinstance(found, ArrayType) and found.dtype.kind in "fc"
+    return dtype.kind in "fc" and (found.dtype.kind in "fc" or dtype == np.float16)
+
+
+def _fitting(value: Any, dtype: np.dtype[Any], is_safe: bool) -> Any:
+    """The value, once a trial conversion has raised nothing."""
+    if not is_safe:
+        np.asarray(value).astype(dtype)
+    return value
 
 
 class _Generator(Writer):
@@ -128,6 +145,16 @@ class _Generator(Writer):
             self.writes_in_place = True
             self.statement(f"if _in_place: {direct}", node)
         self.statement(f"else: {staged}" if direct else staged, node)
+
+    def stored(self, node: Node) -> str:
+        # Likewise a store reports that a value did not fit only once it has written them all.
+        target, _, value = node.args
+        text = super().stored(node)
+        if not _may_not_fit(value, target.type.dtype):
+            return text
+        self.writes_in_place = True
+        is_safe = "_in_place" if _HARMLESS.issuperset(m for _, m in node.errstate) else "False"
+        return f"{self.constant(_fitting)}({text}, {self.constant(target.type.dtype)}, {is_safe})"
 
     def check(self, node: Node) -> None:
         self.statement(f"if not {self.text(node.args[0], ATOM)}: raise Failure", node)

@@ -196,9 +196,12 @@ class Syntax:
         return EXPRESSIONS[node.op](self, node)
 
     def store(self, node: Node) -> str:
-        array, index, value = node.args
+        array, index, _ = node.args
         index = _trimmed(index) if node.op is Op.STORE else index
-        return f"{self.subscript(array, index)} = {self.text(value)}"
+        return f"{self.subscript(array, index)} = {self.stored(node)}"
+
+    def stored(self, node: Node) -> str:
+        return self.text(node.args[2])
 
 
 Speller = Callable[[Syntax, Node], Expression]
