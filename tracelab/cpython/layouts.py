@@ -23,7 +23,7 @@ SUM_COMPENSATES, SUM_COMPENSATES_ALL = VERSION >= (3, 12), VERSION >= (3, 14)
 
 TYPE, SIZE = 8, 16
 DIGITS, DIGIT_BITS = 24, 30
-FLOAT_VALUE = CELL_CONTENT = TRACEBACK_NEXT = 16
+FLOAT_VALUE = CELL_CONTENT = TRACEBACK_NEXT = LIST_ITERATOR_INDEX = 16
 LIST_ITEMS, LIST_ROOM = 24, 32
 TUPLE_HASH, TUPLE_ITEMS = (24, 32) if VERSION >= (3, 14) else (0, 24)
 STR_HASH, STR_STATE, STR_COMPACT_ASCII = 24, 32, 0x60
@@ -164,6 +164,11 @@ def position_in_dict(instance: object, name: str) -> int | None:
     return position_in(word(mapping + DICT_KEYS), name) or 0
 
 
+def set_list_iterator(iterator: object, index: int) -> None:
+    """Unlike `__setstate__`, it can leave it beyond the end of a list that has shrunk."""
+    ctypes.c_int64.from_address(id(iterator) + LIST_ITERATOR_INDEX).value = index
+
+
 def class_version(cls: type) -> int:
     """It changes with any attribute of the class or its bases. 0 stands for none."""
     _api("_PyType_Lookup", ctypes.c_void_p, ctypes.py_object, ctypes.py_object)(cls, "__init__")
@@ -213,9 +218,12 @@ def _sequences() -> bool:
     row, pair, frozen = [item], (item, text), bytes(data)
     queue = collections.deque([item] * (BLOCK_LENGTH + 1), maxlen=99)
     block, index = word(id(queue) + DEQUE_BLOCK), word(id(queue) + DEQUE_INDEX)
+    forwards, backwards = iter([0] * 5), reversed([0] * 5)
+    next(forwards)
     return (
         word(id(row) + SIZE) == word(id(row) + LIST_ROOM) == 1
         and word(word(id(row) + LIST_ITEMS)) == id(item)
+        and [word(id(each) + LIST_ITERATOR_INDEX) for each in (forwards, backwards)] == [1, 4]
         and _holds(pair, TUPLE_ITEMS, *pair)
         and (not TUPLE_HASH or hash(pair) == word(id(pair) + TUPLE_HASH))
         and hash(text) == word(id(text) + STR_HASH)

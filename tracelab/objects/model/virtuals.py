@@ -6,6 +6,7 @@ import enum
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
+from tracelab.cpython import layouts as at
 from tracelab.objects.model.activations import Generator
 
 # A cursor that has ended stays so, even if its list grows.
@@ -71,6 +72,8 @@ def _cursor(info: tuple[type, int], sequence: Any, index: int) -> Any:
     iterator: Any = iter(sequence) if info[1] > 0 else reversed(sequence)
     if is_spent:
         next(iterator, None)
+    elif type(sequence) is list:
+        at.set_list_iterator(iterator, index)
     else:
         iterator.__setstate__(index)
     return iterator
