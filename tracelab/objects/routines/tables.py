@@ -41,6 +41,7 @@ from tracelab.objects.routines.primitives import (
 
 UNSURE = -1  # No hash has this value, and no address.
 _MODULUS = 2**61 - 1
+_DEEPEST = 40  # Tuples inside one another. CPython compares deeper ones, and minds its limit.
 # The constants of xxHash, by which tuples combine the hashes of their items.
 _PRIME_1, _PRIME_2, _PRIME_5 = 11400714785074694791, 14029467366897019727, 2870177450012600261
 
@@ -98,6 +99,11 @@ def _other_hash(key: int) -> int:
 @inline
 def equal(a: int, b: int) -> int:
     """As containers compare their items: an object equals itself."""
+    return _equal_within(a, b, _DEEPEST)
+
+
+@inline
+def _equal_within(a: int, b: int, levels: int) -> int:
     if a == b:
         return 1
     if type_of(a) == INT and type_of(b) == INT:
@@ -106,7 +112,7 @@ def equal(a: int, b: int) -> int:
             return n == int_value(b)
     if type_of(a) == STR and type_of(b) == STR:
         return same_text(a, b)
-    return _other_equal(a, b)
+    return _other_equal(a, b, levels)
 
 
 @routine
@@ -130,13 +136,15 @@ def same_text(a: int, b: int) -> bool:
 
 
 @routine
-def _other_equal(a: int, b: int) -> int:
+def _other_equal(a: int, b: int, levels: int) -> int:
     left, right = type_of(a), type_of(b)
     if left == TUPLE and right == TUPLE:
+        if not levels:
+            return UNSURE
         index = 0
         while index < size_of(a) and index < size_of(b):
             offset = at.TUPLE_ITEMS + 8 * index
-            same = equal(word(a + offset), word(b + offset))
+            same = _equal_within(word(a + offset), word(b + offset), levels - 1)
             if same != 1:
                 return same
             index += 1
