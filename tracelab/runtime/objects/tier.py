@@ -136,6 +136,7 @@ class Tier:
             it.blamed = native
             frames += result.frames
             it.thrown += result.thrown
+            result.thrown.clear()  # Its traceback leads to this frame.
         else:
             it.deliver(result)
 
