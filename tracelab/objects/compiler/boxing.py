@@ -210,10 +210,7 @@ def fits(w: Writer, wide: str, bits: int) -> str:
 def _make(b: Builder, value: Virtual) -> None:
     state, w, kind = b.state, b.w, value.kind
     info, fields = state.heap[value]
-    if kind is Kind.GENERATOR:
-        b.must_repeat |= not info[0].escapes
-        info[0].escapes = True
-        b.trap()
+    b.let_escape(value)
     if kind is Kind.CHARACTER:
         state.replace(value, b.own(w.call(sequences.box_character, as_int(b, fields[0])), str))
         return

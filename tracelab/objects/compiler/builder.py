@@ -138,8 +138,18 @@ class Builder:
         return self.state.known(self.now(value))
 
     def virtual(self, kind: Kind, fields: Sequence[Value], info: Any = None) -> Virtual:
+        for each in fields if kind is not Kind.GENERATOR else ():
+            self.let_escape(each)
         self.state.heap[value := Virtual(kind)] = Content(info, tuple(map(self.now, fields)))
         return value
+
+    def let_escape(self, value: Value) -> None:
+        """It is put into an object, virtual or not. Only frames can hold an inlined generator."""
+        if content := self.content(value, Kind.GENERATOR):
+            origin = content.info[0]
+            self.must_repeat |= not origin.escapes
+            origin.escapes = True
+            self.trap()
 
     def content(self, value: Value, kind: Kind) -> Content | None:
         value = self.now(value)
@@ -217,12 +227,21 @@ class Builder:
 
     def pop_frame(self) -> Frame:
         """Its values will be released in CPython's order."""
-        frame, holds = self.state.frames.pop(), self.state.holds
-        for value in (*reversed(frame.stack), *frame.slots):
-            for each in self.state.reachable([value]) if type(value) is Virtual else [value]:
-                if each in holds:
-                    holds[each] = holds.pop(each)
+        frame = self.state.frames.pop()
+        self.drop(*reversed(frame.stack), *frame.slots)
         return frame
+
+    def drop(self, *values: Value) -> None:
+        """If `settle` releases these or their parts, it does so in CPython's order."""
+        holds, pending, seen = self.state.holds, list(values[::-1]), set()
+        while pending:
+            if (value := pending.pop()) in holds:
+                holds[value] = holds.pop(value)
+            elif type(value) is Virtual and value not in seen:
+                seen.add(value)
+                fields = self.state.heap[value].fields
+                # A tuple lets go of its last item first.
+                pending += fields if value.kind in (Kind.TUPLE, Kind.UNROLLED) else fields[::-1]
 
     # Control.
 
@@ -458,3 +477,4 @@ def _is_fixed(cls: type) -> bool:
 
 _NOTHING = Cases()
 _CLASSES: dict[int, type] = {id(tag): int for tag in (tags.Wide, tags.Wider, tags.Big)}
+_CLASSES[id(tags.Nan)] = float

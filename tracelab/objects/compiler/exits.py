@@ -31,7 +31,8 @@ from tracelab.objects.compiler.values import (
 )
 from tracelab.objects.compiler.writer import Block, Phi, Writer
 from tracelab.objects.model.activations import Activation, Generator, activation
-from tracelab.objects.model.profiles import WIDE_BITS
+from tracelab.objects.model.profiles import WIDE_BITS, tag_of
+from tracelab.objects.model.protocols import Found, classify, lookup
 from tracelab.objects.model.virtuals import BUILDERS, Kind
 
 
@@ -82,6 +83,15 @@ def rebuild(exit: Exit, values: list[Any]) -> list[Activation]:
     return frames
 
 
+def _fill(instance: object, name: str, value: Any) -> None:
+    """Its class may have gained a descriptor since the attribute was set."""
+    kind, _ = classify(lookup(type(instance), name))
+    if kind in (Found.PROPERTY, Found.OTHER) and type(instance).__dictoffset__:
+        object.__getattribute__(instance, "__dict__")[name] = value
+    else:
+        object.__setattr__(instance, name, value)
+
+
 class _Rebuilder:
     def __init__(self, state: State, made: dict[Value, Any]) -> None:
         self._heap, self._made = state.heap, made
@@ -101,7 +111,7 @@ class _Rebuilder:
         elif value.kind is Kind.INSTANCE:
             made = self._made[value] = object.__new__(info[0])
             for name, each in zip(info[1], fields, strict=True):
-                object.__setattr__(made, name, self.real(each))
+                _fill(made, name, self.real(each))
         elif value.kind is Kind.GENERATOR:
             origin, profile, index = info
             made = self._made[value] = Generator(None, origin)
@@ -202,7 +212,8 @@ class _Adopter:
         if id(real) in self._private and (virtual := self._iterator(real)):
             return virtual
         name, cls = f"%p{len(self.parameters)}", type(real)
-        value: Value = Int(name) if is_small(real) else Float(name) if cls is float else Ref(name)
+        is_float = tag_of(real) is float
+        value: Value = Int(name) if is_small(real) else Float(name) if is_float else Ref(name)
         if cls is int and type(value) is Ref and real.bit_length() <= WIDE_BITS:
             value = Wide(name, WIDE_BITS)
         if type(value) is Ref:

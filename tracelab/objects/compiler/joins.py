@@ -38,6 +38,7 @@ from tracelab.objects.compiler.values import (
 )
 from tracelab.objects.compiler.writer import Block, Operand, Phi
 from tracelab.objects.model.activations import Generator
+from tracelab.objects.model.profiles import tag_of
 from tracelab.objects.model.protocols import is_atom
 from tracelab.objects.model.virtuals import Kind
 from tracelab.objects.routines import control, memory
@@ -94,7 +95,8 @@ def _form(state: State, value: Value) -> Form:
     if isinstance(value, Const | Ref | Bool | Virtual) or state.is_object(value):
         kinds.add(Ref)
     if isinstance(number, Const):
-        kinds |= {Int} if is_small(number.value) else {Float} if cls is float else set()
+        is_float = tag_of(number.value) is float
+        kinds |= {Int} if is_small(number.value) else {Float} if is_float else set()
         kinds |= {Bool} if cls is bool else set()
         kinds |= {Wide} if cls is int and number.value.bit_length() < KEPT_BITS else set()
     elif isinstance(number, Wide):

@@ -208,6 +208,7 @@ def _write_entry(w: Writer, record: str, parameters: list[Value], *, is_call: bo
         elif isinstance(value, Float):
             require(w.call(memory.mixed_is_float, address))
             operand = w.load(address, at.FLOAT_VALUE, "double")
+            require(w.op(f"fcmp ord double {operand}, 0.0"))
         elif isinstance(value, Wide):
             operand = boxing.unbox_wide(w, address, 0)[0]
         elif not is_call:

@@ -48,7 +48,13 @@ class Big:
     """Stands for the rest."""
 
 
+class Nan:
+    """Stands for a float that containers can find only by its identity, so it is passed boxed."""
+
+
 def tag_of(value: object) -> type:
+    if type(value) is float and value != value:
+        return Nan
     if type(value) is not int or -_LARGEST < value < _LARGEST:
         return type(value)
     bits = value.bit_length()

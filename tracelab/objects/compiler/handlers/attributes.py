@@ -153,6 +153,7 @@ def _store_in_instance(b: Builder, cls: type, name: str) -> bool:
         return False
     index = None if kind is Found.SLOT else _index_of(b, cls, name)
     if (content := b.content(owner, Kind.INSTANCE)) and (kind is Found.SLOT or index is not None):
+        b.let_escape(value)
         held = dict(zip(content.info[1], content.fields, strict=True)) | {name: value}
         b.state.heap[owner] = Content((cls, tuple(held)), tuple(held.values()))
         b.pop(2)

@@ -14,6 +14,7 @@ from tracelab.objects.compiler.values import (
     Const,
     Frame,
     Mixed,
+    Ref,
     Value,
     Virtual,
     Wide,
@@ -22,7 +23,7 @@ from tracelab.objects.compiler.values import (
 from tracelab.objects.compiler.writer import RESULT
 from tracelab.objects.model import polyfills, protocols
 from tracelab.objects.model.activations import MOST_NESTED
-from tracelab.objects.model.profiles import Profile
+from tracelab.objects.model.profiles import Profile, tag_of
 from tracelab.objects.model.virtuals import Kind
 from tracelab.objects.model.watches import FunctionWatch
 from tracelab.objects.routines import control, tables
@@ -184,8 +185,8 @@ def _suits(b: Builder, value: Value, letter: str) -> bool:
     value, cls = b.now(value), b.known(value)
     if letter == "o" or isinstance(value, Wide):
         return False
-    if isinstance(value, Const) and letter == "i":
-        return is_small(value.value)
+    if isinstance(value, Const):
+        return is_small(value.value) if letter == "i" else tag_of(value.value) is float
     return cls in (None, int if letter == "i" else float) and not b.site.is_generic
 
 
@@ -200,7 +201,9 @@ def _call_natively(
     passed.insert(0, ("o", function) if profile.program.free else ("i", Const(0)))
     for letter, value in passed:
         if letter != "o":
-            convert[letter](b, value)
+            number = convert[letter](b, value)
+            if letter == "f" and isinstance(b.now(value), Ref | Mixed):
+                b.guard(w.op(f"fcmp ord double {number}, 0.0"))
     b.secure(*[value for letter, value in passed if letter == "o"])
     given = [f"{_KINDS[letter]} {convert[letter](b, value)}" for letter, value in passed]
     b.changed()

@@ -54,7 +54,8 @@ def width_of(b: Builder, value: Value) -> int | None:
     if isinstance(value, Wide):
         return value.bits
     seen = b.seen(value)
-    if isinstance(value, Int | Bool) or not seen.has(tags.Wide, tags.Wider, tags.Big):
+    is_short = isinstance(value, Int) or b.known(value) is bool
+    if is_short or not seen.has(tags.Wide, tags.Wider, tags.Big):
         return 63
     return None if seen.has(tags.Wider, tags.Big) else WIDE_BITS
 

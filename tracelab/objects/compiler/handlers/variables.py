@@ -9,7 +9,15 @@ from tracelab.cpython import instructions as ins
 from tracelab.cpython import layouts as at
 from tracelab.objects.compiler import boxing
 from tracelab.objects.compiler.builder import UNSEEN, Builder, Reach, handles
-from tracelab.objects.compiler.values import UNBOUND, Const, Content, Mixed, Value, is_unbound
+from tracelab.objects.compiler.values import (
+    UNBOUND,
+    Const,
+    Content,
+    Mixed,
+    Value,
+    Virtual,
+    is_unbound,
+)
 from tracelab.objects.model.protocols import ABSENT, CACHE_WRAPPER, is_atom
 from tracelab.objects.model.virtuals import Kind
 from tracelab.objects.model.watches import NameWatch, global_value
@@ -25,7 +33,7 @@ def push(b: Builder, op: ins.Push) -> None:
 
 @handles(ins.Pop)
 def pop(b: Builder, op: ins.Pop) -> None:
-    b.stack.pop()
+    b.drop(b.stack.pop())
 
 
 @handles(ins.Copy)
@@ -56,13 +64,16 @@ def load_local(b: Builder, op: ins.LoadLocal) -> None:
 
 @handles(ins.StoreLocal)
 def store_local(b: Builder, op: ins.StoreLocal) -> None:
-    b.frame.slots[b.frame.profile.slots[op.name]] = b.stack.pop()
+    slots, slot = b.frame.slots, b.frame.profile.slots[op.name]
+    if isinstance(slots[slot], Virtual):
+        b.drop(slots[slot])
+    slots[slot] = b.stack.pop()
 
 
 @handles(ins.DeleteLocal)
 def delete_local(b: Builder, op: ins.DeleteLocal) -> None:
     slot = b.frame.profile.slots[op.name]
-    _bound(b, b.frame.slots[slot])
+    b.drop(_bound(b, b.frame.slots[slot]))
     b.frame.slots[slot] = UNBOUND
 
 
@@ -98,6 +109,7 @@ def _cell_address(b: Builder, cell: Value) -> str:
 def store_cell(b: Builder, op: ins.StoreCell) -> None:
     slot = b.frame.profile.slots[op.name]
     if b.content(cell := b.frame.slots[slot], Kind.CELL):
+        b.let_escape(b.stack[-1])
         b.state.heap[cell] = Content(None, (b.stack.pop(),))
         return
     boxing.prepare(b, b.stack[-1])
