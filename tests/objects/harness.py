@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import math
+import traceback
 import zlib
 from unittest import mock
 
@@ -35,6 +36,22 @@ def quick():
 def object_traces(compiled):
     traces = compiled.session.snapshot().traces
     return [trace for trace in traces if any(note.kind == "objects" for note in trace.notes)]
+
+
+def hot(function, *args):
+    compiled = on_objects(function)
+    for _ in range(2):
+        compiled(*args)
+    assert object_traces(compiled)
+    return compiled
+
+
+def outcome(function, *args):
+    try:
+        return function(*args)
+    except Exception as error:
+        entries = traceback.extract_tb(error.__traceback__)[1:]
+        return type(error), str(error), [(each.name, each.lineno) for each in entries]
 
 
 def work_of(compiled):

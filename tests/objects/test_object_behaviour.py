@@ -11,7 +11,7 @@ from unittest import mock
 
 import pytest
 
-from tests.objects.harness import eager, object_traces, on_objects, work_of
+from tests.objects.harness import eager, hot, object_traces, on_objects, outcome, work_of
 from tracelab import collector, policy
 
 
@@ -19,22 +19,6 @@ from tracelab import collector, policy
 def _compile_early():
     with eager():
         yield
-
-
-def hot(function, *args):
-    compiled = on_objects(function)
-    for _ in range(2):
-        compiled(*args)
-    assert object_traces(compiled)
-    return compiled
-
-
-def outcome(function, *args):
-    try:
-        return function(*args)
-    except Exception as error:
-        entries = traceback.extract_tb(error.__traceback__)[1:]
-        return type(error), str(error), [(each.name, each.lineno) for each in entries]
 
 
 def depth(n, table):

@@ -72,6 +72,7 @@ def operate_reflected(method, operation, left, right):
     return go_on(operation, left, right, False) if result is NotImplemented else result
 
 
+_SEQUENCES = list, tuple, str, bytes, bytearray
 _MIRRORS = {"lt": "gt", "le": "ge", "eq": "eq", "ne": "ne", "gt": "lt", "ge": "le"}
 
 
@@ -82,6 +83,8 @@ def go_on(operation, left, right, may_reflect):
         other = _MIRRORS.get(name) or "r" + name.removeprefix("i")
         for cls in type(right).__mro__:
             if (method := vars(cls).get(f"__{other}__", _MISSING)) is not _MISSING:
+                if other == "rmul" and cls in _SEQUENCES and not hasattr(type(left), "__index__"):
+                    return _like(left) * []
                 bind = getattr(type(method), "__get__", None)
                 result = (bind(method, right, type(right)) if bind else method)(left)
                 if result is not NotImplemented:
@@ -89,8 +92,12 @@ def go_on(operation, left, right, may_reflect):
                 break
     if name in ("eq", "ne"):
         return (left is right) == (name == "eq")
-    # Objects with no methods have the same error.
-    return operation(*[type(at.class_name(type(each)), (), {})() for each in (left, right)])
+    return operation(_like(left), _like(right))
+
+
+def _like(operand):
+    """An object with no methods, which has the same error."""
+    return type(at.class_name(type(operand)), (), {})()
 
 
 def contains(method, item, container):

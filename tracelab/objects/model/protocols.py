@@ -9,6 +9,7 @@ import inspect
 import operator
 from collections.abc import Callable, Sequence
 from types import (
+    BuiltinFunctionType,
     CodeType,
     FunctionType,
     MemberDescriptorType,
@@ -29,6 +30,7 @@ CACHE_WRAPPER: type = type(functools.cache(len))
 ATOMS = frozenset[type]({int, float, bool, str, bytes, NoneType, complex, range, bytearray})
 
 _ORDER_OF, _NAMESPACE_OF = vars(type)["__mro__"].__get__, vars(type)["__dict__"].__get__
+_CONSTRUCT = vars(type)["__call__"]
 _IS_IMMUTABLE, _IS_ABSTRACT = 1 << 8, 1 << 20
 _FIELD = type(vars(collections.namedtuple("Pair", "a b"))["a"])
 _GENERIC = {object, list, dict, set, frozenset, tuple, collections.deque, collections.defaultdict}
@@ -180,11 +182,16 @@ def special(op: ins.Op, classes: Sequence[type], find: Lookup) -> Redirect | Non
 def has_plain_instances(cls: type, find: Lookup) -> bool:
     """Whether an instance is only its attributes, and making one does nothing else."""
     return (
-        type(cls).__call__ is type.__call__
+        find(type(cls), "__call__") is _CONSTRUCT
         and not cls.__flags__ & _IS_ABSTRACT
         and all(not is_immutable(base) for base in cls.__mro__[:-1])
         and find(cls, "__new__") is polyfills.new
     )
+
+
+def makes_only_instances(cls: type, find: Lookup) -> bool:
+    is_own = type(find(cls, "__new__")) is BuiltinFunctionType
+    return is_own and find(type(cls), "__call__") is _CONSTRUCT
 
 
 def called(
@@ -210,7 +217,9 @@ def called(
             if key is FunctionType or class_of(0) is Generator:
                 return Redirect(polyfill, keeps_keywords=True)
         elif callee is sorted and key is FunctionType and {"key", "reverse"}.issuperset(keywords):
-            return Redirect(polyfills.sorted_by, keeps_keywords=True)
+            # A wrong `reverse` is refused before any key is asked for.
+            order = class_of(1 + keywords.index("reverse")) if "reverse" in keywords else bool
+            return Redirect(polyfills.sorted_by, keeps_keywords=True) if order is bool else None
     if keywords:
         return None
     if (row := _CONSUMERS_BY_ID.get(id(callee))) and count <= row[1] and class_of(0) is Generator:

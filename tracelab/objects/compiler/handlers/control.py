@@ -84,6 +84,8 @@ def raise_exception(b: Builder, op: ins.Raise) -> None:
         b.trap()
     w, value = b.w, b.stack[-1]
     if isinstance(value, Const) and _is_exception(value.value):
+        if not protocols.makes_only_instances(value.value, protocols.lookup):
+            b.trap()
         value = b.result(boxing.call_api(b, "PyObject_CallNoArgs", [value], Reach.OPEN))
     elif not _is_exception(b.class_of(value)):
         b.trap()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import operator
 from collections.abc import Sequence
+from types import WrapperDescriptorType
 from typing import Any
 
 from tracelab.cpython import instructions as ins
@@ -55,7 +56,8 @@ SIZED = list, tuple, str, bytes, bytearray, dict, collections.defaultdict, colle
 
 def truth(b: Builder, value: Value) -> bool | str:
     w = b.w
-    if isinstance(value, Const) and protocols.is_atom(b.known(value)):
+    is_atom = protocols.is_atom(b.known(value))
+    if isinstance(value, Const) and is_atom and type(value.value) is not bytearray:
         return bool(value.value)
     if (items := b.items(value)) is not None:
         return bool(items)
@@ -158,14 +160,22 @@ def _generic(b: Builder, op: ins.Apply) -> None:
     b.finish(op.count, b.result(call_api(b, _API[function], operands, reach, *extra), cls))
 
 
+def _has_builtin_equality(b: Builder, cls: type) -> bool:
+    return all(type(b.find(cls, name)) is WrapperDescriptorType for name in ("__eq__", "__ne__"))
+
+
 def _equality(b: Builder, classes: Sequence[type | None], operands: Sequence[Value]) -> str | None:
     if classes[0] is str and classes[1] is str:
         return containers.text_equals(b, *operands).name
     # A float that is not a number differs from itself, except inside a container.
-    if all(cls and cls is not float for cls in classes) and all(
+    if all(cls and cls is not float and _has_builtin_equality(b, cls) for cls in classes) and all(
         containers.is_simple_key(b, value) for value in operands
     ):
         b.did("compare objects")
+        left, right = (b.state.reachable([b.now(each)]) for each in operands)
+        for item in left:
+            if item in right and isinstance(item, Float | Mixed):
+                pointer(b, item)
         same = containers.sure(b, b.w.call(tables.equal, *[probe(b, each) for each in operands]))
         return b.w.compare("ne", same, 0)
     return None
