@@ -8,6 +8,13 @@ from tests.fuzz.object_programs.writer import write
 from tests.objects.harness import eager, forced_exits, on_objects, quick
 
 
+def _shown(value):
+    try:
+        return repr(value)
+    except AttributeError as error:  # The program has deleted what `__repr__` shows.
+        return str(error)
+
+
 def _observe(code, wrap, is_optimised_midway=False):
     namespace = {"__name__": "generated"}
     exec(code, namespace)
@@ -15,7 +22,7 @@ def _observe(code, wrap, is_optimised_midway=False):
     for argument in (5, 6, 700, 5):
         if argument == 700 and is_optimised_midway:
             main.session.wait()
-        seen.append(repr(main(argument)))
+        seen += map(_shown, main(argument))
         seen += map(repr, namespace["LOG"])
         namespace["LOG"].clear()
     seen.append(repr((namespace["COUNT"], namespace["memo"].cache_info())))

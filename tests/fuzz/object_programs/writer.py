@@ -177,7 +177,10 @@ class _Writer:
             source = draw.choice(["list($L)[:4]", "walk($I)", "($I, $I)", "range($I % 3)", "t"])
             return inner(f"for j in {source}:", True)
         if choice < 0.3:
-            return inner("try:") + inner(draw.choice(["finally:", "except LookupError:"]), False)
+            body = inner("try:")
+            handler = inner(draw.choice(["finally:", "except LookupError:"]), False)
+            # The traceback keeps what `m` held when the exception was raised.
+            return body + [line.replace("  m = ", "  ") for line in handler]
         if choice < 0.32:
             return inner("with Guard():")
         if in_loop and draw.random() < 0.15:
