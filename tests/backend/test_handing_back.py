@@ -267,3 +267,9 @@ def test_the_error_of_a_call_with_a_stand_in_is_raised_in_its_own_place(native):
             return None
 
     assert native(classify).check(np.ones(5000), np.array([1.0, 3, 2])) is None
+
+
+def test_a_bound_of_clip_that_cannot_fit_raises_with_no_elements(native):
+    compiled = native(lambda a, low, high: np.clip(a[a > 9], low, high), dynamic=True)
+    for bounds in ((2, 3), (3, 4), (300, 4), (3, -4)):
+        compiled.check(np.arange(6, dtype=np.uint8), *bounds)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tracelab.backend import elements
 from tracelab.backend.abi.thresholds import thresholds
-from tracelab.backend.loops.bounds import fits, floor_divide, guess, highest, lowest
+from tracelab.backend.loops.bounds import at_most, fits, floor_divide, guess, highest, lowest
 from tracelab.backend.loops.expr import (
     FALSE,
     INT,
@@ -160,6 +160,7 @@ def _narrowed(lowering: Lowering, node: Node, args: list[Expr]) -> list[Expr]:
     if node.op is not Op.UFUNC or node.attrs["loop"][-1].kind == "b":
         return args
     if node.attrs["ufunc"].nin > 2:
+        _check_bounds(lowering, node.attrs["loop"][0], *args[1:])
         return args
     return [
         lowering.checked(arg, ScalarType(dtype.type))
@@ -167,6 +168,14 @@ def _narrowed(lowering: Lowering, node: Node, args: list[Expr]) -> list[Expr]:
         else arg
         for arg, dtype in zip(args, node.attrs["loop"], strict=False)
     ]
+
+
+def _check_bounds(lowering: Lowering, dtype: np.dtype[Any], low: Expr, high: Expr) -> None:
+    """`clip` raises for a Python int beyond the far end of the dtype, even with no elements."""
+    if dtype.kind in "iu" and low.type == INT:
+        lowering.guard(at_most(low, min(np.iinfo(dtype).max, INT_MAX)))
+    if dtype.kind in "iu" and high.type == INT:
+        lowering.guard(at_most(np.iinfo(dtype).min, high))
 
 
 @lowers(Op.CAST)
