@@ -239,3 +239,12 @@ def test_a_mask_that_is_its_target_or_another_row_stays_native(native):
     compiled = native(clear)
     compiled.check(whole(3, 6) > 0)
     assert not compiled.reasons
+
+
+def test_a_reshape_that_may_be_a_backward_view_orders_repeated_writes(native):
+    def scatter(a, index, values, width):
+        a[index[::-1], index[::-1]] = np.flip(values[:, :width]).reshape(-1)[:5]
+
+    compiled = native(scatter, dynamic=True)
+    for width in (3, 1):
+        compiled.check(np.zeros((3, 3)), np.array([0, 2, 0, 2, 1]), whole(6, 6), width)

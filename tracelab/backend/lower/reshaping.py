@@ -52,7 +52,7 @@ def reshape(lowering: Lowering, node: Node) -> Array:
         raise RefusedError("it reshapes a part of complex numbers that are written to")
     if (view := reshaped(lowering, array, shape)) is not None:
         return view
-    if can_wait and _has_c_order_either_way(array, shape):
+    if can_wait and _has_c_order_either_way(array, shape) and not _may_turn_writes(lowering, array):
         return copied(lowering, array, shape)
     if (view := _likely_view(lowering, array, shape)) is not None:
         return view
@@ -117,6 +117,12 @@ def _has_c_order_either_way(array: Array, shape: Sequence[Expr]) -> bool:
     steps = [array.steps[axis] for axis in _long_axes(array.shape)]
     falling = all(outer > inner > 0 for outer, inner in itertools.pairwise(steps))
     return falling or len(_long_axes(shape)) < 2
+
+
+def _may_turn_writes(lowering: Lowering, array: Array) -> bool:
+    """Whether a view could run backwards, and so reverse repeated writes through indices."""
+    is_backwards = any(guess(stride) < 0 for stride in arrays.strides_of(array))
+    return is_backwards and any(node.op is Op.SCATTER for node in lowering.bufferisation.position)
 
 
 def _runs(array: Array, same: Same) -> list[_Run]:
