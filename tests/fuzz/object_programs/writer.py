@@ -92,7 +92,8 @@ GRAMMAR = {
         ($I < $I); ($I == $I); ($F >= $I); ($S == $S); ($S < $S); ($K in table); ($K not in seen)
         ($I in row); ($S[:1] in s); (s[0] in "aeb"); (not $A); ($B and $B); ($B or $B); ($O < p)
         any(v > $I for v in $L); all(v != j for v in $L); isinstance($A, (int, Point))
-        (t == ($I, 2)); ($W > $W); ($O is p); (0 <= $I < 5); bool(row); ($A != $A)""",
+        (t == ($I, 2)); ($W > $W); ($O is p); (0 <= $I < 5); bool(row); ($A != $A)
+        (math.nan if $B else $F) in (1, math.nan)""",
     "S": """s; "b"; "héé"; s[k % 3]
         ($S + $S)[:6]; $S[$I % 3:]; $S[::-1]; str($I); f"{$I}:{$F:.2f}"; chr(97 + $I % 300)
         $S.upper(); "".join(c for c in $S if c != "b"); max($S, "a")""",
@@ -128,6 +129,7 @@ STATEMENTS = """i = $I % 5000; j = $I % 9; j += 1; x = $F; s = $S + "abc"; s += 
     bump($I); assert $B, "no"
     LOG.append(len(table) + len(seen)); table[0] = Mortal(k); Point.scale = k // 12
     p = copy.copy(p); LOG.append(repr($O)); numbers[k % 3] = $I; m = [$A, $A]; row[:2] = row[1::-1]
+    m = Mortal(k), Mortal(-k); del row[4:6]
     raise KeyError($I) if k % 5 == 0 else ValueError"""
 
 
@@ -174,8 +176,8 @@ class _Writer:
         if choice < 0.15:
             return inner("if $B:") + (inner("else:") if draw.random() < 0.5 else [])
         if choice < 0.27:
-            source = draw.choice(["list($L)[:4]", "walk($I)", "($I, $I)", "range($I % 3)", "t"])
-            return inner(f"for j in {source}:", True)
+            sources = "list($L)[:4]", "walk($I)", "($I, $I)", "range($I % 3)", "t", "reversed(row)"
+            return inner(f"for j in {draw.choice(sources)}:", True)
         if choice < 0.3:
             body = inner("try:")
             handler = inner(draw.choice(["finally:", "except LookupError:"]), False)
