@@ -95,7 +95,7 @@ GRAMMAR = {
         (t == ($I, 2)); ($W > $W); ($O is p); (0 <= $I < 5); bool(row); ($A != $A)
         (math.nan if $B else $F) in (1, math.nan)""",
     "S": """s; "b"; "héé"; s[k % 3]
-        ($S + $S)[:6]; $S[$I % 3:]; $S[::-1]; str($I); f"{$I}:{$F:.2f}"; chr(97 + $I % 300)
+        ($S + $S)[:6]; $S[$I % 3:]; $S[::-1]; str($I); f'''{ $I}:{$F:.2f}'''; chr(97 + $I % 300)
         $S.upper(); "".join(c for c in $S if c != "b"); max($S, "a")""",
     "K": """k % 4; 1; "a"
         ($I % 6); $S[:1]; ($I % 3, $I % 2); (s[0], k % 2); Key($I); float(k % 3); ($B)
