@@ -248,3 +248,24 @@ def test_a_reshape_that_may_be_a_backward_view_orders_repeated_writes(native):
     compiled = native(scatter, dynamic=True)
     for width in (3, 1):
         compiled.check(np.zeros((3, 3)), np.array([0, 2, 0, 2, 1]), whole(6, 6), width)
+
+
+def test_a_flattened_value_is_stored_as_the_copy_that_it_is(native):
+    def overlapping(x):
+        x[2:7] = x[::2].ravel()
+        return x
+
+    def repeated(x, a, places):
+        a[places[::-1], (places // 2)[::-1]] = x[::-1].ravel()
+        return a
+
+    check(native, overlapping, (np.arange(10.0),))
+    check(native, repeated, (np.arange(10.0), np.zeros((3, 3)), np.arange(10) % 3))
+
+
+def test_tiles_of_an_empty_array_are_a_view(native):
+    def tiles(a, count):
+        return np.tile(a[:count], 2).base is (a if a.base is None else a.base)
+
+    compiled = native(tiles, dynamic=True)
+    assert [compiled.check(np.ones(5), count) for count in (3, 0)] == [False, True]

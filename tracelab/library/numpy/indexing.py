@@ -216,7 +216,10 @@ def _stored(builder: Builder, array: Value, value: Operand) -> Operand:
     if not is_scalar(value):
         value = primitives.as_array(builder, value, dtype_of(array).newbyteorder("="))
     require(is_numeric(value) and not primitives.drops_imaginary(value, dtype_of(array)))
-    return primitives.for_reading(builder, value) if is_array(value) else value
+    if not is_array(value) or (read := primitives.for_reading(builder, value)) is value:
+        return value
+    # As a view it could overlap the target, or run backwards and so change the order of writes.
+    return primitives.cast(builder, read, dtype_of(read), "C")
 
 
 def _just_updated(builder: Builder, array: Value, index: Index, value: Operand) -> bool:

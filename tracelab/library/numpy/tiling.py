@@ -43,6 +43,8 @@ def tile(builder: Builder, A: Operand, reps: Operand) -> Value:  # noqa: N803 - 
     for number in counts:
         assume(builder, operator.ge, number, 0)
     pairs = list(zip(counts, lengths_of(builder, array), strict=True))
+    for _, length in pairs:
+        assume(builder, operator.gt, length, 0)  # Otherwise the result is a view.
     result = primitives.full(builder, [times(builder, *pair) for pair in pairs], dtype_of(array))
     copies = views.reshape(builder, result, [length for pair in pairs for length in pair])
     primitives.store(builder, copies, (), view(builder, array, *[None, ALL] * len(pairs)))
