@@ -7,15 +7,20 @@ from __future__ import annotations
 
 import copy
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from tracelab.timeline.failure import Escaped, Scene
 from tracelab.timeline.records import BreakRecord, CodeRecord, ErrorText
 from tracelab.timeline.snapshot import Snapshot
+from tracelab.timeline.times import Place
 from tracelab.timeline.trace import Trace
+from tracelab.timeline.verdicts import object_lines
 from tracelab.timeline.watch import Sample, with_samples
 
 HIDDEN = "…"
+
+Source = dict[tuple[Place, str], str]
 
 # Text may have been cut short, so a string that is never closed runs to the end.
 _LITERAL = re.compile(
@@ -32,6 +37,7 @@ _LITERAL = re.compile(
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
 _LINK = re.compile(r" *# line [\d, ]+(; nodes [\d, -]+)?")
+_QUOTED_LINE = re.compile(r"line (\d+): (.*)")
 _SHAPE = re.compile(r"\((?:[\d*]+, ?)+[\d*]*\)")
 
 
@@ -51,14 +57,43 @@ def _listing(text: str) -> str:
     return "\n".join(line if _LINK.fullmatch(line) else mask(line) for line in text.split("\n"))
 
 
+def _masked_source(traces: Iterable[Trace]) -> Source:
+    """Each line by its place and text, as the longest code around it is masked.
+
+    A line that begins inside a string cannot be masked alone, and nor can a lambda on such a line.
+    """
+    codes = {id(code): code for trace in traces for code in trace.codes if code.source}
+    lines = {}
+    for code in sorted(codes.values(), key=lambda code: len(code.source)):
+        pairs = zip(code.source, mask("\n".join(code.source)).split("\n"), strict=False)
+        for number, (text, masked) in enumerate(pairs, code.first_line):
+            lines[(code.file, number), text.strip()] = masked
+    return lines
+
+
+def _object_listing(text: str, trace: Trace, source: Source) -> str:
+    """It quotes single lines of the user's, and names no file."""
+    files = dict.fromkeys(code.file for code in trace.codes)
+
+    def row(line: str) -> str:
+        if not (quoted := _QUOTED_LINE.fullmatch(line)):
+            return mask(line)
+        keys = [((file, int(quoted[1])), quoted[2]) for file in files]
+        known = next((source[key] for key in keys if key in source), HIDDEN)
+        return f"line {quoted[1]}: {known.strip()}"
+
+    return "\n".join(map(row, text.split("\n")))
+
+
 def _mask_observed(source: str, text: str) -> str:
     return text if source.endswith(".shape") and _SHAPE.fullmatch(text) else mask(text)
 
 
-def _code(code: CodeRecord) -> CodeRecord:
+def _code(code: CodeRecord, source: Source) -> CodeRecord:
     rows = tuple((at, name, mask(argument), line) for at, name, argument, line in code.instructions)
-    source = tuple(mask("\n".join(code.source)).split("\n")) if code.source else ()
-    return replace(code, instructions=rows, source=source, columns=())
+    numbered = enumerate(code.source, code.first_line)
+    lines = tuple(source[(code.file, number), text.strip()] for number, text in numbered)
+    return replace(code, instructions=rows, source=lines, columns=())
 
 
 def _break(record: BreakRecord, *, is_dynamo: bool) -> BreakRecord:
@@ -73,9 +108,14 @@ def _details(details: dict[str, str]) -> dict[str, str]:
     return {name: mask(text) for name, text in details.items() if name == "source"}
 
 
-def _trace(original: Trace) -> Trace:
+def _trace(original: Trace, source: Source) -> Trace:
     trace = copy.copy(original)
-    trace.codes = [_code(code) for code in trace.codes]
+    is_on_objects = bool(object_lines(original))
+
+    def listing(text: str, usual: Callable[[str], str]) -> str:
+        return _object_listing(text, original, source) if is_on_objects else usual(text)
+
+    trace.codes = [_code(code, source) for code in trace.codes]
     trace.values = [value._replace(text="", source=mask(value.source)) for value in trace.values]
     trace.guards = [
         replace(guard, source=mask(guard.source), check=guard.redacted_check)
@@ -109,13 +149,13 @@ def _trace(original: Trace) -> Trace:
     trace.kernels = [
         replace(
             kernel,
-            source=_listing(kernel.source),
+            source=listing(kernel.source, _listing),
             reason=mask(kernel.reason),
             passes=tuple((name, _listing(text)) for name, text in kernel.passes),
         )
         for kernel in trace.kernels
     ]
-    trace.graph_source = mask(trace.graph_source)
+    trace.graph_source = listing(trace.graph_source, mask)
     trace.guard_source = mask(trace.guard_source)
     trace.reproducer = ""
     if failure := trace.failure:
@@ -124,9 +164,9 @@ def _trace(original: Trace) -> Trace:
     return trace
 
 
-def _escaped(escaped: Escaped) -> Escaped:
+def _escaped(escaped: Escaped, source: Source) -> Escaped:
     scene = escaped.scene
-    bare = scene and Scene(_trace(scene.frames), scene.blamed, _details(scene.details))
+    bare = scene and Scene(_trace(scene.frames, source), scene.blamed, _details(scene.details))
     return Escaped(escaped.type, "", bare)
 
 
@@ -139,14 +179,16 @@ def without_values(snapshot: Snapshot) -> Snapshot:
     if benchmark:
         parts = tuple(replace(part, name=mask(part.name)) for part in benchmark.parts)
         benchmark = replace(benchmark, parts=parts)
+    scene = snapshot.escaped and snapshot.escaped.scene
+    source = _masked_source([*snapshot.traces, *([scene.frames] if scene else [])])
     return replace(
         snapshot,
-        traces=[_trace(trace) for trace in snapshot.traces],
+        traces=[_trace(trace, source) for trace in snapshot.traces],
         error=snapshot.error and ErrorText(snapshot.error.type, ""),
         benchmark=benchmark,
         # One line of a long string cannot be told from code.
         times=[record._replace(text="") for record in snapshot.times],
         values=False,
-        escaped=snapshot.escaped and _escaped(snapshot.escaped),
+        escaped=snapshot.escaped and _escaped(snapshot.escaped, source),
         watches=[with_samples(watch, _sample, lambda _: "") for watch in snapshot.watches],
     )
