@@ -19,6 +19,7 @@ from tracelab.timeline.verdicts import (
     is_bookkeeping,
     is_work,
     object_lines,
+    taken_lines,
     uses_kernels,
     why_not_native,
 )
@@ -234,7 +235,7 @@ def ranking(snapshot: Snapshot) -> Ranking:
     unclaimed = sum_by(lambda each: (each.file, each.line), in_graphs)
     found = list(_breaks(snapshot))
     # The object compiler needs nothing rewritten, and what held the tracer up there is past.
-    taken = {place for trace in snapshot.traces for place in object_lines(trace)}
+    taken = taken_lines(snapshot)
     for placed in (each for each in snapshot.placed if not object_lines(each.trace)):
         own = [*_notes(snapshot, placed.trace), *_recompile(placed)]
         own += _library_calls(placed, unclaimed) if uses_kernels(placed.trace) else ()

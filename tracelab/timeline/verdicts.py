@@ -192,6 +192,18 @@ def object_lines(trace: Trace) -> dict[Place, str]:
     return {(note.file, line): note.text for note in notes for line in note.lines}
 
 
+def taken_lines(snapshot: Snapshot) -> dict[Place, str]:
+    """Those that the object compiler has taken, and has not given up since."""
+    taken: dict[Place, str] = {}
+    for trace in snapshot.traces:
+        taken |= object_lines(trace)
+        if not (trace.entry or trace.frames):  # The tracer's own refusals have frames.
+            for note in (note for note in trace.notes if note.kind == "plain"):
+                for line in (note.line, *note.lines):
+                    taken.pop((note.file, line), None)
+    return taken
+
+
 def lines(snapshot: Snapshot) -> list[Line]:
     visits: dict[Place, tuple[str, int]] = {}
     for placed in reversed(snapshot.placed):
@@ -199,7 +211,7 @@ def lines(snapshot: Snapshot) -> list[Line]:
     fates = {place: _Fate(place, "folded", _FOLDED, is_weak=True) for place in visits}
     loops: dict[Place, dict[str, None]] = defaultdict(dict)
     # What the object compiler has taken no longer runs as the tracer left it.
-    taken = {place: why for trace in snapshot.traces for place, why in object_lines(trace).items()}
+    taken = taken_lines(snapshot)
     fates |= {place: _Fate(place, "native", why, is_weak=True) for place, why in taken.items()}
     for placed in snapshot.placed:
         superseded = () if object_lines(placed.trace) else taken
