@@ -26,8 +26,9 @@ from tracelab.runtime.tools.argument_copies import Copier
 from tracelab.runtime.tools.inspection import afresh
 from tracelab.runtime.tools.plain import with_plain_helpers
 from tracelab.runtime.tools.report import Report
+from tracelab.timeline import Session
 from tracelab.timeline.records import BenchmarkPart
-from tracelab.timeline.trace import Trace
+from tracelab.timeline.verdicts import object_lines
 
 # Plain and compiled calls take turns, so that a busy spell of the machine slows both.
 _ROUNDS = 3
@@ -64,7 +65,10 @@ class Trials:
         for _ in range(_MOST_WARM_UPS):
             known = len(function.session.traces)
             self.once(function)
-            if len(function.session.traces) == known:
+            traces = function.session.traces
+            is_settled = len(traces) == known and not any(trace.is_waiting for trace in traces)
+            function.session.wait()  # Else NumPy, or code that is not yet optimised, is timed.
+            if is_settled:
                 return
 
 
@@ -115,6 +119,7 @@ def measure(compiled: Compiled, trials: Trials, first_plain: float = 0.0) -> Rep
     function = with_plain_helpers(callee_of(compiled).function)
     for _ in range(_ROUNDS):
         native += trials.round(compiled)
+        session.wait()  # Code may have turned hot only now.
         if first_plain <= _ENOUGH_SECONDS:
             with switched_off():
                 plain += trials.round(function)
@@ -145,13 +150,19 @@ def _parts(compiled: Compiled, trials: Trials, seconds: float) -> tuple[Benchmar
     try:
         trials.warm_up(twin)
         watch.seconds.clear()
-        before = _in_python(twin.session.traces)
+        before = _outside_graphs(twin.session)
         total = sum(trials.round(twin))
     finally:
         stopwatch.reset(token)
-    spent = _in_python(twin.session.traces)
+    spent = _outside_graphs(twin.session)
     for place, taken in before.items():
         spent[place] -= taken
+    # A break's seconds include those of the loop that it hands to the object compiler.
+    breaks = {place: taken for place, taken in spent.items() if place[0] == "python" and taken > 0}
+    in_breaks = sum(breaks.values())
+    handed_over = min(sum(spent.values()) - in_breaks, in_breaks)
+    for place, taken in breaks.items():
+        spent[place] -= handed_over * taken / in_breaks
     for node, taken in watch.seconds.items():
         if node is not None:
             spent[_place_of(node)] += taken
@@ -164,9 +175,15 @@ def _parts(compiled: Compiled, trials: Trials, seconds: float) -> tuple[Benchmar
     return tuple(sorted(parts, key=lambda part: -part.seconds))
 
 
-def _in_python(traces: list[Trace]) -> defaultdict[Place, float]:
+def _outside_graphs(session: Session) -> defaultdict[Place, float]:
+    """The seconds so far of breaks, and of the object compiler's code."""
     spent: defaultdict[Place, float] = defaultdict(float)
-    for trace in traces:
+    snapshot = session.snapshot()
+    taken = {place for trace in snapshot.traces for place in object_lines(trace)}
+    for each in snapshot.times:
+        if each.cause == "kernel" and (where := (each.cause_file, each.cause_line)) in taken:
+            spent["kernel", "code on objects", *where] += each.seconds
+    for trace in snapshot.traces:
         for record, seconds in zip(trace.breaks, trace.seconds, strict=True):
             place = "python", f"{record.code} {record.title}", record.file, record.line
             spent[place] += seconds
