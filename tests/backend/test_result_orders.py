@@ -39,3 +39,12 @@ def test_a_roll_by_any_shift_stays_native(native):
     for shift in (3, 0, 1, 5):
         compiled.check(FORTRAN, shift)
     assert not compiled.reasons
+
+
+@pytest.mark.parametrize("size", [2, 40], ids=["fused", "blas"])
+@pytest.mark.parametrize("right", ["a", "a[0]", "a[0, 0]", "a[0, 0, 0]", "a.copy()"])
+def test_products_are_stacked_in_the_order_of_their_operands(native, size, right):
+    stack = np.arange(6.0 * size * size).reshape(2, 3, size, size) % 5
+    compiled = native(eval(f"lambda a: a @ {right} + 1"))
+    compiled.check(stack.swapaxes(0, 1))
+    assert compiled.source

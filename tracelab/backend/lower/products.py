@@ -28,6 +28,7 @@ from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.operations import ufunc
+from tracelab.backend.lower.orders import broadcast_order
 from tracelab.backend.lower.reductions import reduced
 from tracelab.backend.lower.reshaping import copied, reshaped
 from tracelab.backend.machine.linear_algebra import ASSUMED_BLAS, WIDEST
@@ -47,10 +48,11 @@ def matmul(lowering: Lowering, node: Node) -> Array:
     batch = lowering.broadcast([a.shape[:-2], b.shape[:-2]])
     rows, columns = a.shape[-2:-1], b.shape[-1:] if b.ndim > 1 else ()
     shape = (*batch, *rows, *columns)
+    order = [*_stack_order(lowering, a, b, batch), *range(len(batch), len(shape))]
     if rows and columns and _suits_blas(lowering, a, b, batch):
         if reason := ASSUMED_BLAS.failure():
             raise RefusedError(reason)
-        return _in_blas(lowering, a, b, shape, value)
+        return _in_blas(lowering, a, b, shape, order, value)
     *position, k = arrays.axes((*shape, depth))
     stack, row = position[: len(batch)], position[len(batch) :][: len(rows)]
     column = position[len(batch) + len(rows) :]
@@ -58,7 +60,16 @@ def matmul(lowering: Lowering, node: Node) -> Array:
     terms = Array((*shape, depth), term, ())
     site = value if is_array(value) else None
     name = "any" if type.dtype.kind == "b" else "add"
-    return reduced(lowering, terms, name, [len(shape)], lambda x: x, site, range(len(shape)))
+    return reduced(lowering, terms, name, [len(shape)], lambda x: x, site, order)
+
+
+def _stack_order(lowering: Lowering, a: Array, b: Array, batch: Sequence[Expr]) -> list[int]:
+    """The matrices of a result are stacked as a ufunc would order its elements."""
+    stacks = [Array(each.shape[:-2], ZERO, each.steps[:-2]) for each in (a, b)]
+    order = broadcast_order(lowering, stacks, batch)
+    if order != sorted(order):
+        lowering.guard(at_most(1, a.shape[-1]))  # An empty operand may have no strides.
+    return order
 
 
 def _as(lowering: Lowering, array: Array, result: Value) -> Array:
@@ -81,9 +92,11 @@ def _suits_blas(lowering: Lowering, a: Array, b: Array, batch: Sequence[Expr]) -
     return min(sizes) > 3 and sizes[0] * sizes[1] * sizes[2] > thresholds.inline_product
 
 
-def _in_blas(lowering: Lowering, a: Array, b: Array, shape: Sequence[Expr], site: Value) -> Array:
-    result = c = lowering.allocate(shape, a.element.type, site=site)
-    if a.ndim > 2 and b.ndim == 2:
+def _in_blas(
+    lowering: Lowering, a: Array, b: Array, shape: Sequence[Expr], order: list[int], site: Value
+) -> Array:
+    result = c = lowering.allocate(shape, a.element.type, order, site)
+    if a.ndim > 2 and b.ndim == 2 and order == sorted(order):
         # Stacked rows against one matrix are one tall product.
         rows = product(shape[:-1])
         tall = reshaped(lowering, a, [rows, a.shape[-1]])
