@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tracelab
+from tracelab.backend.kernels.metadata_cache import Stored
 
 
 @numba.njit
@@ -126,3 +127,18 @@ def test_a_function_of_the_same_name_has_its_own_code_and_no_warning(factor):
         return (total,)
 
     same(run, np.full(600, 4.0))
+
+
+def test_a_call_is_lowered_anew_in_each_process(monkeypatch):
+    """The graph stays the same when a function's signature is edited, but the kernel does not."""
+
+    def total(n):
+        t = 0
+        for i in range(n):
+            t += triple(i)
+        return (t,)
+
+    asked = []
+    monkeypatch.setattr(Stored, "read", lambda self: asked.append(self))
+    same(total, 500)
+    assert not asked

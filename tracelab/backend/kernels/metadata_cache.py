@@ -48,6 +48,11 @@ class Stored:
             disk.write(self._key, file.getvalue())
 
 
+def is_self_contained(body: Block) -> bool:
+    """Whether its nodes decide its code. A call of numba's is lowered to suit the callee."""
+    return not any(call and call.intrinsic.is_foreign for call in map(intrinsic_call, body.walk()))
+
+
 def _spelled(item: Any) -> Any:
     """Everything that lowering can tell about a part of a graph."""
     kind = type(item)

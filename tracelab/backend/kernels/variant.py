@@ -13,7 +13,7 @@ from tracelab.backend.abi.deopt import ENTRY, Exit, ExitKind
 from tracelab.backend.abi.layout import Specification
 from tracelab.backend.abi.thresholds import thresholds
 from tracelab.backend.codegen import support
-from tracelab.backend.kernels.metadata_cache import Stored
+from tracelab.backend.kernels.metadata_cache import Stored, is_self_contained
 from tracelab.backend.machine import blas, pool  # noqa: F401 - stored code links to its symbols
 from tracelab.backend.machine.budget import Budget
 from tracelab.backend.machine.code import compile_module, expect_module, lock
@@ -75,7 +75,7 @@ class Variant:
         # Of the numbers, only ints steer the lowering.
         hints = {place: number for place, number in numbers.items() if type(number) is int}
         facts = name, layouts, hints, written, tuning, thresholds
-        stored = Stored(body, *facts) if use_disk_cache else None
+        stored = Stored(body, *facts) if use_disk_cache and is_self_contained(body) else None
         spot = main_spot(body.walk(), "native")
         with clock.compiling(spot.file, spot.line), lock:
             if not (metadata := stored and stored.read()):
