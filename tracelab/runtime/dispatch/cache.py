@@ -134,7 +134,8 @@ class Unit:
         if not self.suits_objects or self.is_observed() or _is_stack_deep():
             return None
         if self._handover is None and ASSUMED_LAYOUTS.holds():
-            self._handover = _handover_module().Handover(self)
+            with clock.compiling(self.file, self.line, self.name):
+                self._handover = _handover_module().Handover(self)
         return self._handover
 
     def is_observed(self) -> bool:
