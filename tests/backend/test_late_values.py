@@ -259,8 +259,8 @@ def test_a_flattened_value_is_stored_as_the_copy_that_it_is(native):
         a[places[::-1], (places // 2)[::-1]] = x[::-1].ravel()
         return a
 
-    check(native, overlapping, (np.arange(10.0),))
-    check(native, repeated, (np.arange(10.0), np.zeros((3, 3)), np.arange(10) % 3))
+    native(overlapping).check(np.arange(10.0))
+    native(repeated).check(np.arange(10.0), np.zeros((3, 3)), np.arange(10) % 3)
 
 
 def test_tiles_of_an_empty_array_are_a_view(native):

@@ -170,7 +170,7 @@ NATIVE = lines("""
     np.array_equal(v, [1, -2, 0.5]) ;; np.tile(v, n) ;; np.tile(F, 2) ;; np.tile(t, 3)
     np.tile(x[:, None], (1, n)) ;; np.kron(F, S) ;; np.kron(F, F) ;; np.kron(v, k)
     np.block([[S, P], [P.T, np.eye(3)]]) ;; np.block([[F, F], [F, F]]) ;; np.block([[v, w]])
-    np.sqrt(np.diag(S)) ;; A.diagonal().sum() ;; x[:6] = np.diag(A) ;; np.diag(S)[1]
+    np.sqrt(np.diag(S)) ;; A.diagonal().sum() ;; a = x * 2; a[:6] = np.diag(A); a ;; np.diag(S)[1]
     A.ravel() * 2 ;; F.ravel()[k] ;; np.ravel(y).sum() ;; np.trace(A) ;; np.fill_diagonal(A, t)
     np.fill_diagonal(A.T, 0) ;; np.copyto(x, 0) ;; np.diag(A.ravel())
     np.array([T, T + 1], dtype=np.float32) ;; np.array([o, o]) ;; np.meshgrid(range(n), [1.0, t])

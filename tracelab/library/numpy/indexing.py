@@ -37,6 +37,7 @@ from tracelab.library.core.operands import (
     require,
     shape_of,
 )
+from tracelab.library.core.overlap import assume_apart, is_allocated
 from tracelab.library.core.primitives import LOOK_BACK
 from tracelab.library.core.registry import Kind, rule
 from tracelab.library.core.shapes import as_length, broadcast, flag, lengths_of, matching, one_axis
@@ -201,10 +202,17 @@ def setitem(builder: Builder, array: Operand, key: Operand, value: Operand, /) -
     index = normalise(builder, array, key)
     if any(map(is_array, index)):
         value = _stored(builder, array, value)
+        # Repeated writes go backwards if the index arrays and the value all do.
+        if not _is_diagonal(value) or all(map(_runs_forwards, filter(is_array, index))):
+            value = _substituted(builder, array, value)
         builder.node(Op.SCATTER, (array, index, value))
         return
     was_sequence = is_sequence(value)
-    value = _stored(builder, array, value)
+    # NumPy copies the arrays in a list one by one, straight into the target.
+    if was_sequence:
+        require(assume_apart(builder, array, filter(is_array, leaves(value))))
+    require(not (is_grown(value) and type(value.note.item) is ArrayType))
+    value = _substituted(builder, array, _stored(builder, array, value))
     kept = len(views.covering(array, index)) - sum(map(is_integer, index))
     # NumPy drops leading axes of length one from an array, but not from a list or for an element.
     require(ndim_of(value) <= kept or (kept and not was_sequence))
@@ -216,10 +224,30 @@ def _stored(builder: Builder, array: Value, value: Operand) -> Operand:
     if not is_scalar(value):
         value = primitives.as_array(builder, value, dtype_of(array).newbyteorder("="))
     require(is_numeric(value) and not primitives.drops_imaginary(value, dtype_of(array)))
+    return value
+
+
+def _substituted(builder: Builder, array: Value, value: Operand) -> Operand:
+    """The substitute of a value that is stored, unless the write could tell the two apart.
+
+    NumPy does not always copy a view that overlaps the target, so what it reads depends on
+    whether the value is a view, and on its strides.
+    """
     if not is_array(value) or (read := primitives.for_reading(builder, value)) is value:
         return value
-    # As a view it could overlap the target, or run backwards and so change the order of writes.
+    if not assume_apart(builder, array, [value.note.source]):
+        return value
+    # As a view it could run backwards, and so change the order of writes.
     return primitives.cast(builder, read, dtype_of(read), "C")
+
+
+def _is_diagonal(value: Operand) -> bool:
+    node = value.node if is_array(value) else None
+    return node is not None and node.call.function is np.ndarray.diagonal
+
+
+def _runs_forwards(index: Value) -> bool:
+    return _is_mask(index) or is_allocated(index)
 
 
 def _just_updated(builder: Builder, array: Value, index: Index, value: Operand) -> bool:

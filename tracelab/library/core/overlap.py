@@ -1,0 +1,52 @@
+"""Makes sure that arrays share no memory, for writes in which NumPy reads what it has written."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+
+import numpy as np
+
+from tracelab.graph import ops
+from tracelab.graph.builder import Builder
+from tracelab.graph.ir import Access, Op, Value
+from tracelab.library.core.library_calls import accessor
+from tracelab.library.core.operands import BOOL
+from tracelab.library.core.shapes import check
+
+
+def is_allocated(array: Value) -> bool:
+    """Whether a core operation made it, with memory of its own."""
+    return array.node is not None and array.node.op in ops.ALLOCATING
+
+
+def assume_apart(builder: Builder, target: Value, sources: Iterable[Value]) -> bool:
+    """Cover only calls in which no source overlaps the target. False if that is not worth it.
+
+    The check is a call, which pays only where it can be moved out of a loop.
+    """
+    written = _root(target)
+    roots = dict.fromkeys(map(_root, sources))
+    doubtful = [root for root in roots if not _are_apart(builder, written, root)]
+    if written in doubtful or (doubtful and not builder.is_in_loop):
+        return False
+    for root in doubtful:
+        shared = accessor(builder, np.may_share_memory, (written, root), BOOL, Access.FIXED)
+        check(builder, builder.emit(Op.PYTHON, (shared,), BOOL, function=operator.not_))
+    return True
+
+
+def _root(array: Value) -> Value:
+    while array.node is not None and array.node.op in ops.VIEWS:
+        array = array.node.args[0]
+    return array
+
+
+def _are_apart(builder: Builder, a: Value, b: Value) -> bool:
+    if a is b:
+        return False
+    if is_allocated(a) and is_allocated(b):
+        return True
+    # New memory is apart from all that came before it.
+    later = next((node for node in reversed(builder.block.nodes) if node in (a.node, b.node)), None)
+    return later is not None and later.op in ops.ALLOCATING
