@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
+from tracelab.graph import ops
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import CallInfo, Op, Value, has_effect
 from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
@@ -178,6 +179,15 @@ def as_dtype(builder: Builder, operand: Operand, dtype: DType) -> Numeric:
     if is_array(operand) and has_dtype(operand, dtype):
         return operand
     return cast(builder, operand, dtype)
+
+
+def as_copied(builder: Builder, array: Value) -> Value:
+    """For reading: the array in the memory order of its copy, which results then take on.
+
+    A copy puts a broadcast axis innermost, where a ufunc gives that axis no say in the order.
+    """
+    is_new = array.node is not None and array.node.op in ops.ALLOCATING
+    return array if is_new or ndim_of(array) < 2 else cast(builder, array, dtype_of(array))
 
 
 def drops_imaginary(operand: Operand, dtype: DType) -> bool:

@@ -188,6 +188,8 @@ def nan_to_num(
     largest = np.finfo(dtype).max
     fills = [nan, largest if posinf is None else posinf, -largest if neginf is None else neginf]
     require(all(is_scalar(fill) and promote(x, fill) == dtype for fill in fills))
+    if is_array(x) and target is None:
+        x = primitives.as_copied(builder, x)
     tests = [ufunc(builder, np.equal, x, end) for end in (math.inf, -math.inf)]
     result = x
     for test, fill in zip([primitives.is_nan(builder, x), *tests], fills, strict=True):
@@ -203,6 +205,8 @@ def polyval(builder: Builder, p: Operand, x: Operand) -> Operand:
     require(ndim_of(coefficients) == 1 and dtype_of(x).kind != "b")
     length = builder.size(coefficients, 0)
     require(type(length) is int and 0 < length <= _LONGEST_POLYNOMIAL)
+    if is_array(x):
+        x = primitives.as_copied(builder, x)  # NumPy starts from `zeros_like(x)`.
     total: Numeric = dtype_of(x).type(0)
     for i in range(known_int(builder, length)):
         scaled = ufunc(builder, np.multiply, total, x)

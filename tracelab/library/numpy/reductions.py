@@ -164,6 +164,11 @@ def ptp(
     return ufunc(builder, np.subtract, *ends)
 
 
+def _copied_for(builder: Builder, array: Value, axis: Operand) -> Value:
+    """NumPy reduces a copy, whose memory order shows if the result has several axes."""
+    return array if axis is None or ndim_of(array) < 3 else primitives.as_copied(builder, array)
+
+
 _COUNT_IS_INT = not isinstance(np.count_nonzero(1), np.generic)  # Before NumPy 2.3.
 
 
@@ -172,7 +177,9 @@ def count_nonzero(
     builder: Builder, a: Operand, axis: Operand = None, *, keepdims: Operand = False
 ) -> Operand:
     array = primitives.as_numeric_array(builder, a)
-    mask = array if dtype_of(array).kind == "b" else ufunc(builder, np.not_equal, array, 0)
+    mask = array
+    if dtype_of(array).kind != "b":
+        mask = ufunc(builder, np.not_equal, _copied_for(builder, array, axis), 0)
     total = reduction(builder, "sum", mask, axis, keepdims, np.intp)
     is_int = _COUNT_IS_INT and axis is None and not flag(builder, keepdims)
     return python(builder, int, total) if is_int else total
@@ -251,7 +258,8 @@ def _register_nan_skipping(kind: str, identity: int) -> None:
     def nan_skipping(
         builder: Builder, a: Operand, axis: Operand = None, *, keepdims: Operand = False
     ) -> Operand:
-        cleaned = without_nan(builder, float_array(builder, a), identity)
+        array = _copied_for(builder, float_array(builder, a), axis)
+        cleaned = without_nan(builder, array, identity)
         return reduction(builder, kind, cleaned, axis, keepdims)
 
 
@@ -284,7 +292,7 @@ def count_present(builder: Builder, array: Value, axis: Operand, keepdims: Opera
 def nanmean(
     builder: Builder, a: Operand, axis: Operand = None, *, keepdims: Operand = False
 ) -> Operand:
-    array = float_array(builder, a)
+    array = _copied_for(builder, float_array(builder, a), axis)
     counts = count_present(builder, array, axis, keepdims)
     total = reduction(builder, "sum", without_nan(builder, array, 0), axis, keepdims)
     return primitives.as_dtype(builder, ufunc(builder, np.divide, total, counts), dtype_of(array))
