@@ -49,6 +49,8 @@ from tracelab.library.numpy.grids import axis_range
 from tracelab.library.numpy.indexing import main_diagonal
 
 _ORDERS = ("C", "F", "K", "A")
+# Up to here, adding a position to the number of a diagonal cannot wrap around.
+_FARTHEST_DIAGONAL = 2**62
 
 
 def _register_filled(name: str, fill: int | None) -> None:
@@ -306,8 +308,10 @@ def _diagonal_mask(
         if isinstance(length, int) or length.node is None or length.node.op is not Op.DIM:
             assume(builder, operator.ge, length, 0)
     row = axis_range(builder, lengths[0], 0, 2)
-    require(dtype_of(k).kind == "i")
+    require(dtype_of(k) == np.int64)  # NumPy computes with `k`, and a narrow one overflows.
     if (offset := as_length(builder, k)) != 0:
+        assume(builder, operator.lt, offset, _FARTHEST_DIAGONAL)
+        assume(builder, operator.gt, offset, -_FARTHEST_DIAGONAL)
         row = ufunc(builder, np.add, row, offset)
     return ufunc(builder, comparison, row, axis_range(builder, lengths[1], 1, 2))
 

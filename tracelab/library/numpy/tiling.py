@@ -14,6 +14,7 @@ from tracelab.library.core.operands import (
     array_of,
     dtype_of,
     items_of,
+    leaves,
     ndim_of,
     require,
     shape_of,
@@ -35,6 +36,8 @@ def _padded(builder: Builder, array: Value, ndim: int) -> Value:
 @rule("numpy.tile")
 def tile(builder: Builder, A: Operand, reps: Operand) -> Value:  # noqa: N803 - NumPy's keyword
     counts = as_lengths(builder, reps)
+    # NumPy multiplies the lengths by the counts as they are, and narrow ones overflow.
+    require(all(type(n) is range or dtype_of(n).itemsize == 8 for n in leaves(reps)))
     array = _padded(builder, as_numeric_array(builder, A), len(counts))
     counts = (1,) * (ndim_of(array) - len(counts)) + counts
     # With nothing to repeat it makes a copy, which keeps the memory order.
