@@ -145,7 +145,9 @@ def _pop_item(tracer: Tracer, obj: Dict, /, last: Var = TRUE) -> Var | None:
 @rule(OrderedDict.move_to_end, on=Dict)
 def _move_to_end(tracer: Tracer, obj: Dict, /, key: Var, last: Var = TRUE) -> Var:
     moved = keys.key_of(tracer, key)
-    set_item(tracer, obj, key, _pop(tracer, obj, key))
+    # The dict keeps its own key, which may be 1 where this is 1.0.
+    stored = {other: other for other in tracer.read(obj).items}.get(moved, moved)
+    dicts.put(tracer, obj, stored, _pop(tracer, obj, key))
     if not operators.truth_now(tracer, last):
         for other in dicts.all_keys(tracer, obj):
             if other != moved:

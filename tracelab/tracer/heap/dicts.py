@@ -11,7 +11,7 @@ from tracelab.guards.sources import Source
 from tracelab.guards.wording import brief
 from tracelab.tracer.heap import containers, exceptions, keys, real_generators
 from tracelab.tracer.inputs.guarded_values import check_size
-from tracelab.tracer.state.contents import Dict, Entries, Key, var_of
+from tracelab.tracer.state.contents import Dict, Entries, Key, spelling, var_of
 from tracelab.tracer.state.layouts import MAX_LENGTH
 from tracelab.tracer.state.signals import Unmergeable
 from tracelab.tracer.state.values import EMPTY, Const, DictView, Tuple, Var, same
@@ -201,7 +201,7 @@ def view_item(tracer: Tracer, view: DictView, key: Var) -> Var:
 def _structure(tracer: Tracer, obj: Dict, entries: Entries) -> list[tuple[Any, bool]]:
     """The keys that were added or deleted."""
     return [
-        (key, value is EMPTY)
+        (spelling(key), value is EMPTY)
         for key, value in entries.items.items()
         if (value is EMPTY) != (key in entries.moved or _outside_value(tracer, obj, key) is EMPTY)
     ]

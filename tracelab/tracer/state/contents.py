@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from tracelab.graph.types import is_number
 from tracelab.tracer.state.values import Const, Content, Object, Tuple, Var
 
 
@@ -66,7 +67,7 @@ class Entries(Content):
 
     @property
     def form(self) -> Hashable:
-        return tuple(self.items), self.moved
+        return tuple(map(spelling, self.items)), self.moved
 
     def rebuild(self, parts: Iterable[Var]) -> Self:
         return type(self)(dict(zip(self.items, parts, strict=True)), self.moved)
@@ -170,6 +171,18 @@ class TupleKey(tuple[Any, ...]):
     """The key of a tuple subclass, which must come back out as one."""
 
     var: Var
+
+
+def spelling(key: Any) -> Any:
+    """Tells apart keys that are equal, such as 1 and 1.0. A dict keeps the one that came first."""
+    kind = type(key)
+    if kind is str or kind is int:
+        return key
+    if kind is Key:
+        return Key, id(key.var)
+    if kind is tuple or kind is TupleKey:
+        return tuple, kind is TupleKey and key.var.detail, *map(spelling, key)
+    return (kind, repr(key)) if is_number(key) or kind in (frozenset, range) else (kind, key)
 
 
 def var_of(key: Any) -> Var:
