@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
-from tracelab.graph.types import ScalarType
+from tracelab.graph.types import ScalarType, is_number
 from tracelab.guards import checks
 from tracelab.guards.sources import Source
 from tracelab.tracer.heap import exceptions, numeric, objects
@@ -40,13 +40,13 @@ def key_of(tracer: Tracer, var: Var) -> Any:
     if isinstance(var, Const) and not objects.is_class(var) and type(var.value).__hash__ is None:
         raise unhashable(tracer, var)
     if isinstance(var, Const):
-        return var.value
+        return _pinned_if_nan(tracer, var, var.value)
     if isinstance(var, Identity):
         return var
     if isinstance(var, Range):
         return range(*(numeric.concrete(tracer, part) for part in var.parts))
     if isinstance(var, Sym) and (isinstance(var.value.type, ScalarType) or numeric.is_text(var)):
-        return numeric.concrete(tracer, var)
+        return _pinned_if_nan(tracer, var, numeric.concrete(tracer, var))
     method = objects.special(tracer, var, "__hash__")
     if method is None or is_none(method):
         raise unhashable(tracer, var)
@@ -67,6 +67,19 @@ def key_of(tracer: Tracer, var: Var) -> Any:
 
     code = tracer.call_now(method, var)
     return Key(var, numeric.concrete(tracer, code), tracer.are_equal)
+
+
+def holds_nan(key: Any) -> bool:
+    if isinstance(key, tuple):
+        return any(map(holds_nan, key))
+    return is_number(key) and bool(key != key)
+
+
+def _pinned_if_nan(tracer: Tracer, var: Var, key: Any) -> Any:
+    """A NaN is found by its identity alone."""
+    if var.source is not None and is_number(key) and holds_nan(key):
+        tracer.outside.guard(var.source, checks.IS, key)
+    return key
 
 
 def unhashable(tracer: Tracer, var: Var) -> Exception:
@@ -118,7 +131,7 @@ def from_outside(tracer: Tracer, listing: Source, found: list[Any]) -> list[Any]
     """Guard the keys that a container from outside has, in their order, and return them."""
     outside = tracer.outside
     tracer.shared.note(listing, found)
-    if all(map(is_literal, found)):
+    if all(map(is_literal, found)) and not any(map(holds_nan, found)):
         outside.guard(listing, checks.SAME_VALUE, found)
         return found
     return [key_of(tracer, item) for item in outside.items(listing, found, list)]

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
-from tracelab.graph.types import is_number
 from tracelab.tracer.heap import containers, keys
 from tracelab.tracer.inputs.guarded_values import Outside, check_size
 from tracelab.tracer.state import break_kinds
@@ -106,15 +105,11 @@ def _parts(key: Any) -> list[Any]:
     return [part for each in key for part in _parts(each)] if isinstance(key, tuple) else [key]
 
 
-def _is_nan(part: Any) -> bool:
-    return is_number(part) and bool(part != part)
-
-
 def has_known_order(outside: Outside, argument: Any) -> bool:
     """Whether keys give the order that the real members would. A NaN hashes by its address."""
     leaves = list(leaves_of(argument))
     parts = [part for leaf in leaves for part in _parts(leaf)]
-    if any(isinstance(part, Var | Whole) or _is_nan(part) for part in parts):
+    if any(isinstance(part, Var | Whole) or keys.holds_nan(part) for part in parts):
         return False
     keys.guard_hashes(outside, leaves)
     return True
@@ -159,7 +154,7 @@ def _exists(key: Any) -> bool:
         return all(map(_exists, key))
     if isinstance(key, HeapObject):
         return key.source is not None
-    return keys.is_constant(key) and not _is_nan(key)
+    return keys.is_constant(key) and not keys.holds_nan(key)
 
 
 def of_constants(tracer: Tracer, argument: Any) -> Any:
