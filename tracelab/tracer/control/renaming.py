@@ -12,7 +12,7 @@ from tracelab.tracer.protocols import generators
 from tracelab.tracer.state.contents import Dict, List
 from tracelab.tracer.state.path import State
 from tracelab.tracer.state.references import reachable
-from tracelab.tracer.state.values import Choice, Composite, HeapObject, Object, Var, same
+from tracelab.tracer.state.values import Choice, Composite, HeapObject, Identity, Object, Var, same
 
 
 def align(state: State, model: State) -> None:
@@ -110,4 +110,6 @@ def _rename(var: Var, renamed: dict[HeapObject, HeapObject]) -> Var:
     new = [_rename(part, renamed) for part in old]
     if all(a is b for a, b in zip(old, new, strict=True)):
         return var
+    if isinstance(var, Identity) and isinstance(var.detail, HeapObject):
+        return Identity(new, new[0])
     return Choice(var.flags, new) if isinstance(var, Choice) else var.rebuild(new)
