@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import operator
 from typing import TYPE_CHECKING, Any
@@ -47,6 +48,7 @@ _COMPARISONS = {
     "lt": ("<", "gt"), "le": ("<=", "ge"), "gt": (">", "lt"), "ge": (">=", "le"),
     "eq": ("==", "eq"), "ne": ("!=", "ne"),
 }  # fmt: skip
+_SEQUENCES = (list, tuple, str, bytes, collections.deque)
 _UNARY = {
     operator.neg: "__neg__",
     operator.pos: "__pos__",
@@ -109,8 +111,11 @@ def binary(tracer: Tracer, function: Any, a: Var, b: Var) -> Result:
             _has_own_operators(tracer, a) and not isinstance(a, Tuple)
         ):
             return numeric.call(tracer, function, [a, b])
-        if _is_array_like(b) and isinstance(a, List) and function is not operator.iadd:
-            return numeric.call(tracer, function, [a, b])
+        if _is_array_like(b) and isinstance(a, List):
+            if function is not operator.iadd:
+                return numeric.call(tracer, function, [a, b])
+            if objects.is_exactly(a.cls, a.base) and objects.special(tracer, b, "__radd__"):
+                return _add_to_list(tracer, a, b)
         if (text := _on_text(tracer, function, a, b)) is not None:
             return text
     elif _is_scalar(a) and _is_scalar(b):
@@ -131,6 +136,14 @@ def binary(tracer: Tracer, function: Any, a: Var, b: Var) -> Result:
     ):
         return boolean((a == b) is (function is operator.eq))
     return _dispatch(tracer, function.__name__.rstrip("_"), a, b)
+
+
+def _add_to_list(tracer: Tracer, items: List, other: Var) -> Var:
+    """`items += array` is the array's `__radd__`, and leaves the list as it is."""
+    if items.base is not list or not isinstance(graph_type(other), ArrayType):
+        what = f"`{items.base.__name__} += {objects.type_name(tracer, other)}`"
+        raise Unsupported(break_kinds.OPERATION, what=what)
+    return numeric.call(tracer, operator.add, [items, other])
 
 
 def _on_text(tracer: Tracer, function: Any, a: Var, b: Var) -> Var | None:
@@ -161,7 +174,20 @@ def _candidates(tracer: Tracer, name: str, a: Var, b: Var) -> list[tuple[Var, Va
             inherited = objects.special(tracer, a, swapped)
             if name in _COMPARISONS or inherited is None or not same(inherited, reflected):
                 pair.reverse()
-    return [(method, x, y) for method, x, y in found + pair if method is not None]
+    candidates = [(method, x, y) for method, x, y in found + pair if method is not None]
+    if name in ("add", "mul") and not all(objects.is_builtin(each[0]) for each in candidates):
+        candidates.sort(key=lambda each: _is_sequence_slot(tracer, *each[:2]))
+    return candidates
+
+
+def _is_sequence_slot(tracer: Tracer, method: Any, receiver: Var) -> bool:
+    """CPython joins and repeats a sequence only once the operators of numbers have declined."""
+    owner = getattr(method.value, "__objclass__", None) if objects.is_builtin(method) else None
+    if owner not in _SEQUENCES:
+        return False
+    # A subclass inherits `__iadd__` as an operator of numbers too.
+    is_exact = objects.is_exactly(objects.type_of(tracer, receiver), owner)
+    return is_exact or method.value.__name__ != "__iadd__"
 
 
 def _dispatch(tracer: Tracer, name: str, a: Var, b: Var) -> Result:
