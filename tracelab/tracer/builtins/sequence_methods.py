@@ -205,10 +205,10 @@ def append(tracer: Tracer, obj: List, item: Var, /) -> Var:
 
 @rule(*methods(_MUTABLE, "extend"), on=List)
 def extend(tracer: Tracer, obj: List, iterable: Var, /) -> Result:
+    if (items := iteration.native_items(tracer, iterable)) is None:
+        return calls.helper(tracer, polyfills.extend, obj, iterable, Const(obj.base.append))
     if obj.base is deque:
-        _edit(tracer, obj, "extend", iteration.items_now(tracer, iterable))
-    elif (items := iteration.native_items(tracer, iterable)) is None:
-        return calls.helper(tracer, polyfills.extend, obj, iterable)
+        _edit(tracer, obj, "extend", items)
     else:
         lists.extend(tracer, obj, items)
     return NONE
@@ -252,8 +252,10 @@ def _append_left(tracer: Tracer, obj: List, item: Var, /) -> Var:
 
 
 @rule(deque.extendleft, on=List)
-def _extend_left(tracer: Tracer, obj: List, iterable: Var, /) -> Var:
-    _edit(tracer, obj, "extendleft", iteration.items_now(tracer, iterable))
+def _extend_left(tracer: Tracer, obj: List, iterable: Var, /) -> Result:
+    if (items := iteration.native_items(tracer, iterable)) is None:
+        return calls.helper(tracer, polyfills.extend, obj, iterable, Const(deque.appendleft))
+    _edit(tracer, obj, "extendleft", items)
     return NONE
 
 

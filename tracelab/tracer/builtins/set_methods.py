@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from typing import TYPE_CHECKING, Any
 
 from tracelab.guards import checks
 from tracelab.tracer.heap import exceptions, keys, objects, sets
-from tracelab.tracer.protocols import iteration
+from tracelab.tracer.protocols import calls, iteration
 from tracelab.tracer.state.contents import Dict, Key, Made, Members, Set, var_of
+from tracelab.tracer.state.path import Generator
 from tracelab.tracer.state.registry import rule
 from tracelab.tracer.state.values import NONE, NOT_IMPLEMENTED, Const, DictView, Var, boolean
-from tracelab.tracer.support import exit_helpers
+from tracelab.tracer.support import exit_helpers, polyfills
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -47,6 +49,7 @@ _OPERATORS = (
 _QUESTIONS = ("issubset", "issuperset", "isdisjoint")
 
 
+_SHORT_CIRCUITS = (*_QUESTIONS, "intersection", "intersection_update")
 _COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
@@ -77,7 +80,20 @@ def _is_set(var: Var) -> bool:
 
 @rule(set.__init__, on=Set)
 def _init(tracer: Tracer, obj: Set, /, *iterable: Var) -> Var | None:
-    return None if len(iterable) > 1 or obj.source else _method("update", tracer, obj, *iterable)
+    if len(iterable) > 1 or obj.source or tracer.read(obj).detail:
+        return None
+    return _method("update", tracer, obj, *iterable)
+
+
+@rule(set.update, on=Set)
+def _update(tracer: Tracer, obj: Set, /, *others: Var) -> Var | None:
+    for other in others:
+        if isinstance(other, Generator):
+            # It may look at the set, or raise midway.
+            tracer.now(calls.helper(tracer, polyfills.extend, obj, other, Const(set.add)))
+        elif _method("update", tracer, obj, other) is None:
+            return None
+    return NONE
 
 
 @rule(frozenset)
@@ -152,6 +168,18 @@ def _pop(tracer: Tracer, obj: Set, /) -> Var | None:
     return var_of(key)
 
 
+def _leaves_items(
+    tracer: Tracer, name: str, obj: Set, others: tuple[Var, ...], args: tuple[Any, ...]
+) -> bool:
+    """Whether the real method would stop before the end of an iterator that has been used up."""
+    is_lazy = [objects.special(tracer, other, "__next__") is not None for other in others]
+    if not any(is_lazy):
+        return False
+    given = [iter(sets.of_keys(tracer, each)) for each in args]
+    getattr(set, name)(sets.members(tracer, obj).copy(), *given)
+    return any(list(rest) for rest in itertools.compress(given, is_lazy))
+
+
 def _method(name: str, tracer: Tracer, obj: Set, /, *others: Var) -> Var | None:
     if name.startswith("__") and not (len(others) == 1 and _is_set(others[0])):
         return NOT_IMPLEMENTED
@@ -159,6 +187,8 @@ def _method(name: str, tracer: Tracer, obj: Set, /, *others: Var) -> Var | None:
     ordered = not (is_question or name in _SUBTRACTIONS)
     args = tuple(argument_for(tracer, other, ordered=ordered) for other in others)
     try:
+        if name in _SHORT_CIRCUITS and _leaves_items(tracer, name, obj, others, args):
+            return None
         if is_question:
             given = [sets.of_keys(tracer, each) for each in args]
             return boolean(getattr(set, name)(sets.members(tracer, obj), *given))
@@ -173,4 +203,5 @@ def _method(name: str, tracer: Tracer, obj: Set, /, *others: Var) -> Var | None:
 
 
 for _name in (*_UPDATES, *_IN_PLACE, *_COMBINATIONS, *_OPERATORS, *_QUESTIONS, *_COMPARISONS):
-    rule(vars(set)[_name], on=Set)(functools.partial(_method, _name))
+    if _name != "update":
+        rule(vars(set)[_name], on=Set)(functools.partial(_method, _name))

@@ -221,9 +221,9 @@ def collect_up_to(iterable, count):
     return items
 
 
-def extend(items, iterable):
+def extend(items, iterable, add):
     for item in iterable:
-        list.append(items, item)
+        add(items, item)
 
 
 def search(iterable, wanted):
