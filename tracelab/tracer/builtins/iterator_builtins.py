@@ -26,6 +26,7 @@ from tracelab.tracer.state.values import (
     Tuple,
     Var,
     graph_type,
+    same,
 )
 from tracelab.tracer.support import lazy_polyfills, polyfills
 
@@ -198,7 +199,9 @@ def _sum(tracer: Tracer, iterable: Var, /, start: Var = ZERO) -> Result | None:
     start = tracer.resolve(start)
     if isinstance(start, Const) and isinstance(start.value, str | bytes):
         return None
-    if _rolls(tracer, iterable) and not isinstance(iterable, List):
+    is_plain = isinstance(iterable, Range) or iterators.is_array(iterable)
+    is_plain |= not (polyfills.SUM_IS_COMPENSATED or isinstance(iterable, List))
+    if is_plain and _rolls(tracer, iterable):
         return calls.helper(tracer, polyfills.add_up, iterable, start)
     if generators.can_drain(tracer, iterable) or _rolls(tracer, iterable):
         exact = polyfills.SUM_IS_COMPENSATED
@@ -214,7 +217,7 @@ def _sum(tracer: Tracer, iterable: Var, /, start: Var = ZERO) -> Result | None:
         if (
             folded is None
             and polyfills.SUM_IS_COMPENSATED
-            and len(items) > 2
+            and len(items) + (not same(start, ZERO)) > 2
             and float in types
             and complex not in types
         ):

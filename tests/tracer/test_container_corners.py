@@ -1,0 +1,148 @@
+"""Containers in the corners of their protocols: equal keys, reflected operators, lazy arguments."""
+
+import collections
+import math
+
+import numpy as np
+import pytest
+
+import tracelab
+from tracelab.tracer.support import polyfills
+
+
+def assert_same(function, *calls, **options):
+    compiled = tracelab.jit(function, backend="eager", **options)
+    for args in calls or [()]:
+        assert repr(compiled(*args)) == repr(function(*args))
+
+
+SIGNS = (np.ones(2),), (-np.ones(2),)
+
+
+@pytest.mark.parametrize(("a", "b"), [(1, 1.0), (True, 1), (0.0, -0.0), ((1, 2), (1, 2.0))])
+def test_equal_keys_of_two_paths_stay_apart(a, b):
+    def fill(x):
+        table = {}
+        if x[0] > 0:
+            table[a] = 1
+        else:
+            table[b] = 2
+        return table
+
+    def display(x):
+        return [{a: x[1]} if x[0] > 0 else {b: x[1]}]
+
+    assert_same(fill, *SIGNS)
+    assert_same(display, *SIGNS)
+
+
+def test_a_key_that_is_moved_stays_the_dicts_own():
+    def move():
+        table = collections.OrderedDict({1: 1, 2: 2})
+        table.move_to_end(1.0)
+        return table
+
+    assert_same(move, fullgraph=True)
+
+
+def test_a_nan_is_found_by_identity_in_each_call():
+    def find(key, table):
+        return key in table, key in set(table)
+
+    first, second = float("nan"), float("nan")
+    assert_same(find, (first, {first: 1}), (second, {first: 1}), (first, {second: 1}))
+
+
+def test_an_id_follows_its_object_through_a_merge():
+    def identify(x):
+        number = id(items := [1.0]) if x[0] > 0 else id(items := [2.0])
+        return number == id(items)
+
+    assert_same(identify, *SIGNS)
+
+
+class Row(list):
+    pass
+
+
+class Reflecting:
+    def __radd__(self, other):
+        return "added"
+
+    def __rmul__(self, other):
+        return "multiplied"
+
+    def __iter__(self):
+        return iter([1])
+
+    def __index__(self):
+        return 2
+
+
+class Declining(Reflecting):
+    def __radd__(self, other):
+        return NotImplemented
+
+    __rmul__ = __radd__
+
+
+@pytest.mark.parametrize("cls", [list, Row, collections.deque])
+def test_an_array_is_added_to_a_list_before_it_extends_it(cls):
+    def add(x):
+        total = items = cls([1.0])
+        total += x
+        return total, items
+
+    assert_same(add, *SIGNS, fullgraph=cls is list)
+
+
+@pytest.mark.parametrize("cls", [list, Row, collections.deque])
+@pytest.mark.parametrize("other", [Reflecting(), Declining()])
+def test_a_reflected_operator_comes_before_joining_and_repeating(cls, other):
+    def combine():
+        joined, repeated = cls([1]), cls([1])
+        joined += other
+        repeated *= other
+        return joined, repeated, [1] * other, (1,) * other
+
+    assert_same(combine, fullgraph=True)
+
+
+def test_a_generator_sees_the_container_that_it_fills():
+    def fill():
+        members, queue = set(), collections.deque([1])
+        members.update(len(members) for _ in range(3))
+        queue.extend(queue[-1] + 1 for _ in range(3))
+        queue.extendleft(queue[0] - 1 for _ in range(3))
+        return members, queue
+
+    assert_same(fill, fullgraph=True)
+
+
+@pytest.mark.parametrize("name", ["isdisjoint", "issuperset", "issubset", "intersection"])
+def test_a_set_takes_no_more_items_than_it_needs(name):
+    def ask(items):
+        rest = iter(items)
+        return getattr({1}, name)(rest), list(rest)
+
+    assert_same(ask, ([1, 2, 3],))
+    assert_same(ask, ([1],), fullgraph=True)
+
+
+def test_a_set_that_is_initialised_again_starts_empty():
+    def refill():
+        members = {2}
+        members.__init__([1])
+        return members
+
+    assert_same(refill)
+
+
+def test_a_sum_over_an_iterator_is_compensated_where_pythons_is(monkeypatch):
+    monkeypatch.setattr(polyfills, "SUM_IS_COMPENSATED", True)
+
+    @tracelab.jit(backend="eager", fullgraph=True)
+    def total(items, x):
+        return sum(reversed(items)), sum(iter(x)), sum(iter(range(50)))
+
+    assert total([0.1] * 100, np.ones(40)) == (math.fsum([0.1] * 100), 40, 1225)
