@@ -163,7 +163,11 @@ def _clear(tracer: Tracer, obj: Dict, /) -> Var:
 
 
 def is_plain_mapping(tracer: Tracer, var: Var) -> bool:
-    return isinstance(var, Dict) and objects.is_builtin(objects.special(tracer, var, "__iter__"))
+    """Whether CPython copies it without running a method of a subclass."""
+    if not isinstance(var, Dict):
+        return False
+    names = ("__iter__", "keys", "__getitem__") if var.base is OrderedDict else ("__iter__",)
+    return all(objects.is_builtin(objects.special(tracer, var, name)) for name in names)
 
 
 @rule(*methods(_DICTS, "update", "__init__"), on=Dict)
@@ -199,7 +203,9 @@ def _default(tracer: Tracer, obj: Dict, key: Var, /) -> Result:
 
 
 @rule(dict.copy, on=Dict)
-def _copy(tracer: Tracer, obj: Dict, /) -> Var:
+def _copy(tracer: Tracer, obj: Dict, /) -> Var | None:
+    if not is_plain_mapping(tracer, obj):
+        return None
     return objects.new_dict(tracer, dicts.items(tracer, obj))
 
 
@@ -210,12 +216,12 @@ def _copy_with_class(tracer: Tracer, obj: Dict, /) -> Result:
 
 
 @rule(dict.__or__, on=Dict)
-def _union(tracer: Tracer, a: Dict, b: Var, /) -> Var:
-    return (
-        objects.new_dict(tracer, dicts.items(tracer, a) | dicts.items(tracer, b))
-        if isinstance(b, Dict)
-        else NOT_IMPLEMENTED
-    )
+def _union(tracer: Tracer, a: Dict, b: Var, /) -> Var | None:
+    if not isinstance(b, Dict):
+        return NOT_IMPLEMENTED
+    if not (is_plain_mapping(tracer, a) and is_plain_mapping(tracer, b)):
+        return None
+    return objects.new_dict(tracer, dicts.items(tracer, a) | dicts.items(tracer, b))
 
 
 @rule(dict.__ior__, on=Dict)
