@@ -114,7 +114,10 @@ def test_a_generator_sees_the_container_that_it_fills():
         members.update(len(members) for _ in range(3))
         queue.extend(queue[-1] + 1 for _ in range(3))
         queue.extendleft(queue[0] - 1 for _ in range(3))
-        return members, queue
+        members.difference_update(len(members) - 1 for _ in range(2))
+        items = [1, 2]
+        items.extend(zip(items, range(5), strict=False))
+        return members, queue, items
 
     assert_same(fill, fullgraph=True)
 
@@ -127,6 +130,24 @@ def test_a_set_takes_no_more_items_than_it_needs(name):
 
     assert_same(ask, ([1, 2, 3],))
     assert_same(ask, ([1],), fullgraph=True)
+
+
+@pytest.mark.parametrize("base", [dict, collections.OrderedDict])
+@pytest.mark.parametrize("iterates", [False, True])
+def test_a_copy_of_a_mapping_runs_the_methods_that_cpython_runs(base, iterates):
+    class Masked(base):
+        def __getitem__(self, key):
+            return 9
+
+        if iterates:
+
+            def __iter__(self):
+                return iter(dict.keys(self))
+
+    def copies(table):
+        return dict(table), {**table}, {} | table, table.copy()
+
+    assert_same(copies, (Masked(a=1),))
 
 
 def test_a_set_that_is_initialised_again_starts_empty():

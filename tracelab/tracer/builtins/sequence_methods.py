@@ -10,7 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from tracelab.graph.ir import CallInfo, Op
 from tracelab.graph.types import ArrayType, ScalarType
-from tracelab.tracer.heap import containers, exceptions, lists, numeric, objects, runtime_lists
+from tracelab.tracer.heap import (
+    containers,
+    exceptions,
+    iterators,
+    lists,
+    numeric,
+    objects,
+    runtime_lists,
+)
 from tracelab.tracer.inputs.guarded_values import MAX_ITEMS, check_size
 from tracelab.tracer.protocols import calls, folding, iteration, operators
 from tracelab.tracer.state.contents import List
@@ -20,6 +28,7 @@ from tracelab.tracer.state.values import (
     NONE,
     NOT_IMPLEMENTED,
     Const,
+    Cursor,
     Slice,
     Sym,
     Tuple,
@@ -203,9 +212,17 @@ def append(tracer: Tracer, obj: List, item: Var, /) -> Var:
     return NONE
 
 
+def _items_to_add(tracer: Tracer, obj: List, iterable: Var) -> list[Var] | None:
+    """None if they must be taken one by one, because adding one may change the next."""
+    for cursor in iterators.tree(iterable) if isinstance(iterable, Cursor) else ():
+        if cursor.kind != "range" and tracer.resolve(tracer.read(cursor).subject) is obj:
+            return None
+    return iteration.native_items(tracer, iterable)
+
+
 @rule(*methods(_MUTABLE, "extend"), on=List)
 def extend(tracer: Tracer, obj: List, iterable: Var, /) -> Result:
-    if (items := iteration.native_items(tracer, iterable)) is None:
+    if (items := _items_to_add(tracer, obj, iterable)) is None:
         return calls.helper(tracer, polyfills.extend, obj, iterable, Const(obj.base.append))
     if obj.base is deque:
         _edit(tracer, obj, "extend", items)
@@ -253,7 +270,7 @@ def _append_left(tracer: Tracer, obj: List, item: Var, /) -> Var:
 
 @rule(deque.extendleft, on=List)
 def _extend_left(tracer: Tracer, obj: List, iterable: Var, /) -> Result:
-    if (items := iteration.native_items(tracer, iterable)) is None:
+    if (items := _items_to_add(tracer, obj, iterable)) is None:
         return calls.helper(tracer, polyfills.extend, obj, iterable, Const(deque.appendleft))
     _edit(tracer, obj, "extendleft", items)
     return NONE

@@ -28,6 +28,7 @@ _UPDATES = (
 )
 
 
+_STEPS = {"update": set.add, "difference_update": set.discard}
 _IN_PLACE = ("__ior__", "__iand__", "__isub__", "__ixor__")
 
 
@@ -85,13 +86,13 @@ def _init(tracer: Tracer, obj: Set, /, *iterable: Var) -> Var | None:
     return _method("update", tracer, obj, *iterable)
 
 
-@rule(set.update, on=Set)
-def _update(tracer: Tracer, obj: Set, /, *others: Var) -> Var | None:
+def _one_by_one(name: str, tracer: Tracer, obj: Set, /, *others: Var) -> Var | None:
     for other in others:
         if isinstance(other, Generator):
             # It may look at the set, or raise midway.
-            tracer.now(calls.helper(tracer, polyfills.extend, obj, other, Const(set.add)))
-        elif _method("update", tracer, obj, other) is None:
+            tracer.now(calls.helper(tracer, polyfills.extend, obj, other, Const(_STEPS[name])))
+            sets.change(tracer, obj, name, [])  # It may end by resizing the table.
+        elif _method(name, tracer, obj, other) is None:
             return None
     return NONE
 
@@ -203,5 +204,5 @@ def _method(name: str, tracer: Tracer, obj: Set, /, *others: Var) -> Var | None:
 
 
 for _name in (*_UPDATES, *_IN_PLACE, *_COMBINATIONS, *_OPERATORS, *_QUESTIONS, *_COMPARISONS):
-    if _name != "update":
-        rule(vars(set)[_name], on=Set)(functools.partial(_method, _name))
+    _rule = _one_by_one if _name in _STEPS else _method
+    rule(vars(set)[_name], on=Set)(functools.partial(_rule, _name))
