@@ -150,6 +150,17 @@ def test_a_copy_of_a_mapping_runs_the_methods_that_cpython_runs(base, iterates):
     assert_same(copies, (Masked(a=1),))
 
 
+def test_a_sort_takes_the_directions_that_cpython_takes():
+    def order(reverse):
+        try:
+            return sorted([1, 3, 2], reverse=reverse)
+        except TypeError as error:
+            return error
+
+    assert_same(order, (None,), (1.5,))
+    assert_same(order, (True,), (0,), fullgraph=True)
+
+
 def test_a_set_that_is_initialised_again_starts_empty():
     def refill():
         members = {2}

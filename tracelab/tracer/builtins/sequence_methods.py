@@ -376,7 +376,9 @@ def _remove(tracer: Tracer, obj: List, item: Var, /) -> Var:
 
 
 @rule(list.sort, on=List)
-def _sort(tracer: Tracer, obj: List, /, *, key: Var = NONE, reverse: Var = FALSE) -> Result:
+def _sort(tracer: Tracer, obj: List, /, *, key: Var = NONE, reverse: Var = FALSE) -> Result | None:
+    if objects.special(tracer, tracer.resolve(reverse), "__index__") is None:
+        return None  # Whether that is an error depends on the version.
     items = lists.items(tracer, obj)
     if not is_none(tracer.resolve(key)):
         return calls.helper(tracer, polyfills.sort_by, obj, Tuple(items), key, reverse)
