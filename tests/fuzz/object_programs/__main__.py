@@ -6,7 +6,7 @@ import sys
 import tempfile
 
 import tracelab
-from tests.fuzz.object_programs.checking import check
+from tests.fuzz.object_programs.checking import EndlessError, check
 from tests.fuzz.object_programs.writer import write
 
 
@@ -19,15 +19,20 @@ def main():
         return print(write(options.first))
     faulthandler.enable()
     tracelab.config.suppress_errors = False
-    different = native = 0
+    different = native = skipped = 0
     with tempfile.TemporaryDirectory() as tracelab.config.cache_dir:
         for seed in range(options.first, options.first + options.count):
             print(f"{seed}\r", end="", file=sys.stderr)  # For a crash.
-            difference, calls = check(seed)
+            try:
+                difference, calls = check(seed)
+            except EndlessError:
+                skipped += 1
+                continue
             different, native = different + bool(difference), native + bool(calls)
             if difference:
                 print(f"seed {seed}:\n{difference}", flush=True)
-    print(f"{options.count} programs, {native} with native code, {different} different")
+    ran = options.count - skipped
+    print(f"{ran} programs, {native} with native code, {different} different, {skipped} skipped")
     return bool(different)
 
 
