@@ -72,7 +72,7 @@ The other way round, `numba.njit(f)`, calls from `njit` code and pandas' `engine
 A loop over `tqdm(...)` or `trange(...)`, also those of `tqdm.auto` and `tqdm.notebook`, stays native.
 Making the bar is a break, and the kernel then moves it about a thousand times. The bar may be around
 a range, list, tuple or array, and inside or around `enumerate` and `zip`. A call of `update`,
-`set_description` or `set_postfix` is a break.
+`set_description` or `set_postfix` is a break, and so is a read of the bar's count, `n`.
 
 ## Callbacks
 

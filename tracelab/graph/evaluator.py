@@ -55,10 +55,8 @@ def _may_not_fit(value: Any, dtype: np.dtype[Any]) -> bool:
 
 
 def _fitting(value: Any, dtype: np.dtype[Any], is_safe: bool) -> Any:
-    """The value, once a trial conversion has raised nothing."""
-    if not is_safe:
-        np.asarray(value).astype(dtype)
-    return value
+    """Unless it `is_safe`, converted already, so that any event comes before the write."""
+    return value if is_safe else np.asarray(value).astype(dtype)
 
 
 class _Generator(Writer):
