@@ -210,13 +210,15 @@ def test_ctrl_c_keeps_the_step_count_with_the_state(jit, loop, steps):
     sim.u, sim.steps = np.zeros(100_000), 0
     for count in (20, 1100, 1200):
         run(sim, count)
-    for _ in range(3):
+    gaps = []
+    for _ in range(5):
         sim.steps = before = int(sim.u[0])
         with pytest.raises(KeyboardInterrupt), after_cpu_time(0.03, signal.default_int_handler):
             while True:
                 run(sim, steps)
-        assert sim.steps > before
-        assert sim.u[0] - sim.steps in (0, 1)
+        gaps.append(sim.u[0] - sim.steps if sim.steps > before else None)
+    # One may arrive while an exit makes its writes, as docs/differences.md allows.
+    assert sum(gap not in (0, 1) for gap in gaps) <= 1, gaps
 
 
 def test_handler_around_a_loop_keeps_its_progress(jit):
