@@ -40,6 +40,7 @@ HANDLERS: dict[type, Handler] = {}
 
 _COMMON = frozenset(map(id, (*protocols.ATOMS, list, tuple, dict, FunctionType)))
 _CALLERS_SHOWN = 3
+_MOST_NESTED_EXITS = 16  # Each takes several levels of CPython's limit on calls through C.
 _OWN_FRAMES = 7  # From a compiled function's caller to the making of an interpreter, roughly.
 
 
@@ -184,7 +185,8 @@ class Interpreter:
 
     @property
     def has_room(self) -> bool:
-        return self._callers_room - len(self.frames) > LEAST_ROOM
+        has_levels = self._callers_room - len(self.frames) > LEAST_ROOM
+        return has_levels and stack.exits <= _MOST_NESTED_EXITS
 
     def jump(self, frame: Activation, target: int) -> bool:
         is_back = (

@@ -58,6 +58,7 @@ class _Stack(threading.local):
 
     def __init__(self) -> None:
         self.end = -_GUESSED_STACK
+        self.exits = 0  # How many are being made up for, one inside the other.
         with contextlib.suppress(AttributeError, OSError, TypeError):
             library, attributes = ctypes.CDLL(None), ctypes.create_string_buffer(256)
             start, size = ctypes.c_size_t(), ctypes.c_size_t()

@@ -251,10 +251,13 @@ class Tier:
             with it.catching():
                 self._compile(native.key)
         try:
+            stack.exits += 1
             return it.run()
         except BaseException as error:
             tidy(error)  # Native code may catch it.
             raise
+        finally:
+            stack.exits -= 1
 
     def _is_worn(self, native: Native, *, is_between_calls: bool = False) -> bool:
         """Whether its exits have cost enough to compile it again, and that would change it."""
