@@ -269,3 +269,34 @@ def test_tiles_of_an_empty_array_are_a_view(native):
 
     compiled = native(tiles, dynamic=True)
     assert [compiled.check(np.ones(5), count) for count in (3, 0)] == [False, True]
+
+
+def test_a_view_that_is_appended_more_than_once_is_one_object(native):
+    def repeated(a):
+        out = []
+        for row in a:
+            for _ in range(len(a)):
+                out.append(row)
+        return out[0] is out[1]
+
+    def twice(a):
+        left, right = [], []
+        for row in a:
+            left.append(row)
+            right.append(row)
+        return left[0] is right[0]
+
+    def sorted_out(a):
+        left, right = [], []
+        for row in a:
+            if row[0] > 0:
+                left.append(row)
+            else:
+                right.append(row)
+        return left, right
+
+    for function in (repeated, twice):
+        assert native(function).check(whole(40, 2))
+    compiled = native(sorted_out)
+    compiled.check(whole(40, 2))
+    assert "in_python" in compiled.source

@@ -47,6 +47,9 @@ def access(lowering: Lowering, node: Node) -> None:
 
 def callout(lowering: Lowering, node: Node) -> None:
     held, views = held_and_replayed(lowering, node.args, by_value=not has_effect(node))
+    remade = [each.results[0] for each in views if each.results[0] in values_of(node)]
+    if has_effect(node) and not all(lowering.bufferisation.is_kept_once(x, node) for x in remade):
+        raise RefusedError("it is given a view that is kept more than once")
     name = function_name(node.call.function)
     args = tuple(_object(lowering, value) for value in held)
     matrices = [value for value in node.results if is_array(value) and shape_of(value)[1:]]

@@ -113,6 +113,25 @@ class Aliases:
                     pending.append(source)
         return False
 
+    def is_kept_once(self, value: Value, call: Node) -> bool:
+        """Whether nothing else can keep the object, so that it may be made anew for this call."""
+        keepers = [
+            user
+            for user in self.users[value]
+            if user is not call and (user.call.effect or user.op in (Op.EXIT, Op.RETURN))
+        ]
+        is_repeated = self.loops[call] != self.loops[value]
+        return not is_repeated and all(self._are_exclusive(call, each) for each in keepers)
+
+    def _are_exclusive(self, a: Node, b: Node) -> bool:
+        """Whether they lie in the two arms of a branch."""
+        first, last = sorted((self.position[a], self.position[b]))
+        return any(
+            node.op is Op.IF
+            and start < first < self.position[node.blocks[1].nodes[0]] <= last <= self.end[node]
+            for node, start in self.position.items()
+        )
+
     def last_sight(self, value: Value) -> int:
         """The last position at which NumPy would touch its memory, by itself or by an alias."""
         last = 0
