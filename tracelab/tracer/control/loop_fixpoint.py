@@ -32,6 +32,7 @@ _MAX_FOLDED_STEPS = 2000
 _MAX_PASSES = 20
 # In operations on arrays: a body that is worth a break to compile only once, and what others count.
 _LARGE, _INNER_LOOP, _ON_SCALARS = 20, 8, 0.25
+ENDS_AT_ONCE = "no path through its body reaches the next trip"
 
 Ending = tuple[Node, State]
 
@@ -246,7 +247,7 @@ class Roll:
         if record := next((exit.record for exit in exits if exit and exit.record), None):
             self.tracer.hints.always_breaks[self.frame.site] = record
             return f"its trips break at line {record.line}: {record.reason}"
-        return "no path through its body reaches the next trip"
+        return ENDS_AT_ONCE
 
     def _trace_body(self, join: Join) -> tuple[Block, State]:
         tracer, builder = self.tracer, self.tracer.builder

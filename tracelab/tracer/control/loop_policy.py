@@ -10,7 +10,7 @@ from tracelab.array_libraries import is_of_arrays
 from tracelab.breaks import Unsupported
 from tracelab.cpython.flow import Loop
 from tracelab.cpython.instructions import ForIter, LoadCell, LoadLocal, LoadName, Yield
-from tracelab.tracer.control.loop_fixpoint import MAX_TRIPS, Roll, can_break_before
+from tracelab.tracer.control.loop_fixpoint import ENDS_AT_ONCE, MAX_TRIPS, Roll, can_break_before
 from tracelab.tracer.heap import cells, containers, rolling
 from tracelab.tracer.protocols import generators
 from tracelab.tracer.state import break_kinds
@@ -229,6 +229,7 @@ def _try_rolling(
         return reason, True
     if not roll.may_unroll and not tracer.options.fullgraph:
         tracer.hints.stepwise[frame.site] = reason
-    elif reason:
+    elif reason and not (reason == ENDS_AT_ONCE and tracer.rolls):
+        # Otherwise it may go on in a later pass over the loop around it.
         tracer.hints.unroll[frame.site] = reason
     return reason, False
