@@ -287,3 +287,54 @@ def test_without_watch_a_raised_flag_is_told_and_a_false_one_is_not():
         assert flags_of(logs, np.full(9, 3.0), 50) == ["`kernel0` raised the invalid value flag"]
         assert flags_of(logs, np.full(9, 1e300), 3) == []
         assert flags_of(roots, np.linspace(-1, 1, 99), np.ones(99)) == []
+
+
+def adds_at(x):
+    np.add.at(x, np.array([1, 1]), 1e308)
+
+
+def sums_into(x):
+    np.cumsum(x + 5e307, out=np.zeros(2))
+
+
+def stores_an_int(x):
+    np.zeros(2, np.float16)[1] = int(x[0]) * 100_000
+
+
+def fills(x):
+    return np.full(3, x[1], np.float32)
+
+
+def packs(x):
+    return np.array([x[0], x[1]], np.float32)
+
+
+@pytest.mark.parametrize("function", [adds_at, sums_into, stores_an_int, fills, packs])
+def test_an_overflow_in_a_write_or_a_conversion_is_found(function):
+    row = watch(function, np.array([1.0, 1e308])).first_nonfinite
+    assert row.line == function.__code__.co_firstlineno + 1 and row.infs
+
+
+def selects_nothing(x):
+    np.zeros(2, np.float32)[x < 0] = 1e300
+
+
+def adds_at_a_nan(x):
+    x[0] = np.nan
+    np.add.at(x, np.array([0, 0]), 1.0)
+
+
+@pytest.mark.parametrize("function", [selects_nothing, adds_at_a_nan])
+def test_a_write_that_makes_nothing_new_is_not_blamed(function):
+    assert watch(function, np.ones(2)).first_nonfinite is None
+
+
+def test_complex_numbers_are_counted_by_their_parts():
+    array = np.array([1.5e308 + 1.5e308j, complex(np.nan, np.inf), complex(np.inf, 0)])
+    sample = summaries.of_array(array, 32)
+    assert (sample.nans, sample.infs) == (1, 1)
+
+
+def test_without_values_a_complex_infinity_loses_its_finite_part():
+    session = watch(lambda z: z + z, np.array([1e308 + 43210j]))
+    assert "86420" in str(session.document()) and "86420" not in str(session.document(False))

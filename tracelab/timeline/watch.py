@@ -60,5 +60,7 @@ def with_samples(
     onset = watch.onset
     if onset:
         operands = (Operand(o.value, text(o.element), sample(o.sample)) for o in onset.operands)
-        onset = onset._replace(operands=tuple(operands))
+        # A complex number may have a finite part.
+        element = text(onset.element) if "j" in onset.element else onset.element
+        onset = onset._replace(element=element, operands=tuple(operands))
     return replace(watch, samples=tuple(map(sample, watch.samples)), onset=onset)

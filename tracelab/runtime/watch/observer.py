@@ -77,6 +77,7 @@ class Observer:
         self._found: _Found | None = None
         self._credit = 0
         self._expected = 0
+        self._was_finite = False
 
     # Trips.
 
@@ -181,8 +182,17 @@ class Observer:
         if self._found is None:
             with np.errstate(all="ignore"):
                 stored = np.asarray(value).astype(target.dtype)
-            if not _all_finite(stored):
+            # A mask may have selected nothing.
+            if not _all_finite(stored) and not _all_finite(target):
                 self._examine(point, stored, (value,))
+
+    def before_call(self, *operands: Any) -> None:
+        """A library call is about to write, after which its operands cannot be judged."""
+        self._was_finite = self._found is None and all(map(_is_finite, operands))
+
+    def after_call(self, point: Point, target: Any, *others: Any) -> None:
+        if self._was_finite and self._found is None and not _all_finite(target):
+            self._examine(point, target, others)
 
     def _examine(self, point: Point, value: Any, operands: tuple[Any, ...]) -> None:
         """The value is not finite. Find out whether it has that from its operands."""

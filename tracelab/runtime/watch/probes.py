@@ -38,6 +38,8 @@ observer: ContextVar[Observer] = ContextVar("observer")
 
 # These only hand on numbers that exist, so a NaN in their result is not of their making.
 _MOVES = ops.VIEWS | {Op.LOAD, Op.GATHER, Op.WHERE, Op.FULL, Op.PACK, Op.CONCATENATE}
+# Unless they convert them to a type with a smaller range.
+_CONVERTING = frozenset((Op.WHERE, Op.FULL, Op.PACK, Op.CONCATENATE))
 # These give new memory, and only read that of their operands.
 _COPIES = ops.ALLOCATING - {Op.FULL}
 
@@ -73,7 +75,16 @@ def _is_inexact(operand: Any) -> bool:
     return (dtype := _dtype(operand)) is not None and dtype.kind in "fc"
 
 
+def _is_integer(operand: Any) -> bool:
+    kind = operand.type if isinstance(operand, Value) else None
+    if isinstance(kind, ArrayType):
+        return kind.dtype.kind in "iu"
+    return issubclass(kind.cls if isinstance(kind, ScalarType) else type(operand), int | np.integer)
+
+
 def _narrows(stored: Any, array: Value) -> bool:
+    if _is_integer(stored):
+        return _is_inexact(array) and _dtype(array) == np.float16
     if not (_is_inexact(stored) and _is_inexact(array)):
         return False
     return not np.can_cast(np.dtype(_dtype(stored)), np.dtype(_dtype(array)))
@@ -96,12 +107,14 @@ def _targets(node: Node) -> list[Value]:
     """The whole arrays that a node writes to, its blocks aside."""
     if not has_effect(node):
         return []
-    written, roots = node.args[:1] if node.op in ops.WRITES else values_of(node), []
-    for array in filter(_is_array, written):
-        while array.node is not None and array.node.op in ops.VIEWS:
-            array = array.node.args[0]
-        roots.append(array)
-    return roots
+    written = node.args[:1] if node.op in ops.WRITES else values_of(node)
+    return [_root(array) for array in written if _is_array(array)]
+
+
+def _root(operand: Any) -> Any:
+    while _is_array(operand) and operand.node is not None and operand.node.op in ops.VIEWS:
+        operand = operand.node.args[0]
+    return operand
 
 
 def _last_step(node: Node) -> int:
@@ -198,6 +211,9 @@ class _Instrumenter:
                 nodes.append(dataclasses.replace(node, blocks=tuple(arms)))
                 nodes += self._held(node, node.results, nest, _last_step(node) + 1)
             else:
+                if node.op is Op.CALL and any(map(_is_inexact, targets := _targets(node))):
+                    read = *targets, *_leaves(node.args)
+                    nodes.append(self._call(node, Observer.before_call, *read))
                 nodes += [node, *self._results(node, nest), *self._writes(node, nest)]
         return nodes
 
@@ -262,7 +278,9 @@ class _Instrumenter:
                 method = Observer.glance if node.op in ops.VIEWS else Observer.unwritten
                 yield self._call(node, method, self._point(record), value)
                 continue
-            is_checked = _is_inexact(value) and node.op not in _MOVES
+            leaves = _leaves(node.args) if node.op in _CONVERTING else ()
+            converts = any(_narrows(leaf, value) for leaf in leaves)
+            is_checked = _is_inexact(value) and (converts or node.op not in _MOVES)
             operands = list(_leaves(node.args)) if is_checked else []
             is_only_read = all(_only_reads(user, value) for user in self._users[value])
             point = self._point(
@@ -278,11 +296,15 @@ class _Instrumenter:
     def _writes(self, node: Node, nest: Nest) -> Iterator[Node]:
         for array in _targets(node):
             record = ProbeRecord(node.id, array.name, "written", node.origin.step + 1, nest)
-            stored = node.args[2] if node.op in ops.WRITES else None
-            names = (getattr(stored, "name", ""),)
-            point = self._point(record, operands=names, is_elementwise=True)
-            if _narrows(stored, array):
-                yield self._call(node, Observer.narrowed, point, array, stored)
+            is_store = node.op in ops.WRITES
+            others = (leaf for leaf in _leaves(node.args) if _root(leaf) is not array)
+            operands = [node.args[2]] if is_store else list(others)
+            names = tuple(getattr(operand, "name", "") for operand in operands)
+            point = self._point(record, operands=names, is_elementwise=is_store)
+            if is_store and _narrows(operands[0], array):
+                yield self._call(node, Observer.narrowed, point, array, *operands)
+            elif node.op is Op.CALL and _is_inexact(array):
+                yield self._call(node, Observer.after_call, point, array, *operands)
             # A copy for each element that is stored would leave no credit for the loop's end.
             is_element = node.op is Op.STORE and not any(type(i) is slice for i in node.args[1])
             method = Observer.glance if is_element else Observer.written

@@ -79,7 +79,7 @@ def of_array(array: Any, side: int) -> Sample:
     if not array.size or array.dtype.kind not in "biufc":
         return of_unwritten(array)
     with np.errstate(all="ignore"):
-        data = np.atleast_1d(np.abs(array) if array.dtype.kind == "c" else array)
+        data = np.atleast_1d(_sizes(array) if array.dtype.kind == "c" else array)
         low, high = _real(data.min()), _real(data.max())
         nans = infs = 0
         plane: tuple[int, ...] = (0,) * (data.ndim - 2)
@@ -97,6 +97,15 @@ def of_array(array: Any, side: int) -> Sample:
     text = f"[{', '.join(map(brief, array.flat))}]" if is_small else ""
     facts = low, high, nans, infs, text
     return Sample(-1, -1, (), _name(array.dtype), array.shape, *facts, *_preview(cells, plane))
+
+
+def _sizes(array: Any) -> Any:
+    """`abs` alone is infinite for large finite parts, and for a NaN beside an infinity."""
+    sizes = np.abs(array)
+    if math.isfinite(sizes.max()):
+        return sizes
+    sizes = np.where(np.isfinite(array), np.minimum(sizes, np.finfo(sizes.dtype).max), sizes)
+    return np.where(np.isnan(array), np.nan, sizes)
 
 
 def _preview(cells: Any, plane: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
