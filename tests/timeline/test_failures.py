@@ -279,3 +279,103 @@ def test_without_values_the_frames_keep_only_names_and_types():
     session = tracelab.explain(make_trainer({"opt": {"sekret": 123456}}), X)
     text = str(session.document(values=False))
     assert "sekret" not in text and "123456" not in text and "closure of make_trainer" in text
+
+
+def rebinds(table):
+    try:
+        return table["b"]
+    finally:
+        table = {"other": 2}
+
+
+def repairs(table):
+    try:
+        return table["b"]
+    except KeyError:
+        table["b"] = 0
+        raise
+
+
+def raises_later(table):
+    for name in "ba":
+        try:
+            table[name]
+        except KeyError as error:
+            saved = error
+    raise saved
+
+
+def raises_at_once(table):
+    for name in "ba":
+        try:
+            table[name]
+        except KeyError as error:
+            raise error
+
+
+def pops_from_a_chain(table):
+    chain = collections.ChainMap(table)
+    chain.pop("b")
+
+
+class Redirecting:
+    table = {"wrong": 1}  # noqa: RUF012
+
+    def __getattribute__(self, name):
+        return {}
+
+
+def is_redirected(table):
+    owner = Redirecting()
+    return owner.table["b"]
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (rebinds, {}),
+        (repairs, {}),
+        (raises_later, {}),
+        (raises_at_once, {"keys": "'a'", "trip": "name = 'b'"}),
+        (pops_from_a_chain, {"keys": "'a'"}),
+        (is_redirected, {}),
+    ],
+)
+def test_details_say_only_what_held_at_the_lookup(function, expected):
+    details = failure_of(function, {"a": 1}).details
+    details.pop("source", None)
+    assert details == {"key": "'b'", **expected}
+
+
+def test_a_container_is_found_without_comparing_or_hashing_the_users_objects():
+    compared = []
+
+    class Unhashable(type):
+        __hash__ = None
+
+    class Table(metaclass=Unhashable):
+        __getitem__ = {}.__getitem__
+
+    class Key(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            compared.append(other)
+            return True
+
+    assert failure_of(lambda: (table := Table()) and table["b"]).details["key"] == "'b'"
+    tables = {Key("a"): {}}
+    with pytest.raises(KeyError) as caught:
+        tables["a"]["b"]
+    postmortem.record_failure([tracelab.Session()], caught.value)
+    assert compared == ["a"]
+
+
+def test_a_fault_in_describing_leaves_the_programs_exception(monkeypatch):
+    monkeypatch.setattr(postmortem, "explain", lambda *_: 1 / 0)
+    failure = failure_of(rebinds, {})
+    assert (failure.type, failure.function) == ("KeyError", "rebinds")
+
+
+def test_the_nearest_number_is_not_hidden_by_its_text():
+    assert failure_of(lambda d: d[8], {7: 1, "7": 2, 100: 3}).details["nearest"] == "7"

@@ -43,7 +43,7 @@ def _nearest(wanted: str | int, present: Sequence[str | int]) -> str | int | Non
     if folded(wanted) in words:  # It differs in case, in spaces, or as 7 does from "7".
         return words[folded(wanted)]
     if isinstance(wanted, int):
-        numbers = [key for key in words.values() if isinstance(key, int)]
+        numbers = [key for key in present if isinstance(key, int) and key.bit_length() <= 64]
         return min(numbers, key=lambda key: abs(key - wanted), default=None)
     matches = difflib.get_close_matches(folded(wanted), words, n=1)
     return words[matches[0]] if matches else None

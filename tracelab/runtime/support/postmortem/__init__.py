@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Iterable
 
@@ -15,6 +16,8 @@ from tracelab.timeline.failure import Scene
 # seconds at a stretch, and this share of the time after that.
 _BURST_SECONDS, _SHARE = 0.5, 0.1
 _FREE = 8  # So many are described whatever they cost: one may include a whole collection.
+
+_log = logging.getLogger("tracelab.failure")
 
 
 class Allowance:
@@ -46,7 +49,7 @@ def record_failure(
     began = time.thread_time()
     is_brief = allowance is not None and allowance.is_spent()
     try:
-        scene = _scene(error, frames_of(error, home, is_brief=is_brief) if SUPPORTED else [])
+        scene = _scene_of(error, home, is_brief=is_brief)
         for session in sessions:
             session.set_error(error, scene)
     except (RecursionError, MemoryError):
@@ -55,11 +58,22 @@ def record_failure(
         allowance.spend(time.thread_time() - began)
 
 
+def _scene_of(error: BaseException, home: str, *, is_brief: bool) -> Scene:
+    """A fault in describing costs the description, and never replaces the program's exception."""
+    try:
+        return _scene(error, frames_of(error, home, is_brief=is_brief) if SUPPORTED else [])
+    except (RecursionError, MemoryError):
+        raise
+    except Exception as fault:
+        _log.debug("a failure could not be described: %s", type(fault).__name__)
+        return _scene(error, []) if is_brief else _scene_of(error, home, is_brief=True)
+
+
 def _scene(error: BaseException, frames: list[RealFrame]) -> Scene:
     users = [depth for depth, frame in enumerate(frames) if frame.is_user]
     blamed = users[-1] if users else len(frames) - 1
     scene = Scene(to_trace(frames), blamed)
     if frames and frames[blamed].is_described:
         scene.frames.environ = environ.now()
-        explain(scene, error, frames[: blamed + 1])
+        explain(scene, error, frames[: blamed + 1], frames[blamed + 1 :])
     return scene

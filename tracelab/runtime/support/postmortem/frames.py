@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import linecache
 import os
 import sysconfig
@@ -15,7 +16,7 @@ import numpy as np
 from tracelab.cpython import instructions as ins
 from tracelab.cpython.postmortem import cells_of, outdated, standing, variables_of
 from tracelab.cpython.program import Program
-from tracelab.cpython.variables import maker_of
+from tracelab.cpython.variables import changed_by_handlers, maker_of
 from tracelab.dynamo import describe_real
 from tracelab.guards.wording import brief, type_text
 from tracelab.runtime.support.tracebacks import is_our_code
@@ -59,6 +60,8 @@ class RealFrame:
         self.is_top_level = self.code.co_name == "<module>"
         self.is_described = False
         self.variables: dict[str, Any] = {}
+        self.unchanged: dict[str, Any] = {}  # Those that are as they were at the instruction.
+        self.has_run_on = False  # It caught the exception, and left the handler.
         self.cell_names = [
             name
             for name in self.program.slots
@@ -73,11 +76,18 @@ class RealFrame:
         for name in outdated(self._entry).difference(self.cell_names):
             self.variables.pop(name, None)
             self._doubtful |= {name}
+        if not self.has_run_on:
+            changed = changed_by_handlers(self.program, self.at)
+            self.unchanged = {n: v for n, v in self.variables.items() if n not in changed}
         self.cells = cells_of(self._frame, self.cell_names, self.variables)
         for name, cell in self.cells.items():
             for caller in callers if name in self.program.free else ():
                 if name not in caller.program.free and caller.cells.get(name) is cell:
                     self._scopes[name] = caller.code.co_qualname
+
+    @property
+    def is_at_raise(self) -> bool:
+        return any(isinstance(op, ins.Raise) for op in self.program.instructions[self.at].ops)
 
     def scope_of(self, name: str) -> str:
         """The function that made a cell."""
@@ -115,6 +125,31 @@ class RealFrame:
         return known
 
 
+def _handlers(program: Program, at: int) -> list[int]:
+    """Those that an exception from an instruction passes, innermost first."""
+    chain: list[int] = []
+    while (handler := program.instructions[at].handler) and handler.target not in chain:
+        chain.append(at := handler.target)
+    return chain
+
+
+def _is_raised_later(frame: RealFrame, before: RealFrame) -> bool:
+    """Whether `before` raises what `frame` caught, from outside the handler that caught it."""
+    program = frame.program
+    if not before.is_at_raise:
+        return False
+    if before.program is not program:
+        return True
+    # A handler's body is covered by the next in the chain, which cleans up after it.
+    around = _handlers(program, before.at)
+    return not any(
+        ins.EnterHandler() in program.instructions[handler].ops
+        and handler not in around
+        and cleanup in around
+        for handler, cleanup in itertools.pairwise(_handlers(program, frame.at))
+    )
+
+
 def _is_users(file: str, globals: dict[str, Any], home: str) -> bool:
     module = globals.get("__name__")
     if home and type(module) is str and module.partition(".")[0] == home:
@@ -147,6 +182,8 @@ def frames_of(error: BaseException, home: str, *, is_brief: bool) -> list[RealFr
         if not is_our_code(code) and (frames or code.co_name != "run_code"):
             frames.append(RealFrame(entry, home))
         entry = entry.tb_next
+    for before, frame in () if is_brief else itertools.pairwise(frames):
+        frame.has_run_on = _is_raised_later(frame, before)
     ends = _DESCRIBED_AT_EACH_END
     read = [] if is_brief else frames[:ends] + frames[ends:][-ends:]
     for depth, frame in enumerate(read):

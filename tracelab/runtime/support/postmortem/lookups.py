@@ -8,7 +8,7 @@ import itertools
 import sys
 from bisect import bisect_left
 from collections.abc import Collection
-from types import MemberDescriptorType
+from types import FunctionType, MemberDescriptorType
 from typing import Any
 
 import numpy as np
@@ -31,29 +31,43 @@ _UNKNOWN: Any = object()
 _SHOWN_KEYS, _NEIGHBOURS = 50, 5
 _SEARCHED = 100_000
 _SHOWN_LOOPS = 8
+_NUMPY_INTEGERS = tuple(np.dtype(code).type for code in np.typecodes["AllInteger"])
 
 
-def explain(scene: Scene, error: BaseException, frames: list[RealFrame]) -> None:
-    """Fill in the scene's details. The last of the frames is the one to blame."""
+def explain(
+    scene: Scene, error: BaseException, frames: list[RealFrame], callees: list[RealFrame]
+) -> None:
+    """Fill in the scene's details. The last of `frames` is to blame; `callees` are a library's."""
     if issubclass(type(error), KeyError):
-        _explain_key(scene, BaseException.args.__get__(error), frames)  # type: ignore[attr-defined]
+        args = BaseException.args.__get__(error)  # type: ignore[attr-defined]
+        _explain_key(scene, args, frames, callees)
     elif issubclass(type(error), IndexError):
         _explain_index(scene.details, frames)
-    if trips := [trip for frame in frames for trip in _trips(frame)]:
+    # After `raise error` the traceback has a frame twice, and its loops must count once.
+    pairs = itertools.pairwise(frames)
+    once = [a for a, b in pairs if not (a.is_at_raise and a.program is b.program)] + frames[-1:]
+    if trips := [trip for frame in once for trip in _trips(frame)]:
         scene.details["trip"] = ", ".join(trips[-_SHOWN_LOOPS:])
 
 
-def _explain_key(scene: Scene, args: tuple[Any, ...], frames: list[RealFrame]) -> None:
+def _explain_key(
+    scene: Scene, args: tuple[Any, ...], frames: list[RealFrame], callees: list[RealFrame]
+) -> None:
     frame = frames[-1]
     lookup = lookup_at(frame.program, frame.at)
     if lookup is None or len(args) != 1:
         return  # A `raise` may give any message, and a call may have looked anywhere.
     key = args[0]
-    scene.details["key"] = brief(key)
+    # A library may raise a sentence in place of the key that it was given.
+    if callees and not any(each is key for each in callees[0].variables.values()):
+        key = _value(lookup.key, frame)
+    if key is not _UNKNOWN:
+        scene.details["key"] = brief(key)
     container = _value(lookup.container, frame)
     keys = _keys_of(container)
-    if keys is not None:
-        known = list(itertools.islice(keys, _SEARCHED))
+    known = [] if keys is None else list(itertools.islice(keys, _SEARCHED))
+    # If the key is among them, they are not the keys that were searched: a handler has added it.
+    if keys is not None and not any(_is_same_key(each, key) for each in known):
         scene.details["keys"] = _listing(known, key, len(keys))
         if type(key) is str or type(key) is int:
             scene.wanted, scene.present = key, [each for each in known if _is_plain(each)]
@@ -79,7 +93,10 @@ def _explain_index(details: dict[str, str], frames: list[RealFrame]) -> None:
     lookup = lookup_at(frame.program, frame.at)
     if lookup is None or (container := _value(lookup.container, frame)) is _UNKNOWN:
         return
-    if (index := _value(lookup.key, frame)) is not _UNKNOWN:
+    index = _value(lookup.key, frame)
+    if _is_one_of(container, list, tuple) and _item(container, index) is not _UNKNOWN:
+        return  # The lookup would succeed now, so something has changed since.
+    if index is not _UNKNOWN:
         details["index"] = brief(index)
     if type(container) is np.ndarray:
         details["size"] = type_text(container)
@@ -92,7 +109,7 @@ def _trips(frame: RealFrame) -> list[str]:
     """The variables of the `for` loops around the frame's instruction."""
     found = []
     for names, iterable in loops_around(frame.program, frame.at) if frame.is_user else ():
-        bound = [name for name in names if name in frame.variables]
+        bound = [name for name in names if name in frame.unchanged]
         texts = [f"{name} = {brief(frame.variables[name], 1)}" for name in bound]
         items = _value(iterable, frame)
         if len(names) == len(bound) == 1 and _is_one_of(items, list, tuple):
@@ -113,8 +130,33 @@ def _is_plain(key: Any) -> bool:
     return type(key) is str or type(key) is int
 
 
+def _is_same_key(stored: Any, key: Any) -> bool:
+    """A dict's own lookup would run the `__eq__` of a stored key with the same hash."""
+    if stored is key:
+        return True
+    kind = type(stored)
+    if type(key) is str:
+        return (kind is str or kind is np.str_) and stored == key
+    if type(key) is not int:
+        return False
+    if kind is int or kind is bool or kind is float:
+        return bool(stored == key)
+    return _is_numpy_integer(stored) and int(stored) == key
+
+
+def _is_numpy_integer(value: Any) -> bool:
+    return issubclass(type(value), np.integer) and _is_one_of(value, *_NUMPY_INTEGERS)
+
+
+def _derives(kind: type, base: type) -> bool:
+    """`issubclass` of an abstract base hashes the class, and runs the hooks of its subclasses."""
+    return type.__subclasscheck__(base, kind)
+
+
 def _attribute(owner: Any, name: str) -> Any:
     """A stored attribute. A property would have to be run."""
+    if type(inspect.getattr_static(type(owner), "__getattribute__", None)) is FunctionType:
+        return _UNKNOWN
     found = inspect.getattr_static(owner, name, _UNKNOWN)
     if type(found) is MemberDescriptorType and not issubclass(type(owner), type):
         try:
@@ -126,9 +168,10 @@ def _attribute(owner: Any, name: str) -> Any:
 
 
 def _item(container: Any, key: Any) -> Any:
-    is_integer = type(key) is int or issubclass(type(key), np.integer)
+    is_integer = type(key) is int or _is_numpy_integer(key)
     if _is_one_of(container, dict, collections.defaultdict, collections.OrderedDict):
-        return dict.get(container, key, _UNKNOWN) if _is_plain(key) else _UNKNOWN
+        pairs = dict.items(container) if _is_plain(key) else ()
+        return next((item for stored, item in pairs if _is_same_key(stored, key)), _UNKNOWN)
     if is_integer and _is_one_of(container, list, tuple, np.ndarray):
         try:
             return container[key]
@@ -142,7 +185,7 @@ def _value(expression: Expression, frame: RealFrame) -> Any:
         case Constant(value):
             return value
         case Variable(name, is_global):
-            return (frame.globals if is_global else frame.variables).get(name, _UNKNOWN)
+            return (frame.globals if is_global else frame.unchanged).get(name, _UNKNOWN)
         case Attribute(owner, name) if (found := _value(owner, frame)) is not _UNKNOWN:
             return _attribute(found, name)
         case Item(container, key):
@@ -168,9 +211,9 @@ def _keys_of(container: Any) -> Collection[Any] | None:
         return dict.keys(container)
     if kind is set:
         return container  # type: ignore[no-any-return]
-    if issubclass(kind, collections.UserDict):
+    if _derives(kind, collections.UserDict):
         return _keys_of(_attribute(container, "data"))
-    if issubclass(kind, collections.ChainMap):
+    if _derives(kind, collections.ChainMap):
         maps = _attribute(container, "maps")
         layers = [_keys_of(each) for each in maps] if type(maps) is list else [None]
         if any(layer is None for layer in layers):
