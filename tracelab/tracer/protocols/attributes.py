@@ -328,12 +328,16 @@ def _getattr(tracer: Tracer, owner: Var, name: Var, default: Var | None = None, 
 @rule(hasattr)
 def _hasattr(tracer: Tracer, owner: Var, name: Var, /) -> Result:
     cls = objects.type_of(tracer, owner)
-    if (
-        isinstance(owner, Sym)
-        and isinstance(cls, Const)
-        and hasattr(cls.value, _name(tracer, name))
-    ):
-        return Const(True)
+    if isinstance(owner, Sym) and isinstance(cls, Const):
+        # Not `hasattr` of the class, which also finds what its metaclass has.
+        text = _name(tracer, name)
+        member = next((vars(c)[text] for c in cls.value.__mro__ if text in vars(c)), EMPTY)
+        is_open = cls.value.__dictoffset__ or hasattr(cls.value, "__getattr__")
+        if member is EMPTY and not is_open and cls.value is not object:
+            return Const(False)
+        # An accessor of pandas, such as `str`, is missing where the data do not suit it.
+        if member is not EMPTY and type(member).__module__ != "pandas.core.accessor":
+            return Const(True)
     found = _getattr(tracer, owner, name, EMPTY)
     return (
         calls.helper(tracer, polyfills.has_attribute, owner, name)

@@ -1,0 +1,34 @@
+"""Python's data model and the stand-ins for builtins, against the real ones."""
+
+import numpy as np
+import pytest
+
+import tracelab
+
+X = np.array([1.0, 2.0])
+
+
+def outcome(function, args):
+    try:
+        return repr(function(*args))
+    except tracelab.TracelabError:
+        raise
+    except Exception as error:
+        return repr(error)
+
+
+def assert_same(function, *calls, **options):
+    compiled = tracelab.jit(function, backend="eager", **options)
+    for args in calls or [()]:
+        assert outcome(compiled, args) == outcome(function, args)
+
+
+@pytest.mark.parametrize("name", ["__call__", "__name__", "__dict__", "__len__", "shape", "__or__"])
+def test_hasattr_ignores_the_metaclass(name):
+    assert_same(lambda value: hasattr(value, name), (X,), (1.5,), (X[0],), fullgraph=True)
+
+
+@pytest.mark.parametrize("name", ["__call__", "str", "dt", "index"])
+def test_hasattr_of_a_series(name):
+    pd = pytest.importorskip("pandas")
+    assert_same(lambda value: hasattr(value, name), (pd.Series([1.0]),), (pd.Series(["a"]),))
