@@ -32,3 +32,20 @@ def test_hasattr_ignores_the_metaclass(name):
 def test_hasattr_of_a_series(name):
     pd = pytest.importorskip("pandas")
     assert_same(lambda value: hasattr(value, name), (pd.Series([1.0]),), (pd.Series(["a"]),))
+
+
+def test_a_descriptor_without_a_getter_does_not_hide_the_value():
+    class Checked:
+        def __set__(self, owner, value):
+            vars(owner)["mass"] = abs(value)
+
+    class Body:
+        mass = Checked()
+
+    def weigh(body):
+        before = body.mass is Body.mass
+        body.mass = -2.0
+        return before, body.mass
+
+    compiled, body = tracelab.jit(weigh, backend="eager", fullgraph=True), Body()
+    assert [compiled(body), compiled(body)] == [(True, 2.0), (False, 2.0)]

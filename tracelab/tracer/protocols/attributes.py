@@ -145,6 +145,13 @@ def _is_data_descriptor(tracer: Tracer, found: Var) -> bool:
     return any(objects.lookup(tracer, cls, name) for name in ("__set__", "__delete__"))
 
 
+def _overrides_reads(tracer: Tracer, found: Var) -> bool:
+    """A descriptor without `__get__`, such as a validator, has a say only in assignments."""
+    return _is_data_descriptor(tracer, found) and (
+        objects.lookup(tracer, objects.type_of(tracer, found), "__get__") is not None
+    )
+
+
 def bind(tracer: Tracer, found: Var, instance: Var | None, cls: Var) -> Result:
     """Apply the descriptor protocol to what a lookup on `cls` found."""
     getter = objects.lookup(tracer, objects.type_of(tracer, found), "__get__")
@@ -165,7 +172,7 @@ def bind(tracer: Tracer, found: Var, instance: Var | None, cls: Var) -> Result:
 def generic_get(tracer: Tracer, owner: Var, name: Var) -> Result:
     text, cls = _name(tracer, name), objects.type_of(tracer, owner)
     found = objects.lookup(tracer, cls, text)
-    if found is None or not _is_data_descriptor(tracer, found):
+    if found is None or not _overrides_reads(tracer, found):
         namespace = objects.attributes_of(tracer, owner)
         if namespace is not None and (value := dicts.get(tracer, namespace, text)) is not None:
             return value
@@ -178,7 +185,7 @@ def generic_get(tracer: Tracer, owner: Var, name: Var) -> Result:
 def _class_get(tracer: Tracer, cls: Var, name: Var) -> Result:
     text, metaclass = _name(tracer, name), objects.type_of(tracer, cls)
     inherited = objects.lookup(tracer, metaclass, text)
-    overrides = inherited is not None and _is_data_descriptor(tracer, inherited)
+    overrides = inherited is not None and _overrides_reads(tracer, inherited)
     if not overrides and (found := objects.lookup(tracer, cls, text)) is not None:
         return bind(tracer, found, None, cls)
     if inherited is None:
