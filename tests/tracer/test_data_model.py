@@ -1,5 +1,7 @@
 """Python's data model and the stand-ins for builtins, against the real ones."""
 
+import collections
+
 import numpy as np
 import pytest
 
@@ -49,3 +51,24 @@ def test_a_descriptor_without_a_getter_does_not_hide_the_value():
 
     compiled, body = tracelab.jit(weigh, backend="eager", fullgraph=True), Body()
     assert [compiled(body), compiled(body)] == [(True, 2.0), (False, 2.0)]
+
+
+def test_a_tuples_own_operators_come_before_an_arrays():
+    class Vector(collections.namedtuple("Vector", "x y")):
+        def __mul__(self, factor):
+            return Vector(self.x * factor, self.y * factor)
+
+    class Deferred(tuple):
+        __array_ufunc__ = None
+
+        def __rmul__(self, other):
+            return "reflected"
+
+    def scale(vector, x):
+        product = vector * x
+        vector *= x
+        return product, vector
+
+    assert_same(scale, (Vector(1.0, 3.0), X), fullgraph=True)
+    assert_same(lambda vector, x: (vector - x, x * vector), (Vector(1.0, 3.0), X), fullgraph=True)
+    assert_same(lambda other, x: x * other, (Deferred((1.0, 3.0)), X))

@@ -98,8 +98,21 @@ def _is_taken_for_array(function: Any, sequence: Var, other: Var) -> bool:
     return is_plain and is_numpy and function not in (operator.mul, operator.imul, operator.iadd)
 
 
+def _tuple_decides(tracer: Tracer, function: Any, a: Var, b: Var) -> bool:
+    """Whether a subclass of tuple has a say before NumPy takes it for its items."""
+    if isinstance(a, Tuple) and a.detail and _is_array_like(b):
+        candidates = _candidates(tracer, function.__name__.rstrip("_"), a, b)
+        return any(x is a and not objects.is_builtin(method) for method, x, _ in candidates)
+    if isinstance(b, Tuple) and b.detail and _is_array_like(a):
+        hooks = ("__array_ufunc__", "__array_priority__", "__pandas_priority__")
+        return any(objects.special(tracer, b, name) is not None for name in hooks)
+    return False
+
+
 def binary(tracer: Tracer, function: Any, a: Var, b: Var) -> Result:
     a, b = tracer.resolve(a), tracer.resolve(b)
+    if _tuple_decides(tracer, function, a, b):
+        return _dispatch(tracer, function.__name__.rstrip("_"), a, b)
     if _is_taken_for_array(function, a, b) or _is_taken_for_array(function, b, a):
         return numeric.call(tracer, function, [a, b])
     if type(a) is Sym or type(b) is Sym:
