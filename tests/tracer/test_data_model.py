@@ -72,3 +72,20 @@ def test_a_tuples_own_operators_come_before_an_arrays():
     assert_same(scale, (Vector(1.0, 3.0), X), fullgraph=True)
     assert_same(lambda vector, x: (vector - x, x * vector), (Vector(1.0, 3.0), X), fullgraph=True)
     assert_same(lambda other, x: x * other, (Deferred((1.0, 3.0)), X))
+
+
+def test_conversions_give_exact_numbers():
+    class Quantity:
+        def __init__(self, value):
+            self.value = value
+
+        def __float__(self):
+            return self.value
+
+        def __round__(self, *digits):
+            return digits
+
+    compiled = tracelab.jit(lambda x: float(Quantity(x[0])), backend="eager")
+    with pytest.warns(DeprecationWarning, match="returned non-float"):
+        assert repr(compiled(X)) == "1.0"
+    assert_same(lambda: (float(Quantity(1.5)), round(Quantity(1), None)), fullgraph=True)

@@ -7,12 +7,14 @@ import math
 import operator
 from typing import TYPE_CHECKING, Any
 
+from tracelab.breaks import Unsupported
 from tracelab.library import Foreign
 from tracelab.library.core.operands import leaves
 from tracelab.tracer.heap import keys, numeric, objects
 from tracelab.tracer.protocols import attributes, calls, folding, iteration
+from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.registry import Result, rule
-from tracelab.tracer.state.values import Const, Object, Sym, Tuple, Var
+from tracelab.tracer.state.values import Const, Object, Sym, Tuple, Var, is_none
 from tracelab.tracer.support import polyfills
 
 if TYPE_CHECKING:
@@ -39,12 +41,16 @@ def _convert(function: Any, tracer: Tracer, subject: Var, /, *args: Var) -> Resu
     if function is format:
         args = args or (NO_SPEC,)
     method = None if isinstance(subject, Sym) else objects.special(tracer, subject, name)
+    if objects.is_exactly(objects.type_of(tracer, subject), polyfills.Converted):
+        raise Unsupported(break_kinds.OPERATION, what=f"a `{name}` that returns a subclass")
     if method is None or (args and function not in (format, round)):
         return _as_text(tracer, function, subject, *args) if kind is str else None
     if not objects.is_builtin(method):
         bound = tracer.now(
             attributes.bind(tracer, method, subject, objects.type_of(tracer, subject))
         )
+        if function is round and len(args) == 1 and is_none(args[0]):
+            args = ()
         return calls.helper(
             tracer, polyfills.checked_result, bound, Const(kind), Const(name), *args
         )

@@ -136,7 +136,21 @@ def checked_result(method, kind, name, *args):
     if not isinstance(result, kind):
         noun = "string" if kind is str else kind.__name__
         raise TypeError(f"{name} returned non-{noun} (type {type(result).__name__})")
+    if kind in (int, float, complex) and type(result) is not kind:
+        return kind(Converted(result))
     return result
+
+
+class Converted:
+    """Has CPython make the exact number of a subclass's instance, and warn as it does."""
+
+    def __init__(self, number):
+        self.number = number
+
+    def __int__(self):
+        return self.number
+
+    __float__ = __complex__ = __int__
 
 
 def enter(method, leave):
