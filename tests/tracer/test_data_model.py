@@ -89,3 +89,10 @@ def test_conversions_give_exact_numbers():
     with pytest.warns(DeprecationWarning, match="returned non-float"):
         assert repr(compiled(X)) == "1.0"
     assert_same(lambda: (float(Quantity(1.5)), round(Quantity(1), None)), fullgraph=True)
+
+
+def test_items_are_compared_without_hashing_their_values():
+    def within(a, b):
+        return a.items() <= b.items(), a.items() == b.items(), a.items().isdisjoint(b.items())
+
+    assert_same(within, ({"n": [1]}, {"n": [1], "m": 2}), ({"x": X}, {"x": X}))

@@ -16,6 +16,7 @@ from tracelab.tracer.heap import dicts, exceptions, keys, numeric, objects, sets
 from tracelab.tracer.protocols import calls, iteration, operators
 from tracelab.tracer.state.contents import Dict, Set, var_of
 from tracelab.tracer.state.registry import Result, methods, rule
+from tracelab.tracer.state.signals import Raised
 from tracelab.tracer.state.values import (
     NONE,
     NOT_IMPLEMENTED,
@@ -279,9 +280,13 @@ def _as_sets(name: str, tracer: Tracer, view: DictView, other: Var, /) -> Result
     if is_comparison and not isinstance(other, DictView | Set):
         return None
     is_question = is_comparison or name == "isdisjoint"
-    sides = [
-        set_methods.argument_for(tracer, side, ordered=not is_question) for side in (view, other)
-    ]
+    try:
+        sides = [
+            set_methods.argument_for(tracer, side, ordered=not is_question)
+            for side in (view, other)
+        ]
+    except Raised:
+        return None  # Items are looked up by key, so their values need no hash.
     method = getattr(type(getattr({}, view.detail)()), name)
     if not is_question:
         return sets.made_by(tracer, method, *sides)
