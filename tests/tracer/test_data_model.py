@@ -1,6 +1,7 @@
 """Python's data model and the stand-ins for builtins, against the real ones."""
 
 import collections
+import itertools
 
 import numpy as np
 import pytest
@@ -96,3 +97,17 @@ def test_items_are_compared_without_hashing_their_values():
         return a.items() <= b.items(), a.items() == b.items(), a.items().isdisjoint(b.items())
 
     assert_same(within, ({"n": [1]}, {"n": [1], "m": 2}), ({"x": X}, {"x": X}))
+
+
+@pytest.mark.parametrize("wrap", [iter, enumerate, itertools.chain])
+def test_a_map_goes_on_after_an_exception(wrap):
+    def parse():
+        numbers, found = wrap(map(float, ["1", "a", "2"])), []
+        for _ in range(4):
+            try:
+                found.append(next(numbers, None))
+            except ValueError:
+                found.append("bad")
+        return found
+
+    assert_same(parse)

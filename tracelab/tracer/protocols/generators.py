@@ -95,6 +95,8 @@ def resume(
     content: Suspended = tracer.read(generator)
     if content.detail == "running":
         raise exceptions.raised(tracer, ValueError, "generator already executing")
+    if content.detail == unwinding.INTERRUPTED.detail:
+        raise must_be_real(tracer, generator, "it is used again after an exception")
     if content.frame is None:
         return None
     if content.detail == "new" and not is_none(tracer.resolve(sent)):

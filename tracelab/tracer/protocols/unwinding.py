@@ -9,12 +9,15 @@ from tracelab.timeline.records import FailureRecord
 from tracelab.tracer.heap import exceptions, objects
 from tracelab.tracer.state.contents import Dict
 from tracelab.tracer.state.delivery import After, exhaust
-from tracelab.tracer.state.path import DONE, Frame, Role
+from tracelab.tracer.state.path import DONE, GENERATOR_CLASS, Frame, Role, Suspended
 from tracelab.tracer.state.signals import Raised
 from tracelab.tracer.state.values import TRUE, Cell, Const, Error, Sym, Traceback, Var
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
+
+# An exception ends a generator, but not the builtin iterator that it stands in for.
+INTERRUPTED = Suspended(None, "interrupted")
 
 
 def close_frame(tracer: Tracer, frame: Frame) -> None:
@@ -43,6 +46,8 @@ def unwind(tracer: Tracer, signal: Raised) -> None:
             return
         tracer.finaliser.unwinding(frame)
         close_frame(tracer, frame)
+        if frame.generator is not None and frame.generator.cls is not GENERATOR_CLASS:
+            tracer.write(frame.generator, INTERRUPTED)
         tracer.leave()
         if exceptions.is_a(tracer, error, StopIteration):
             if frame.generator is not None or frame.sink is not None:
