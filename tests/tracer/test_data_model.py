@@ -1,6 +1,7 @@
 """Python's data model and the stand-ins for builtins, against the real ones."""
 
 import collections
+import collections.abc
 import itertools
 
 import numpy as np
@@ -111,3 +112,27 @@ def test_a_map_goes_on_after_an_exception(wrap):
         return found
 
     assert_same(parse)
+
+
+def test_a_class_that_is_registered_later_matches_sequences():
+    class Single:
+        def __len__(self):
+            return 1
+
+        def __getitem__(self, index):
+            return [5][index]
+
+    @tracelab.jit(backend="eager")
+    def only(subject):
+        match subject:
+            case [item]:
+                return item
+
+    assert only(Single()) is None
+    collections.abc.Sequence.register(Single)
+    assert only(Single()) == 5
+
+
+def test_an_aligned_record_is_another_dtype():
+    calls = [(np.dtype([("a", "f8")], align=align),) for align in (False, True)]
+    assert_same(lambda dtype: dtype.isalignedstruct, *calls)

@@ -29,7 +29,8 @@ def same_value(a: Any, b: Any) -> bool:
 
 def same_dtype(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
     # `long` and `longlong` compare equal, yet their scalars have different classes.
-    return a == b and a.type is b.type and a.metadata == b.metadata
+    is_alike = a.type is b.type and a.isalignedstruct == b.isalignedstruct
+    return a == b and is_alike and a.metadata == b.metadata
 
 
 def is_empty(cell: CellType) -> bool:

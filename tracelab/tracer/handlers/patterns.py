@@ -6,13 +6,14 @@ import ast
 from typing import TYPE_CHECKING, Any
 
 from tracelab.cpython import instructions as ops
+from tracelab.guards.wording import class_name
 from tracelab.tracer.heap import (
     exceptions,
     keys,
     numeric,
     objects,
 )
-from tracelab.tracer.inputs.guarded_values import flags_of
+from tracelab.tracer.inputs.guarded_values import flags_of, is_immutable_class
 from tracelab.tracer.protocols import calls, folding, iteration, operators
 from tracelab.tracer.state.path import Frame
 from tracelab.tracer.state.registry import Result, handles
@@ -35,6 +36,12 @@ _MATCHES_SELF = 1 << 22
 
 def _flags(tracer: Tracer, cls: Var) -> int:
     real = [entry.value for entry in objects.mro(tracer, cls) if isinstance(entry, Const)]
+    # Registering a class as a sequence or a mapping changes its flags.
+    for each in real:
+        if not is_immutable_class(each):
+            label, mask = f"the patterns that {class_name(each)} matches", sum(_FLAGS.values())
+            value = flags_of(each) & mask
+            tracer.outside.measure("{0}.__flags__ & {1}", each, mask, label=label, value=value)
     if isinstance(cls, Const):
         return int(flags_of(cls.value))
     inherited = [flags_of(base) & (sum(_FLAGS.values()) | _MATCHES_SELF) for base in real]
