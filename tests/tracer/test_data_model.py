@@ -136,3 +136,12 @@ def test_a_class_that_is_registered_later_matches_sequences():
 def test_an_aligned_record_is_another_dtype():
     calls = [(np.dtype([("a", "f8")], align=align),) for align in (False, True)]
     assert_same(lambda dtype: dtype.isalignedstruct, *calls)
+
+
+def test_an_exact_instance_is_not_put_to_the_metaclass():
+    class Never(type):
+        def __instancecheck__(cls, instance):
+            return False
+
+    cls = Never("Class", (), {})
+    assert_same(lambda subject: isinstance(subject, cls), (cls(),), (1,), fullgraph=True)

@@ -33,6 +33,7 @@ from tracelab.tracer.state.values import (
     Var,
     boolean,
     is_none,
+    same,
 )
 from tracelab.tracer.support import polyfills
 
@@ -312,6 +313,8 @@ def _derives(tracer: Tracer, cls: Var, wanted: Var, hook: str, subject: Var) -> 
         return FALSE
     if not objects.is_class(wanted):
         return None
+    if hook == "__instancecheck__" and same(cls, wanted):
+        return TRUE  # CPython does not ask the metaclass.
     method = objects.special(tracer, wanted, hook)
     if objects.is_builtin(method):
         return boolean(objects.is_subclass(tracer, cls, wanted))
