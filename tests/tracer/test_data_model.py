@@ -2,6 +2,7 @@
 
 import collections
 import collections.abc
+import heapq
 import itertools
 
 import numpy as np
@@ -145,3 +146,34 @@ def test_an_exact_instance_is_not_put_to_the_metaclass():
 
     cls = Never("Class", (), {})
     assert_same(lambda subject: isinstance(subject, cls), (cls(),), (1,), fullgraph=True)
+
+
+@pytest.mark.parametrize("pick", [heapq.nlargest, heapq.nsmallest])
+@pytest.mark.parametrize("count", [-1, 0, 1])
+def test_one_extreme_or_none_needs_no_sort(pick, count):
+    def take():
+        items = iter([2.0, np.nan, 1.0, 3.0, np.nan])
+        return pick(count, items), list(items), pick(count, []), pick(count, [1, -2], key=abs)
+
+    assert_same(take, fullgraph=True)
+
+
+def test_an_update_keeps_the_items_before_an_unhashable_one():
+    def fill():
+        found = {0}
+        try:
+            found.update([1, [], 2])
+        except TypeError:
+            return found
+
+    assert_same(fill)
+
+
+@pytest.mark.parametrize("make", [itertools.count, itertools.repeat])
+def test_endless_iterators_check_their_arguments_at_once(make):
+    def first(a, b):
+        return list(itertools.islice(make(a, b), 3))
+
+    assert_same(lambda a, b: make(a, b) is None, (1, "a"), ("a", 1), (1, None), (1, 1.5))
+    assert_same(first, (True, 1), (1, True), (1j, np.int64(2)))
+    assert_same(first, (1, 2), (0.5, 3), (2, 4), fullgraph=True)

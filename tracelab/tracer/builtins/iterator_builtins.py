@@ -13,7 +13,7 @@ import numpy as np
 from tracelab.graph.types import PYTHON_NUMBERS, ScalarType
 from tracelab.tracer.heap import containers, iterators, numeric, objects, rolling, runtime_lists
 from tracelab.tracer.inputs.guarded_values import MAX_ITEMS, check_size
-from tracelab.tracer.protocols import calls, folding, generators, iteration
+from tracelab.tracer.protocols import calls, folding, generators, iteration, operators
 from tracelab.tracer.state.contents import List
 from tracelab.tracer.state.registry import Result, rule
 from tracelab.tracer.state.values import (
@@ -48,24 +48,44 @@ def _lazily(cls: type, helper: Callable[..., Any], iterated: slice) -> None:
         return generators.disguised(tracer, cls, helper, *given, **kwargs)
 
 
-_NONE, _FIRST, _SECOND, _ALL = slice(0), slice(1), slice(1, None), slice(None)
+_FIRST, _SECOND, _ALL = slice(1), slice(1, None), slice(None)
 for _cls, _helper, _iterated in (
     (map, lazy_polyfills.mapped, _SECOND),
     (filter, lazy_polyfills.filtered, _SECOND),
     (itertools.accumulate, lazy_polyfills.accumulated, _FIRST),
     (itertools.compress, lazy_polyfills.compressed, _ALL),
-    (itertools.count, lazy_polyfills.counted, _NONE),
     (itertools.cycle, lazy_polyfills.cycled, _FIRST),
     (itertools.dropwhile, lazy_polyfills.dropped_while, _SECOND),
     (itertools.filterfalse, lazy_polyfills.filtered_false, _SECOND),
     (itertools.groupby, lazy_polyfills.grouped, _FIRST),
     (itertools.pairwise, lazy_polyfills.paired, _FIRST),
-    (itertools.repeat, lazy_polyfills.repeated, _NONE),
     (itertools.starmap, lazy_polyfills.star_mapped, _SECOND),
     (itertools.takewhile, lazy_polyfills.taken_while, _SECOND),
     (itertools.zip_longest, lazy_polyfills.zipped_longest, _ALL),
 ):
     _lazily(_cls, _helper, _iterated)
+
+
+@rule(itertools.count, resolve=0)
+def _count(tracer: Tracer, /, start: Var = ZERO, step: Var = ONE) -> Var | None:
+    for number in (start, step):
+        cls = objects.type_of(tracer, number)
+        hooks = ("__float__", "__int__", "__index__")
+        is_number = objects.is_subclass(tracer, cls, complex) or any(
+            objects.lookup(tracer, cls, name) for name in hooks
+        )
+        # CPython may count from the plain int of a bool or an enum.
+        if not is_number or (
+            objects.is_subclass(tracer, cls, int) and not objects.is_exactly(cls, int)
+        ):
+            return None
+    return generators.disguised(tracer, itertools.count, lazy_polyfills.counted, start, step)
+
+
+@rule(itertools.repeat, resolve=0)
+def _repeat(tracer: Tracer, /, object: Var, times: Var | None = None) -> Var:
+    limit = [] if times is None else [operators.index(tracer, tracer.resolve(times))]
+    return generators.disguised(tracer, itertools.repeat, lazy_polyfills.repeated, object, *limit)
 
 
 @rule(itertools.chain, resolve=0)

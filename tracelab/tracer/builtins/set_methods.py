@@ -12,6 +12,7 @@ from tracelab.tracer.protocols import calls, iteration
 from tracelab.tracer.state.contents import Dict, Key, Made, Members, Set, var_of
 from tracelab.tracer.state.path import Generator
 from tracelab.tracer.state.registry import rule
+from tracelab.tracer.state.signals import Raised
 from tracelab.tracer.state.values import NONE, NOT_IMPLEMENTED, Const, DictView, Var, boolean
 from tracelab.tracer.support import exit_helpers, polyfills
 
@@ -92,8 +93,12 @@ def _one_by_one(name: str, tracer: Tracer, obj: Set, /, *others: Var) -> Var | N
             # It may look at the set, or raise midway.
             tracer.now(calls.helper(tracer, polyfills.extend, obj, other, Const(_STEPS[name])))
             sets.change(tracer, obj, name, [])  # It may end by resizing the table.
-        elif _method(name, tracer, obj, other) is None:
-            return None
+            continue
+        try:
+            if _method(name, tracer, obj, other) is None:
+                return None
+        except Raised:
+            return None  # CPython has dealt with the items before the bad one.
     return NONE
 
 

@@ -36,7 +36,7 @@ from tracelab.tracer.state.values import (
     Var,
     is_none,
 )
-from tracelab.tracer.support import exit_helpers, polyfills
+from tracelab.tracer.support import exit_helpers, heapq_polyfills, polyfills
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -195,8 +195,8 @@ def _thread_number(tracer: Tracer) -> Var:
 
 
 calls.replace(operator.countOf, polyfills.occurrences)
-calls.replace(heapq.nsmallest, polyfills.smallest)
-calls.replace(heapq.nlargest, polyfills.largest)
+calls.replace(heapq.nsmallest, heapq_polyfills.smallest)
+calls.replace(heapq.nlargest, heapq_polyfills.largest)
 calls.replace(BaseException.add_note, polyfills.add_note)
 # Up to 3.11 the real one takes a lock.
 calls.replace(functools.cached_property.__get__, polyfills.cached_value)

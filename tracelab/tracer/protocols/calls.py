@@ -27,7 +27,7 @@ from tracelab.tracer.state.path import Frame, Role
 from tracelab.tracer.state.registry import RULES, Result, rule
 from tracelab.tracer.state.signals import GiveUp
 from tracelab.tracer.state.values import Const, Function, Method, Sym, Tuple, Var
-from tracelab.tracer.support import lazy_polyfills, polyfills
+from tracelab.tracer.support import heapq_polyfills, lazy_polyfills, polyfills
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -48,6 +48,7 @@ _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}"
 _HELPER_FILES = (
     library.polyfills.__file__,
     polyfills.__file__,
+    heapq_polyfills.__file__,
     lazy_polyfills.__file__,
     markers.__file__,
 )

@@ -354,14 +354,6 @@ class Compared:
         return self.compare(self.obj, other.obj) == 0
 
 
-def smallest(n, iterable, key=None):
-    return sorted(iterable, key=key)[: max(n, 0)]
-
-
-def largest(n, iterable, key=None):
-    return sorted(iterable, key=key, reverse=True)[: max(n, 0)]
-
-
 def add_note(error, note, /):
     if not isinstance(note, str):
         raise TypeError(f"note must be a str, not '{type(note).__name__}'")
