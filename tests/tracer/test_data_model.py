@@ -177,3 +177,17 @@ def test_endless_iterators_check_their_arguments_at_once(make):
     assert_same(lambda a, b: make(a, b) is None, (1, "a"), ("a", 1), (1, None), (1, 1.5))
     assert_same(first, (True, 1), (1, True), (1j, np.int64(2)))
     assert_same(first, (1, 2), (0.5, 3), (2, 4), fullgraph=True)
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        lambda point: str([point]),
+        lambda point: f"{ {'at': (point, 1)} }",
+        lambda point: "%s" % (point,),  # noqa: UP031
+        lambda point: "{p} {p.x}".format(p=point),  # noqa: UP032
+    ],
+)
+def test_a_nested_named_tuple_keeps_its_text(show):
+    point = collections.namedtuple("Point", "x y")
+    assert_same(lambda x: show(point(x[0], 1)), (X,))

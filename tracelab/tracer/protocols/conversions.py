@@ -5,14 +5,16 @@ from __future__ import annotations
 import functools
 import math
 import operator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tracelab.breaks import Unsupported
 from tracelab.library import Foreign
 from tracelab.library.core.operands import leaves
-from tracelab.tracer.heap import keys, numeric, objects
+from tracelab.tracer.heap import containers, dicts, keys, lists, numeric, objects
 from tracelab.tracer.protocols import attributes, calls, folding, iteration
 from tracelab.tracer.state import break_kinds
+from tracelab.tracer.state.contents import Dict, List
 from tracelab.tracer.state.registry import Result, rule
 from tracelab.tracer.state.values import Const, Object, Sym, Tuple, Var, is_none
 from tracelab.tracer.support import polyfills
@@ -74,13 +76,28 @@ def _as_text(tracer: Tracer, function: Any, *args: Var, **kwargs: Var) -> Var | 
     folded = folding.fold(tracer, function, args, kwargs)
     if folded is not None:
         return folded
-    if any(isinstance(arg, Tuple) and arg.detail for arg in args):
-        return None
     positional = [numeric.operand(tracer, arg) for arg in args]
     named = {name: numeric.operand(tracer, arg) for name, arg in kwargs.items()}
     if any(type(leaf) is Foreign for leaf in leaves((positional, named))):
         return None
+    if any(_holds_named_tuple(tracer, arg) for arg in (*args, *kwargs.values())):
+        raise Unsupported(break_kinds.OPERATION, what="the text of a named tuple")
     return numeric.opaque(tracer, function, positional, numeric.TEXT, **named)
+
+
+def _holds_named_tuple(tracer: Tracer, var: Var) -> bool:
+    """As an operand it would be a plain tuple, which has another text."""
+    var = tracer.resolve(var)
+    parts: Iterable[Var] = ()
+    if isinstance(var, Tuple):
+        if var.detail:
+            return True
+        parts = var.parts
+    elif isinstance(var, List) and not containers.value_of(tracer.state, var):
+        parts = lists.items(tracer, var)
+    elif isinstance(var, Dict):
+        parts = dicts.items(tracer, var).values()
+    return any(_holds_named_tuple(tracer, part) for part in parts)
 
 
 @rule(object.__str__)
