@@ -191,3 +191,11 @@ def test_endless_iterators_check_their_arguments_at_once(make):
 def test_a_nested_named_tuple_keeps_its_text(show):
     point = collections.namedtuple("Point", "x y")
     assert_same(lambda x: show(point(x[0], 1)), (X,))
+
+
+def test_computed_text_has_a_strings_attributes():
+    def probe(x):
+        text = f"{x[0]}"
+        return getattr(text, "__name__", None), text.__doc__, text.__class__, callable(text.upper)
+
+    assert_same(probe, (X,), fullgraph=True)

@@ -58,7 +58,9 @@ _CONSTANT_MODULES = ("math", "numpy")
 
 def get(tracer: Tracer, owner: Var, name: str) -> Result:
     owner = tracer.resolve(owner)
-    if isinstance(owner, Sym):
+    if isinstance(owner, Sym) and (
+        not numeric.is_text(owner) or isinstance(vars(str).get(name), C_METHODS)
+    ):
         return numeric.attribute(tracer, owner, name)
     if isinstance(owner, Const) and library.is_constant(owner.value):
         return _of_library_constant(tracer, owner.value, name)
