@@ -28,6 +28,8 @@ IDLE = Account("", Spot("", 0, "", "python"), None)
 _PERIOD = 0.008  # Seconds, on average.
 # A function's first samples come faster, so that a short run has some.
 _FIRST_PERIOD, _FIRST_SAMPLES = 0.0015, 16
+# Later ones come slower, since each costs the program up to half a millisecond.
+_LATE_PERIOD, _MANY_SAMPLES = 0.03, 64
 _LINGER = 0.05  # Seconds. So often the clocks take over again, or the idle thread ends.
 _GOLDEN = 0.618033988749895  # Its multiples spread the periods, which then match no loop's.
 # Microseconds. While it waits for the GIL, the thread wakes once in each interval.
@@ -136,7 +138,7 @@ class Sampler:
         phase, is_alone = 0.0, False
         while True:
             running = self._running()
-            is_new = any(a.meter and a.meter.samples_taken < _FIRST_SAMPLES for a in running)
+            period = self._period(running)
             phase = (phase + _GOLDEN) % 1
             # Threads that compete for the GIL would be slowed by a short interval.
             if (
@@ -146,7 +148,7 @@ class Sampler:
                 and not self._is_in_long_kernel()
             ):
                 self._hurry()
-            is_stopped = alarm.acquire(True, (_FIRST_PERIOD if is_new else _PERIOD) * (0.5 + phase))
+            is_stopped = alarm.acquire(True, period * (0.5 + phase))
             self.relax()
             if is_stopped:
                 return
@@ -157,7 +159,7 @@ class Sampler:
                     list(self.clocks), for_untimed_calls=bool(self._lapses)
                 )
                 del seen[_thread.get_ident()]
-                has_found = self._sample(seen, now - last)
+                has_found = self._sample(seen, now - last, max(period, _PERIOD))
                 is_alone = self._are_waiting(seen)
             last = now
             # An untimed call may be a long one, and must be followed to its end.
@@ -169,7 +171,13 @@ class Sampler:
             reviewed = now
             self._hand_back()
 
-    def _sample(self, seen: dict[int, Stack], weight: float) -> bool:
+    def _period(self, running: list[Account]) -> float:
+        fewest = min((each.meter.samples_taken for each in running if each.meter), default=None)
+        if fewest is not None and fewest < _FIRST_SAMPLES:
+            return _FIRST_PERIOD
+        return _PERIOD if self._lapses or (fewest or 0) < _MANY_SAMPLES else _LATE_PERIOD
+
+    def _sample(self, seen: dict[int, Stack], weight: float, period: float) -> bool:
         """Takes the timed threads out of `seen`. Gives whether one is in an untimed call."""
         has_found = False
         for thread, clock in list(self.clocks.items()):
@@ -182,7 +190,7 @@ class Sampler:
                 account.seconds -= weight
                 account = untimed
             # After a delay, the account may be one that has only just begun.
-            own = weight if untimed else min(weight, perf_counter() - clock.since + 2 * _PERIOD)
+            own = weight if untimed else min(weight, perf_counter() - clock.since + 2 * period)
             if meter := account.meter:
                 del seen[thread]
                 account.samples[stacks.sample(stack, account.spot, meter.home)] += own
