@@ -29,7 +29,7 @@ from tracelab.objects.compiler.values import (
 from tracelab.objects.compiler.writer import Operand, Writer
 from tracelab.objects.model import protocols
 from tracelab.objects.model.virtuals import BUILDERS, Kind
-from tracelab.objects.routines import control, memory, sequences, tables
+from tracelab.objects.routines import control, memory, probes, sequences, tables
 from tracelab.objects.routines.dsl import float_text
 
 
@@ -118,16 +118,16 @@ def probe(b: Builder, value: Value) -> str:
     if content := b.content(value, Kind.TUPLE):
         items = [probe(b, item) for item in content.fields]
         address = w.scratch(at.TUPLE_ITEMS // 8 + len(items))
-        w.call(memory.stack_tuple, address, len(items))
+        w.call(probes.stack_tuple, address, len(items))
         for position, item in enumerate(items):
             w.store(address, at.TUPLE_ITEMS + 8 * position, item)
         return address
     if isinstance(value, Int | Float):
-        routine = memory.stack_int if isinstance(value, Int) else memory.stack_float
+        routine = probes.stack_int if isinstance(value, Int) else probes.stack_float
         w.call(routine, address := w.scratch(5), value.name)
         return address
     if isinstance(value, Mixed) and not b.state.is_object(value):
-        return w.call(memory.stack_mixed, w.scratch(5), value.name, value.bits)
+        return w.call(probes.stack_mixed, w.scratch(5), value.name, value.bits)
     return pointer(b, value)
 
 

@@ -23,7 +23,6 @@ from tracelab.objects.routines.primitives import (
     set_real,
     set_u32,
     set_word,
-    shift_right,
     u32,
     unlikely,
     word,
@@ -39,8 +38,7 @@ _OUT_OF_MEMORY = pinned("out_of_memory", b"out of memory in compiled code")
 
 TAG_INT, TAG_FLOAT = 1, 2
 NOT_INT = -(2**63)  # What a routine gives in place of an int.
-_BASE = 1 << at.DIGIT_BITS
-_LASTING = 1 << 30  # The reference count of an object on the machine stack.
+BASE = 1 << at.DIGIT_BITS
 
 # The epoch moves on whenever code may have run that the compiler has not seen.
 STATE = memory("state", 4)
@@ -299,7 +297,7 @@ def mixed_float(tag: int, bits: int) -> float:
 
 
 @inline
-def _set_size(o: int, count: int, negative: bool) -> None:
+def set_size(o: int, count: int, negative: bool) -> None:
     if at.HAS_INT_TAG:
         set_word(o + at.SIZE, count << 3 | (2 if negative else 0) | (count == 0))
     else:
@@ -308,12 +306,12 @@ def _set_size(o: int, count: int, negative: bool) -> None:
 
 @inline
 def _is_one_digit(n: int) -> bool:
-    return below(n + _BASE - 1, 2 * _BASE - 1)
+    return below(n + BASE - 1, 2 * BASE - 1)
 
 
 @inline
 def _set_digit(o: int, n: int) -> None:
-    _set_size(o, 1, n < 0)
+    set_size(o, 1, n < 0)
     set_u32(o + at.DIGITS, -n if n < 0 else n)
 
 
@@ -464,43 +462,3 @@ def new_instance(cls: int) -> int:
         if not o:
             starve()
     return o
-
-
-@inline
-def _header(o: int, cls: int) -> None:
-    set_word(o, _LASTING)
-    set_word(o + at.TYPE, cls)
-
-
-@inline
-def stack_int(o: int, n: int) -> None:
-    """Fill five words with an object for a lookup, which must keep no reference to it."""
-    _header(o, INT)
-    size = -n if n < 0 else n
-    high = shift_right(size, at.DIGIT_BITS)
-    _set_size(o, (size != 0) + (high != 0) + (high >= _BASE), n < 0)
-    set_word(o + at.DIGITS, size & _BASE - 1 | (high & _BASE - 1) << 32)
-    set_word(o + at.DIGITS + 8, high >> at.DIGIT_BITS)
-
-
-@inline
-def stack_float(o: int, x: float) -> None:
-    _header(o, FLOAT)
-    set_real(o + at.FLOAT_VALUE, x)
-
-
-@routine
-def stack_mixed(o: int, tag: int, bits: int) -> int:
-    if tag > TAG_FLOAT:
-        return tag
-    if tag == TAG_INT:
-        stack_int(o, bits)
-    else:
-        stack_float(o, from_bits(bits))
-    return o
-
-
-@inline
-def stack_tuple(o: int, size: int) -> None:
-    _header(o, TUPLE)
-    set_word(o + at.SIZE, size)
