@@ -139,6 +139,13 @@ def has_item(tracer: Tracer, cursor: Cursor) -> Sym | None:
     return answer if isinstance(answer, Sym) and not tracer.inputs.known(answer.value) else None
 
 
+def _close_bar(tracer: Tracer, bar: Cursor, less: Var) -> None:
+    """End a progress bar at its position minus `less`."""
+    at = tracer.read(bar)
+    count = integers.subtract(tracer, iterators.position_of(tracer, at), less)
+    progress.report(tracer, at, count, is_over=True)
+
+
 def settle(tracer: Tracer, cursor: Cursor, has_more: bool) -> None:
     """Tell a cursor the answer to `has_item`."""
     for member in iterators.tree(cursor):
@@ -147,13 +154,7 @@ def settle(tracer: Tracer, cursor: Cursor, has_more: bool) -> None:
             less = integers.apply(
                 tracer, min, integers.subtract(tracer, ZERO, _remaining(tracer, cursor)), ZERO
             )
-            at = tracer.read(member)
-            progress.report(
-                tracer,
-                at,
-                integers.subtract(tracer, iterators.position_of(tracer, at), less),
-                is_over=True,
-            )
+            _close_bar(tracer, member, less)
     for member in iterators.tree(cursor):
         tracer.write(member, tracer.read(member).moved("sure" if has_more else "spent"))
 
@@ -162,13 +163,7 @@ def leave(tracer: Tracer, cursor: Cursor) -> None:
     """A trip has left the loop. As in Python, a progress bar does not count that one."""
     for member in iterators.tree(cursor):
         if member.kind == "progress":
-            at = tracer.read(member)
-            progress.report(
-                tracer,
-                at,
-                integers.subtract(tracer, iterators.position_of(tracer, at), ONE),
-                is_over=True,
-            )
+            _close_bar(tracer, member, ONE)
 
 
 def begin_trip(tracer: Tracer, cursor: Cursor, index: Var) -> None:
