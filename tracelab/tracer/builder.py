@@ -9,6 +9,7 @@ from tracelab.breaks import Unsupported
 from tracelab.graph import ops
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Block, Node, Op, Value
+from tracelab.graph.memory import is_allocated, root_of
 from tracelab.graph.types import ArrayType, Type
 from tracelab.tracer.builtins import errstate
 from tracelab.tracer.heap import numeric
@@ -65,11 +66,8 @@ class TracingBuilder(Builder):
 
     def _before_effect(self, op: Op, args: Sequence[Any]) -> None:
         tracer = self.tracer
-        target = None if op is Op.CALL else _root(args[0])
-        is_fresh = (
-            target is not None and target.node is not None and target.node.op in ops.ALLOCATING
-        )
-        if target is not None and is_fresh and self.is_newer(target, tracer.instruction_start):
+        target = None if op is Op.CALL else root_of(args[0])
+        if target and is_allocated(target) and self.is_newer(target, tracer.instruction_start):
             # Nothing that a checkpoint knows of is written, and undoing the instruction drops it.
             return
         if (drained := tracer.state.draining()) is not None:
@@ -112,9 +110,3 @@ class TracingBuilder(Builder):
         tracer = self.tracer
         arguments = [numeric.from_operand(tracer, argument) for argument in args]
         return numeric.operand(tracer, tracer.call_now(function.token, *arguments))
-
-
-def _root(array: Value) -> Value:
-    while array.node is not None and array.node.op in ops.VIEWS:
-        array = array.node.args[0]
-    return array

@@ -10,14 +10,10 @@ import numpy as np
 from tracelab.graph import ops
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Access, Op, Value
+from tracelab.graph.memory import is_allocated, root_of
 from tracelab.library.core.library_calls import accessor
 from tracelab.library.core.operands import BOOL
 from tracelab.library.core.shapes import check
-
-
-def is_allocated(array: Value) -> bool:
-    """Whether a core operation made it, with memory of its own."""
-    return array.node is not None and array.node.op in ops.ALLOCATING
 
 
 def assume_apart(builder: Builder, target: Value, sources: Iterable[Value]) -> bool:
@@ -25,8 +21,8 @@ def assume_apart(builder: Builder, target: Value, sources: Iterable[Value]) -> b
 
     The check is a call, which pays only where it can be moved out of a loop.
     """
-    written = _root(target)
-    roots = dict.fromkeys(map(_root, sources))
+    written = root_of(target)
+    roots = dict.fromkeys(map(root_of, sources))
     doubtful = [root for root in roots if not _are_apart(builder, written, root)]
     if written in doubtful or (doubtful and not builder.is_in_loop):
         return False
@@ -34,12 +30,6 @@ def assume_apart(builder: Builder, target: Value, sources: Iterable[Value]) -> b
         shared = accessor(builder, np.may_share_memory, (written, root), BOOL, Access.FIXED)
         check(builder, builder.emit(Op.PYTHON, (shared,), BOOL, function=operator.not_))
     return True
-
-
-def _root(array: Value) -> Value:
-    while array.node is not None and array.node.op in ops.VIEWS:
-        array = array.node.args[0]
-    return array
 
 
 def _are_apart(builder: Builder, a: Value, b: Value) -> bool:

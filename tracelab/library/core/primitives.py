@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, overload
 
 import numpy as np
 
-from tracelab.graph import ops
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import CallInfo, Op, Value, has_effect
+from tracelab.graph.memory import is_allocated
 from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
 from tracelab.library.core.operands import (
     INDEX_DTYPE,
@@ -186,8 +186,9 @@ def as_copied(builder: Builder, array: Value) -> Value:
 
     A copy puts a broadcast axis innermost, where a ufunc gives that axis no say in the order.
     """
-    is_new = array.node is not None and array.node.op in ops.ALLOCATING
-    return array if is_new or ndim_of(array) < 2 else cast(builder, array, dtype_of(array))
+    if is_allocated(array) or ndim_of(array) < 2:
+        return array
+    return cast(builder, array, dtype_of(array))
 
 
 def drops_imaginary(operand: Operand, dtype: DType) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tracelab.graph import ops
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Op, Value
+from tracelab.graph.memory import is_allocated
 from tracelab.graph.types import ArrayType, Size
 from tracelab.library.core import primitives
 from tracelab.library.core.library_calls import emit_call
@@ -176,7 +176,7 @@ def is_dense(value: Value) -> bool:
     node = value.node
     if node is not None and node.op in (Op.TRANSPOSE, Op.RESHAPE):
         return is_dense(node.args[0])
-    return node is not None and node.op in ops.ALLOCATING
+    return is_allocated(value)
 
 
 def is_contiguous(value: Value, order: str) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from tracelab.breaks import Unsupported
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import Op, Value, has_effect
+from tracelab.graph.memory import is_allocated
 from tracelab.graph.types import ArrayType, Dim, Size
 from tracelab.library.core import break_kinds, primitives, views
 from tracelab.library.core.inputs import is_index_trick
@@ -37,7 +38,7 @@ from tracelab.library.core.operands import (
     require,
     shape_of,
 )
-from tracelab.library.core.overlap import assume_apart, is_allocated
+from tracelab.library.core.overlap import assume_apart
 from tracelab.library.core.primitives import LOOK_BACK
 from tracelab.library.core.registry import Kind, rule
 from tracelab.library.core.shapes import as_length, broadcast, flag, lengths_of, matching, one_axis

@@ -24,6 +24,7 @@ from tracelab.graph.ir import (
     has_effect,
     values_of,
 )
+from tracelab.graph.memory import root_of
 from tracelab.graph.types import ArrayType, ObjectType, ScalarType
 from tracelab.runtime.watch.observer import Nest, Observer, Point
 from tracelab.runtime.watch.summaries import is_number
@@ -108,13 +109,11 @@ def _targets(node: Node) -> list[Value]:
     if not has_effect(node):
         return []
     written = node.args[:1] if node.op in ops.WRITES else values_of(node)
-    return [_root(array) for array in written if _is_array(array)]
+    return [root_of(array) for array in written if _is_array(array)]
 
 
-def _root(operand: Any) -> Any:
-    while _is_array(operand) and operand.node is not None and operand.node.op in ops.VIEWS:
-        operand = operand.node.args[0]
-    return operand
+def _is_view_of(array: Value, operand: Any) -> bool:
+    return _is_array(operand) and root_of(operand) is array
 
 
 def _last_step(node: Node) -> int:
@@ -297,7 +296,7 @@ class _Instrumenter:
         for array in _targets(node):
             record = ProbeRecord(node.id, array.name, "written", node.origin.step + 1, nest)
             is_store = node.op in ops.WRITES
-            others = (leaf for leaf in _leaves(node.args) if _root(leaf) is not array)
+            others = (leaf for leaf in _leaves(node.args) if not _is_view_of(array, leaf))
             operands = [node.args[2]] if is_store else list(others)
             names = tuple(getattr(operand, "name", "") for operand in operands)
             point = self._point(record, operands=names, is_elementwise=is_store)
