@@ -112,7 +112,7 @@ def _untimed():
     """No sampler runs, and every clock leaves its work to the sampler."""
     rates = set()
 
-    def lapse(rate):
+    def lapse(rate, now):
         rates.add(rate)
         rate._set(True)
 
@@ -120,7 +120,7 @@ def _untimed():
         time.sleep(0.02)
     with (
         mock.patch.object(sampler.Sampler, "wake", lambda self: None),
-        mock.patch.object(clock.Rate, "count", lapse),
+        mock.patch.object(clock.Rate, "review", lapse),
         mock.patch.object(clock.Clock, "switch", lambda self, account: None),
     ):
         yield

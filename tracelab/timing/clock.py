@@ -7,6 +7,7 @@ often is left to the sampler for a while.
 from __future__ import annotations
 
 import functools
+import math
 import os
 import threading
 from collections.abc import Callable
@@ -33,12 +34,16 @@ class Clock:
         self.account.seconds += now - self.since
         self.account, self.since = account, now
 
-    def start(self, account: Account) -> Account:
+    def start(self, account: Account, rate: Rate | None = None) -> Account:
         """Switch, where no account may have been running. Gives the one that was."""
         if _sampler.is_asleep:
             _sampler.wake()
         outer, now = self.account, perf_counter()
         outer.seconds += now - self.since
+        if rate:
+            rate.left -= 1
+            if rate.left <= 0:
+                rate.review(now)
         self.account, self.since = account, now
         return outer
 
@@ -114,23 +119,21 @@ def compiling(file: str, line: int, function: str = "") -> AbstractContextManage
 class Rate:
     """Tells whether something runs too often to be timed. The sampler ends that after a while."""
 
-    __slots__ = ("_count", "_on_change", "_since", "is_high")
+    __slots__ = ("_on_change", "_since", "is_high", "left")
 
     def __init__(self, on_change: Callable[[bool], None] | None = None) -> None:
         self.is_high = False
         self._on_change = on_change
-        self._count, self._since = 0, 0.0
+        self.left = 0  # Starts of the clock, until the next review.
+        self._since = -math.inf
 
-    def count(self) -> None:
-        if not self._count:
-            self._since = perf_counter()
-        self._count += 1
-        if self._count >= _REVIEW:
-            self._count = 0
-            if perf_counter() - self._since < _REVIEW * _OFTEN and _sampler.take_over(self.reset):
-                self._set(True)
+    def review(self, now: float) -> None:
+        since, self._since, self.left = self._since, now, _REVIEW
+        if now - since < _REVIEW * _OFTEN and _sampler.take_over(self.reset):
+            self._set(True)
 
     def reset(self) -> None:
+        self.left, self._since = 0, -math.inf
         self._set(False)
 
     def _set(self, is_high: bool) -> None:
@@ -154,10 +157,8 @@ def timed(
             if outer.meter is None:
                 return function(*args)
             account = outer.meter.account(cause, spot)
-        if rate:
-            rate.count()
         try:
-            clock.switch(account)
+            clock.start(account, rate)
             return function(*args)
         finally:
             inner, clock.account = clock.account, outer

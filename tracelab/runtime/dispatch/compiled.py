@@ -117,8 +117,9 @@ class Compiled(Wrapper):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         callee, outer = self._callee, None
         try:
-            if not callee.unit.rate.is_high:
-                outer = _start_clock(callee)
+            unit = callee.unit
+            if not unit.rate.is_high:
+                outer = local.clock.start(unit.call_account, unit.rate)
             is_bound = len(args) == callee.arity and not kwargs
             arguments = args if is_bound else callee.arguments(args, kwargs)
             for run in callee.cache.runs if arguments is not None else ():
@@ -217,8 +218,7 @@ class _Watched(Compiled):
 
 
 def _start_clock(callee: Callee) -> Account:
-    callee.unit.rate.count()
-    return local.clock.start(callee.unit.call_account)
+    return local.clock.start(callee.unit.call_account, callee.unit.rate)
 
 
 def _untimed_account(variables: dict[str, int]) -> Account | None:
