@@ -32,7 +32,9 @@ def parse(argv):
     add("--npbench", type=Path, metavar="PATH", help="a checkout of NPBench")
     add("--preset", nargs="+", default=["S"], choices=["S", "M", "L", "paper"])
     add("--only", nargs="+", metavar="CASE", help="such as diffuse, rk4 or rk4:100x")
-    add("--contestants", nargs="+", choices=list(report.TITLES), help="default: those installed")
+    contestants = [name for name in report.TITLES if name != "other"]
+    add("--contestants", nargs="+", choices=contestants, help="default: those installed")
+    add("--beside", type=Path, metavar="PATH", help="another checkout of tracelab, to compete too")
     add("--torch-python", metavar="PATH", help="an interpreter that has torch, if this has not")
     add("--quick", action="store_true", help="tracelab only, with few repeats and no pauses")
     add("--limit", type=int, default=60, metavar="SECONDS", help="for each process (default: 60)")
@@ -53,6 +55,10 @@ def parse(argv):
         peers = ["numba", "torch"] if options.torch_python else ["numba"]
         peers += ["pypy"] * bool(shutil.which("pypy3"))
         options.contestants = ["tracelab", *([] if options.quick else peers)]
+    if options.beside:
+        if not (options.beside / "tracelab" / "__init__.py").exists():
+            parser.error("--beside must be the path of a checkout of tracelab")
+        options.contestants.append("other")
     options.json = options.json or (RESULTS if options.docs else None)
     options.cases = list(_selected(options))
     if options.only and not options.cases:
@@ -116,6 +122,7 @@ def compete(suite, name, options, torch_cache):
                 python=options.torch_python if contestant == "torch" else None,
                 limit=options.limit,
                 cache=torch_cache if contestant == "torch" else None,
+                first_on_path=str(options.beside.resolve()) if contestant == "other" else None,
                 suite=suite,
                 name=name,
                 checkout=str(options.npbench),

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import io
 import pickle
+import sys
 import time
 import warnings
 from pathlib import Path
@@ -29,6 +30,7 @@ CONTESTANTS = {
     "numba": _numba,
     "torch": lambda function: importlib.import_module("torch").compile(function),
     "tracelab": lambda function: importlib.import_module("tracelab").jit(function),
+    "other": lambda function: importlib.import_module("tracelab").jit(function),
     "eager": lambda function: importlib.import_module("tracelab").jit(function, backend="eager"),
 }
 
@@ -57,9 +59,11 @@ def captured(session):
     }
 
 
-def run(suite, name, checkout, contestant, reference, budget, memory):
+def run(suite, name, checkout, contestant, reference, budget, memory, first_on_path=None):
     """Measure a contestant. NumPy goes first, and leaves its outcomes in the file `reference`."""
     warnings.simplefilter("ignore")
+    if first_on_path:
+        sys.path.insert(0, first_on_path)
     plain, args = cases.load(suite, name, checkout)
     start = time.perf_counter()
     function = CONTESTANTS[contestant](plain)

@@ -9,6 +9,7 @@ from benchmarks.harness import MB
 
 TITLES = {
     "tracelab": "tracelab",
+    "other": "tracelab, other checkout",
     "eager": "tracelab, eager",
     "numba": "numba",
     "torch": "torch.compile",

@@ -89,6 +89,16 @@ def test_a_checkout_is_measured_and_reported(tmp_path, monkeypatch):
     assert lines[4].startswith("| tracelab | 1 of 1 |")
 
 
+def test_another_checkout_competes_with_its_own_code(tmp_path):
+    (tmp_path / "tracelab").mkdir()
+    (tmp_path / "tracelab" / "__init__.py").write_text("jit = lambda function: lambda *args: None")
+    results = tmp_path / "results.json"
+    runner.main(["--quick", "--only", "kepler", "--beside", str(tmp_path), "--json", str(results)])
+    records = json.loads(results.read_text())["suites"]["loops"]["kepler"]
+    assert "error" not in records["tracelab"]
+    assert records["other"]["error"].startswith("wrong")
+
+
 def test_the_readme_leads_with_the_real_programs():
     def program(background, first, later):
         waiting = {"baseline": 1.0, "first_call": first, "time": later}
