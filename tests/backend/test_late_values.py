@@ -300,3 +300,24 @@ def test_a_view_that_is_appended_more_than_once_is_one_object(native):
     compiled = native(sorted_out)
     compiled.check(whole(40, 2))
     assert "in_python" in compiled.source
+
+
+def filled_and_read(x):
+    single = np.ones(40, np.float32)
+    single[:] = 0.1
+    return single * x
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        filled_and_read,
+        lambda x: np.full(40, 0.1, np.float32) * x,
+        lambda x: np.full(40, -1, np.int8).astype(np.uint8) * x,
+        lambda x: np.full(40, -1).astype(np.uint64) * x,
+        lambda x: x.astype(np.int8) // np.full(40, 128, np.uint8).astype(np.int8),
+    ],
+)
+def test_a_constant_that_is_never_stored_is_still_what_its_dtype_holds(native, function):
+    x = whole(40)
+    assert check(native, function, [x])(x).tolist() == function(x).tolist()

@@ -6,6 +6,7 @@ promoted, checked or contracted.
 
 from __future__ import annotations
 
+import ctypes
 import math
 from typing import Any, NamedTuple, TypeAlias
 
@@ -44,7 +45,12 @@ class Term:
     def known(self) -> Any:
         """The number, if it is a constant, and otherwise None."""
         number = self.value.constant if isinstance(self.value, ir.Constant) else None
-        return number if isinstance(number, int | float) else None
+        if not isinstance(number, int | float):
+            return None
+        # llvmlite keeps the number that it was given, which this type may round or read otherwise.
+        if self.is_float:
+            return ctypes.c_float(number).value if self.width == 32 else number
+        return (number - self.lowest) % (1 << self.width) + self.lowest
 
     @property
     def lowest(self) -> int:
