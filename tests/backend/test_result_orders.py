@@ -34,6 +34,14 @@ def test_a_stride_of_zero_has_a_say_in_a_join(native):
     assert native(rolled).check(np.arange(6.0)).flags.f_contiguous
 
 
+@pytest.mark.parametrize("expression", ["a[m] + b", "(b * a[m]).sum(axis=0)", "a[m] * a[m] - b"])
+def test_an_operand_orders_the_axes_that_a_selection_is_broadcast_along(native, expression):
+    compiled = native(eval(f"lambda a, m, b: {expression}"))
+    compiled.check(np.arange(9.0).reshape(9, 1, 1), np.arange(9) % 3 > 0, FORTRAN)
+    assert compiled.source
+    assert not compiled.reasons
+
+
 def test_a_roll_by_any_shift_stays_native(native):
     compiled = native(lambda a, shift: np.roll(a, shift, axis=0), dynamic=True)
     for shift in (3, 0, 1, 5):

@@ -134,7 +134,13 @@ def _common_mask(operands: Sequence[Array]) -> Array | None:
     masked = next((operand for operand in operands if operand.mask is not None), None)
     if masked is None or not all(is_aligned(operand, masked) for operand in operands):
         return None
-    return masked
+    # What is selected gets C order. Along its axes of length one, other operands may decide.
+    compacted = [
+        each if each.mask is None else arrays.computed(each.shape[each.lead - 1 :], each.element)
+        for each in operands
+    ]
+    order = arrays.common_order(compacted, masked.ndim)
+    return masked if order == sorted(order) else None
 
 
 def is_aligned(operand: Array, masked: Array) -> bool:
