@@ -148,6 +148,35 @@ def test_long_sums_are_no_less_accurate_than_numpys(native, dtype, step):
     assert abs(ours.real - exact) <= max(abs(theirs.real - exact), 2 * np.spacing(theirs.real))
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    ("function", "dtype"),
+    [
+        (lambda x, grid: x.T.copy().sum(axis=1), "c8"),
+        (lambda x, grid: (x[:, 0] * (grid[:, None] - x[:, 1]) ** 2).mean(axis=1), "f4"),
+        (lambda x, grid: (grid[:6].reshape(2, 3, 1, 1) * x[1::2, 2]).sum(axis=(1, 3)), "f4"),
+        (lambda x, grid: x.T @ x, "f4"),
+    ],
+    ids=["copy", "broadcast", "two_axes", "product"],
+)
+def test_long_sums_stay_accurate_when_they_are_added_across_rows(native, function, dtype, dynamic):
+    x, grid = np.full((200_003, 3), 0.1, dtype), np.linspace(1, 2, 40, dtype="f4")
+    compiled = native(function, dynamic=dynamic)
+    exact = function(x.astype(np.result_type(x, float)), grid.astype(float))
+    assert np.abs(compiled(x, grid) / exact - 1).max() < 4 * np.finfo(dtype).eps
+    assert compiled.source
+    x = rng.random((301, 3)).astype(dtype)
+    compiled.check(x, grid)
+    x[7] = np.inf
+    compiled.check(x, grid)
+
+
+def test_a_short_complex_product_starts_from_one(native):
+    compiled = native(lambda z: z.prod(axis=1))
+    assert np.isnan(compiled.check(np.full((9, 1), complex(np.inf, 0))).imag).all()
+    assert compiled.source
+
+
 @pytest.mark.parametrize(("dynamic", "parallel"), [(False, True), (True, False)])
 @pytest.mark.parametrize(
     "function",

@@ -36,6 +36,7 @@ from tracelab.backend.select.legality import THIN_ROWS, element_type, is_array
 from tracelab.graph.ir import Node, Op, Value
 
 _LARGE_MATRIX = 1 << 16  # Elements.
+_PANEL_DEPTH = 256  # About so many terms of a product of matrices does BLAS add in a row.
 
 
 @lowers(Op.MATMUL)
@@ -59,8 +60,16 @@ def matmul(lowering: Lowering, node: Node) -> Array:
     term = ufunc(np.multiply, type, a.at([*stack, *row, k]), b.at([*stack, k, *column]))
     terms = Array((*shape, depth), term, ())
     site = value if is_array(value) else None
-    name = "any" if type.dtype.kind == "b" else "add"
+    name = _reduction_for(type.dtype.kind, (*rows, *columns), depth)
     return reduced(lowering, terms, name, [len(shape)], lambda x: x, site, order)
+
+
+def _reduction_for(kind: str, lengths: Sequence[Expr], depth: Expr) -> str:
+    """BLAS keeps running totals for a vector, but multiplies matrices panel by panel."""
+    of_matrices = len(lengths) == 2 and ONE not in lengths
+    if kind in "fc" and of_matrices and highest(depth) > _PANEL_DEPTH:
+        return "sum"
+    return "any" if kind == "b" else "add"
 
 
 def _stack_order(lowering: Lowering, a: Array, b: Array, batch: Sequence[Expr]) -> list[int]:

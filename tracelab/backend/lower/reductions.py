@@ -59,7 +59,7 @@ from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.early_exits import first_true
 from tracelab.backend.lower.operations import convert, fails, ufunc
-from tracelab.backend.passes.tiles import tiled
+from tracelab.backend.passes.tiles import fits_one_tile, tiled
 from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Node, Op, Value
 
@@ -169,12 +169,22 @@ def reduced(
     elif along := _tile_axis(lowering, name, item, outer, inner):
         target = lowering.allocate(shape, finish(item).type, order, site)
         outer = [*[var for var in by_stride(outer, [item]) if var is not along], along]
+        if name == "sum" and not _is_added_in_pairs(array, axes):
+            name = "add"
         _across_rows(lowering, name, item, outer, inner, target.at(rest), finish)
         return target
     else:
         total = _folded(lowering, name, item, inner, shared=not outer)
     back = {var: axis for var, axis in zip(rest, arrays.axes(shape), strict=True) if var in outer}
     return arrays.computed(shape, finish(substitute(total, back)), order)
+
+
+def _is_added_in_pairs(array: Array, axes: Collection[int]) -> bool:
+    """Whether it is in NumPy, whose operand may lie otherwise than what a kernel reads for it."""
+    inward = reversed(arrays.common_order([array], len(array.shape)))
+    row = itertools.takewhile(lambda axis: axis in axes or array.shape[axis] is ONE, inward)
+    is_long = highest(product(array.shape[axis] for axis in row)) > _PAIRWISE
+    return is_long and array.element.type.dtype.kind in "fc"
 
 
 def _is_short(item: Expr, inner: Sequence[Var], count: int) -> bool:
@@ -270,10 +280,11 @@ def _written_out(name: str, item: Expr, inner: Sequence[Var]) -> Expr:
     total = identity(name, item.type)
     if any(var.extent is ZERO for var in inner):
         return total  # The other lengths need not be known.
+    # A sum starts from +0, and a complex product from 1 + 0j, whose zero meets any infinity.
+    identity_shows = name in ("sum", "add") or item.type.dtype.kind == "c"
     for step, point in enumerate(itertools.product(*[range(var.extent.value) for var in inner])):
         term = substitute(item, dict(zip(inner, map(const, point), strict=True)))
-        # A sum starts from +0, which is all that its identity changes.
-        total = combine(name, total, term) if step or name in ("sum", "add") else term
+        total = combine(name, total, term) if step or identity_shows else term
     return total
 
 
@@ -341,6 +352,7 @@ def _across_rows(
         or height < thresholds.tall_rows
         or height * width < 2 * thresholds.parallel_work
         or width > _WIDE
+        or (name == "sum" and not fits_one_tile(name, item, lane))
     ):
         lowering.body += tiled(name, item, outer, rows, place, finish)
         return

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from tracelab.backend.abi.thresholds import thresholds
-from tracelab.backend.loops.access import counters_in, strides_along, work
+from tracelab.backend.loops.access import work
 from tracelab.backend.loops.bounds import (
     ceil_divide,
     counter,
@@ -24,8 +24,8 @@ from tracelab.backend.loops.expr import (
     Expr,
     Var,
     const,
+    primitive,
     product,
-    reads,
     substitute,
 )
 from tracelab.backend.loops.folds import combine, identity
@@ -56,7 +56,7 @@ def tiled(
     *others, along = outer
     cost = work([*outer, *rows], [item])
     large = guess(cost) > thresholds.parallel_work
-    widest = thresholds.tile_bytes // item.type.dtype.itemsize
+    widest = _widest(reduction, item)
     tiles = ceil_divide(along.extent, widest) if highest(along.extent) > widest else ONE
     if large and not others and guess(along.extent) >= thresholds.split_width:
         tiles = ceil_divide(tiles, 2) * 2
@@ -72,14 +72,23 @@ def tiled(
     values[along] = start + lane
     total = _tile(item, min(highest(width), widest), lane, body)
     body.append(Map((lane,), (total,), (identity(reduction, item.type),)))
-    *around, row = rows
-    inner = _add_rows(reduction, substitute(item, values), total, lane, row, ZERO, row.extent)
-    for var in reversed(around):
-        inner = [For(var, ZERO, var.extent, inner)]
-    body += [*inner, Map((lane,), (substitute(place, values),), (finish(total),))]
+    body += _reduce_rows(
+        reduction, substitute(item, values), total, lane, rows, ZERO, rows[-1].extent
+    )
+    body.append(Map((lane,), (substitute(place, values),), (finish(total),)))
     if large:
         return [ParallelFor(job, job.extent, cost, body)]
     return [Safepoint(cost), For(job, ZERO, job.extent, body)]
+
+
+def _widest(reduction: str, item: Expr) -> int:
+    """How many totals a tile has. A "sum" takes the room of three: see `_reduce_rows`."""
+    size = item.type.dtype.itemsize * (3 if reduction == "sum" else 1)
+    return max(thresholds.tile_bytes // size, 1)
+
+
+def fits_one_tile(reduction: str, item: Expr, lane: Var) -> bool:
+    return highest(lane.extent) <= _widest(reduction, item)
 
 
 def in_parts(nest: RowReduction) -> Body:
@@ -90,39 +99,15 @@ def in_parts(nest: RowReduction) -> Body:
     body: Body = []
     total = nest.partial
     # A narrow total is kept on the stack, where LLVM can move it to registers.
-    narrow = highest(lane.extent) * item.type.dtype.itemsize <= thresholds.tile_bytes
+    narrow = fits_one_tile(nest.reduction, item, lane)
     if narrow:
         total = _tile(item, highest(lane.extent), lane, body)
     body.append(Map((lane,), (total,), (identity(nest.reduction, item.type),)))
     count = maximum(minimum(length, row.extent - part * length), 0)
-    body += _add_rows(nest.reduction, item, total, lane, row, part * length, count, nest)
+    body += _reduce_rows(nest.reduction, item, total, lane, [row], part * length, count, nest)
     if narrow:
         body.append(Map((lane,), (nest.partial,), (total,)))
     return [ParallelFor(part, part.extent, work([row, lane], [item, *nest.values]), body)]
-
-
-def in_squares(nest: Map) -> Body | None:
-    """A large nest that reads or writes some array transposed, cut into squares for the cache."""
-    if nest.ordered or len(nest.variables) < 2 or counters_in(nest.values):
-        return None
-    *others, inner = nest.variables
-    accesses = reads([*nest.targets, *nest.values])
-    crossed = [
-        access
-        for access, stride in zip(accesses, strides_along(inner, accesses), strict=True)
-        if stride >= thresholds.square_side
-    ]
-    across = next((var for var in reversed(others) if 1 in strides_along(var, crossed)), None)
-    if (
-        across is None
-        or min(guess(var.extent) for var in (across, inner)) < thresholds.square_extent
-    ):
-        return None
-    job, body, places, lanes = in_blocks(
-        nest.variables, {across: thresholds.square_side, inner: thresholds.square_side}
-    )
-    body.append(nest.moved(places, lanes))
-    return [ParallelFor(job, job.extent, work(nest.variables, [*nest.targets, *nest.values]), body)]
 
 
 def in_blocks(
@@ -166,6 +151,54 @@ def _tile(item: Expr, room: int, lane: Var, out: Body) -> Expr:
     return tile.at([lane])
 
 
+def _reduce_rows(
+    reduction: str,
+    item: Expr,
+    total: Expr,
+    lane: Var,
+    rows: Sequence[Var],
+    start: Expr,
+    count: Expr,
+    beside: Map | None = None,
+) -> Body:
+    """Of the last of `rows`, it takes `count` from `start`.
+
+    A "sum" is added in blocks of rows, and their totals with a running correction, as in a fold.
+    Its `total` must be a tile.
+    """
+    *around, row = rows
+
+    def in_loops(inner: Body) -> Body:
+        for var in reversed(around):
+            inner = [For(var, ZERO, var.extent, inner)]
+        return inner
+
+    if reduction != "sum":
+        return in_loops(_add_rows(reduction, item, total, lane, row, start, count, beside))
+    body: Body = []
+    partial, lost = (_tile(item, total.detail.shape[0].value, lane, body) for _ in range(2))
+    zero, length = identity(reduction, item.type), thresholds.sum_block_items
+    length *= _JAM if _is_jammed(count, lane) else 1
+    block = counter(ceil_divide(count, length), "block")
+    first, taken = start + block * length, minimum(length, count - block * length)
+    error = primitive("rounding_error", item.type, total, partial)
+    step = [
+        Map((lane,), (partial,), (zero,)),
+        *_add_rows(reduction, item, partial, lane, row, first, taken, beside),
+        Map((lane,), (lost, total), (combine("add", lost, error), combine("add", total, partial))),
+    ]
+    return [
+        *body,
+        Map((lane,), (lost,), (zero,)),
+        *in_loops([For(block, ZERO, block.extent, step)]),
+        Map((lane,), (total,), (combine("add", total, lost),)),
+    ]
+
+
+def _is_jammed(count: Expr, lane: Var) -> bool:
+    return guess(count) >= thresholds.jammed_rows and guess(lane.extent) >= thresholds.jammed_width
+
+
 def _add_rows(
     reduction: str,
     item: Expr,
@@ -182,7 +215,10 @@ def _add_rows(
         def for_each_row(roots: Sequence[Expr]) -> tuple[Expr, ...]:
             return tuple(substitute(root, {row: each}) for each in rows for root in roots)
 
-        value = functools.reduce(functools.partial(combine, reduction), for_each_row([item]), total)
+        items = for_each_row([item])
+        # Joined first, the rows of one pass round a "sum" at its own size only once.
+        terms = (*items, total) if reduction == "sum" else (total, *items)
+        value = functools.reduce(functools.partial(combine, reduction), terms)
         body: Body = [Map((lane,), (total,), (value,))]
         if beside and beside.targets:
             body.append(Map((), for_each_row(beside.targets), for_each_row(beside.values)))
@@ -190,7 +226,7 @@ def _add_rows(
 
     loops: Body = []
     done = ZERO
-    if guess(count) >= thresholds.jammed_rows and guess(lane.extent) >= thresholds.jammed_width:
+    if _is_jammed(count, lane):
         group = counter(floor_divide(count, _JAM), row.name)
         done = group.extent * _JAM
         jammed = step([start + group * _JAM + offset for offset in range(_JAM)])
