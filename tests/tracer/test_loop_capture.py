@@ -137,3 +137,92 @@ def test_tuples_of_computed_numbers_are_compared():
 
     compiled = tracelab.jit(best, backend="eager", fullgraph=True)
     assert compiled(vector()) == best(vector())
+
+
+ITERATORS = {
+    "iter": iter,
+    "reversed": reversed,
+    "enumerate": enumerate,
+    "zip": lambda x: zip(x, -x, strict=False),
+    "ndindex": lambda x: np.ndindex(5, 8),
+    "method": lambda x: range(len(x)).__iter__(),
+}
+
+
+def loops_in(compiled):
+    return sum(node.op == "for" for trace in compiled.session.traces for node in trace.nodes)
+
+
+@pytest.mark.parametrize("make", ITERATORS.values(), ids=list(ITERATORS))
+def test_zip_leaves_items_in_its_longer_iterator(make):
+    def take(x, looks_again):
+        items, total = make(x), 0.0
+        kept = [items] if looks_again else []
+        for weight, _ in zip(x[:20], items, strict=False):
+            total += weight
+        return total, [next(each) for each in kept]
+
+    for looks_again in (True, False):
+        compiled = eager(take)
+        assert compiled(vector(), looks_again) == take(vector(), looks_again)
+        assert compiled.session.breaks.empty
+        assert loops_in(compiled) == (not looks_again)
+
+
+def test_zip_in_a_generator_leaves_items_in_its_longer_iterator():
+    def take(x):
+        backwards = reversed(x)
+
+        def products():
+            for a, b in zip(x[x > 0.99], backwards, strict=False):
+                yield a * b
+
+        return list(products()), next(backwards, None)
+
+    compiled = eager(take)
+    assert compiled(vector()) == take(vector())
+    assert "TL032" in set(compiled.session.breaks["code"])
+
+
+@pytest.mark.parametrize("make", [iter, lambda x: iter(range(len(x)))], ids=["array", "range"])
+def test_inner_loop_takes_items_from_the_outer_loops_iterator(make):
+    def count_pulses(x):
+        samples, pulses = make(x), 0
+        for _ in samples:
+            for sample in samples:
+                if sample * 10 % 7 > 4:
+                    break
+            else:
+                break
+            pulses += 1
+        return pulses
+
+    compiled = eager(count_pulses)
+    assert compiled(vector()[:40]) == count_pulses(vector()[:40])
+    assert any("own iterator" in note.text for note in compiled.session.traces[0].notes)
+
+
+def test_generator_expression_keeps_its_items_if_the_consumer_raises():
+    def score(value):
+        if value > 0.9:
+            raise ValueError
+        return value
+
+    def rest(x):
+        values = (value for value in x)
+        try:
+            return max(values, key=score)
+        except ValueError:
+            return next(values, None)
+
+    def give_up(x):
+        try:
+            return max((value for value in x), key=score)
+        except ValueError:
+            return None
+
+    for function in (rest, give_up):
+        compiled = eager(function)
+        assert compiled(vector()[:40]) == function(vector()[:40])
+    assert compiled.session.breaks.empty
+    assert loops_in(compiled) == 1

@@ -19,7 +19,7 @@ from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.path import Frame, Generator, Role, State
 from tracelab.tracer.state.references import name_of, reachable
 from tracelab.tracer.state.signals import Outlives, Restart, Unmergeable
-from tracelab.tracer.state.values import EMPTY, Cursor, HeapObject, Lazy, Sym, graph_type
+from tracelab.tracer.state.values import EMPTY, Cursor, HeapObject, Lazy, Sym, Var, graph_type
 
 if TYPE_CHECKING:
     from tracelab.tracer.tracer import Tracer
@@ -54,6 +54,7 @@ class Roll:
         self._is_straight = False
         self._weight = 0  # The nodes of one trip.
         self._lengths: list[rolling.Measured] = []
+        self._index: Var = EMPTY  # Of the trip that is being traced.
         self.continues: list[Ending] = []
         self.breaks: list[Ending] = []
         # Carried bools that start alike are taken to stay alike, until a pass shows otherwise.
@@ -112,7 +113,7 @@ class Roll:
     def end_trip(self) -> None:
         if self.cursor is not None:
             rolling.require_lengths(self.tracer, self._lengths)
-            rolling.end_trip(self.tracer, self.cursor, self.entry)
+            rolling.end_trip(self.tracer, self.cursor, self._index, self.entry)
         self.continues.append((self.tracer.exits.terminate(Op.CONTINUE), self.tracer.state))
 
     def leave(self) -> None:
@@ -266,7 +267,8 @@ class Roll:
         path.needs_checkpoint = True
         tracer.switch(path)
         if self.cursor is not None:
-            rolling.begin_trip(tracer, self.cursor, Sym(index[0]))
+            self._index = Sym(index[0])
+            rolling.begin_trip(tracer, self.cursor, self._index)
         self.continues, self.breaks, self._is_straight = [], [], False
         tracer.rolls.append(self)
         try:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tracelab.library import is_table
 from tracelab.tracer.heap import containers, integers, iterators, numeric, progress
 from tracelab.tracer.inputs.graph_inputs import Known
+from tracelab.tracer.state.references import referents, roots, walk
 from tracelab.tracer.state.signals import Unmergeable
 from tracelab.tracer.state.values import (
     ONE,
@@ -34,15 +35,26 @@ SHORT = 16
 def can_roll(tracer: Tracer, cursor: Cursor) -> bool:
     members = list(iterators.tree(cursor))
     leaves = [member for member in members if not member.inner]
-    # `zip` takes one item too many from some of its iterators, which must then not be seen again.
-    if len(leaves) > 1 and any(member.is_named for member in members[1:]):
-        return False
     if any(tracer.read(member).detail == "spent" for member in members):
         return False
     if len(set(members)) < len(members) or any(leaf.kind in ("zip", "view") for leaf in leaves):
         return False
     subjects = [tracer.read(leaf).subject for leaf in leaves if leaf.kind not in ("range", "grid")]
-    return all(is_countable(tracer, tracer.resolve(s) if type(s) is Lazy else s) for s in subjects)
+    if not all(is_countable(tracer, tracer.resolve(s) if type(s) is Lazy else s) for s in subjects):
+        return False
+    return len(leaves) == 1 or not _shares_zipped(tracer.state, members)
+
+
+def _shares_zipped(state: State, members: list[Cursor]) -> bool:
+    """Whether the program may yet use an iterator inside a `zip`, other than through this loop.
+
+    A rolled loop leaves all its cursors spent, where `zip` leaves items in the longer ones.
+    """
+    zips = [member for member in members if len(member.inner) > 1]
+    zipped = {each for member in zips for inner in member.inner for each in iterators.tree(inner)}
+    held = roots(state, if_live=True)
+    others = [var for var in walk(state, held) if var not in members]
+    return not zipped.isdisjoint([*held, *(ref for var in others for ref in referents(state, var))])
 
 
 def is_countable(tracer: Tracer, var: Var) -> bool:
@@ -166,15 +178,21 @@ def leave(tracer: Tracer, cursor: Cursor) -> None:
             _close_bar(tracer, member, ONE)
 
 
+def _in_trip(cursor: Cursor, before: Position, index: Var) -> Position:
+    """Where a member of the loop's cursor stands as a trip begins."""
+    return before.moved("sure", **{"origin" if cursor.kind == "range" else "trip": index})
+
+
 def begin_trip(tracer: Tracer, cursor: Cursor, index: Var) -> None:
-    part = "origin" if cursor.kind == "range" else "trip"
     for member in iterators.tree(cursor):
-        tracer.write(member, tracer.read(member).moved("sure", **{part: index}))
+        tracer.write(member, _in_trip(cursor, tracer.read(member), index))
 
 
-def end_trip(tracer: Tracer, cursor: Cursor, entry: State) -> None:
+def end_trip(tracer: Tracer, cursor: Cursor, index: Var, entry: State) -> None:
     """The node does the counting, so the join must see the cursor as unchanged."""
     for member in iterators.tree(cursor):
-        if not same(tracer.read(member).parts[4], ONE):
+        # An inner loop over the same iterator counts from an origin of its own.
+        expected = _in_trip(cursor, entry.read(member), index).moved(skip=ONE)
+        if not all(map(same, tracer.read(member).parts[1:], expected.parts[1:])):
             raise Unmergeable("its body takes items from the loop's own iterator")
         tracer.write(member, entry.heap[member])

@@ -9,8 +9,9 @@ from tracelab.timeline.records import FailureRecord
 from tracelab.tracer.heap import exceptions, objects
 from tracelab.tracer.state.contents import Dict
 from tracelab.tracer.state.delivery import After, exhaust
-from tracelab.tracer.state.path import DONE, GENERATOR_CLASS, Frame, Role, Suspended
-from tracelab.tracer.state.signals import Raised
+from tracelab.tracer.state.path import DONE, GENERATOR_CLASS, Frame, Generator, Role, Suspended
+from tracelab.tracer.state.references import reachable
+from tracelab.tracer.state.signals import Raised, Restart
 from tracelab.tracer.state.values import TRUE, Cell, Const, Error, Sym, Traceback, Var
 
 if TYPE_CHECKING:
@@ -49,6 +50,8 @@ def unwind(tracer: Tracer, signal: Raised) -> None:
         if frame.generator is not None and frame.generator.cls is not GENERATOR_CLASS:
             tracer.write(frame.generator, INTERRUPTED)
         tracer.leave()
+        if frame.sink is not None:
+            _require_abandoned(tracer, frame)
         if exceptions.is_a(tracer, error, StopIteration):
             if frame.generator is not None or frame.sink is not None:
                 error = _escaped_stop(tracer, error)
@@ -60,6 +63,14 @@ def unwind(tracer: Tracer, signal: Raised) -> None:
                 return
         if frame.after is After.NOW:
             raise Raised(error)
+
+
+def _require_abandoned(tracer: Tracer, drained: Frame) -> None:
+    """Draining spends a generator at once, yet one whose consumer raises has items left."""
+    alive = reachable(tracer.state, if_live=True)
+    if any(isinstance(obj, Generator) and obj.code is drained.code for obj in alive):
+        tracer.hints.undrained.add(drained.code)
+        raise Restart("a generator expression is used again after an exception")
 
 
 def _is_light(tracer: Tracer, var: Var) -> bool:

@@ -316,7 +316,6 @@ class Cursor(HeapObject):
         self.cls = cls
         self.inner = tuple(inner)
         self.drives_loop = False
-        self.is_named = False  # It came from a call of `iter`, so the program may look at it again.
         # Over a dict, set or deque: the instruction that made it, and what that held by then.
         self.made_at: tuple[int, ...] = ()
         self.began_with: Content | None = None
