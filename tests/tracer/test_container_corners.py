@@ -178,3 +178,83 @@ def test_a_sum_over_an_iterator_is_compensated_where_pythons_is(monkeypatch):
         return sum(reversed(items)), sum(iter(x)), sum(iter(range(50)))
 
     assert total([0.1] * 100, np.ones(40)) == (math.fsum([0.1] * 100), 40, 1225)
+
+
+def caught(function, *args):
+    try:
+        return function(*args)
+    except (RuntimeError, TypeError, ValueError) as error:
+        return error
+
+
+MAPPINGS = [dict, collections.OrderedDict]
+
+
+@pytest.mark.parametrize("cls", MAPPINGS)
+@pytest.mark.parametrize("names", ["ab", "ba", "ac", "cb", "a"])
+def test_dicts_compare_values_until_a_key_is_missing(cls, names):
+    def compare(x):
+        first, second = cls(a=x, b=x), cls.fromkeys(names, x + 0)
+        return first == second, first != second
+
+    compiled = tracelab.jit(compare, backend="eager", fullgraph=True)
+    assert compiled(np.ones(1)) == compare(np.ones(1))
+    assert repr(caught(compiled, np.ones(2))) == repr(caught(compare, np.ones(2)))
+
+
+@pytest.mark.parametrize("cls", MAPPINGS)
+def test_a_reversed_dict_reads_each_value_as_it_gets_there(cls):
+    def propagate(x):
+        gradients = cls({0: x, 1: x * 2, 2: x * 3})
+        for layer, gradient in reversed(gradients.items()):
+            if layer:
+                gradients[layer - 1] = gradients[layer - 1] + gradient
+        return gradients, type(reversed(gradients.values()))
+
+    assert_same(propagate, *SIGNS, fullgraph=True)
+
+
+@pytest.mark.parametrize("cls", MAPPINGS)
+def test_a_reversed_dict_outlives_the_graph(cls):
+    def start(table):
+        values = reversed(table.values())
+        next(values)
+        table["a"] = 9
+        return values
+
+    compiled = tracelab.jit(start, backend="eager", fullgraph=True)
+    assert list(compiled(cls(a=1, b=2, c=3))) == [2, 9]
+
+
+@pytest.mark.parametrize("cls", MAPPINGS)
+@pytest.mark.parametrize("direction", [iter, reversed])
+@pytest.mark.parametrize("doomed", "ab")
+def test_a_dict_that_shrinks_stops_its_loop_as_cpython_does(cls, direction, doomed):
+    def prune():
+        table = cls(a=1, b=2)
+        try:
+            for key in direction(table):
+                if key == doomed:
+                    del table[key]
+        except RuntimeError as error:
+            return error
+        return table
+
+    assert_same(prune, fullgraph=cls is dict)
+
+
+@pytest.mark.parametrize("item", [(1, 2, 3), 1])
+def test_an_item_that_is_no_pair_has_cpythons_error(item):
+    assert_same(lambda: caught(dict, [(0, 0), item]))
+    assert_same(lambda: caught(dict, [(0, 0)]), fullgraph=True)
+
+
+def test_an_item_of_a_deque_is_assigned_while_a_loop_goes_over_it():
+    @tracelab.jit(backend="eager", fullgraph=True)
+    def double(window, index):
+        window[index] *= 2
+
+    window = collections.deque([1.0, 2.0, 3.0])
+    for index, _ in enumerate(window):
+        double(window, index)
+    assert list(window) == [2.0, 4.0, 6.0]

@@ -41,3 +41,18 @@ def test_guards_on_the_identity_of_small_ints_compile_quietly():
     for guard in guards:
         lines = guard_lines([guard], [], Loader(Constants()))
         assert define("\n ".join(["def f(S):", *lines, "return True"]), "f", {})([1]) is True
+
+
+def test_library_call_sees_a_change_to_a_dict_that_its_object_holds():
+    stats = pytest.importorskip("scipy.stats")
+
+    def density(frozen, settings, x):
+        settings["loc"] = 2.0
+        return frozen.pdf(x)
+
+    compiled, x = tracelab.jit(density, backend="eager"), np.linspace(0, 1, 5)
+    for is_held in (False, True):
+        frozen = stats.norm(loc=0.0)
+        found = compiled(frozen, frozen.kwds if is_held else {"loc": 0.0}, x)
+        np.testing.assert_allclose(found, frozen.pdf(x))
+        assert compiled.session.breaks.empty != is_held

@@ -110,3 +110,19 @@ def test_row_that_has_another_name_is_seen_by_both(function):
             for run, grid in ((compiled, ours), (function, theirs))
         ]
         assert (results[0], ours) == (results[1], theirs)
+
+
+def test_library_call_sees_a_change_to_a_row():
+    def stack(grid, other):
+        other[1] = -1.0
+        return np.array(grid[1:])
+
+    compiled = tracelab.jit(stack, backend="eager")
+    for is_row in (False, True):
+        ours, theirs = ([[value, 2.0] for value in FLOATS] for _ in range(2))
+        results = [
+            run(grid, grid[3] if is_row else [0.0, 0.0])
+            for run, grid in ((compiled, ours), (stack, theirs))
+        ]
+        np.testing.assert_equal(*results)
+        assert compiled.session.breaks.empty != is_row

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Iterable
 from types import CellType
 from typing import Any
 
@@ -58,6 +59,6 @@ def first_class(items: list[Any]) -> type | None:
     return type(items[0]) if items else None
 
 
-def holds_any(items: list[Any], *others: object) -> bool:
+def holds_any(items: Iterable[Any], *others: object) -> bool:
     """Whether one of the others is among the items, by identity."""
     return not set(map(id, others)).isdisjoint(map(id, items))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import operator
 import types
 from typing import TYPE_CHECKING, Any
@@ -180,7 +181,14 @@ def update(tracer: Tracer, obj: Dict, source: Var | None = None, /, **named: Var
     if isinstance(source, Dict) and is_plain_mapping(tracer, source):
         named = dicts.items(tracer, source) | named
     elif source is not None:
-        tracer.now(calls.helper(tracer, polyfills.update, obj, source, Const(obj.base.__setitem__)))
+        store = Const(obj.base.__setitem__)
+        try:
+            tracer.now(calls.helper(tracer, polyfills.update, obj, source, store))
+        except Raised as raised:
+            # CPython has its own words for an item that is not a pair.
+            if any(exceptions.is_a(tracer, raised.error, cls) for cls in (TypeError, ValueError)):
+                raise exceptions.unmodelled(tracer, "filling a dict") from None
+            raise
     dicts.put_all(tracer, obj, named)
     return NONE
 
@@ -244,11 +252,14 @@ def _compare(equal: bool, tracer: Tracer, a: Dict, b: Var, /) -> Result:
     if not isinstance(b, Dict):
         return NOT_IMPLEMENTED
     first, second = dicts.items(tracer, a), dicts.items(tracer, b)
-    ordered = a.base is b.base is OrderedDict
-    if first.keys() != second.keys() or (ordered and list(first) != list(second)):
+    if len(first) != len(second):
         return boolean(not equal)
-    pairs = Tuple(Tuple((value, second[key])) for key, value in first.items())
-    return calls.helper(tracer, polyfills.compare_dicts, boolean(equal), pairs)
+    # CPython compares values, which may raise, until it misses a key. The order counts last.
+    shared = list(itertools.takewhile(second.__contains__, first))
+    ordered = a.base is b.base is OrderedDict
+    keys_agree = len(shared) == len(first) and (not ordered or shared == list(second))
+    pairs = Tuple(Tuple((first[key], second[key])) for key in shared)
+    return calls.helper(tracer, polyfills.compare_dicts, boolean(equal), pairs, boolean(keys_agree))
 
 
 rule(*methods(_DICTS, "__eq__"), on=Dict)(functools.partial(_compare, True))

@@ -111,7 +111,8 @@ def _edit(tracer: Tracer, obj: List, name: str, *args: Any) -> Any:
     if obj.base is deque:
         items = deque(items, lists.max_length(tracer, obj))
     result = _for_real(tracer, getattr(items, name), *args)
-    lists.replace(tracer, obj, items)
+    is_assignment = name == "__setitem__" and not isinstance(args[0], slice)
+    lists.replace(tracer, obj, items, rearranges=not is_assignment)
     return result
 
 

@@ -27,6 +27,7 @@ _MODELS: dict[type[Var], ContainerModel[Any]] = {}
 class ExitWriter(Protocol):
     """The code of an exit, as it is being written. Its three lists of lines run in this order."""
 
+    tracer: Tracer
     lines: list[str]
     hashing: list[str]  # They run the user's `__hash__`, so the keys must be complete by then.
     last: list[str]  # They change what other lines read.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import operator
 from collections.abc import Iterable, Iterator
@@ -112,17 +113,21 @@ def over(tracer: Tracer, iterable: Var) -> Cursor | None:
     if isinstance(iterable, Range):
         start, stop, step = map(tracer.resolve, iterable.parts)
         return make(tracer, "range", _RANGE_ITERATOR, stop, start, step)
-    if isinstance(iterable, DictView | Set):
-        if isinstance(iterable, Set):
-            keys, cls = sets.items(tracer, iterable), type(iter({0}))
-        else:
-            keys, cls = (
-                dicts.key_vars(tracer, iterable.parts[0]),
-                type(iter(getattr({}, iterable.detail)())),
-            )
-        return make(tracer, "view", cls, Tuple((iterable, Tuple(keys))))
+    if isinstance(iterable, DictView):
+        return over_view(tracer, iterable, step=1)
+    if isinstance(iterable, Set):
+        keys = Tuple(sets.items(tracer, iterable))
+        return make(tracer, "view", type(iter({0})), Tuple((iterable, keys)))
     example = _empty_like(iterable)
     return None if example is None else make(tracer, "sequence", type(iter(example)), iterable)
+
+
+def over_view(tracer: Tracer, view: DictView, *, step: int) -> Cursor:
+    """A cursor over a dict, in either direction. It reads each value as it gets to the key."""
+    obj: Any = view.parts[0]
+    keys, example = dicts.key_vars(tracer, obj), getattr(obj.base(), view.detail)()
+    cls, first = (type(iter(example)), 0) if step > 0 else (type(reversed(example)), len(keys) - 1)
+    return make(tracer, "view", cls, Tuple((view, Tuple(keys))), Const(first), Const(step))
 
 
 def backwards(tracer: Tracer, sequence: Var) -> Cursor | None:
@@ -279,11 +284,13 @@ def _view_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
     view, keys = pair.parts[0], pair.parts[1].parts
     index = numeric.concrete(tracer, position_of(tracer, at))
     is_set = isinstance(view, Set)
+    if not is_set and view.parts[0].base is collections.OrderedDict:
+        _require_intact(tracer, cursor)  # Its own iterator objects to other changes than a dict's.
     if (sets.length(tracer, view) if is_set else dicts.length(tracer, view.parts[0])) != len(keys):
         what = "Set" if is_set else "dictionary"
         raise exceptions.raised(tracer, RuntimeError, f"{what} changed size during iteration")
     _require_intact(tracer, cursor)
-    if index >= len(keys):
+    if not 0 <= index < len(keys):
         return None
     return keys[index] if is_set else dicts.view_item(tracer, view, keys[index])
 

@@ -45,12 +45,14 @@ def _refuse_materialised(tracer: Tracer, obj: List) -> NoReturn:
     raise Unsupported(break_kinds.LARGE_CONTAINER, name="list", why=why)
 
 
-def replace(tracer: Tracer, obj: List, new: Iterable[Var]) -> None:
+def replace(tracer: Tracer, obj: List, new: Iterable[Var], *, rearranges: bool = True) -> None:
     if containers.value_of(tracer.state, obj):
         _refuse_materialised(tracer, obj)
     if obj.source is not None:
         real_generators.check_drop(obj.real)
-    tracer.outside.use_of(obj).was_written = True
+    use = tracer.outside.use_of(obj)
+    use.was_written = True
+    use.was_rearranged |= rearranges
     tracer.write(obj, Items(new, False))
 
 
@@ -148,6 +150,11 @@ class _Model(containers.ContainerModel[List], of=List):
     ) -> None:
         parts = f"({writer.listing(content.parts)})"
         if obj.source is not None and not content.detail:
+            use = writer.tracer.outside.use_of(obj)
+            if self.invalidates_iterators(obj) and not use.was_rearranged:
+                # A loop that is going over the real one would object to its being refilled.
+                writer.lines.append(writer.call(exit_helpers.assign_items, name, parts))
+                return
             writer.lines.append(writer.call(obj.base.clear, name))
         writer.lines.append(writer.call(obj.base.extend, name, parts))
 

@@ -17,7 +17,7 @@ from tracelab.graph.types import ObjectType, ScalarType, Type
 from tracelab.guards import checks
 from tracelab.library import Foreign
 from tracelab.library.core.type_probing import is_grown
-from tracelab.tracer.heap import dicts, exceptions, keys, lists, objects, runtime_lists
+from tracelab.tracer.heap import containers, dicts, exceptions, keys, lists, objects, runtime_lists
 from tracelab.tracer.inputs.guarded_values import is_literal
 from tracelab.tracer.state import break_kinds
 from tracelab.tracer.state.contents import Dict, List
@@ -109,12 +109,27 @@ def _adopt(tracer: Tracer, var: Var, describe: Callable[[Any], Hashable]) -> Val
     """An outside object as an input, for a library call that only reads it."""
     if type(var) is not Object or var.source is None:
         return None
-    if objects.attributes_of(tracer, var) in tracer.state.heap:
+    attributes = objects.attributes_of(tracer, var)
+    if attributes is not None and _awaits_writes(tracer, attributes):
         return None
     found, label = describe(var.real), f"layout of {var.source.label}"
     layout = tracer.outside.sources.get("{0}({1})", describe, var.source, label=label)
     tracer.outside.guard(layout, checks.EQUALS, found)
     return tracer.inputs.add(var.source, var.real, ObjectType(type(var.real), found)).value
+
+
+def _awaits_writes(tracer: Tracer, attributes: Dict) -> bool:
+    """Whether an exit has yet to change an object's attributes, or a container among them."""
+    heap = tracer.state.heap
+    if attributes in heap:
+        return True
+    written = [obj for obj in heap if obj.source is not None and containers.is_container(obj)]
+    if not written:
+        return False
+    assert attributes.source is not None
+    label = f"{attributes.source.label}.values()"
+    values = tracer.outside.sources.get("{0}.values()", attributes.source, label=label)
+    return tracer.outside.holds_any(values, attributes.real.values(), written)
 
 
 def from_operand(tracer: Tracer, result: Any) -> Var:

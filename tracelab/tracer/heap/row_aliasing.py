@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tracelab.guards.probes import holds_any
 from tracelab.tracer.state.signals import Restart, RetraceHints
 
 if TYPE_CHECKING:
@@ -32,10 +31,6 @@ class RowAliasing:
             if not (outside.use_of(outer).as_input and list in profiles.of(outer).kinds):
                 continue
             assert outer.source is not None
-            label = f"{outer.source.label} holds a list that is used by another name"
-            if holds_any(outer.real, *[obj.real for obj in others]):
+            if outside.holds_any(outer.source, outer.real, others):
                 hints.may_read_rows = False
-                raise Restart(label)
-            template = f"{{0}}({', '.join(f'{{{n + 1}}}' for n in range(len(others) + 1))})"
-            sources = [obj.source for obj in (outer, *others)]
-            outside.measure(template, holds_any, *sources, label=label, value=False)
+                raise Restart(f"{outer.source.label} holds a list that is used by another name")

@@ -200,6 +200,8 @@ def as_operand(tracer: Tracer, obj: List) -> Value | None:
             return None
     real = containers.value_of(tracer.state, obj)
     item = real and _used(tracer, obj).example
+    # The call reads the real rows, to which the heap may hold changes.
+    tracer.row_aliasing.has_read |= type(item) is list
     return grown_list(real, item) if real and item else None
 
 

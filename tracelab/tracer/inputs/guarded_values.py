@@ -7,6 +7,7 @@ import enum
 import gc
 import re
 import types
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from tracelab.breaks import Unsupported
 from tracelab.cpython.instructions import NULL
 from tracelab.cpython.warning_state import is_warning_log
 from tracelab.graph.types import is_number
-from tracelab.guards import checks
+from tracelab.guards import checks, probes
 from tracelab.guards.checks import Check, Guard
 from tracelab.guards.sources import Source, Sources
 from tracelab.guards.wording import brief, class_name
@@ -121,6 +122,7 @@ class ContainerUse:
     was_read: bool = False  # An item has a source, from which an exit loads it again.
     read_from_end: bool = False  # Then the exit must not find the container longer either.
     was_written: bool = False  # By a change that waits for an exit.
+    was_rearranged: bool = False  # By one that does more than put an item in another's place.
     as_input: Sym | None = None  # It has been moved into the graph.
 
 
@@ -154,6 +156,16 @@ class Outside:
         """Guard a simple fact about outside values, such as a length, and return it."""
         self.guard(self.sources.get(template, *parts, label=label), checks.MEASURES, value)
         return value
+
+    def holds_any(self, source: Source, items: Any, objs: Sequence[HeapObject]) -> bool:
+        """Whether one of these outside objects is among the items. If none is, that is guarded."""
+        if probes.holds_any(items, *[obj.real for obj in objs]):
+            return True
+        template = f"{{0}}({', '.join(f'{{{n + 1}}}' for n in range(len(objs) + 1))})"
+        parts = probes.holds_any, source, *[obj.source for obj in objs]
+        label = f"{source.label} holds a container that is used by another name"
+        self.measure(template, *parts, label=label, value=False)
+        return False
 
     def lazy(self, source: Source, value: Any, *, optional: bool = False) -> Lazy:
         found = self._lazies.get(source)

@@ -117,10 +117,7 @@ def _iter(tracer: Tracer, iterable: Var, sentinel: Var | None = None, /) -> Resu
         return generators.disguised(
             tracer, type(iter(int, 1)), lazy_polyfills.until, iterable, sentinel
         )
-    iterator = iterate(tracer, iterable)
-    if isinstance(iterator, Cursor):
-        iterator.is_named = True
-    return iterator
+    return iterate(tracer, iterable)
 
 
 def next_item(tracer: Tracer, iterator: Var) -> Result | None:
@@ -283,12 +280,8 @@ def _reversed(tracer: Tracer, sequence: Var, /) -> Result | None:
     if method is not None and not objects.is_builtin(method):
         return calls.call_special(tracer, method, sequence)
     if isinstance(sequence, Dict | DictView):
-        return generators.disguised(
-            tracer,
-            type(reversed({})),
-            lazy_polyfills.chained,
-            Tuple([Tuple(items_now(tracer, sequence)[::-1])]),
-        )
+        view = sequence if isinstance(sequence, DictView) else DictView((sequence,), "keys")
+        return iterators.over_view(tracer, view, step=-1)
     return (
         iterators.backwards(tracer, sequence)
         if _is_native(tracer, sequence) and not isinstance(sequence, Set | Cursor)

@@ -80,7 +80,10 @@ def real_iterator(kind: str, subject: Any, position: int, step: int, inner: tupl
         given = axes if cls is itertools.product else map(len, axes) if array is None else [array]
         return _skipping(cls(*given), position)
     if kind == "view":
-        return _skipping(iter(subject[0]), position)
+        view, keys = subject
+        if step < 0:
+            return _skipping(reversed(view), len(keys) - 1 - position)
+        return _skipping(iter(view), position)
     # The class may override `__iter__`, and the cursor came from the builtin one.
     base: Any = next(cls for cls in _SEQUENCES if issubclass(type(subject), cls))
     if base is collections.deque:
@@ -211,6 +214,11 @@ def new_deque(cls: Any, max_length: int | None) -> Any:
     queue: Any = collections.deque.__new__(cls)
     collections.deque.__init__(queue, (), max_length)
     return queue
+
+
+def assign_items(queue: Any, items: tuple[Any, ...]) -> None:
+    for index, item in enumerate(items):
+        collections.deque.__setitem__(queue, index, item)
 
 
 def new_method_caller(name: str, args: Any, keywords: Any, values: Any) -> Any:

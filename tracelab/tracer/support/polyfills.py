@@ -270,11 +270,11 @@ def compare_sequences(compare, a, b):
     return compare(len(a), len(b))
 
 
-def compare_dicts(wanted, pairs):
+def compare_dicts(wanted, pairs, keys_agree):
     for x, y in pairs:
         if not (x is y or x == y):
             return not wanted
-    return wanted
+    return wanted is keys_agree
 
 
 def update(target, source, store):
