@@ -41,3 +41,40 @@ def test_property_made_in_a_graph_keeps_its_name():
 
     with pytest.raises(AttributeError, match="property 'size' of"):
         tracelab.jit(make, backend="eager", fullgraph=True)().size = 1
+
+
+def width(box):
+    """The width."""
+
+
+def height(box):
+    """The height."""
+
+
+@pytest.mark.parametrize("doc", [None, "Given.", width.__doc__])
+def test_copy_of_a_property_keeps_only_a_docstring_that_was_given(doc):
+    def copies(outer):
+        own = property(width, doc=doc)
+        made = [own, own.setter(height), own.getter(None), outer.setter(height)]
+        made += [own.getter(height), outer.getter(height)]
+        return [each.__doc__ for each in made], [*made, property(len)]
+
+    def observe(function, outer):
+        docs, made = function(outer)
+        return docs, [(each.fget, each.__doc__, each.getter(abs).__doc__) for each in made]
+
+    compiled = tracelab.jit(copies, backend="eager", fullgraph=True)
+    for outer in (property(width), property(width, doc=width.__doc__)):
+        assert observe(compiled, outer) == observe(copies, outer)
+
+
+def test_copy_of_a_property_keeps_its_name():
+    def make():
+        class Box:
+            size = property(width)
+
+        Box.size = Box.size.getter(height)
+        return Box()
+
+    with pytest.raises(AttributeError, match="property 'size' of"):
+        tracelab.jit(make, backend="eager", fullgraph=True)().size = 1

@@ -16,7 +16,7 @@ from tracelab.guards.script import Loader
 from tracelab.tracer.heap import containers, iterators
 from tracelab.tracer.protocols import generators
 from tracelab.tracer.state.contents import Dict, Materialised
-from tracelab.tracer.state.layouts import PROPERTY_NAME
+from tracelab.tracer.state.layouts import GIVEN_DOC, PROPERTY_NAME
 from tracelab.tracer.state.path import Frame, Generator, State, Suspended
 from tracelab.tracer.state.values import (
     EMPTY,
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 
 # Builtin objects whose fields can be set only by their constructor.
 _CONSTRUCTED: dict[type, tuple[str, ...]] = {
-    property: ("fget", "fset", "fdel", "__doc__"),
+    property: ("fget", "fset", "fdel", GIVEN_DOC),
     classmethod: ("__func__",),
     staticmethod: ("__func__",),
 }

@@ -15,7 +15,7 @@ from tracelab.tracer.inputs.guarded_values import is_immutable_class
 from tracelab.tracer.markers import Wrapper
 from tracelab.tracer.protocols import attributes, calls, folding, iteration, operators
 from tracelab.tracer.state import break_kinds
-from tracelab.tracer.state.layouts import LAYOUTS
+from tracelab.tracer.state.layouts import GIVEN_DOC, LAYOUTS, PROPERTY_NAME
 from tracelab.tracer.state.path import Frame
 from tracelab.tracer.state.registry import Result, methods, rule
 from tracelab.tracer.state.values import (
@@ -233,21 +233,45 @@ def _init_property(
 ) -> Var | None:
     if descriptor.source is not None:
         return None
-    if is_none(doc) and isinstance(getter := tracer.resolve(fget), Function):
-        doc = objects.get_field(tracer, getter, "__doc__")
-    for name, value in (("fget", fget), ("fset", fset), ("fdel", fdel), ("__doc__", doc)):
+    fields = {"fget": fget, "fset": fset, "fdel": fdel, GIVEN_DOC: doc}
+    if not is_none(tracer.resolve(doc)) or is_none(getter := tracer.resolve(fget)):
+        fields["__doc__"] = doc
+    elif isinstance(getter, Function):  # That of any other callable is left to the real property.
+        fields["__doc__"] = objects.get_field(tracer, getter, "__doc__")
+    for name, value in fields.items():
         objects.set_field(tracer, descriptor, name, value)
     return NONE
 
 
+def _keeps_doc(real: property) -> bool:
+    """Whether its docstring was given, which shows only in a copy with another getter."""
+    return real.getter(len).__doc__ != len.__doc__
+
+
+def _given_doc(tracer: Tracer, descriptor: Object) -> Var:
+    source = descriptor.source
+    if source is None:
+        return objects.get_field(tracer, descriptor, GIVEN_DOC)
+    label, keeps = f"{source.label} was given a docstring", _keeps_doc(descriptor.real)
+    tracer.outside.measure("{0}({1})", _keeps_doc, source, label=label, value=keeps)
+    return objects.get_field(tracer, descriptor, "__doc__") if keeps else NONE
+
+
 def _property_copier(method: Any, changed: str) -> None:
     @rule(method, on=Object, resolve=1)
-    def copy(tracer: Tracer, descriptor: Object, accessor: Var, /) -> Result:
+    def copy(tracer: Tracer, descriptor: Object, accessor: Var, /) -> Var | None:
+        if not objects.is_exactly(descriptor.cls, property):
+            return None
         parts = {
             name: objects.get_field(tracer, descriptor, name) for name in ("fget", "fset", "fdel")
         }
-        doc = objects.get_field(tracer, descriptor, "__doc__")
-        return calls.call(tracer, descriptor.cls, [], parts | {changed: accessor, "doc": doc})
+        if not is_none(tracer.resolve(accessor)):
+            parts[changed] = accessor
+        made = objects.allocate(tracer, descriptor.cls)
+        _init_property(tracer, made, **parts, doc=_given_doc(tracer, descriptor))
+        if name := tracer.read(objects.fields_of(tracer, descriptor)).items.get(PROPERTY_NAME):
+            dicts.put(tracer, objects.fields_of(tracer, made), PROPERTY_NAME, name)
+        return made
 
 
 _property_copier(property.getter, "fget")

@@ -39,3 +39,6 @@ LAYOUTS: tuple[Any, ...] = (
 MAX_LENGTH = vars(collections.deque)["maxlen"]
 # A property keeps the name that this method gives it, for its error messages.
 PROPERTY_NAME = vars(property)["__set_name__"]
+# The field for the docstring that a property was given, which this method's copies keep. Without
+# one, each takes that of its getter.
+GIVEN_DOC = "getter"
