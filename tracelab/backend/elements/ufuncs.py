@@ -270,7 +270,7 @@ def _root_base(a: Term) -> Term:
     return a.eq(-math.inf).pick(math.inf, a + 0)
 
 
-# Each has at most three roundings. NumPy itself takes `sqrt` for an array to the power 0.5.
+# Each has at most three roundings.
 CONSTANT_POWERS: dict[float, Callable[[Term], Term]] = {
     0: lambda a: a.like(1),
     1: lambda a: a,
@@ -279,7 +279,7 @@ CONSTANT_POWERS: dict[float, Callable[[Term], Term]] = {
     4: lambda a: (a * a) * (a * a),
     -1: lambda a: 1 / a,
     -2: lambda a: (1 / a) * (1 / a),
-    0.5: Term.sqrt,
+    0.5: lambda a: _root_base(a).sqrt(),
     1.5: lambda a: abs(a) * _root_base(a).sqrt(),
     2.5: lambda a: a * a * _root_base(a).sqrt(),
     -0.5: lambda a: 1 / _root_base(a).sqrt(),
@@ -287,16 +287,8 @@ CONSTANT_POWERS: dict[float, Callable[[Term], Term]] = {
 }
 
 
-@functools.cache
-def _numpy_takes_roots() -> bool:
-    """Whether `np.power` shares that shortcut with `**`, as it does from NumPy 2.3 on."""
-    return bool(np.signbit(np.power(np.full(2, -0.0), 0.5)[0]))
-
-
 @rule("power float_power", "f")
 def _float_power(use: Use, base: Term, exponent: Term) -> Term:
-    if exponent.known == 0.5 and not (use.by_operator or _numpy_takes_roots()):
-        return _root_base(base).sqrt()
     if not use.scalar_operator and exponent.known in CONSTANT_POWERS:
         return CONSTANT_POWERS[exponent.known](base)
     return use.math("pow", base, exponent)

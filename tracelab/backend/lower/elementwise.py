@@ -31,6 +31,7 @@ from tracelab.backend.lower.arrays import Array
 from tracelab.backend.lower.context import Lowering, lowers, with_element
 from tracelab.backend.lower.operations import fails, operation
 from tracelab.backend.lower.orders import broadcast_order, named_order
+from tracelab.backend.lower.powers import with_shortcuts
 from tracelab.backend.select.legality import element_type, is_array
 from tracelab.graph.ir import Node, Op
 from tracelab.graph.types import ScalarType
@@ -98,7 +99,7 @@ def elementwise(lowering: Lowering, node: Node) -> Array | Expr:
         args = [operand.element for operand in operands]
         result = operation(node.op, node.attrs, args, type, scalar=True)
         lowering.guard(negate(fails(result)))
-        return lowering.let(result, value.name)
+        return lowering.let(with_shortcuts(node, operands, result), value.name)
     masked = _common_mask(operands)
     wasted = _price(node) + sum(each.wasted for each in dict.fromkeys(operands))
     if masked is None or not _is_affordable(wasted, masked):
@@ -109,11 +110,13 @@ def elementwise(lowering: Lowering, node: Node) -> Array | Expr:
     element = operation(node.op, node.attrs, args, type)
     if masked is None or masked.mask is None:
         lowering.forbid(fails(element), shape)
+        element = with_shortcuts(node, operands, element)
         return arrays.computed(shape, element, broadcast_order(lowering, operands, shape))
     if element.detail.cost >= _DELICATE:
         args = [_harmless(arg, masked.mask) for arg in args]
         element = operation(node.op, node.attrs, args, type)
     lowering.forbid(select(masked.mask, fails(element), FALSE), shape)
+    element = with_shortcuts(node, operands, element)
     return dataclasses.replace(masked, shape=shape, element=element, wasted=wasted)
 
 
