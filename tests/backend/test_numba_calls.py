@@ -33,6 +33,16 @@ def bump(y):
     return y
 
 
+@numba.njit
+def flat(a):
+    return a.ravel()
+
+
+@numba.njit
+def bump_first(a):
+    flat(a)[0] += 1
+
+
 @numba.vectorize
 def triple(v):
     return 3 * v
@@ -101,6 +111,26 @@ def test_a_new_array_is_taken_but_not_a_view():
 
     same(run, np.array([1.0, 0.0]))
     same(aliasing, np.ones(2), native=False)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        lambda a, i, n: a[i][None],
+        lambda a, i, n: a.T[:, i : i + 1],
+        lambda a, i, n: a[i : i + 2, :n],
+        lambda a, i, n: a[i, :: 7 - n],
+    ],
+)
+def test_ravel_is_a_view_where_it_is_when_python_calls(native, part):
+    def run(a, n):
+        for i in range(len(a)):
+            bump_first(part(a, i, n))
+
+    compiled = native(run, dynamic=True)
+    for n in (3, 4, 6):
+        compiled.check(np.zeros((40, 6)), n)
+    assert "numba." in compiled.source
 
 
 def test_vectorize_and_cfunc():

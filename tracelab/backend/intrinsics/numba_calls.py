@@ -10,10 +10,12 @@ import functools
 import inspect
 import sys
 from collections.abc import Sequence
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from tracelab.backend.abi.tuning import RefusedError
-from tracelab.backend.loops.expr import INT, LONGEST, Expr, const, product
+from tracelab.backend.loops.bounds import equal
+from tracelab.backend.loops.expr import INT, LONGEST, Expr, all_of, const, negate, product
 from tracelab.backend.loops.statements import Safepoint
 from tracelab.backend.lower import arrays
 from tracelab.backend.lower.arrays import Array
@@ -26,6 +28,8 @@ from tracelab.graph.types import ScalarType
 from tracelab.library import njit
 
 _WORK = 100
+# numba decides by an array's type, and not by its strides, whether these give a view or a copy.
+_BY_LAYOUT = frozenset(("ravel", "ascontiguousarray", "asfortranarray"))
 Kinds = tuple[tuple[ScalarType, int], ...]  # An element's type, and -1 or the number of axes.
 
 
@@ -120,7 +124,7 @@ class _Call:
                 array = lowering.in_memory(operand)
                 strides = [each * wanted.dtype.itemsize for each in arrays.strides_of(array)]
                 args += [arrays.address(array), *array.shape, *strides]
-                layouts += _layout(array)
+                layouts += _layout(lowering, array, self._function)
             else:
                 slot = lowering.allocate([], wanted)
                 lowering.fill(slot, lowering.checked(lowering.scalar(operand), wanted))
@@ -151,14 +155,42 @@ class _Call:
 _call_of = functools.cache(_Call)
 
 
-def _layout(array: Array) -> str:
-    """As numba types it. "A" is right for any array, only slower."""
+def _layout(lowering: Lowering, array: Array, function: Any) -> str:
+    """As numba types it, or else "A", which for most functions is only slower."""
     axes = range(array.ndim)
     for layout, order in (("C", axes), ("F", axes[::-1])):
-        pairs = zip(arrays.strides_of(array), arrays.dense_strides(array.shape, order), strict=True)
-        if all(stride is dense for stride, dense in pairs):
+        if arrays.is_contiguous(array, order):
             return layout
+        if not _BY_LAYOUT.isdisjoint(_names_reached(function, set())):
+            lowering.guard(_has_gaps(array, order))
     return "A"
+
+
+def _has_gaps(array: Array, order: Sequence[int]) -> Expr:
+    dense = arrays.dense_strides(array.shape, order)
+    gaps = [
+        all_of([negate(equal(length, 1)), negate(equal(stride, wanted))])
+        for length, stride, wanted in zip(array.shape, arrays.strides_of(array), dense, strict=True)
+    ]
+    return negate(all_of(map(negate, gaps)))
+
+
+def _names_reached(function: Any, seen: set[FunctionType]) -> set[str]:
+    """Those that its code mentions, and the code of the functions that it may call."""
+    plain = function.py_func if njit.is_dispatcher(function) else function
+    if type(plain) is not FunctionType or plain in seen:
+        return set()
+    seen.add(plain)
+    names = _names_in(plain.__code__)
+    used = [plain.__globals__.get(name) for name in names]
+    used += [cell.cell_contents for cell in plain.__closure__ or ()]
+    used += [vars(each).get(name) for each in used if type(each) is ModuleType for name in names]
+    return names.union(*[_names_reached(each, seen) for each in used])
+
+
+def _names_in(code: CodeType) -> set[str]:
+    inner = [_names_in(each) for each in code.co_consts if type(each) is CodeType]
+    return set(code.co_names).union(*inner)
 
 
 def _require(symbol: str) -> None:
