@@ -91,6 +91,21 @@ def test_a_bad_parameter_raises_with_the_stream_where_it_would_be(draw):
     assert following[0] == following[1]
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_randint_up_to_the_largest_of_a_dtype_does_what_python_does():
+    def outcome(function, top):
+        try:
+            return function(SOURCES["standard"][0](7), np.array([top], np.int8), 401).tolist()
+        except ValueError as error:
+            return str(error)
+
+    plain = looped("rng.randint(0, a[0])")
+    compiled = tracelab.jit(plain, cache=False)
+    assert outcome(compiled, 126) == outcome(plain, 126)
+    assert is_all_native(compiled)
+    assert outcome(compiled, 127) == outcome(plain, 127)
+
+
 @pytest.mark.parametrize("source", ["generator", "standard"])
 def test_threads_share_out_one_stream(source):
     compiled, seeded = tracelab.jit(looped("rng.random()"), cache=False), SOURCES[source][0]

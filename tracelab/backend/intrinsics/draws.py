@@ -15,7 +15,16 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tracelab.backend.abi.tuning import RefusedError
-from tracelab.backend.loops.bounds import at_most, counter, equal, highest, maximum, minimum, within
+from tracelab.backend.loops.bounds import (
+    at_most,
+    below,
+    counter,
+    equal,
+    highest,
+    maximum,
+    minimum,
+    within,
+)
 from tracelab.backend.loops.expr import (
     DOUBLE,
     INT,
@@ -328,6 +337,9 @@ def _between(draw: _Draw, low: Any, high: Any, closed: bool) -> Sampler:
         raise RefusedError("the bounds of the draw are arrays")
     start, end = (draw.parameter(bound, INT, _modest) for bound in (low, high))
     span = end - start - (not closed)
+    if closed and (dtype := element_type(high).dtype).kind == "i":
+        # `randint` adds one to its bound, which wraps around in one of NumPy's integers.
+        draw.require(below(end, np.iinfo(dtype).max))
     if draw.family is LEGACY and _LONG < _MODEST:
         draw.require(all_of([at_most(-_LONG, start), at_most(end, _LONG)]))
     draw.require(within(span, const(2**32 - 1 if draw.family is STANDARD else 2 * _MODEST)))
