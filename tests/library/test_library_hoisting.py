@@ -48,6 +48,8 @@ def test_an_invariant_call_is_made_once(source):
         loop("out[i] = np.linalg.cond(m)", "m = m + 1"),
         loop("c = m.copy()", "c[0, 0] = i", "out[i] = np.linalg.cond(c)"),
         loop("if x[i, 0] < 0:", " out[i] = np.linalg.cond(m)"),
+        loop("out[i] = np.linalg.cond(m)", "np.polyder(m[0], i % 2)[0] += 1"),
+        loop("out[i] = np.linalg.cond(m)", "np.polyint(m[0], i % 2)[0] += 1"),
         "a, b = m.copy(), m\n" + loop("out[i] = np.linalg.cond(m)", "a, b = b, a", "a += 1"),
     ],
 )
@@ -98,6 +100,11 @@ def test_a_column_that_is_taken_twice_gives_two_series(body, is_moved):
     source = f"a, b = df.u, df.u\n{loop(*body)}\na += 1\nb"
     found = compare(source, lambda: inputs() | {"df": pd.DataFrame({"u": [1.0]})}, whole=False)
     assert ("getitem" not in calls_in_loops(found)) == is_moved
+
+
+def test_results_that_are_one_array_stay_so():
+    source = loop("rows, columns = np.diag_indices(2)", "rows[0] = i", "out[i] = columns[0]")
+    assert "diag_indices" in calls_in_loops(compare(source, inputs))
 
 
 def test_inputs_that_overlap_are_noticed():

@@ -113,7 +113,9 @@ def emit_call(
     made = [part for part in parts if type(part) is np.ndarray]
     given = map(examples.of, filter(is_array, leaves((args, kwargs))))
     # Some functions hand back an argument in one form of the call, as `histogram` does its bins.
-    is_shared = any(np.may_share_memory(*pair) for pair in itertools.product(made, given))
+    # Others give one array several times, as `diag_indices` does.
+    pairs = (*itertools.product(made, given), *itertools.combinations(made, 2))
+    is_shared = any(np.shares_memory(*pair) for pair in pairs)
     flags = {
         "unpack": unpack,
         "effect": kind is Kind.EFFECT,

@@ -20,12 +20,13 @@ allow(
     ediff1d fix geomspace hamming hanning histogram2d i0 is_busday iscomplex isfortran isin
     isneginf isposinf isreal kaiser lexsort logspace may_share_memory nanargmax nanargmin
     nancumprod nancumsum nanmedian nanpercentile nanquantile packbits partition polyadd
-    polyder polyfit polyint polysub ravel_multi_index resize searchsorted shares_memory sort
+    polyfit polysub ravel_multi_index resize searchsorted shares_memory sort
     sort_complex tri tril_indices tril_indices_from triu_indices triu_indices_from unpackbits
     unwrap vander""",
 )
 allow("numpy", "asfortranarray broadcast_arrays rollaxis rot90", fresh=False)
 allow("numpy", "asarray_chkfinite dsplit require", fresh=False)
+allow("numpy", "polyder polyint", fresh=False)  # For the order 0, which no example has.
 allow(
     "numpy",
     """argwhere bincount compress delete extract flatnonzero histogram_bin_edges insert
