@@ -128,14 +128,21 @@ def _name_of(distribution: Operand) -> str:
 def _bound(
     builder: Builder, names: tuple[str, ...], args: tuple[Operand, ...], kwargs: dict[str, Operand]
 ) -> list[Any]:
-    """The arguments in order, as terms of doubles."""
+    """The arguments in order, as terms. SciPy subtracts `loc` exactly from an integer `x`."""
     given = dict(zip(names, args, strict=False))
     require(len(args) <= len(names) and kwargs.keys() <= set(names) - given.keys())
     operands = [({"loc": 0, "scale": 1} | given | kwargs).get(name) for name in names]
     # SciPy gives results in C order, whatever the layout of the arguments.
     require(all(is_numeric(item) and ndim_of(item) <= 1 for item in operands))
     require(all(dtype_of(item) in (np.float64, np.int64) for item in operands))
-    return [term(builder, primitives.as_dtype(builder, item, np.dtype(float))) for item in operands]
+    dtypes = [
+        dtype_of(item) if name in ("x", "loc") else np.dtype(float)
+        for name, item in zip(names, operands, strict=True)
+    ]
+    return [
+        term(builder, primitives.as_dtype(builder, *pair))
+        for pair in zip(operands, dtypes, strict=True)
+    ]
 
 
 def _density(family: Family, x: Any, shapes: list[Any], scale: Any, *, as_log: bool) -> Operand:
