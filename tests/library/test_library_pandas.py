@@ -216,3 +216,40 @@ def test_a_chained_assignment_of_a_column_warns(source):
 )
 def test_a_frame_that_is_kept_takes_a_column_in_the_graph(source):
     compare(source, inputs)
+
+
+def labelled(columns):
+    return lambda: {"df": pd.DataFrame(np.arange(12.0).reshape(4, 3), columns=columns), "t": 0.0}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        pd.Index([1990, 2000, 2020]),
+        pd.Index([5, 3, 1], "int16"),
+        pd.Index([1, 2, 3], object),
+        pd.RangeIndex(2, 8, 2),
+    ],
+    ids=["int64", "int16", "object", "range"],
+)
+@pytest.mark.parametrize(
+    "source",
+    lines("""
+    df.columns[0], df.columns[1:][-1], list(df.columns) ;; (df[df.columns[1]] * 2).name
+    [(label, column.name) for label, column in df.items()] ;; (df * 2).columns[0]
+    df.loc[1, df.columns[2]], df[[df.columns[0]]], sum(r[df.columns[0]] for _, r in df.iterrows())
+"""),
+)
+def test_integer_labels_have_the_class_that_pandas_gives(source, columns):
+    assert not compare(source, labelled(columns)).raised
+
+
+def test_a_window_on_a_column_whose_name_cannot_be_captured():
+    source = "df[2000].rolling(2).apply(lambda w: w.sum())"
+    assert not compare(source, labelled([1990, 2000, 2020]), whole=False).raised
+
+
+@pytest.mark.parametrize("write", ["x[0] = 5", "u.iloc[0] = 5"])
+def test_a_series_shares_its_array_as_in_this_version_of_pandas(write):
+    source = f"u = pd.Series(x, index=df.index, name='u'); {write}; u, (u + df.k).sum()"
+    assert "add" not in compare(source, inputs).calls

@@ -7,6 +7,7 @@ import tracelab
 from tests.library.differential import compare
 from tests.library.pandas_loops import AWKWARD, NATIVE, SHARING, is_left_to_pandas, ordinary, seeded
 from tracelab.graph.ir import LOOPS, Op
+from tracelab.library.pandas.versions import is_pandas_2
 
 # What a kernel does itself, or has Python do on lists and strings.
 LIGHT = {
@@ -50,6 +51,33 @@ def test_the_rest_is_exact_or_left_to_pandas(source):
 @pytest.mark.parametrize("source", SHARING)
 def test_writes_are_shared_as_in_this_version_of_pandas(source):
     compare(source, ordinary(), whole=False, native=True)
+
+
+@pytest.mark.skipif(not is_pandas_2(), reason="from pandas 3 on these arrays are read-only")
+@pytest.mark.parametrize(
+    "array", ["d.b.values", "d.b.to_numpy()", "np.asarray(d.b)", "d.values.T[1]"]
+)
+@pytest.mark.parametrize("index", ["i", "[i]"])
+def test_a_row_keeps_its_numbers_when_their_array_is_written(array, index):
+    source = (
+        f"d = df[['a', 'b']].copy()\nv = {array}\n"
+        f"for i, r in enumerate(d.itertuples()):\n v[{index}] += 1\n t += r.b\nt, d"
+    )
+    loops, calls = calls_in_loops(compare(source, ordinary()))
+    assert loops and not calls
+
+
+@pytest.mark.skipif(is_pandas_2(), reason="it leaves a frame's `apply` by group to pandas")
+@pytest.mark.parametrize(
+    ("key", "is_native"), [("df.g", True), ("df.g + 1", True), ("log[0]", False)]
+)
+def test_a_callback_sees_the_column_of_a_key_only_where_pandas_shows_it(key, is_native):
+    def inputs():
+        df = ordinary()()["df"]
+        return {"df": df, "log": [df.g]}
+
+    backend = compare(f"df.groupby({key}).apply(lambda g: g.shape[1])", inputs, whole=is_native)
+    assert calls_in_loops(backend)[0]
 
 
 @pytest.mark.parametrize(("seed", "source"), list(enumerate(NATIVE + AWKWARD[::3])))

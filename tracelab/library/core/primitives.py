@@ -12,7 +12,7 @@ import numpy as np
 
 from tracelab.graph.builder import Builder
 from tracelab.graph.ir import CallInfo, Op, Value, has_effect
-from tracelab.graph.memory import is_allocated
+from tracelab.graph.memory import is_allocated, root_of
 from tracelab.graph.types import ArrayType, Dim, ScalarType, Size, Type
 from tracelab.library.core.operands import (
     INDEX_DTYPE,
@@ -335,7 +335,17 @@ def scalar_if_0d(builder: Builder, operand: Operand) -> Operand:
 
 def store(builder: Builder, array: Value, index: Sequence[Operand], value: Operand) -> None:
     require(is_numeric(array) and not drops_imaginary(value, dtype_of(array)))
-    builder.node(Op.STORE, (array, covering(array, index), value))
+    write(builder, Op.STORE, array, covering(array, index), value)
+
+
+# The note of an array that may be the memory of a library's object, such as a column of a frame.
+BORROWED = object()
+
+
+def write(builder: Builder, op: Op, array: Value, index: Sequence[Operand], value: Operand) -> None:
+    if root_of(array).note is BORROWED:
+        builder.expect_element_writes()
+    builder.node(op, (array, index, value))
 
 
 def full(

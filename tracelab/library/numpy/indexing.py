@@ -206,7 +206,7 @@ def setitem(builder: Builder, array: Operand, key: Operand, value: Operand, /) -
         # Repeated writes go backwards if the index arrays and the value all do.
         if not _is_diagonal(value) or all(map(_runs_forwards, filter(is_array, index))):
             value = _substituted(builder, array, value)
-        builder.node(Op.SCATTER, (array, index, value))
+        primitives.write(builder, Op.SCATTER, array, index, value)
         return
     was_sequence = is_sequence(value)
     # NumPy copies the arrays in a list one by one, straight into the target.

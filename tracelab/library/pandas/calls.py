@@ -54,6 +54,8 @@ from tracelab.library.pandas.layout import (
     OWNERS_NAME,
     Label,
     Note,
+    as_label,
+    as_taken,
     frame_layout,
     is_frame,
     is_index,
@@ -111,6 +113,8 @@ def library(
     for value in leaves(result):
         if is_series(value) or is_frame(value) or is_index(value):
             columns.expect_layout(builder, value)
+    if name in methods.GIVE_MEMORY and is_array(result) and kwargs.get("copy") is not True:
+        columns.lent(result)
     if like is not None and (is_series(result) or is_frame(result)):
         columns.share_rows(builder, result, like)
     elif name in methods.SUMMARISE and is_frame(args[0]) and kwargs.get("axis") in (None, 0):
@@ -231,16 +235,16 @@ def _getitem(builder: Builder, data: Operand, key: Operand, /) -> Result:
     if is_table(data):
         return loops.item(builder, data, key)  # type: ignore[no-any-return]
     if is_frame(data):
-        if _is_label(key, data):
-            return _column(builder, data, key)
-        if type(key) is list and all(_is_label(label, data) for label in key):
+        if _is_label(as_label(key), data):
+            return _column(builder, data, as_label(key))
+        if type(key) is list and all(_is_label(as_label(label), data) for label in key):
             return library(builder, "copy", operator.getitem, (data, key), {}, data)
         if is_integer(key) or class_of(key) is str:
             raise refusal("[]", "the column is not known to exist")
     if is_index(data) and (labels := note_of(data).labels) is not None and is_integer(key):
         position = known_int(builder, key)
         require(-len(labels) <= position < len(labels))
-        return labels[position]
+        return as_taken(labels[position], note_of(data).label_dtype)  # type: ignore[no-any-return]
     if (
         is_index(data)
         and note_of(data).labels is not None
@@ -249,6 +253,7 @@ def _getitem(builder: Builder, data: Operand, key: Operand, /) -> Result:
     ):
         part = _copied(builder, operator.getitem, data, key)
         note_of(part).labels = (note_of(data).labels or ())[key]
+        note_of(part).label_dtype = note_of(data).label_dtype
         return part
     if not isinstance(data, Value):
         raise Decline
@@ -372,6 +377,7 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
             return columns.length(builder, data), len(note.layout.labels)
         labels = _copied(builder, getattr, data, name)
         note_of(labels).labels = note.layout.labels
+        note_of(labels).label_dtype = note.layout.label_dtype
         return labels
     if name == "name":
         label: Label = note.layout.name
@@ -387,7 +393,7 @@ def _known_attribute(builder: Builder, data: Value, name: str) -> Operand:
     if note.is_virtual:
         require(parts.is_view(builder, data))
         return array
-    return accessor(builder, getattr, (data, name), array.type)
+    return columns.lent(accessor(builder, getattr, (data, name), array.type))
 
 
 def call_method(

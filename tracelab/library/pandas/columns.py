@@ -21,7 +21,7 @@ from tracelab.library.core.operands import (
     ndim_of,
     require,
 )
-from tracelab.library.core.primitives import library_call
+from tracelab.library.core.primitives import BORROWED, library_call
 from tracelab.library.core.shapes import Length, assume_length
 from tracelab.library.core.type_probing import MadeBy
 from tracelab.library.pandas import helpers
@@ -30,6 +30,7 @@ from tracelab.library.pandas.layout import (
     Note,
     SeriesLayout,
     array_dtype,
+    as_taken,
     is_frame,
     is_series,
     loosely,
@@ -37,6 +38,7 @@ from tracelab.library.pandas.layout import (
     pandas,
     spell,
 )
+from tracelab.library.pandas.versions import is_pandas_2
 
 # How many nodes back a rule looks for a check that it would otherwise repeat.
 _LOOK_BACK = 256
@@ -64,6 +66,13 @@ def _is_unwritten(builder: Builder, series: Value) -> bool:
         if node is series.node or node.blocks or node.call.access is Access.UNSHARES:
             return node is series.node
     return False
+
+
+def lent(array: Value) -> Value:
+    """An array that the user's code gets of an object. From pandas 3 on, a view is read-only."""
+    if is_pandas_2():
+        array.note = BORROWED
+    return array
 
 
 def spelled_dtype(data: Value, label: Label) -> str:
@@ -107,6 +116,18 @@ def _series_of(builder: Builder, values: Value, owner: Value, name: Label) -> Va
     return series
 
 
+def wrapped(builder: Builder, values: Value, index: Value, name: Label) -> Value:
+    """A Series that pandas itself makes of an array, on the index of another object."""
+    owner = note_of(index).owner
+    rows = note_of(owner)
+    require(not rows.is_virtual)
+    layout = SeriesLayout(spell(dtype_of(values)), name, rows.layout.rows)
+    type_ = ObjectType(pandas().Series, layout)
+    series = library_call(builder, pandas().Series, (values, index, None, name), type_)
+    series.note = Note(layout, owner, rows.size)
+    return series
+
+
 def claim(builder: Builder, label: Label, use: str) -> None:
     """Strings are read as if none changed, so a graph's loops either read a column or write it."""
     if builder.column_uses.setdefault(label, use) != use:
@@ -114,9 +135,15 @@ def claim(builder: Builder, label: Label, use: str) -> None:
         raise Unsupported(break_kinds.PANDAS_OPERATION, name="[]", why=why)
 
 
+def column_layout(frame: Value, label: Label) -> SeriesLayout:
+    theirs = note_of(frame).layout
+    name = as_taken(label, theirs.label_dtype)
+    return SeriesLayout(spelled_dtype(frame, label), name, theirs.rows)
+
+
 def read_column(builder: Builder, frame: Value, label: Label) -> Value:
     note = note_of(frame)
-    layout = SeriesLayout(spelled_dtype(frame, label), label, note.layout.rows)
+    layout = column_layout(frame, label)
     type_, args = ObjectType(pandas().Series, layout), (frame, label)
     if array_dtype(layout.dtype) is None:
         if builder.is_in_loop:

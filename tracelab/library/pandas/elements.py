@@ -37,6 +37,7 @@ from tracelab.library.pandas.layout import (
     OBJECT,
     Label,
     array_dtype,
+    as_label,
     is_frame,
     is_index,
     is_pandas,
@@ -127,6 +128,7 @@ def _locate(builder: Builder, data: Value, key: Operand, how: str) -> tuple[Labe
     if is_frame(data):
         require(how and type(key) is tuple and len(key) == 2)
         (key, label), labels = items_of(key), note_of(data).layout.labels
+        label = as_label(label)
         if how in ("iat", "iloc"):
             require(type(label) is int and -len(labels) <= label < len(labels) and is_integer(key))
             columns.expect_layout(builder, data)

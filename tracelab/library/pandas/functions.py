@@ -43,6 +43,7 @@ from tracelab.library.pandas.layout import (
     note_of,
     pandas,
 )
+from tracelab.library.pandas.versions import is_pandas_2
 from tracelab.library.python import scalars
 
 
@@ -71,6 +72,8 @@ def _series(
     require(array_dtype(dtype_of(data).str) is not None)
     owner = note_of(index).owner
     assume(builder, operator.eq, builder.size(data, 0), columns.length(builder, owner))
+    if is_pandas_2():  # It shares the array, unless copy-on-write has been turned on.
+        return columns.wrapped(builder, data, index, name)
     return columns.make_series(builder, primitives.cast(builder, data, dtype_of(data)), owner, name)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -42,6 +43,7 @@ class FrameLayout(NamedTuple):
     labels: tuple[Label, ...]
     dtypes: tuple[str, ...]
     rows: IndexLayout
+    label_dtype: str | None = None  # For an index of integers: their dtype's name, or "range".
 
 
 @dataclass
@@ -57,6 +59,7 @@ class Note:
     size: Dim = field(default_factory=Size)
     values: Value | None = None  # The array from which a Series was made.
     labels: tuple[Label, ...] | None = None  # The items of a frame's `columns`.
+    label_dtype: str | None = None  # Theirs, as in the frame's layout.
     # The row labels to give its examples, where they are likely to be the columns of a frame.
     likely_rows: tuple[Label, ...] | None = None
     # A row, a run of rows, or what is computed from one. The tracer holds it by its recipe, and
@@ -160,7 +163,24 @@ def frame_layout(frame: Any) -> Any:
     if not set(map(type, labels)) <= {str, int} or not frame.columns.is_unique:
         return UNCAPTURABLE
     # `frame.dtypes` builds a Series, which takes longer than most compiled calls.
-    return FrameLayout(labels, tuple(map(spell, frame._mgr.get_dtypes())), rows)
+    dtypes = tuple(map(spell, frame._mgr.get_dtypes()))
+    return FrameLayout(labels, dtypes, rows, _label_dtype(frame.columns))
+
+
+def _label_dtype(columns: Any) -> str | None:
+    if columns.dtype.kind not in "iu" or not len(columns):
+        return None
+    return "range" if type(columns) is pandas().RangeIndex else columns.dtype.name.lower()
+
+
+def as_taken(label: Label, label_dtype: str | None) -> Any:
+    """A label as a subscript of `columns` gives it, which is also the name of its column."""
+    return label if label_dtype in (None, "range") else np.dtype(label_dtype).type(label)
+
+
+def as_label(key: Operand) -> Any:
+    """A key as a layout would list it."""
+    return int(key) if isinstance(key, np.integer) else key
 
 
 def _given(spelled: str) -> type | None:
@@ -197,7 +217,15 @@ def _example(value: Value, examples: Examples) -> Any:
     pd, note = pandas(), note_of(value)
     layout = note.layout
     if type(layout) is IndexLayout:
-        return _example_index(layout, examples) if note.labels is None else pd.Index(note.labels)
+        if note.labels is None:
+            return _example_index(layout, examples)
+        return _example_columns(note.labels, note.label_dtype)
+    if value.node is not None and value.node.call.function is operator.getitem:
+        # `groupby` tells a frame's own column from an equal Series.
+        frame, label = value.node.args
+        theirs = note_of(frame).layout if is_frame(frame) else None
+        if theirs and (label, layout[0]) in zip(theirs.labels, theirs.dtypes, strict=True):
+            return examples.of(frame)[label]
     likely = note_of(note.owner).likely_rows
     index = pd.Index(likely) if likely else _example_index(layout.rows, examples)
     rows = np.arange(len(index)) % COMMON_LENGTH
@@ -209,7 +237,19 @@ def _example(value: Value, examples: Examples) -> Any:
     if type(layout) is SeriesLayout:
         return series(layout.dtype, layout.name)
     columns = dict(zip(layout.labels, map(series, layout.dtypes, layout.labels), strict=True))
-    return pd.DataFrame(columns, index=index)
+    frame = pd.DataFrame(columns, index=index)
+    if layout.labels:
+        frame.columns = _example_columns(layout.labels, layout.label_dtype)
+    return frame
+
+
+def _example_columns(labels: Any, label_dtype: str | None) -> Any:
+    if set(map(type, labels)) != {int}:
+        return pandas().Index(labels)
+    if label_dtype != "range":
+        return pandas().Index(np.array(labels, label_dtype or object))
+    step = labels[1] - labels[0] if len(labels) > 1 else 1
+    return pandas().RangeIndex(labels[0], labels[-1] + step, step)
 
 
 _DESCRIBERS = {"Series": series_layout, "DataFrame": frame_layout} | dict.fromkeys(

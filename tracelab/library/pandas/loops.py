@@ -253,7 +253,7 @@ def _window_apply(
     if type(raw) is not bool or not (kwargs is None or type(kwargs) is dict):
         raise Decline
     series = learn("apply", _windowed_series, (rolling,), {})[1]
-    require(series and array_dtype(series.dtype))
+    require(series and series is not UNCAPTURABLE and array_dtype(series.dtype))
     layout = WindowsLayout(series, raw)
     windows = primitives.library_call(
         builder, Windows, (rolling, layout), ObjectType(Windows, layout)

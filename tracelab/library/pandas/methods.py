@@ -30,6 +30,9 @@ TAKE_NAMES = frozenset({"agg", "aggregate", "transform"})
 # They only move columns about, so they never call into the items of an object column.
 STRUCTURAL = frozenset({"assign", "copy", "drop", "head", "tail", "rename", "to_frame", "setitem"})
 
+# These give the memory of an object, where they can.
+GIVE_MEMORY = words("asanyarray asarray to_numpy values")
+
 # Objects that only hold their arguments until a method of theirs is called.
 DEFERRED = words("""
     Rolling Expanding ExponentialMovingWindow Window DataFrameGroupBy SeriesGroupBy

@@ -130,7 +130,7 @@ def column(builder: Builder, frame: Value, label: Label) -> Value:
 
 def _column(builder: Builder, frame: Value, label: Label) -> Value:
     theirs = note_of(frame)
-    layout = SeriesLayout(columns.spelled_dtype(frame, label), label, theirs.layout.rows)
+    layout = columns.column_layout(frame, label)
     type_, read = ObjectType(pandas().Series, layout), theirs.read
     assert read is not None
     made = primitives.library_call(builder, operator.getitem, (frame, label), type_, removable=True)

@@ -21,6 +21,7 @@ from tracelab.library.pandas.layout import (
     Note,
     SeriesLayout,
     array_dtype,
+    as_label,
     index_layout,
     note_of,
     pandas,
@@ -160,7 +161,7 @@ def names(builder: Builder, row: Operand) -> tuple[Any, ...]:
 
 
 def by_name(builder: Builder, row: Operand, name: Operand) -> Any:
-    found = names(builder, row)
+    found, name = names(builder, row), as_label(name)
     require(type(name) in (str, int) and name in found)
     return _field(builder, _parts(builder, row)[0], found.index(name))
 

@@ -344,7 +344,11 @@ class Groups(Table):
         # NumPy sorts short integers in linear time.
         order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")
         self.order = order[: self.bounds[-1]]
-        data = grouped.obj if grouped.obj.ndim == 1 else grouped.obj[list(layout.data.labels)]
+        data = grouped.obj
+        if data.ndim == 2:
+            # Whether a callback sees a key's column depends on the memory that the two share.
+            is_loop = layout.kind == "pairs"
+            data = data[list(layout.data.labels)] if is_loop else grouped._obj_with_exclusions
         self.data = data.take(self.order)
         self.keys = Cells(sizes.index, layout.keys)
         helpers.expect_layout(self.data, layout.data, loosely(layout.data))

@@ -43,6 +43,8 @@ def ASSUMED_PANDAS() -> None:
     expect(
         owners[0] is frame and owners[1] is other, "groups and windows keep their data elsewhere"
     )
+    shown = frame.groupby("b")._obj_with_exclusions
+    expect(list(shown.columns) == ["a"], "groups leave out their keys in another way")
     frame.iat[0, 1] = frame.iat[0, 1]
     frame._get_column_array(1)[1] = 9
     is_written = frame.iat[1, 1] == 9 and (is_pandas_2() or other.iat[1] == 4)
