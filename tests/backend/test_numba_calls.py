@@ -114,6 +114,30 @@ def test_a_new_array_is_taken_but_not_a_view():
 
 
 @pytest.mark.parametrize(
+    ("statement", "writes"),
+    [
+        ("a.flat[0] = 1", True),
+        ("np.ascontiguousarray(a)[0] = 1", True),
+        ("np.dot(np.eye(2), a * 2, a)", True),
+        ("np.dot(np.eye(2), a * 2)", False),
+    ],
+)
+def test_a_write_that_numbas_types_allow_is_not_overlooked(statement, writes):
+    exec(f"def doubled(a):\n    {statement}\n    return a * 2", names := {"np": np})
+    doubled = numba.njit(names["doubled"])
+
+    def run(a):
+        total = 0.0
+        for _ in range(600):
+            a[0] = 7.0
+            before = a * 3
+            total += (doubled(a) - before)[0]
+        return (total,)
+
+    same(run, np.zeros(2), native=not writes)
+
+
+@pytest.mark.parametrize(
     "part",
     [
         lambda a, i, n: a[i][None],

@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import decode
+from tracelab.cpython.instructions import Call
 from tracelab.graph.builder import Builder
 from tracelab.graph.types import ArrayType, ScalarType, Size, Type, is_number
 from tracelab.library.core import break_kinds
@@ -30,6 +31,10 @@ from tracelab.library.core.type_probing import Examples
 
 _dispatchers: list[tuple[CodeType, Any]] = []
 _BOXED = {"b": bool, "i": int, "u": int, "f": float, "c": complex}
+# With these, numba lets code write to a read-only array.
+_UNCHECKED = frozenset(
+    ("flat", "nditer", "fill_diagonal", "nan_to_num", "ascontiguousarray", "asfortranarray")
+)
 
 
 def is_dispatcher(function: object) -> bool:
@@ -156,6 +161,8 @@ def loop_of(function: Any, kinds: Sequence[Any]) -> Any:
 
 def gives_new_arrays(function: Any, kinds: Sequence[Any], keywords: Sequence[str]) -> bool:
     """Given read-only arrays, it would not compile if it wrote to one, and a view would be one."""
+    if any(map(_may_ignore_read_only, codes_reached(function))):
+        return False
     numba = sys.modules["numba"]
     frozen = [each.copy(readonly=True) if hasattr(each, "ndim") else each for each in kinds]
     try:
@@ -164,6 +171,37 @@ def gives_new_arrays(function: Any, kinds: Sequence[Any], keywords: Sequence[str
         return False
     parts = made if isinstance(made, numba.types.BaseTuple) else [made]
     return all(part.mutable for part in parts if hasattr(part, "ndim"))
+
+
+def _may_ignore_read_only(code: CodeType) -> bool:
+    calls = [op for each in decode(code).instructions for op in each.ops if isinstance(op, Call)]
+    may_pass_out = "dot" in code.co_names and any(call.count > 2 for call in calls)
+    return may_pass_out or not _UNCHECKED.isdisjoint(code.co_names)
+
+
+def codes_reached(function: Any) -> list[CodeType]:
+    """Its code with what is nested in it, and that of the functions that it may call."""
+    found: list[CodeType] = []
+    pending, seen = [function], set()
+    while pending:
+        plain = each.py_func if is_dispatcher(each := pending.pop()) else each
+        if type(plain) is not FunctionType or plain in seen:
+            continue
+        seen.add(plain)
+        found += (codes := list(_nested(plain.__code__)))
+        names = {name for code in codes for name in code.co_names}
+        used = [plain.__globals__.get(name) for name in names]
+        used += [cell.cell_contents for cell in plain.__closure__ or ()]
+        modules = [vars(module) for module in used if type(module) is ModuleType]
+        pending += [*used, *(module.get(name) for module in modules for name in names)]
+    return found
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if type(each) is CodeType:
+            yield from _nested(each)
 
 
 def is_brief(function: Any, depth: int = 4) -> bool:

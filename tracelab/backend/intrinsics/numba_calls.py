@@ -10,7 +10,6 @@ import functools
 import inspect
 import sys
 from collections.abc import Sequence
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from tracelab.backend.abi.tuning import RefusedError
@@ -161,7 +160,7 @@ def _layout(lowering: Lowering, array: Array, function: Any) -> str:
     for layout, order in (("C", axes), ("F", axes[::-1])):
         if arrays.is_contiguous(array, order):
             return layout
-        if not _BY_LAYOUT.isdisjoint(_names_reached(function, set())):
+        if any(not _BY_LAYOUT.isdisjoint(code.co_names) for code in njit.codes_reached(function)):
             lowering.guard(_has_gaps(array, order))
     return "A"
 
@@ -173,24 +172,6 @@ def _has_gaps(array: Array, order: Sequence[int]) -> Expr:
         for length, stride, wanted in zip(array.shape, arrays.strides_of(array), dense, strict=True)
     ]
     return negate(all_of(map(negate, gaps)))
-
-
-def _names_reached(function: Any, seen: set[FunctionType]) -> set[str]:
-    """Those that its code mentions, and the code of the functions that it may call."""
-    plain = function.py_func if njit.is_dispatcher(function) else function
-    if type(plain) is not FunctionType or plain in seen:
-        return set()
-    seen.add(plain)
-    names = _names_in(plain.__code__)
-    used = [plain.__globals__.get(name) for name in names]
-    used += [cell.cell_contents for cell in plain.__closure__ or ()]
-    used += [vars(each).get(name) for each in used if type(each) is ModuleType for name in names]
-    return names.union(*[_names_reached(each, seen) for each in used])
-
-
-def _names_in(code: CodeType) -> set[str]:
-    inner = [_names_in(each) for each in code.co_consts if type(each) is CodeType]
-    return set(code.co_names).union(*inner)
 
 
 def _require(symbol: str) -> None:
