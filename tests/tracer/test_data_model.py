@@ -77,6 +77,14 @@ def test_a_tuples_own_operators_come_before_an_arrays():
     assert_same(lambda other, x: x * other, (Deferred((1.0, 3.0)), X))
 
 
+def test_numpy_iterates_over_a_tuple_in_its_own_way():
+    class Backwards(tuple):
+        def __iter__(self):
+            return reversed(self[:])
+
+    assert_same(lambda pair, x: np.array(pair) * x, (Backwards((1.0, 3.0)), X))
+
+
 def test_conversions_give_exact_numbers():
     class Quantity:
         def __init__(self, value):

@@ -142,11 +142,11 @@ class Writer(Syntax):
         elif len(results) > 1 or node.call.unpack:
             names = ", ".join([value.name for value in results]) + "," * (len(results) == 1)
             self.statement(f"{names} = {text}", node)
-        elif results[0] not in self.lives.uses:
+        elif results[0] not in self.lives.uses and not checked:
             self.statement(text, node)
             return
         elif (
-            self.lives.uses[results[0]] == 1
+            self.lives.uses.get(results[0]) == 1
             and len(text) <= self.longest_nested
             and not (is_final or checked)
         ):

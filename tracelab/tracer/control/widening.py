@@ -103,7 +103,9 @@ def fill(template: Template, values: Iterator[Value]) -> Var:
     if isinstance(template, Hole):
         return Sym(next(values))
     if isinstance(template, Parts):
-        return template.example.rebuild([fill(part, values) for part in template.parts])
+        merged = template.example.rebuild([fill(part, values) for part in template.parts])
+        merged.is_merged = True
+        return merged
     flags = [next(values) for _ in template.options]
     return Choice(flags, [fill(option, values) for option in template.options])
 
@@ -205,6 +207,8 @@ class Generaliser:
             old, var = self._inspect(template.var), self._inspect(var)
             if same(old, var):
                 return template
+            if self._is_sentinel(old):
+                return None
             if isinstance(old, Composite):
                 return self._unite_parts(Parts(old, tuple(map(Same, old.parts))), var)
             joined = _join_types(graph_type(old), graph_type(var))
@@ -218,8 +222,13 @@ class Generaliser:
         joined = _join_types(template.type, graph_type(var))
         return None if joined is None else template if joined == template.type else Hole(joined)
 
+    def _is_sentinel(self, var: Var) -> bool:
+        return var.source is not None and var.source.key in self.tracer.hints.sentinels
+
     def _unite_parts(self, template: Parts, var: Var) -> Template | None:
         if not isinstance(var, Composite) or var.form != template.example.form:
+            return None
+        if self._is_sentinel(var):
             return None
         parts = tuple(map(self.widen, template.parts, var.parts))
         return template if parts == template.parts else Parts(template.example, parts)

@@ -87,7 +87,8 @@ def operand(tracer: Tracer, var: Var) -> Any:
             return value
     elif isinstance(var, Tuple):
         parts = tuple([operand(tracer, part) for part in var.parts])
-        if var.detail is None or not hasattr(var.detail, "__array__"):
+        cls = var.detail or tuple
+        if not hasattr(cls, "__array__") and cls.__iter__ is tuple.__iter__:
             return parts
     elif isinstance(var, Slice):
         return slice(*[operand(tracer, part) for part in var.parts])

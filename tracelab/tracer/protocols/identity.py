@@ -11,7 +11,9 @@ from tracelab.graph.types import ScalarType
 from tracelab.tracer.heap import containers, numeric, objects
 from tracelab.tracer.protocols import operators
 from tracelab.tracer.state import break_kinds
+from tracelab.tracer.state.path import Role
 from tracelab.tracer.state.registry import rule
+from tracelab.tracer.state.signals import Restart
 from tracelab.tracer.state.values import (
     FALSE,
     TRUE,
@@ -30,6 +32,7 @@ from tracelab.tracer.state.values import (
 )
 
 if TYPE_CHECKING:
+    from tracelab.guards.sources import Source
     from tracelab.tracer.tracer import Tracer
 _SINGLETONS = (None, True, False, ..., NotImplemented)
 
@@ -78,6 +81,9 @@ def identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
             break_kinds.OPERATION,
             what=f"the identity of equal `{objects.type_name(tracer, a)}` objects",
         )
+    for merged, other in ((a, b), (b, a)):
+        if isinstance(merged, Tuple) and merged.is_merged and other.source is not None:
+            _keep_apart(tracer, other.source)
     if any(containers.is_row(tracer.state, var) for var in (a, b)):
         reals = [containers.value_of(tracer.state, var) for var in (a, b)]
         if None not in reals:
@@ -85,6 +91,13 @@ def identical(tracer: Tracer, a: Var, b: Var, /) -> Var:
         if a.source is not None or b.source is not None:
             raise Unsupported(break_kinds.DATA_DEPENDENT, what="list's identity")
     return boolean(a is b)
+
+
+def _keep_apart(tracer: Tracer, sentinel: Source) -> None:
+    """The stand-ins for builtins use `is` only as a short cut to `==`."""
+    if tracer.frame.role is Role.USER and sentinel.key not in tracer.hints.sentinels:
+        tracer.hints.sentinels.add(sentinel.key)
+        raise Restart(f"`is` asks whether `{sentinel.label}` has been replaced by another tuple")
 
 
 def _identical_outside(tracer: Tracer, a: Var, b: Var) -> Var:

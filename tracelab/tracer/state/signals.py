@@ -103,5 +103,7 @@ class RetraceHints:
     materialised_early: set[SourceKey] = field(default_factory=set)
     # Whether the graph may take lists out of lists from outside.
     may_read_rows: bool = True
+    # The tuples from outside that are not merged with others, since `is` will ask for them.
+    sentinels: set[SourceKey] = field(default_factory=set)
     # Whether the graph writes into the columns of pandas objects.
     writes_elements: bool = False

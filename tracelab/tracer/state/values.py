@@ -93,6 +93,7 @@ class Composite(Var):
     """An immutable value made of `parts`. Two of the same `form` can be merged part by part."""
 
     python_type: ClassVar[type]
+    is_merged = False  # It stands for one of several objects.
 
     def __init__(self, parts: Iterable[Var], detail: Any = None) -> None:
         self.parts = tuple(parts)
