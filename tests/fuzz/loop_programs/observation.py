@@ -11,7 +11,7 @@ import tracelab
 from tests.fuzz.loop_programs.arguments import arguments
 
 FILE = "<loop program>"
-# From this size NumPy may reuse a temporary, and so give a result another order.
+# From this size NumPy may reuse a temporary, and so give a result and its views another order.
 _REUSED_BYTES = 256 * 1024
 
 
@@ -91,11 +91,12 @@ class _Sight:
             if np.may_share_memory(array, other)
         ]
         is_given = any(array.base is block for block in self._memory)
+        owner = array.base if isinstance(array.base, np.ndarray) else array
         aspects = {
             "dtype": array.dtype.str,
             "shape": array.shape,
             "value": array.copy(),
-            "order": strides if is_given or array.nbytes < _REUSED_BYTES // 2 else None,
+            "order": strides if is_given or owner.nbytes < _REUSED_BYTES // 2 else None,
             "sharing": (is_given, sharing),
             "writeability": array.flags.writeable,
         }
