@@ -187,6 +187,8 @@ def codes_reached(function: Any) -> list[CodeType]:
         plain = each.py_func if is_dispatcher(each := pending.pop()) else each
         if type(plain) is not FunctionType or plain in seen:
             continue
+        if (plain.__module__ or "").partition(".")[0] == "numpy":
+            continue  # numba has its own code for those.
         seen.add(plain)
         found += (codes := list(_nested(plain.__code__)))
         names = {name for code in codes for name in code.co_names}
