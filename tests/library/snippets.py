@@ -213,6 +213,7 @@ LIBRARY = lines("""
     A.strides ;; y.ravel() ;; A.ravel() ;; F.ravel("F") ;; np.angle(z) ;; days[1:] - days[:-1]
     days[2] ;; days == days ;; (days - days[0]).view(np.int64) ;; days[1] = days[0] ;; rec["x"]
     rec["x"][:] = x ;; rec["x"] += 1 ;; days.copy() ;; days.max() ;; np.zeros(n, "m8[s]")
+    np.array([[x], [y]]) ;; np.array([[A]]) ;; np.array([[o], [o]])
     np.array([x, [1] * 12]) ;; np.ascontiguousarray(F) ;; np.full(3, v) ;; np.linspace(v, w, n)
     scipy.stats.gamma.cdf(x, t) ;; np.datetime64("today") > days ;; np.datetime64("2001") > days
     np.arange(0, t, 0.1) ;; np.logspace(0, 1, 9) ;; np.r_[0:n] ;; np.mgrid[0:1:5j, :2] ;; np.diag(A)

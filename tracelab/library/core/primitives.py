@@ -248,7 +248,8 @@ def as_array(builder: Builder, operand: Operand, dtype: DType | None = None) -> 
     type_ = ArrayType(dtype, shape)
     if len(items) <= PACK_LIMIT and all(map(is_scalar, items)):
         return builder.emit(Op.PACK, items, type_)
-    arrays = list(filter(is_array, items))
+    # Only those that are items of the outermost list: `[[a], [b]]` has one more axis.
+    arrays = [item for item in items if is_array(item) and ndim_of(item) == len(shape) - 1]
     if len(arrays) == len(items) == shape[0]:
         if len(shape) == 2:
             rows = [view(builder, as_dtype(builder, row, dtype), None) for row in arrays]
