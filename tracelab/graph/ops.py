@@ -70,8 +70,9 @@ class Op(enum.StrEnum):
     # Python numbers, or a `math` function or numeric builtin on Python or NumPy scalars.
     PYTHON = "python", ANY, "function", T.ELEMENTWISE | T.FUSABLE | T.LIGHT
     # *operands; ufunc, loop (the dtypes that NumPy picks for its inputs and output), operator
-    # (the `operator` function that the user wrote, or None). One result: an array in K order, or
-    # a NumPy scalar. Only an operator on scalars warns of integer overflow.
+    # (the `operator` function that the user wrote, or None), keywords (of a call that forces the
+    # loop with `dtype=`). One result: an array in K order, or a NumPy scalar. Only an operator on
+    # scalars warns of integer overflow.
     UFUNC = "ufunc", ANY, "ufunc loop", T.ELEMENTWISE | T.FUSABLE | T.ALLOCATES | T.SIGNALS
     # condition, x, y. `np.where`.
     WHERE = "where", 3, "", T.ELEMENTWISE | T.FUSABLE | T.ALLOCATES | T.CONVERTS

@@ -187,7 +187,8 @@ class Writer(Syntax):
         form = BINARY.get(function) or AUGMENTED.get(function)
         if form and form[1] != COMPARE and node.args[0] is target:
             return f"{self.name(target)} {form[0]}= {self.text(node.args[1])}"
-        return self.call(node.attrs["ufunc"], node.args, out=target)[0]
+        keywords = node.attrs.get("keywords", {})
+        return self.call(node.attrs["ufunc"], node.args, out=target, **keywords)[0]
 
     def update(self, node: Node, store: Node) -> None:
         self.statement(self.in_place(node, store.args[0]), node)

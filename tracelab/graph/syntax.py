@@ -239,7 +239,9 @@ def _arithmetic(syntax: Syntax, node: Node) -> Expression:
     function = attrs["function"] if node.op is Op.PYTHON else attrs.get("operator")
     if form := AUGMENTED.get(id(function)):
         return syntax.infix(form, *node.args)
-    return syntax.apply(function or attrs["ufunc"], node.args)
+    if function is None:
+        return syntax.call(attrs["ufunc"], node.args, **attrs.get("keywords", {}))
+    return syntax.apply(function, node.args)
 
 
 @_spells(Op.WHERE)

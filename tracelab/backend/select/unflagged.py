@@ -59,7 +59,7 @@ def _sample(node: Node, samples: dict[Value, Any]) -> Any:
     ignored: dict[str, Any] = {kind: mode for kind, mode in node.errstate if mode == "ignore"}
     with np.errstate(all="raise", under="ignore"), np.errstate(**ignored):
         if node.op is Op.UFUNC:
-            return node.attrs["ufunc"](*args)
+            return node.attrs["ufunc"](*args, **node.attrs.get("keywords", {}))
         if node.op is Op.PACK and isinstance(result, ArrayType):
             return np.array(args, result.dtype).reshape(result.shape)
         return np.array(args[0], result.dtype)

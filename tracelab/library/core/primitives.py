@@ -94,16 +94,20 @@ def ufunc(
             return fold_number(written or function, *inputs)
     wanted = None if dtype is None else dtype.char
     loop = _loop(function, tuple(map(_promotion_key, inputs)), wanted)
+    attrs: dict[str, Any] = {"ufunc": function, "operator": written}
     if dtype is not None:
         # By itself, a Python int is no weak operand: a large one is an object.
         require(set(map(class_of, inputs)) != {int})
-        inputs = [_to_loop(builder, item, kind) for item, kind in zip(inputs, loop, strict=False)]
-        require(_loop(function, tuple(map(_promotion_key, inputs)), None) == loop)
+        # A converted copy of an array could give the result another memory order.
+        pairs = zip(inputs, loop, strict=False)
+        inputs = [item if is_array(item) else cast(builder, item, kind) for item, kind in pairs]
+        require(_loop(function, tuple(map(_promotion_key, inputs)), wanted) == loop)
+        attrs["keywords"] = {"dtype": dtype}
     if function in COMPARISONS:
         loop = _comparison_loop(inputs, loop)
     require(_is_numeric_loop(loop))
     type_ = result_type(loop[-1], broadcast(*map(shape_of, inputs)))
-    return builder.emit(Op.UFUNC, inputs, type_, ufunc=function, loop=loop, operator=written)
+    return builder.emit(Op.UFUNC, inputs, type_, loop=loop, **attrs)
 
 
 @functools.cache
@@ -126,11 +130,6 @@ def _loop(function: np.ufunc, keys: tuple[Any, ...], result: str | None) -> tupl
         return function.resolve_dtypes(dtypes, signature=(*[None] * len(keys), np.dtype(result)))
     except TypeError:
         raise WillRaise from None
-
-
-def _to_loop(builder: Builder, operand: Numeric, dtype: DType) -> Numeric:
-    same = class_of(operand) not in (int, float, complex) and has_dtype(operand, dtype)
-    return operand if same else cast(builder, operand, dtype)
 
 
 def _comparison_loop(inputs: Sequence[Operand], loop: tuple[DType, ...]) -> tuple[DType, ...]:

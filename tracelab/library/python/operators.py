@@ -119,22 +119,21 @@ def _on_scalars(
 
 def _array_power(builder: Builder, base: Value, exponent: Operand) -> Operand:
     """`**` has shortcuts, whose dtypes differ from those of `np.power`, and between releases."""
-    code = dtype_of(base).char
+    code, dtype = dtype_of(base).char, None
     if code == "?" and class_of(exponent) is int:
         exponent = known(builder, exponent)
     if type(exponent) is not Value:
         if is_scalar(exponent) and (dtype := _dtype_of_shortcut(code, exponent)):
-            base = array_of(primitives.as_dtype(builder, base, dtype))
             exponent = 2 if exponent == 2 else float(exponent)  # type: ignore[arg-type]
     elif is_numeric(exponent) and not ndim_of(exponent):
         cls: Any = scalar_class(exponent)
         for special in _SHORTCUTS.get(dtype_of(exponent).kind, ()):
             if _dtype_of_shortcut(code, cls(special)):
                 primitives.check_all(builder, apply(builder, operator.ne, exponent, special))
-    kind = dtype_of(base).kind
+    kind = (dtype_of(base) if dtype is None else dtype).kind
     shortcut = _POWERS.get((type(exponent), exponent)) if is_scalar(exponent) else None
     if shortcut is not None and kind in ("iufc" if shortcut is np.square else "fc"):
-        return primitives.ufunc(builder, shortcut, base)
+        return primitives.ufunc(builder, shortcut, base, dtype=dtype)
     return primitives.ufunc(builder, np.power, base, exponent, written=operator.pow)
 
 
