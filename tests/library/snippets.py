@@ -212,6 +212,7 @@ LIBRARY = lines("""
     z.astype(float) ;; S @= S ;; x == None ;; z.real ;; z.imag ;; x.imag ;; z.imag[1:] = 0
     A.strides ;; y.ravel() ;; A.ravel() ;; F.ravel("F") ;; np.angle(z) ;; days[1:] - days[:-1]
     days[2] ;; days == days ;; (days - days[0]).view(np.int64) ;; days[1] = days[0] ;; rec["x"]
+    a = rec[n].copy(); rec["x"] = x; a["x"] ;; a = rec[-1].__copy__(); a["tag"] = 7; a
     rec["x"][:] = x ;; rec["x"] += 1 ;; days.copy() ;; days.max() ;; np.zeros(n, "m8[s]")
     np.array([[x], [y]]) ;; np.array([[A]]) ;; np.array([[o], [o]])
     np.array([x, [1] * 12]) ;; np.ascontiguousarray(F) ;; np.full(3, v) ;; np.linspace(v, w, n)

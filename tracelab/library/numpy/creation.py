@@ -45,6 +45,7 @@ from tracelab.library.core.shapes import (
     minus,
 )
 from tracelab.library.core.terms import strong
+from tracelab.library.numpy import records
 from tracelab.library.numpy.grids import axis_range
 from tracelab.library.numpy.indexing import main_diagonal
 
@@ -195,12 +196,14 @@ def copy_function(builder: Builder, a: Operand, order: Operand = "K") -> Operand
 @rule("ndarray.copy")
 def copy_method(builder: Builder, a: Operand, /, order: Operand = "C") -> Operand:
     require(order in _ORDERS)
+    if class_of(a) is np.void:  # A view, and the only scalar that can change.
+        return records.copy_of_row(builder, a)
     return array(builder, a, order=order) if is_array(a) else a
 
 
 @rule("ndarray.__deepcopy__")
 def deep_copy(builder: Builder, a: Operand, memo: Operand, /) -> Operand:
-    return array(builder, a) if is_array(a) else a
+    return copy_method(builder, a, "K")
 
 
 @rule("ndarray.__copy__")

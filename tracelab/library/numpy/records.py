@@ -55,8 +55,22 @@ def _looked_at(builder: Builder, array: Value, position: Operand) -> Value:
 
 def place(builder: Builder, record: Operand, key: Operand) -> tuple[Value, Operand] | None:
     """For a subscript of a row, which is a view: the field's array, and the position in it."""
-    recipe = builder.recipes.get(record) if type(record) is Value else None
-    if recipe is None or recipe.emit is not _looked_at:
+    if (parts := _parts(builder, record)) is None:
         return None
-    array, position = recipe.parts
+    array, position = parts
     return field(builder, array, key), position
+
+
+def copy_of_row(builder: Builder, record: Operand) -> Value:
+    """The only row of a new array."""
+    if (parts := _parts(builder, record)) is None:
+        raise Decline
+    array, position = parts
+    args, type_ = (array, [position]), ArrayType(dtype_of(array), (1,))
+    copied = primitives.library_call(builder, operator.getitem, args, type_, fresh=True)
+    return row(builder, copied, 0)
+
+
+def _parts(builder: Builder, record: Operand) -> tuple[Value, Operand] | None:
+    recipe = builder.recipes.get(record) if type(record) is Value else None
+    return recipe.parts if recipe is not None and recipe.emit is _looked_at else None
