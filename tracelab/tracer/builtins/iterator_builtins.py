@@ -42,9 +42,7 @@ def _lazily(cls: type, helper: Callable[..., Any], iterated: slice) -> None:
         if not polyfills.accepts(helper, args, kwargs):
             return None
         given = list(args)
-        given[iterated] = [
-            tracer.now(iteration.iterate(tracer, iterable)) for iterable in args[iterated]
-        ]
+        given[iterated] = [iteration.started(tracer, iterable) for iterable in args[iterated]]
         return generators.disguised(tracer, cls, helper, *given, **kwargs)
 
 
@@ -96,10 +94,7 @@ def _chain(tracer: Tracer, *iterables: Var) -> Var:
 @rule(vars(itertools.chain)["from_iterable"])
 def _chain_from(tracer: Tracer, cls: Var, iterables: Var, /) -> Var:
     return generators.disguised(
-        tracer,
-        itertools.chain,
-        lazy_polyfills.chained,
-        tracer.now(iteration.iterate(tracer, iterables)),
+        tracer, itertools.chain, lazy_polyfills.chained, iteration.started(tracer, iterables)
     )
 
 
@@ -120,7 +115,7 @@ def _batched(tracer: Tracer, iterable: Var, n: Var) -> Var | None:
     size = numeric.concrete(tracer, n)
     if type(size) is not int or size < 1:
         return None
-    iterator = tracer.now(iteration.iterate(tracer, iterable))
+    iterator = iteration.started(tracer, iterable)
     return generators.disguised(
         tracer, vars(itertools)["batched"], lazy_polyfills.batches, iterator, n
     )

@@ -27,6 +27,7 @@ from tracelab.tracer.state.signals import Restart
 from tracelab.tracer.state.values import (
     NONE,
     ONE,
+    TRUE,
     ZERO,
     Const,
     Cursor,
@@ -307,13 +308,29 @@ def _counted_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
 
 
 def _zipped_item(tracer: Tracer, cursor: Cursor, at: Position) -> Var | None:
-    items = []
+    items: list[Var] = []
     for inner in cursor.inner:
         item = advance(tracer, inner)
         if item is None:
+            if is_strict(tracer, cursor):
+                _check_ends(tracer, cursor, len(items))
             return None
         items.append(item)
     return Tuple(items) if items else None
+
+
+def is_strict(tracer: Tracer, cursor: Cursor) -> bool:
+    """Whether it is a `zip` whose members must end together."""
+    return cursor.kind == "zip" and same(tracer.resolve(tracer.read(cursor).subject), TRUE)
+
+
+def _check_ends(tracer: Tracer, cursor: Cursor, ended: int) -> None:
+    if ended or any(advance(tracer, inner) is not None for inner in cursor.inner[1:]):
+        raise uneven_ends(tracer)
+
+
+def uneven_ends(tracer: Tracer) -> Exception:
+    return exceptions.unmodelled(tracer, "a strict `zip` of unequal lengths")
 
 
 def grid_size(tracer: Tracer, subject: Any) -> Var:
@@ -381,8 +398,8 @@ def counting(tracer: Tracer, inner: Cursor, start: Var) -> Cursor:
     return make(tracer, "enumerate", enumerate, NONE, start, ONE, inner)
 
 
-def zipped(tracer: Tracer, inner: list[Cursor]) -> Cursor:
-    return make(tracer, "zip", zip, NONE, ZERO, ONE, *inner)
+def zipped(tracer: Tracer, inner: list[Cursor], *, is_strict: bool) -> Cursor:
+    return make(tracer, "zip", zip, TRUE if is_strict else NONE, ZERO, ONE, *inner)
 
 
 def grid(tracer: Tracer, cls: type, axes: Iterable[Var], array: Var = NONE) -> Cursor:

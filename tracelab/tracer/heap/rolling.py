@@ -101,6 +101,7 @@ def require_lengths(tracer: Tracer, measured: list[Measured]) -> None:
 
 def bounds(tracer: Tracer, cursor: Cursor) -> list[Any]:
     """The start, stop and step of the `for` node. Afterwards each position is its own origin."""
+    _require_even_ends(tracer, cursor)
     for member in iterators.tree(cursor):
         at: Position = tracer.read(member)
         tracer.write(
@@ -110,6 +111,21 @@ def bounds(tracer: Tracer, cursor: Cursor) -> list[Any]:
         stop, start, step = tracer.read(cursor).parts[:3]
         return [numeric.operand(tracer, bound) for bound in (start, stop, step)]
     return [0, numeric.operand(tracer, _remaining(tracer, cursor)), 1]
+
+
+def _require_even_ends(tracer: Tracer, cursor: Cursor) -> None:
+    """Counting goes by the shortest member, so it would miss the error of a strict `zip`."""
+    for member in filter(functools.partial(iterators.is_strict, tracer), iterators.tree(cursor)):
+        first, *others = (_remaining(tracer, inner) for inner in member.inner)
+        for count in others:
+            is_even = integers.apply(tracer, operator.eq, first, count)
+            if not isinstance(is_even, Sym):
+                if same(first, count):
+                    continue
+                raise iterators.uneven_ends(tracer)
+            if tracer.state.needs_checkpoint:
+                tracer.exits.checkpoint()
+            numeric.require(tracer, is_even)
 
 
 def _remaining(tracer: Tracer, cursor: Cursor) -> Var:
@@ -147,6 +163,7 @@ def has_item(tracer: Tracer, cursor: Cursor) -> Sym | None:
     """Whether there is another item, if only the graph can tell."""
     if not can_roll(tracer, cursor):
         return None
+    _require_even_ends(tracer, cursor)
     answer = integers.apply(tracer, operator.lt, ZERO, _remaining(tracer, cursor))
     return answer if isinstance(answer, Sym) and not tracer.inputs.known(answer.value) else None
 

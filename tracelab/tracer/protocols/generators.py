@@ -31,8 +31,10 @@ from tracelab.tracer.state.values import (
     Content,
     Cursor,
     Error,
+    Object,
     Range,
     Sym,
+    Tuple,
     Var,
     is_none,
 )
@@ -85,7 +87,16 @@ def disguised(
     assert isinstance(generator, Generator)
     generator.cls = Const(cls)
     generator.name = generator.qualname = cls.__name__
+    generator.may_revive = any(_may_revive(tracer, arg) for arg in args)
     return generator
+
+
+def _may_revive(tracer: Tracer, var: Var) -> bool:
+    if isinstance(var, Generator):
+        return var.may_revive
+    if isinstance(var, Tuple):
+        return any(_may_revive(tracer, part) for part in var.parts)
+    return isinstance(var, Object) and objects.special(tracer, var, "__next__") is not None
 
 
 def resume(
@@ -98,6 +109,8 @@ def resume(
     if content.detail == unwinding.INTERRUPTED.detail:
         raise must_be_real(tracer, generator, "it is used again after an exception")
     if content.frame is None:
+        if generator.may_revive:
+            raise must_be_real(tracer, generator, "it is used again after its end")
         return None
     if content.detail == "new" and not is_none(tracer.resolve(sent)):
         raise exceptions.raised(

@@ -85,6 +85,16 @@ def iterate(tracer: Tracer, iterable: Var) -> Result:
     raise Unsupported(break_kinds.ITERATOR, name=objects.type_name(tracer, iterable))
 
 
+def started(tracer: Tracer, iterable: Var) -> Var:
+    """Its iterator, for a helper to go over with `for`."""
+    iterator = tracer.resolve(tracer.now(iterate(tracer, iterable)))
+    if isinstance(iterator, Cursor | Generator) or objects.is_builtin(
+        objects.special(tracer, iterator, "__iter__")
+    ):
+        return iterator
+    return tracer.now(calls.call(tracer, Const(lazy_polyfills.Started), [iterator]))
+
+
 @rule(*methods((*_CONTAINERS, frozenset, types.MappingProxyType), "__iter__"))
 def _builtin_iterator(tracer: Tracer, iterable: Var, /) -> Var | None:
     if isinstance(iterable, Dict | Proxy):
@@ -245,7 +255,7 @@ def _range_length(tracer: Tracer, numbers: Range, /) -> Var:
 @rule(enumerate)
 def _enumerate(tracer: Tracer, iterable: Var, start: Var = ZERO) -> Var:
     start = operators.index(tracer, tracer.resolve(start))
-    iterator = tracer.now(iterate(tracer, iterable))
+    iterator = started(tracer, iterable)
     if isinstance(iterator, Cursor):
         return iterators.counting(tracer, iterator, start)
     return generators.disguised(tracer, enumerate, lazy_polyfills.numbered, iterator, start)
@@ -255,6 +265,8 @@ def _enumerate(tracer: Tracer, iterable: Var, start: Var = ZERO) -> Var:
 def _zip(tracer: Tracer, *iterables: Var, strict: Var = FALSE) -> Var:
     members: list[Any] = [tracer.now(iterate(tracer, iterable)) for iterable in iterables]
     is_strict = operators.truth_now(tracer, strict)
+    # Lengths that are equal now stay so, but for those of lists.
+    may_drift = is_strict and any(isinstance(iterable, List) for iterable in iterables)
     if is_strict and all(
         isinstance(i, Tuple | List | Range) or iterators.is_array(i) for i in iterables
     ):
@@ -266,7 +278,7 @@ def _zip(tracer: Tracer, *iterables: Var, strict: Var = FALSE) -> Var:
             for n in sizes[1:]
         )
     if not is_strict and all(isinstance(iterator, Cursor) for iterator in members):
-        return iterators.zipped(tracer, members)
+        return iterators.zipped(tracer, members, is_strict=may_drift)
     return generators.disguised(
         tracer, zip, lazy_polyfills.zipped, Tuple(members), Const(is_strict)
     )

@@ -172,6 +172,8 @@ class Generator(Object):
         self.made_at = frame.called_from
         self.name = name
         self.qualname = qualname
+        # The builtin would ask its source again after the end, and that may have more by then.
+        self.may_revive = False
 
 
 GENERATOR_CLASS = Const(GeneratorType)

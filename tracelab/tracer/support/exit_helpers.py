@@ -74,7 +74,7 @@ def real_iterator(kind: str, subject: Any, position: int, step: int, inner: tupl
     if kind == "progress":
         return Ticking(subject[0], inner[0], position)
     if kind == "zip":
-        return zip(*inner, strict=False)
+        return zip(*inner, strict=bool(subject))
     if kind == "grid":
         cls, axes, array = subject
         given = axes if cls is itertools.product else map(len, axes) if array is None else [array]

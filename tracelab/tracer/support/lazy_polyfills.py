@@ -2,7 +2,7 @@
 
 # mypy: disable-error-code="no-untyped-def, no-untyped-call, assignment"
 
-from tracelab.tracer.support.polyfills import all_true, collect_up_to
+from tracelab.tracer.support.polyfills import collect_up_to
 
 _MISSING = object()
 
@@ -12,6 +12,19 @@ class Indexed:
 
     def __getitem__(self, index):
         raise IndexError
+
+
+class Started:
+    """Keeps a `for` loop from calling `__iter__` again, which may rewind or reshuffle."""
+
+    def __init__(self, iterator):
+        self.iterator = iterator
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        return next(self.iterator)
 
 
 def by_index(sequence):
@@ -211,8 +224,15 @@ def star_mapped(function, iterator, /):
 
 
 def zipped_longest(*iterators, fillvalue=None):
-    while True:
-        items = [next(iterator, _MISSING) for iterator in iterators]
-        if all_true([item is _MISSING for item in items]):
+    # One that has ended is not asked again, since it may start afresh.
+    ended = (False,) * len(iterators)
+    while iterators:
+        items = flags = ()
+        for iterator, has_ended in zip(iterators, ended):  # noqa: B905
+            item = _MISSING if has_ended else next(iterator, _MISSING)
+            flags += (item is _MISSING,)
+            items += (fillvalue if item is _MISSING else item,)
+        if False not in flags:
             return
-        yield tuple([fillvalue if item is _MISSING else item for item in items])
+        ended = flags
+        yield items
