@@ -128,3 +128,21 @@ def test_a_store_that_overflows_is_made_once(index, is_ambient):
         with np.errstate(over=mode), pytest.raises(FloatingPointError):
             function(a, np.array([1, 1e300]))
     assert ours.tolist() == theirs.tolist()
+
+
+def test_a_global_that_a_loop_may_set_hides_a_builtin():
+    source = """
+def run(x):
+    global abs
+    total = 0.0
+    for i in range(40):
+        if i == 20:
+            abs = lambda value: 2 * value
+        total += abs(x[i])
+    return total
+"""
+    plain, traced = {}, {}
+    exec(source, plain)
+    exec(source, traced)
+    compiled, x = tracelab.jit(traced["run"], backend="eager", fullgraph=True), -np.ones(40)
+    assert compiled(x) == plain["run"](x)

@@ -107,7 +107,11 @@ class Join:
         if template is None:
             with self._within(self.base):
                 old = self._read(place)
-                template = None if old is None else self.generaliser.of(old)
+                if place.kind == "stack" and isinstance(old, Choice):
+                    # Only this path knows that the variable it came from was bound.
+                    template = self.generaliser.of_possible(old)
+                elif old is not None:
+                    template = self.generaliser.of(old)
         with self._within(state):
             var = var or self._read(place)
             if var is None:

@@ -156,8 +156,7 @@ class Generaliser:
         if isinstance(var, Sym) and self._is_newer(var.value):
             return Hole(var.value.type)
         if isinstance(var, Choice) and any(map(self._is_newer, var.flags)):
-            options = tuple(map(self.of, self._possible(var)))
-            return OneOf(options) if len(options) > 1 else options[0]
+            return self.of_possible(var)
         if isinstance(var, Composite):
             parts = tuple(map(self.of, var.parts))
             if not all(
@@ -165,6 +164,11 @@ class Generaliser:
             ):
                 return Parts(var, parts)
         return Same(var)
+
+    def of_possible(self, choice: Choice) -> Template:
+        """The template for those of its options that this path has not ruled out."""
+        options = tuple(map(self.of, self._possible(choice)))
+        return OneOf(options) if len(options) > 1 else options[0]
 
     def widen(self, template: Template, var: Var) -> Template:
         """A template that also covers `var`: the same object, if it does already."""
