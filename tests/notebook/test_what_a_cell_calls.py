@@ -254,3 +254,44 @@ def test_a_warning_names_the_users_line(shell, jit, flags, body):
 def test_a_very_long_expression(shell, jit):
     assert jit(f"y = x{' + 1' * 600}\ny[0]").result == 600
     assert len(shell.user_ns["s"].graphs) == 1
+
+
+def test_an_event_of_the_cell_keeps_its_attributes_once_it_runs_plainly(shell, jit, monkeypatch):
+    monkeypatch.setattr("tracelab.policy.wins_as_callback", lambda *_: False)
+    body = """
+        from scipy.integrate import solve_ivp
+        def event(t, y):
+            return y[0] - 0.5
+        event.terminal = True
+        def end():
+            return solve_ivp(lambda t, y: -y, (0, 9), [1.0], events=event).t[-1]
+        first = end()
+        second = end()
+    """
+    jit(body).raise_error()
+    assert shell.user_ns["first"] == shell.user_ns["second"] < 1
+    notes = [note.text for trace in shell.user_ns["s"].traces for note in trace.notes]
+    assert any("`event`, which runs plain" in text for text in notes)
+
+
+def test_state_that_a_decorator_keeps_on_its_function(shell, jit):
+    body = """
+        def counted(function):
+            def wrapper(a):
+                wrapper.calls += 1
+                return function(a)
+            wrapper.calls = 0
+            return wrapper
+        @counted
+        def f(a):
+            return a + 1
+        for _ in range(40):
+            x = f(x)
+    """
+    jit(body).raise_error()
+    f = shell.user_ns["f"]
+    assert f.calls == 40
+    assert any(node.op == "for" for trace in shell.user_ns["s"].traces for node in trace.nodes)
+    f.calls = 0
+    f(1)
+    assert f.calls == 1

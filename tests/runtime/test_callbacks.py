@@ -92,6 +92,22 @@ def test_an_event_keeps_its_attributes():
     assert compiled() == pytest.approx(np.log(2), rel=1e-2)
 
 
+def test_an_events_attributes_change_between_solves():
+    def event(t, y):
+        return y[0]
+
+    def sweep():
+        counts = []
+        for event.direction in (1, -1, 0):
+            found = integrate.solve_ivp(lambda t, y: [y[1], -y[0]], (0, 9), [1, 0], events=event)
+            counts.append(len(found.t_events[0]))
+        return counts
+
+    compiled = jit(sweep)
+    assert compiled() == sweep() == [1, 2, 3]
+    assert compiled_calls(compiled, "event")
+
+
 @pytest.mark.parametrize("fatal", [2, 6, 15])
 def test_an_exception_has_the_plain_traceback(fatal):
     def run():

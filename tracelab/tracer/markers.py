@@ -64,10 +64,10 @@ class Wrapper:
             raise TypeError(
                 f"expected a function or another callable, not {type(function).__name__}"
             )
-        # The attributes of a callable object are its state, not something to copy.
-        updated = ("__dict__",) if isinstance(function, types.FunctionType) else ()
-        functools.update_wrapper(self, function, updated=updated)  # type: ignore[arg-type]
-        vars(self).pop(TRACED, None)
+        # Other attributes are state, such as a decorator's count of calls. A copy would go stale.
+        if isinstance(function, types.FunctionType):
+            vars(self).update(each for each in vars(function).items() if each[0].startswith("__"))
+        functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
 
     def __get__(self, instance: object, owner: type | None = None) -> Self | types.MethodType:
         if instance is None or not isinstance(self.__wrapped__, types.FunctionType | Wrapper):
@@ -76,7 +76,30 @@ class Wrapper:
 
     def __getattr__(self, name: str) -> Any:
         # `inspect` tells generator and coroutine functions by `__code__` and its companions.
-        return getattr(object.__getattribute__(self, "__wrapped__"), name)
+        return getattr(_inner(self), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if _is_inner_state(self, name):
+            setattr(_inner(self), name, value)
+        else:
+            object.__setattr__(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if _is_inner_state(self, name):
+            delattr(_inner(self), name)
+        else:
+            object.__delattr__(self, name)
+
+
+def _inner(wrapper: Wrapper) -> Any:
+    own = wrapper.__dict__
+    return own[TRACED] if TRACED in own else object.__getattribute__(wrapper, "__wrapped__")
+
+
+def _is_inner_state(wrapper: Wrapper, name: str) -> bool:
+    if name.startswith("__") or name == "_callee" or name in wrapper.__dict__:
+        return False
+    return hasattr(_inner(wrapper), name)
 
 
 class Disabled(Wrapper):

@@ -44,6 +44,9 @@ _NEVER = frozenset(
     line_profiler""".split()  # noqa: SIM905
 )
 
+# A stand-in's own attributes: those that lead to its code, and those that its class would hide.
+_KEPT = ("__wrapped__", TRACED, "__module__", "__doc__", "__annotations__")
+
 # For the functions of other libraries: whether every call so far has let go of its callbacks.
 _lets_go: dict[tuple[str, str], bool] = {}
 
@@ -92,6 +95,20 @@ class _Callback(Compiled):
     """Its library may compare, hash or pickle it, and must find the user's own function."""
 
     __slots__ = ()
+
+    # Attributes such as an event's `terminal` stay with the user's function: they may change.
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vars(self)["_given"], name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "__class__":
+            super().__setattr__(name, value)
+        else:
+            setattr(vars(self)["_given"], name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(vars(self)["_given"], name)
 
     def __eq__(self, other: object) -> bool:
         return other is self or bool(vars(self)["_given"] == other)
@@ -231,7 +248,8 @@ class Lender:
         key = code, code.co_filename, type(function)
         trial = self._unit.callbacks.get(key)
         if trial is not None:
-            if trial.verdict is _Verdict.PLAIN:
+            # What was set on a cell's function is not on the plain one inside it.
+            if trial.verdict is _Verdict.PLAIN and not is_compiled:
                 return function
             if trial.verdict is _Verdict.COMPILED:
                 stub.toll = 0.0  # A loop that ran as plain Python would lose its callbacks too.
@@ -245,7 +263,9 @@ class Lender:
             trial = _Trial(unit, lambda text: tell(unit.name, text), is_eager=is_eager)
             self._unit.callbacks[key] = trial
             self._unit.adopt(unit)
-        vars(stand_in).update(vars(given) if is_compiled else (), _given=given, _trial=trial)
+        known = vars(stand_in) | (vars(given) if is_compiled else {})
+        stand_in.__dict__ = {name: known[name] for name in _KEPT if name in known}
+        vars(stand_in).update(_given=given, _trial=trial)
         stand_in.__class__ = _CLASSES[trial.verdict]
         self._latest[trial] = stand_in
         return stand_in
