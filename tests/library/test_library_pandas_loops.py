@@ -67,6 +67,17 @@ def test_a_row_keeps_its_numbers_when_their_array_is_written(array, index):
     assert loops and not calls
 
 
+@pytest.mark.skipif(not is_pandas_2(), reason="from pandas 3 on these arrays are read-only")
+def test_an_array_is_still_a_column_once_it_has_been_a_mask():
+    source = (
+        "d = pd.DataFrame({'f': df.b.values > -99, 'b': df.b.values})\n"
+        "m = d.f.values\nkept = d.b.values[m]\n"
+        "for i, r in enumerate(d.itertuples()):\n m[i] = False\n t += r.f\nt, kept"
+    )
+    loops, calls = calls_in_loops(compare(source, ordinary()))
+    assert loops and not calls
+
+
 @pytest.mark.skipif(is_pandas_2(), reason="it leaves a frame's `apply` by group to pandas")
 @pytest.mark.parametrize(
     ("key", "is_native"), [("df.g", True), ("df.g + 1", True), ("log[0]", False)]

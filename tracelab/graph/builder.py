@@ -36,6 +36,8 @@ class Builder:
         self.origin = Origin()
         self.errstate: tuple[tuple[str, str], ...] = ()
         self.slice_extents: dict[tuple[Any, ...], Size] = {}  # By the axis and the bounds.
+        # By the mask: its latest extent, and the id of the node before its first use with that.
+        self.mask_extents: dict[Value, tuple[Size, int]] = {}
         self.recipes: dict[Value, Recipe] = {}
         self.column_uses: dict[object, str] = {}  # For the rules of pandas, by label.
         self._node_ids = itertools.count()

@@ -151,16 +151,15 @@ def _gathered_shape(builder: Builder, array: Value, index: Index) -> Shape:
 
 def _true_count(builder: Builder, mask: Value) -> Size:
     """The extent that a mask selects. It is the last one again if nothing was written since."""
-    if type(mask.note) is tuple:
-        size, first_use = mask.note
+    if mask in builder.mask_extents:
+        size, first_use = builder.mask_extents[mask]
         for node in builder.block.nodes[: -LOOK_BACK - 1 : -1]:
             if has_effect(node) or node.blocks:
                 break
             if node.op is Op.GATHER and node.id >= first_use and mask in node.args[1]:
-                assert isinstance(size, Size)
                 return size
     size = Size()
-    mask.note = (size, builder.block.nodes[-1].id if builder.block.nodes else 0)
+    builder.mask_extents[mask] = (size, builder.block.nodes[-1].id if builder.block.nodes else 0)
     return size
 
 
