@@ -434,3 +434,11 @@ def test_check_names_the_line_and_its_reproducer_runs(folder):
     """
     message, recovered = folder.run(script)
     assert "tanh" in message and "script1.py" in message and recovered
+
+
+def test_a_decorator_around_it_gets_the_functions_tags():
+    def speed(x):
+        return x * 2
+
+    speed.units = "m/s"
+    assert functools.cache(tracelab.jit(speed)).units == "m/s"

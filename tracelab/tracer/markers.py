@@ -64,9 +64,11 @@ class Wrapper:
             raise TypeError(
                 f"expected a function or another callable, not {type(function).__name__}"
             )
-        # Other attributes are state, such as a decorator's count of calls. A copy would go stale.
         if isinstance(function, types.FunctionType):
-            vars(self).update(each for each in vars(function).items() if each[0].startswith("__"))
+            # Tags are copied, for `functools.wraps` to pass on. What the code itself names is its
+            # state, such as a decorator's count of calls, and a copy of that would go stale.
+            state = (TRACED, *function.__code__.co_names)
+            vars(self).update(each for each in vars(function).items() if each[0] not in state)
         functools.update_wrapper(self, function, updated=())  # type: ignore[arg-type]
 
     def __get__(self, instance: object, owner: type | None = None) -> Self | types.MethodType:
