@@ -3,6 +3,7 @@
 import functools
 import gc
 import math
+import types
 import weakref
 
 import pytest
@@ -297,3 +298,36 @@ def test_an_exception_from_a_native_loop_is_in_no_cycle():
         assert alive() is None
     finally:
         gc.enable()
+
+
+class Settings:
+    pass
+
+
+@pytest.mark.parametrize("is_attribute", [False, True])
+def test_a_hot_store_may_be_given_the_namespace_of_another_module(is_attribute):
+    module = types.ModuleType("settings")
+    module.level = 0
+    names = {"settings": module, "is_attribute": is_attribute}
+    exec(_SWEEP, names)
+
+    def target(namespace):
+        holder = Settings()
+        holder.__dict__ = namespace
+        return holder if is_attribute else namespace
+
+    compiled = hot(names["sweep"], target({"level": 0}), 30)
+    assert compiled(target(vars(module)), 30) == sum(range(30))
+
+
+_SWEEP = """
+def sweep(target, count):
+    total = 0
+    for level in range(count):
+        if is_attribute:
+            target.level = level
+        else:
+            target["level"] = level
+        total += settings.level
+    return total
+"""

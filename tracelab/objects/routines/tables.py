@@ -5,6 +5,8 @@ They take only keys whose hash and equality run no code of the user's, and give 
 
 from __future__ import annotations
 
+import ctypes
+
 from tracelab.cpython import layouts as at
 from tracelab.objects.routines.dsl import inline, routine
 from tracelab.objects.routines.memory import (
@@ -31,6 +33,7 @@ from tracelab.objects.routines.primitives import (
     i16,
     i32,
     likely,
+    memory,
     real,
     set_u8,
     set_word,
@@ -44,6 +47,9 @@ _MODULUS = 2**61 - 1
 _DEEPEST = 40  # Tuples inside one another. CPython compares deeper ones, and minds its limit.
 # The constants of xxHash, by which tuples combine the hashes of their items.
 _PRIME_1, _PRIME_2, _PRIME_5 = 11400714785074694791, 14029467366897019727, 2870177450012600261
+# A byte for each dict, picked by its address. Dicts that share one only lose a fast path.
+_MARKS = 1 << 16
+_WATCHED = memory("watched_dicts", _MARKS // 8)
 
 
 @inline
@@ -248,8 +254,20 @@ def may_overwrite(mapping: int) -> bool:
     return True
 
 
+def mark_watched(namespace: dict[str, object]) -> None:
+    """Some code assumes one of its values. That may be compiled after the code which stores it."""
+    ctypes.c_uint8.from_address(_WATCHED + (id(namespace) >> 6 & _MARKS - 1)).value = 1
+
+
 @inline
-def may_hold(mapping: int, tag: int) -> bool:
+def may_replace(mapping: int, tag: int) -> bool:
+    """Whether a value with this tag can take another's place without CPython's help."""
+    is_watched = u8(_WATCHED + (mapping >> 6 & _MARKS - 1))
+    return not is_watched and _may_hold(mapping, tag) and may_overwrite(mapping)
+
+
+@inline
+def _may_hold(mapping: int, tag: int) -> bool:
     """A dict that the collector does not know must hold nothing that can be in a cycle."""
     if word(mapping - 16) or tag <= 2:
         return True
@@ -347,8 +365,7 @@ def find_writable(instance: int, index: int, name: int, guess: int, tag: int) ->
     place = find_attribute(instance, index, name, guess)
     if guess < 0 or (index >= 0 and values_of(instance)):
         return place
-    mapping = dict_of(instance)
-    return place if place > 0 and may_hold(mapping, tag) and may_overwrite(mapping) else 0
+    return place if place > 0 and may_replace(dict_of(instance), tag) else 0
 
 
 @routine

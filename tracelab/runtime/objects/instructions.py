@@ -147,8 +147,6 @@ def store_item(it: Interpreter, frame: Activation, site: Site, op: ins.StoreItem
     if _special(it, op, it.operands(frame, 3)):
         return True
     stack = frame.stack
-    if type(stack[-2]) is dict and "__builtins__" in stack[-2]:
-        site.is_generic = True  # These are globals, about which code makes assumptions.
     if type(stack[-2]) is list and type(stack[-1]) is int:
         stack[-2][stack[-1]] = stack[-3]
     else:

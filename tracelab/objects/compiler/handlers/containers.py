@@ -218,11 +218,7 @@ def set_in_dict(b: Builder, mapping: Value, key: Value, value: Value, pops: int)
 
     tag = boxing.prepare(b, value)
     place, address = find_value(b, mapping, key), pointer(b, mapping)
-    # Code that assumes the value of a global has to hear of a change.
-    is_own = w.compare("ne", address, w.constant(b.state.frames[0].profile.globals))
-    is_ready = w.both(w.compare("ne", place, 0), w.call(tables.may_hold, address, tag))
-    is_ready = w.both(w.both(is_ready, is_own), w.call(tables.may_overwrite, address))
-    b.fork(is_ready, insert)
+    b.fork(w.both(w.compare("ne", place, 0), w.call(tables.may_replace, address, tag)), insert)
     b.pop(pops)
     boxing.store(b, place, value)
     b.did("store in a dict")

@@ -131,10 +131,12 @@ def _guess(namespace: dict[str, Any], name: str) -> int:
 def load_from(b: Builder, namespaces: tuple[dict[str, Any], ...], name: str) -> Value:
     """A global, or an attribute of a module."""
     value, w = global_value(namespaces, name), b.w
-    if value is not ABSENT and (
-        b.frame.profile.is_hidden
-        or (_is_constant(b, value) and b.assume(NameWatch(namespaces, name, value)))
-    ):
+    if value is not ABSENT and b.frame.profile.is_hidden:
+        return Const(value)
+    is_constant = value is not ABSENT and _is_constant(b, value)
+    if is_constant and b.assume(NameWatch(namespaces, name, value)):
+        for namespace in namespaces:
+            tables.mark_watched(namespace)
         return Const(value)
     first, last = w.constant(namespaces[0]), w.constant(namespaces[-1])
     if name in namespaces[0] and b.may_bet:
