@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import itertools
 import math
 import types
 import weakref
@@ -331,3 +332,28 @@ def sweep(target, count):
         total += settings.level
     return total
 """
+
+
+def replaced_key(grid, size):
+    total = 0
+    for x, y in itertools.product(range(size), repeat=2):
+        place = (x, y)
+        if grid[place] % 2:
+            place = (x + 1, y)
+        total += grid[place]
+    return total
+
+
+def swapped_keys(grid, size):
+    for x, y in itertools.product(range(size), repeat=2):
+        place, mirror = (x, y), (y, x)
+        if grid.get(place, 0) % 2:
+            place, mirror = mirror, place
+        grid[place] = mirror[0]
+    return grid
+
+
+@pytest.mark.parametrize("walk", [replaced_key, swapped_keys])
+def test_a_tuple_key_that_a_branch_replaces_is_looked_up_again(walk):
+    grid = {(x, y): 7 * x + 3 * y for x in range(10) for y in range(10)}
+    assert hot(walk, dict(grid), 9)(dict(grid), 9) == walk(dict(grid), 9)

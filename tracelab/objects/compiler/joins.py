@@ -238,13 +238,30 @@ def merge(b: Builder, key: Hashable, edges: list[Edge]) -> Point:
         _connect(b, point, edge, [(path, values[position]) for path, values in places])
     assert point.block is not None
     b.w.at, b.state = point.block, point.state.copy()
-    if not hints.is_revisited and (found := next(filter(None, [s.found for s in states]), None)):
-        phi = b.w.phi(point.block, "i64")
-        phi.sources = [(found[2] if state.found is found else 0, block) for block, state in edges]
-        b.state.found = *found[:2], phi.name
+    if not hints.is_revisited:
+        _keep_found(b, point.block, edges, places)
     if hints.is_revisited:
         b.guard(b.w.call(control.tick, b.record), STALE)
     return point
+
+
+def _keep_found(
+    b: Builder, block: Block, edges: list[Edge], places: list[tuple[Path, tuple[Value, ...]]]
+) -> None:
+    """The last lookup stays of use on the paths that made it, if its key still means the same.
+
+    A virtual key of the first path now stands for whatever each path has in its place.
+    """
+    found = next((state.found for _, state in edges if state.found), None)
+    if found is None:
+        return
+    mapping, key, place = found
+    rivals = [values for _, values in places if values[0] is key and type(key) is Virtual]
+    phi = b.w.phi(block, "i64")
+    for position, (source, state) in enumerate(edges):
+        is_kept = state.found is found and all(values[position] is key for values in rivals)
+        phi.sources.append((place if is_kept else 0, source))
+    b.state.found = mapping, key, phi.name
 
 
 def _template(
