@@ -26,6 +26,19 @@ raise_in_thread = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py_obje
 )
 
 
+class _Own(threading.local):
+    """Whoever raises in a thread holds its `shelter`, as does the thread while it starts another.
+
+    On Python 3.11 a new thread has its creator's id until it runs, and would get the exception.
+    """
+
+    def __init__(self) -> None:
+        self.shelter = threading.RLock()
+
+
+own = _Own()
+
+
 class Task:
     """It stays on the list for as long as its owner holds it."""
 
@@ -68,9 +81,10 @@ class _Worker(threading.Thread):
         super().__init__(name="tracelab compiler", daemon=True)
         self._is_ending = threading.Event()
         self.is_working = False
-        self._striking = threading.Lock()
+        self._striking = threading.RLock()
 
     def run(self) -> None:
+        own.shelter = self._striking
         with contextlib.suppress(_Stopped):
             is_idle = False
             while not self._is_ending.is_set() and (tasks := _outstanding(self)):

@@ -203,3 +203,28 @@ def test_no_process_outlives_the_program(ending, status, tmp_path):
     began = time.monotonic()
     assert run(f"child = held(); {ending}", tmp_path) == ([], status)
     assert time.monotonic() - began < 55  # Before a stopped compiler would be given up.
+
+
+def test_the_worker_is_stopped_while_it_starts_a_thread(tmp_path):
+    script = """
+        from tracelab import backlog
+        from tracelab.backend.machine.interrupts import uninterrupted
+
+        def work():
+            started.set()
+            while True:
+                uninterrupted(int)
+
+        started = threading.Event()
+        for _ in range(300):
+            started.clear()
+            task = backlog.Task(work, 0)
+            task.seconds_in_numpy = 1.0
+            backlog.add(task)
+            started.wait()
+            backlog._hold()
+            task.drop()
+            backlog._release()
+        print("done")
+    """
+    assert run(script, tmp_path) == (["done"], 0)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from tracelab import collector
-from tracelab.backlog import raise_in_thread
+from tracelab.backlog import own, raise_in_thread
 
 T = TypeVar("T")
 
@@ -41,6 +41,7 @@ class Budget:
             return work()
         thread, began, used = _thread.get_ident(), time.monotonic(), time.process_time()
         working, watching = _thread.allocate_lock(), _thread.allocate_lock()
+        shelter = own.shelter
 
         def spent() -> float:
             # The process's time includes that of other threads.
@@ -49,8 +50,9 @@ class Budget:
         def watch() -> None:
             with watching:
                 while not working.acquire(timeout=_GLANCE_SECONDS):
-                    if spent() > self.left and working.locked():
-                        raise_in_thread(thread, _Overtime)
+                    with shelter:
+                        if spent() > self.left and working.locked():
+                            raise_in_thread(thread, _Overtime)
 
         # The exception must not land in a finaliser of the user's.
         with contextlib.suppress(_Overtime), collector.paused():

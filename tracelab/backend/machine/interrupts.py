@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable
 from typing import TypeVar
 
-from tracelab import collector
+from tracelab import backlog, collector
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ def uninterrupted(work: Callable[[], T]) -> T:
 
     finished.acquire()
     # A collection on that thread would finalise the user's objects there, which Tk's cannot bear.
-    with collector.paused():
+    with backlog.own.shelter, collector.paused():
         try:
             _thread.start_new_thread(run, ())
         except RuntimeError:  # There are no threads to be had, as when Python is exiting.
