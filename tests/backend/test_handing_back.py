@@ -273,3 +273,13 @@ def test_a_bound_of_clip_that_cannot_fit_raises_with_no_elements(native):
     compiled = native(lambda a, low, high: np.clip(a[a > 9], low, high), dynamic=True)
     for bounds in ((2, 3), (3, 4), (300, 4), (3, -4)):
         compiled.check(np.arange(6, dtype=np.uint8), *bounds)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda a: a[3:] % -1, lambda a: a[a > 9] + 256], ids=["empty", "none selected"]
+)
+def test_a_constant_that_does_not_fit_raises_without_any_element(native, function):
+    compiled = native(function)
+    with pytest.raises(OverflowError, match="out of bounds for uint8"):
+        compiled(np.ones(3, np.uint8))
+    assert "hand_back()" in compiled.source

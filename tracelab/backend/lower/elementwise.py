@@ -165,18 +165,26 @@ def _harmless(arg: Expr, mask: Expr) -> Expr:
 
 
 def _narrowed(lowering: Lowering, node: Node, args: list[Expr]) -> list[Expr]:
-    """Check once, not for each element, that Python ints fit the loop's dtype."""
+    """Check once, not for each element, that Python ints fit the loop's dtype.
+
+    NumPy does so even if there are no elements.
+    """
     if node.op is not Op.UFUNC or node.attrs["loop"][-1].kind == "b":
         return args
     if node.attrs["ufunc"].nin > 2:
         _check_bounds(lowering, node.attrs["loop"][0], *args[1:])
         return args
     return [
-        lowering.checked(arg, ScalarType(dtype.type))
-        if arg.type == INT and arg.kind is not Kind.CONST and dtype.kind in "iu"
-        else arg
+        lowering.checked(arg, ScalarType(dtype.type)) if _may_not_fit(arg, dtype) else arg
         for arg, dtype in zip(args, node.attrs["loop"], strict=False)
     ]
+
+
+def _may_not_fit(arg: Expr, dtype: np.dtype[Any]) -> bool:
+    if arg.type != INT or dtype.kind not in "iu":
+        return False
+    limits = np.iinfo(dtype)
+    return arg.kind is not Kind.CONST or not limits.min <= arg.value <= limits.max
 
 
 def _check_bounds(lowering: Lowering, dtype: np.dtype[Any], low: Expr, high: Expr) -> None:
