@@ -138,6 +138,18 @@ def define_view_or_copy(writer):
     return [f"{name} = {value}"]
 
 
+@STATEMENTS(2)
+def flatten_then_write(writer):
+    """Only a view shows the write, and the layout decides whether it is one."""
+    source = writer.variable()
+    flat = (
+        source + writer.pick(("", ".T", ".T", "[::-1]")) + writer.pick((".reshape(-1)", ".ravel()"))
+    )
+    name = writer.fresh("v")
+    lines = [f"{name} = {flat}", f"{source} += {number(writer)}"]
+    return [*lines, writer.pick(("out.append({})", "best = {}", "s += {}[1:2].sum()")).format(name)]
+
+
 @STATEMENTS(1.5)
 def define_mask(writer):
     known = writer.scope.masks
