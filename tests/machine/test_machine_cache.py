@@ -92,6 +92,7 @@ def test_a_killed_writer_leaves_no_entry():
 
 
 def test_eight_processes_fill_one_cache():
+    disk.directory().mkdir(mode=0o700, parents=True)  # A finding is stored only once it is there.
     outputs = [process.communicate(timeout=240)[0] for process in [start(USE) for _ in range(8)]]
     assert [output.split()[0] for output in outputs] == ["1.0"] * 8
     # The module, the one that it links to, and the finding that LLVM works.
