@@ -17,7 +17,7 @@ from tests.fuzz.loop_programs.shrinking import is_sound, script, shrink
 from tests.fuzz.loop_programs.worker import LostError, Worker
 from tracelab.backend.passes.pipeline import PASSES
 
-PROGRAMS = 150
+PROGRAMS = 160
 # The least number of programs that must get there.
 REACHED = {
     "ran a kernel": 135,
