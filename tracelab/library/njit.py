@@ -5,7 +5,7 @@ from __future__ import annotations
 import builtins
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 from tracelab.breaks import Unsupported
 from tracelab.cpython.decode import decode
 from tracelab.cpython.instructions import Call
+from tracelab.cpython.nesting import with_nested
 from tracelab.graph.builder import Builder
 from tracelab.graph.types import ArrayType, ScalarType, Size, Type, is_number
 from tracelab.library.core import break_kinds
@@ -174,8 +175,11 @@ def gives_new_arrays(function: Any, kinds: Sequence[Any], keywords: Sequence[str
 
 
 def _may_ignore_read_only(code: CodeType) -> bool:
-    calls = [op for each in decode(code).instructions for op in each.ops if isinstance(op, Call)]
-    may_pass_out = "dot" in code.co_names and any(call.count > 2 for call in calls)
+    may_pass_out = "dot" in code.co_names and any(
+        isinstance(op, Call) and op.count > 2
+        for each in decode(code).instructions
+        for op in each.ops
+    )
     return may_pass_out or not _UNCHECKED.isdisjoint(code.co_names)
 
 
@@ -190,20 +194,13 @@ def codes_reached(function: Any) -> list[CodeType]:
         if (plain.__module__ or "").partition(".")[0] == "numpy":
             continue  # numba has its own code for those.
         seen.add(plain)
-        found += (codes := list(_nested(plain.__code__)))
+        found += (codes := list(with_nested(plain.__code__)))
         names = {name for code in codes for name in code.co_names}
         used = [plain.__globals__.get(name) for name in names]
         used += [cell.cell_contents for cell in plain.__closure__ or ()]
         modules = [vars(module) for module in used if type(module) is ModuleType]
         pending += [*used, *(module.get(name) for module in modules for name in names)]
     return found
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for each in code.co_consts:
-        if type(each) is CodeType:
-            yield from _nested(each)
 
 
 def is_brief(function: Any, depth: int = 4) -> bool:

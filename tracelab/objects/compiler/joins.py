@@ -238,10 +238,10 @@ def merge(b: Builder, key: Hashable, edges: list[Edge]) -> Point:
         _connect(b, point, edge, [(path, values[position]) for path, values in places])
     assert point.block is not None
     b.w.at, b.state = point.block, point.state.copy()
-    if not hints.is_revisited:
-        _keep_found(b, point.block, edges, places)
     if hints.is_revisited:
         b.guard(b.w.call(control.tick, b.record), STALE)
+    else:
+        _keep_found(b, point.block, edges, places)
     return point
 
 

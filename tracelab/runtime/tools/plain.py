@@ -7,14 +7,12 @@ from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
+from tracelab.cpython.nesting import with_nested
 from tracelab.runtime.dispatch.compiled import Compiled, callee_of
 
 
 def names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if type(constant) is CodeType:
-            yield from names_in(constant)
+    return (name for each in with_nested(code) for name in each.co_names)
 
 
 def _compiled_helpers(function: FunctionType) -> list[str]:
